@@ -1,0 +1,61 @@
+# The extension itself is built by PGXS:
+#   make && make install && make installcheck [PG_CONFIG=...]
+# These targets install what they need, and leave the system's PostgreSQL alone:
+#   make demo | test | bench [PG_CONFIG=...] [TESTS="name ..."]
+#   make lint | format [FILES="path ..."]
+
+root := $(dir $(firstword $(MAKEFILE_LIST)))
+find_sources = $(sort $(patsubst $(root)%,%,$(wildcard $(addprefix $(root),$(1)))))
+
+EXTENSION = distbucket
+MODULE_big = distbucket
+OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c))
+DATA := $(call find_sources,sql/extension/distbucket--*.sql)
+PG_CPPFLAGS = -I$(root)src
+PG_CFLAGS = -MMD -MP
+EXTRA_CLEAN = $(OBJS:.o=.d)
+
+# Nothing here gains from being inlined by the JIT compiler.
+override with_llvm = no
+
+# The tests need a server that preloads the library, which PGXS's rule does not arrange.
+NO_INSTALLCHECK = 1
+
+SELF_CONTAINED = demo test bench lint format
+
+ifeq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's development files were not found; install them or set PG_CONFIG)
+endif
+include $(PGXS)
+
+# A binary distribution may name a compiler that lies beside it, or that is not here at all.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC := $(firstword $(wildcard $(bindir)/$(CC)) cc)
+endif
+
+# Out of tree, search the checkout for sources only, never for the objects of another build.
+VPATH =
+vpath %.c $(root)
+vpath %.control $(root)
+
+$(OBJS): $(root)Makefile | $(sort $(dir $(OBJS)))
+$(sort $(dir $(OBJS))):
+	mkdir -p $@
+
+-include $(OBJS:.o=.d)
+
+.PHONY: installcheck
+installcheck:
+	@PG_CONFIG='$(PG_CONFIG)' $(root)scripts/installcheck
+
+else
+
+.PHONY: $(SELF_CONTAINED)
+$(SELF_CONTAINED):
+	@$(root)scripts/$@
+
+endif
