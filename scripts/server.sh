@@ -68,11 +68,13 @@ relocate() {
 # Like begin_run, with the extension built and installed in a private copy of the installation.
 begin_private_run() {
 	begin_run
-	local dirs
+	local dirs dir
 	mapfile -t dirs < <("$PG_CONFIG" --bindir --sharedir --pkglibdir)
-	mkdir "$run/install"
-	tar -C / -c --exclude={bitcode,gcc,man,doc,terminfo,'*-conda-*','*.a','distbucket*.*'} "${dirs[@]#/}" |
-		tar -C "$run/install" -x --no-same-owner
+	for dir in "${dirs[@]}"; do
+		mkdir -p "$run/install$dir"
+		tar -C "$dir" -c --exclude={bitcode,gcc,man,doc,terminfo,'*-conda-*','*.a','distbucket*'} . |
+			tar -C "$run/install$dir" -x --no-same-owner
+	done
 	[[ $("$run/install$bindir/pg_config" --sharedir) != "${dirs[1]}" ]] || relocate "${dirs[@]:1}"
 	compile server install DESTDIR="$run/install"
 	chmod -R a+rX "$run/install"
