@@ -1,0 +1,122 @@
+/*
+ * definition.h
+ *	  What distbucket knows about a table beyond PostgreSQL's own catalogs.
+ *
+ * Every spelling of a table (U-SQL, Flink, a stored definition) becomes a
+ * TableDefinition, and a materialized table is that plus a Materialization.
+ * A "location" is a byte offset into the statement, or -1.
+ */
+#ifndef DISTBUCKET_DEFINITION_H
+#define DISTBUCKET_DEFINITION_H
+
+#include "datatype/timestamp.h"
+#include "nodes/parsenodes.h"
+
+#define MAX_BUCKETS 2500
+
+typedef enum Scheme
+{
+	SCHEME_NONE,
+	SCHEME_HASH,
+	SCHEME_DIRECT_HASH,
+	SCHEME_RANGE,
+	SCHEME_ROUND_ROBIN,
+	SCHEME_UNNAMED /* DISTRIBUTED INTO n BUCKETS; never stored */
+} Scheme;
+
+typedef enum Transform
+{
+	TRANSFORM_IDENTITY,
+	TRANSFORM_YEAR,
+	TRANSFORM_MONTH,
+	TRANSFORM_DAY,
+	TRANSFORM_HOUR,
+	TRANSFORM_TRUNCATE
+} Transform;
+
+/* A column of a bucket key, a partition key or an index. */
+typedef struct Key
+{
+	char *column;
+	bool descending;
+	Transform transform;
+	int width; /* of TRANSFORM_TRUNCATE */
+	int location;
+} Key;
+
+typedef struct Distribution
+{
+	Scheme scheme;
+	List *keys;
+	int declared_buckets; /* 0 without INTO */
+	int buckets;		  /* the count laid out; 0 until it is chosen */
+	int kept_buckets;	  /* an automatic count that MODIFY DISTRIBUTION carries over */
+	bool awaits_load;	  /* the count or the bounds are provisional */
+	int location;
+} Distribution;
+
+/* A clustered index, or a primary key that is not enforced. */
+typedef struct TableIndex
+{
+	char *name;		/* as the user calls it; NULL for an unnamed key */
+	char *relation; /* the index itself, once it exists */
+	List *keys;		/* from a statement; later the index has them */
+} TableIndex;
+
+typedef struct TableDefinition
+{
+	Distribution distribution;
+	List *partition_keys;
+	List *properties; /* DefElems with String values */
+	TableIndex clustered;
+	TableIndex unenforced_key;
+
+	/* For the buckets: a partitioned table cannot hold these itself. */
+	List *storage_options; /* DefElems */
+	char *access_method;
+} TableDefinition;
+
+typedef enum RefreshMode
+{
+	REFRESH_UNSPECIFIED,
+	REFRESH_FULL,
+	REFRESH_CONTINUOUS
+} RefreshMode;
+
+typedef struct Materialization
+{
+	Oid view;					  /* holds the query */
+	Interval *declared_freshness; /* NULL: the default of the declared mode */
+	RefreshMode declared_mode;
+	RefreshMode mode;
+	char *mode_reason;
+	bool suspended;
+	List *settings; /* DefElems: TimeZone and its kin, as at creation */
+} Materialization;
+
+#define PROPERTY_AUTO_CREATE "partition.auto-create"
+
+/* What the name of a materialized table's view adds to that of the table. */
+#define QUERY_VIEW_SUFFIX "query"
+
+extern const char *definition_scheme_name(Scheme scheme);
+extern const char *definition_transform_name(Transform transform);
+extern const char *definition_mode_name(RefreshMode mode);
+
+extern Key *definition_make_key(char *column);
+extern Key *definition_find_key(List *keys, const char *column);
+extern bool definition_same_keys(List *a, List *b);
+extern List *definition_routing_keys(const Distribution *distribution);
+
+extern bool definition_has_layout(const TableDefinition *definition);
+extern bool definition_is_empty(const TableDefinition *definition);
+extern bool definition_creates_partitions(const TableDefinition *definition);
+
+extern DefElem *definition_find_option(List *options, const char *name);
+extern List *definition_merge_options(List *options, List *changes);
+extern List *definition_remove_options(List *options, List *removed);
+
+extern Interval *definition_freshness(const Materialization *materialization);
+extern int64 definition_interval_usecs(const Interval *interval);
+
+#endif

@@ -1,0 +1,205 @@
+/*
+ * hook.c
+ *	  The parser hook that PostgreSQL lacks: raw_parser is redirected here.
+ *
+ * PostgreSQL's parser always goes first, and what it accepts is returned
+ * untouched. When it raises a syntax error, we look for our statements in the
+ * text, put a placeholder over each, let PostgreSQL parse the rest, and swap
+ * the placeholders for carriers. If we find none, the error stands.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "tcop/tcopprot.h"
+
+#include "settings.h"
+#include "syntax/carrier.h"
+#include "syntax/detour.h"
+#include "syntax/hook.h"
+#include "syntax/lexer.h"
+#include "syntax/stock.h"
+
+/* A complete statement, and no longer than our shortest. */
+#define PLACEHOLDER "END"
+
+typedef struct Attempt
+{
+	const char *text;
+	List *statements;
+	int error_offset; /* PostgreSQL's parser has sent its notices up to here */
+} Attempt;
+
+/* One of our statements, and where it lies in the text. */
+typedef struct Found
+{
+	Statement *statement;
+	int start;
+} Found;
+
+static bool hook_was_called;
+
+/* The callers' context callbacks may hide the cursor, so note it before they run. */
+static void
+note_error_offset(void *argument)
+{
+	Attempt *attempt = argument;
+	int position = geterrposition();
+
+	if (position > 0)
+		attempt->error_offset =
+			pg_mbcharcliplen(attempt->text, (int) strlen(attempt->text), position - 1);
+}
+
+static void
+attempt_stock_parse(void *argument)
+{
+	Attempt *attempt = argument;
+	ErrorContextCallback callback = {error_context_stack, note_error_offset, attempt};
+
+	error_context_stack = &callback;
+	attempt->statements = stock_parser(attempt->text, RAW_PARSE_DEFAULT);
+	error_context_stack = callback.previous;
+}
+
+/* Finds our statements, and puts a placeholder over each in the copy. */
+static List *
+find_our_statements(const Attempt *attempt, char *copy)
+{
+	const char *text = attempt->text;
+	List *found = NIL;
+	int position = 0;
+
+	for (;;)
+	{
+		int start = lexer_next(text, position).start;
+		int end = lexer_statement_end(text, start);
+		Statement *statement = NULL;
+
+		if (end > attempt->error_offset - 1 && !stock_accepts(pnstrdup(text + start, end - start)))
+			statement = statement_parse(text, start, attempt->error_offset, &end);
+		if (statement != NULL)
+		{
+			Found *entry = palloc(sizeof(Found));
+
+			*entry = (Found){statement, start};
+			found = lappend(found, entry);
+			memset(copy + start, ' ', end - start);
+			memcpy(copy + start, PLACEHOLDER, sizeof(PLACEHOLDER) - 1);
+			if (text[end] == ';' && statement_is_blank(text, end))
+			{
+				copy[end + 1] = '\0'; /* the rest may be a // comment */
+				return found;
+			}
+		}
+		if (text[end] == '\0')
+			return found;
+		position = end + 1;
+	}
+}
+
+/* Returns false if a placeholder is not a statement of its own, as in a function's body. */
+static bool
+swap_in_carriers(List *statements, List *found)
+{
+	int next = 0;
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		RawStmt *raw = lfirst(cell);
+		const Found *entry = next < list_length(found) ? list_nth(found, next) : NULL;
+
+		if (entry == NULL ||
+			(raw->stmt_len > 0 && raw->stmt_location + raw->stmt_len <= entry->start))
+			continue;
+		if (!IsA(raw->stmt, TransactionStmt))
+			return false;
+		raw->stmt = carrier_make(entry->statement, entry->start);
+		next++;
+	}
+	return next == list_length(found);
+}
+
+/* Plain statements past the first error have not had their notices yet. */
+static void
+send_remaining_notices(const Attempt *attempt, List *statements, char *copy)
+{
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		int start = lfirst_node(RawStmt, cell)->stmt_location;
+
+		if (start > attempt->error_offset)
+		{
+			CursorShift shift;
+
+			stock_push_cursor_shift(&shift, copy + start, attempt->text, start);
+			stock_parser(copy + start, RAW_PARSE_DEFAULT);
+			stock_pop_cursor_shift(&shift);
+			return;
+		}
+	}
+}
+
+static List *
+extended_parser(const char *text, RawParseMode mode)
+{
+	Attempt attempt = {text, NIL, 0};
+	ErrorData *error;
+	char *copy;
+	List *found;
+	List *statements;
+
+	hook_was_called = true;
+	if (mode != RAW_PARSE_DEFAULT || !settings_extended_syntax)
+		return stock_parser(text, mode);
+
+	error = stock_catch_syntax_error(attempt_stock_parse, &attempt);
+	if (error == NULL)
+		return attempt.statements;
+
+	copy = pstrdup(text);
+	found = find_our_statements(&attempt, copy);
+	if (found == NIL)
+		stock_rethrow(error);
+	statements = stock_parse_quietly(copy, RAW_PARSE_DEFAULT, text, 0);
+	if (!swap_in_carriers(statements, found))
+		stock_rethrow(error);
+	send_remaining_notices(&attempt, statements, copy);
+	return statements;
+}
+
+/*
+ * Link-time optimization can inline raw_parser into its callers, and then the
+ * redirection achieves nothing. So try it the way a query comes in.
+ */
+static bool
+self_test(void)
+{
+	hook_was_called = false;
+	return list_length(pg_parse_query("SELECT 1")) == 1 && hook_was_called &&
+		   list_length(pg_parse_query("SELECT 1; SHOW MATERIALIZED TABLES")) == 2;
+}
+
+/* On failure the process is as it was, and one warning says what to do. */
+bool
+hook_install(void)
+{
+	static Detour detour;
+	const char *failure = detour_install(&detour, (void *) raw_parser, (void *) extended_parser);
+
+	if (failure == NULL)
+	{
+		stock_parser = (StockParser) detour.original;
+		if (self_test())
+			return true;
+		if (detour_remove(&detour))
+			stock_parser = raw_parser;
+		failure = "this build of PostgreSQL does not call its parser through the usual entry";
+	}
+	ereport(WARNING, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("distbucket could not enable its extended syntax: %s", failure),
+			errhint("Run distbucket statements with CALL distbucket.execute('...')."));
+	return false;
+}

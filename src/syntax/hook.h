@@ -1,0 +1,10 @@
+/*
+ * hook.h
+ *	  The parser hook.
+ */
+#ifndef DISTBUCKET_HOOK_H
+#define DISTBUCKET_HOOK_H
+
+extern bool hook_install(void);
+
+#endif

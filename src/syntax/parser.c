@@ -1,0 +1,351 @@
+/*
+ * parser.c
+ *	  The moves of our recursive-descent parser: match, consume, complain, and
+ *	  hand a part of the statement to PostgreSQL's parser.
+ *
+ * A "phrase" is keywords and symbols separated by spaces: "IF NOT EXISTS".
+ */
+#include "postgres.h"
+
+#include "common/keywords.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/scansup.h"
+
+#include "syntax/parser.h"
+#include "syntax/stock.h"
+
+static bool
+starts_slash_comment(const Parser *parser, Token token)
+{
+	return !parser->in_sql && parser->text[token.start] == '/' &&
+		   parser->text[token.start + 1] == '/';
+}
+
+static Token
+token_after(const Parser *parser, int position)
+{
+	Token token = lexer_next(parser->text, position);
+
+	while (starts_slash_comment(parser, token))
+		token = lexer_next(parser->text, lexer_line_end(parser->text, token.start));
+	return token;
+}
+
+void
+parser_begin(Parser *parser, const char *text)
+{
+	memset(parser, 0, sizeof(Parser));
+	parser->text = text;
+	parser->statement = palloc0(sizeof(Statement));
+	initStringInfo(&parser->shadow);
+	parser_advance(parser);
+}
+
+void
+parser_advance(Parser *parser)
+{
+	CHECK_FOR_INTERRUPTS();
+	parser->consumed = parser->token.end;
+	parser->token = lexer_next(parser->text, parser->consumed);
+	while (starts_slash_comment(parser, parser->token))
+	{
+		int end = lexer_line_end(parser->text, parser->token.start);
+
+		parser->claimed = true;
+		parser_overwrite(parser, parser->token.start, end, "");
+		parser->token = lexer_next(parser->text, end);
+	}
+}
+
+Token
+parser_peek(const Parser *parser)
+{
+	return token_after(parser, parser->token.end);
+}
+
+/* Compares with the first word of the spelling. */
+bool
+parser_token_is(const Parser *parser, Token token, const char *spelling)
+{
+	size_t length = strcspn(spelling, " ");
+
+	return (token.kind == TOKEN_WORD || token.kind == TOKEN_SYMBOL) &&
+		   (size_t) (token.end - token.start) == length &&
+		   pg_strncasecmp(parser->text + token.start, spelling, length) == 0;
+}
+
+static const char *
+rest_of_phrase(const char *phrase)
+{
+	const char *space = strchr(phrase, ' ');
+
+	return space != NULL ? space + 1 : NULL;
+}
+
+bool
+parser_at(const Parser *parser, const char *phrase)
+{
+	Token token = parser->token;
+
+	while (parser_token_is(parser, token, phrase))
+	{
+		phrase = rest_of_phrase(phrase);
+		if (phrase == NULL)
+			return true;
+		token = token_after(parser, token.end);
+	}
+	return false;
+}
+
+bool
+parser_at_end(const Parser *parser)
+{
+	return parser->token.kind == TOKEN_END || parser_at(parser, ";");
+}
+
+bool
+parser_accept(Parser *parser, const char *phrase)
+{
+	if (!parser_at(parser, phrase))
+		return false;
+	parser_expect(parser, phrase);
+	return true;
+}
+
+/* Accepts a phrase that plain SQL cannot have here. */
+bool
+parser_claim(Parser *parser, const char *phrase)
+{
+	if (!parser_accept(parser, phrase))
+		return false;
+	parser->claimed = true;
+	return true;
+}
+
+void
+parser_expect(Parser *parser, const char *phrase)
+{
+	for (; phrase != NULL; phrase = rest_of_phrase(phrase))
+	{
+		if (!parser_token_is(parser, parser->token, phrase))
+			parser_error(parser, isalpha((unsigned char) phrase[0])
+									 ? phrase
+									 : psprintf("\"%c\"", phrase[0]));
+		parser_advance(parser);
+	}
+}
+
+/* Skips one token of PostgreSQL's SQL, or all up to the matching bracket if it opens one. */
+void
+parser_skip_group(Parser *parser)
+{
+	bool was_in_sql = parser->in_sql;
+	int depth = 0;
+
+	do
+	{
+		if (parser_at(parser, "(") || parser_at(parser, "["))
+			depth++;
+		else if (parser_at(parser, ")") || parser_at(parser, "]"))
+			depth--;
+		parser->in_sql = was_in_sql || depth > 0;
+		parser_advance(parser);
+	} while (depth > 0 && !parser_at_end(parser));
+	parser->in_sql = was_in_sql;
+}
+
+int
+parser_cursor(const Parser *parser, int location)
+{
+	return errposition(pg_mbstrlen_with_len(parser->text, location) + 1);
+}
+
+void
+parser_error(const Parser *parser, const char *expected)
+{
+	Token token = parser->token;
+	const char *spelling = parser->text + token.start;
+
+	if (parser_at(parser, "@") && parser_peek(parser).kind == TOKEN_WORD)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("@variables are not supported"),
+				errhint("Write the value itself, or use a psql variable."),
+				parser_cursor(parser, token.start));
+	ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+			token.kind == TOKEN_END
+				? errmsg("syntax error at end of input")
+				: errmsg("syntax error at or near \"%.*s\"",
+						 pg_mbcliplen(spelling, token.end - token.start, NAMEDATALEN), spelling),
+			token.kind == TOKEN_UNTERMINATED ? errdetail("The quote or comment is never closed.")
+											 : 0,
+			errhint("Expected %s.", expected), parser_cursor(parser, token.start));
+}
+
+/* Refuses, at the current token, something that other engines have. */
+void
+parser_refuse(Parser *parser, const char *what, const char *hint)
+{
+	parser->claimed = true;
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", what),
+			errhint("%s", hint), parser_cursor(parser, parser->token.start));
+}
+
+/* What PostgreSQL's parser makes of the token as an expression. */
+static Node *
+read_token(const Parser *parser)
+{
+	Token token = parser->token;
+	RawStmt *raw =
+		linitial(stock_parse_quietly(pnstrdup(parser->text + token.start, token.end - token.start),
+									 RAW_PARSE_PLPGSQL_EXPR, parser->text, token.start));
+
+	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
+}
+
+static char *
+unquote(const char *text, Token token)
+{
+	char *name = palloc(token.end - token.start);
+	char closing = text[token.end - 1];
+	int length = 0;
+
+	for (int i = token.start + 1; i < token.end - 1; i++)
+	{
+		name[length++] = text[i];
+		if (text[i] == closing)
+			i++;
+	}
+	name[length] = '\0';
+	return name;
+}
+
+bool
+parser_at_name(const Parser *parser)
+{
+	Token token = parser->token;
+	int keyword;
+
+	if (token.kind != TOKEN_WORD)
+		return token.kind == TOKEN_QUOTED_NAME || parser_at(parser, "[") || parser_at(parser, "`");
+	keyword = ScanKeywordLookup(pnstrdup(parser->text + token.start, token.end - token.start),
+								&ScanKeywords);
+	return keyword < 0 || ScanKeywordCategories[keyword] != RESERVED_KEYWORD;
+}
+
+char *
+parser_name(Parser *parser, const char *expected)
+{
+	const char *start = parser->text + parser->token.start;
+	bool warn = parser->token.start >= parser->quiet_until;
+	char *name;
+
+	if (!parser_at_name(parser))
+		parser_error(parser, expected);
+	if (parser->token.kind == TOKEN_SYMBOL)
+	{
+		parser->token = lexer_delimited_name(parser->text, parser->token.start);
+		parser->claimed = true;
+		if (parser->token.kind == TOKEN_UNTERMINATED)
+			parser_error(parser, expected);
+	}
+
+	if (parser->token.kind == TOKEN_WORD)
+		name = downcase_identifier(start, parser->token.end - parser->token.start, false, false);
+	else if (*start == 'u' || *start == 'U')
+		name = strVal(linitial(castNode(ColumnRef, read_token(parser))->fields));
+	else
+		name = unquote(parser->text, parser->token);
+	if (name[0] == '\0')
+		parser_error(parser, expected);
+
+	truncate_identifier(name, (int) strlen(name), warn);
+	parser_advance(parser);
+	return name;
+}
+
+RangeVar *
+parser_table_name(Parser *parser)
+{
+	RangeVar *table = makeRangeVar(NULL, NULL, parser->token.start);
+
+	table->relname = parser_name(parser, "a table name");
+	while (table->catalogname == NULL && parser_accept(parser, "."))
+	{
+		table->catalogname = table->schemaname;
+		table->schemaname = table->relname;
+		table->relname = parser_name(parser, "a table name");
+	}
+	return table;
+}
+
+char *
+parser_string(Parser *parser, const char *expected)
+{
+	Node *value = parser->token.kind == TOKEN_STRING ? read_token(parser) : NULL;
+
+	if (value == NULL || !IsA(value, A_Const) || !IsA(&((A_Const *) value)->val, String))
+		parser_error(parser, expected);
+	parser_advance(parser);
+	return strVal(&((A_Const *) value)->val);
+}
+
+/* Saturates, so that the caller's range check gives the error. */
+int64
+parser_integer(Parser *parser, const char *expected)
+{
+	bool negative = parser_accept(parser, "-");
+	char *end;
+	int64 value;
+
+	if (parser->token.kind != TOKEN_NUMBER)
+		parser_error(parser, expected);
+	value = strtoll(parser->text + parser->token.start, &end, 10);
+	if (*end == 'L' || *end == 'l') /* U-SQL's long literal */
+		end++;
+	if (end != parser->text + parser->token.end)
+		parser_error(parser, expected);
+	parser_advance(parser);
+	return negative ? -value : value;
+}
+
+static void
+extend_shadow(Parser *parser, int end)
+{
+	if (parser->shadow.len < end)
+		appendBinaryStringInfo(&parser->shadow, parser->text + parser->shadow.len,
+							   end - parser->shadow.len);
+}
+
+/* Hides a part of the statement from PostgreSQL's parser. The replacement must fit. */
+void
+parser_overwrite(Parser *parser, int start, int end, const char *replacement)
+{
+	size_t length = strlen(replacement);
+
+	if (length > (size_t) (end - start))
+		elog(ERROR, "\"%s\" does not fit in %d bytes", replacement, end - start);
+	extend_shadow(parser, end);
+	memset(parser->shadow.data + start, ' ', end - start);
+	for (size_t i = 0; i < length; i++)
+		parser->shadow.data[start + i] = replacement[i];
+}
+
+/*
+ * Has PostgreSQL parse the shadow from start to end, with "head" in place of
+ * all that comes before. The result's locations are true to the statement.
+ */
+Node *
+parser_read_shadow(Parser *parser, int start, int end, const char *head)
+{
+	char *copy;
+	List *statements;
+
+	extend_shadow(parser, end);
+	copy = psprintf("%-*s%.*s", start, head, end - start, parser->shadow.data + start);
+	statements = stock_parse_quietly(copy, RAW_PARSE_DEFAULT, parser->text, 0);
+	if (list_length(statements) != 1)
+		parser_error(parser, "a query");
+	return linitial_node(RawStmt, statements)->stmt;
+}

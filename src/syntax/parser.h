@@ -1,0 +1,84 @@
+/*
+ * parser.h
+ *	  What the grammar files share. Private to src/syntax.
+ */
+#ifndef DISTBUCKET_PARSER_H
+#define DISTBUCKET_PARSER_H
+
+#include "lib/stringinfo.h"
+
+#include "syntax/lexer.h"
+#include "syntax/statement.h"
+
+typedef struct Parser
+{
+	const char *text;	  /* begins with the statement, and may go on past it */
+	Token token;		  /* the next one to consume */
+	int consumed;		  /* where the one before it ended */
+	bool in_sql;		  /* inside PostgreSQL's SQL, where // is no comment */
+	int quiet_until;	  /* notices before this offset have been sent already */
+	bool has_constraints; /* the list of elements has table constraints or LIKE */
+
+	/*
+	 * Set once the text has something that only our grammar has. Until then
+	 * an error means "not ours", and is never shown.
+	 */
+	bool claimed;
+
+	/*
+	 * The statement for PostgreSQL's parser to read: what is ours is blanked
+	 * or overwritten, and everything else stays at its offset.
+	 */
+	StringInfoData shadow;
+
+	Statement *statement;
+} Parser;
+
+/* parser.c */
+extern void parser_begin(Parser *parser, const char *text);
+extern void parser_advance(Parser *parser);
+extern Token parser_peek(const Parser *parser);
+extern bool parser_token_is(const Parser *parser, Token token, const char *spelling);
+extern bool parser_at(const Parser *parser, const char *phrase);
+extern bool parser_at_end(const Parser *parser);
+extern bool parser_at_name(const Parser *parser);
+extern bool parser_accept(Parser *parser, const char *phrase);
+extern bool parser_claim(Parser *parser, const char *phrase);
+extern void parser_expect(Parser *parser, const char *phrase);
+extern void parser_skip_group(Parser *parser);
+extern char *parser_name(Parser *parser, const char *expected);
+extern RangeVar *parser_table_name(Parser *parser);
+extern char *parser_string(Parser *parser, const char *expected);
+extern int64 parser_integer(Parser *parser, const char *expected);
+extern int parser_cursor(const Parser *parser, int location);
+extern void parser_error(const Parser *parser, const char *expected) __attribute__((noreturn));
+extern void parser_refuse(Parser *parser, const char *what, const char *hint)
+	__attribute__((noreturn));
+extern void parser_overwrite(Parser *parser, int start, int end, const char *replacement);
+extern Node *parser_read_shadow(Parser *parser, int start, int end, const char *head);
+
+/* grammar_clauses.c */
+extern List *grammar_keys(Parser *parser, bool directions);
+extern void grammar_distribution_spec(Parser *parser);
+extern bool grammar_layout_clause(Parser *parser);
+extern void grammar_options(Parser *parser, bool values);
+extern void grammar_freshness(Parser *parser);
+extern void grammar_refresh_mode(Parser *parser);
+extern void grammar_query(Parser *parser);
+extern void grammar_labels(Parser *parser, bool several);
+extern void grammar_once(Parser *parser, bool seen, const char *clause);
+
+/* grammar_elements.c */
+extern void grammar_elements(Parser *parser);
+extern void grammar_column(Parser *parser);
+extern List *grammar_bind_columns(Parser *parser, List *stock_elements);
+
+/* grammar_types.c */
+extern bool grammar_at_nested_type(const Parser *parser);
+extern NestedType *grammar_type(Parser *parser);
+
+/* grammar_create.c, grammar_alter.c: called after the first keyword */
+extern void grammar_create(Parser *parser);
+extern void grammar_alter(Parser *parser);
+
+#endif

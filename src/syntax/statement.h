@@ -1,0 +1,132 @@
+/*
+ * statement.h
+ *	  Our statements, as parsed. Locations are byte offsets into Statement.text.
+ */
+#ifndef DISTBUCKET_STATEMENT_H
+#define DISTBUCKET_STATEMENT_H
+
+#include "definition.h"
+
+typedef enum StatementKind
+{
+	STATEMENT_CREATE,
+	STATEMENT_CREATE_CLUSTERED_INDEX,
+	STATEMENT_ADD_COLUMN,
+	STATEMENT_ADD_DISTRIBUTION,
+	STATEMENT_MODIFY_DISTRIBUTION,
+	STATEMENT_DROP_DISTRIBUTION,
+	STATEMENT_ADD_PARTITION,
+	STATEMENT_DROP_PARTITION,
+	STATEMENT_TRUNCATE_PARTITION,
+	STATEMENT_SET_PROPERTIES,
+	STATEMENT_RESET_PROPERTIES,
+	STATEMENT_REBUILD,
+	STATEMENT_SUSPEND,
+	STATEMENT_RESUME,
+	STATEMENT_REFRESH,
+	STATEMENT_SET_FRESHNESS,
+	STATEMENT_SET_REFRESH_MODE,
+	STATEMENT_SET_QUERY,
+	STATEMENT_RENAME,
+	STATEMENT_DROP,
+	STATEMENT_SHOW_CREATE,
+	STATEMENT_SHOW_TABLES,
+	STATEMENT_DESCRIBE,
+	STATEMENT_CREATE_DATABASE,
+	STATEMENT_USE
+} StatementKind;
+
+typedef enum TypeKind
+{
+	TYPE_SCALAR,
+	TYPE_LIST,
+	TYPE_MAP,
+	TYPE_STRUCT
+} TypeKind;
+
+typedef enum Nullability
+{
+	NULLABILITY_UNSAID,
+	NULLABILITY_NULLABLE, /* T? */
+	NULLABILITY_REQUIRED  /* T NOT NULL */
+} Nullability;
+
+/* A type such as MAP<string, ARRAY<int>>, or one of its members. */
+typedef struct NestedType
+{
+	TypeKind kind;
+	TypeName *scalar;
+	List *members; /* the element; the key and the value; the fields */
+	char *name;	   /* of a field */
+	char *comment; /* of a field */
+	Nullability nullability;
+	int location;
+	const char *spelling; /* of a scalar */
+
+	/* Set when the type is looked up or created. */
+	Oid type;
+	int32 typmod;
+} NestedType;
+
+/* A column, with what we allow beyond PostgreSQL's ColumnDef. */
+typedef struct Column
+{
+	char *name;
+	bool bare;			/* only the name is given */
+	ColumnDef *stock;	/* NULL if bare */
+	NestedType *nested; /* if set, overrides the type in "stock" */
+	bool nullable;		/* marked with "?" */
+	char *comment;
+	int location;
+} Column;
+
+/* One value of a partition label. */
+typedef struct LabelValue
+{
+	char *column; /* NULL if given by position */
+	Node *expression;
+	int location;
+} LabelValue;
+
+typedef struct Statement
+{
+	StatementKind kind;
+	const char *text;
+	bool materialized; /* the statement says MATERIALIZED TABLE */
+	RangeVar *table;
+	bool if_exists; /* or IF NOT EXISTS, whichever the statement takes */
+
+	/* CREATE, and the parts of a definition that other statements give */
+	bool or_alter;
+	bool usql;			/* has a clustered index or a "?" */
+	CreateStmt *create; /* what PostgreSQL makes of the rest */
+	List *columns;
+	TableDefinition definition;
+	char *comment;
+	char *tablespace;
+	Node *query;
+	int query_location;
+	bool skip_data;
+	char *freshness; /* as input for the type interval */
+	int freshness_location;
+	RefreshMode refresh_mode;
+	int refresh_mode_location;
+
+	List *labels;			  /* each a list of LabelValues */
+	bool partition_if_exists; /* or IF NOT EXISTS */
+	List *tables;			  /* DROP: RangeVars */
+	DropBehavior behavior;
+	char *name;	   /* the new name, the database, or the schema to show */
+	char *pattern; /* SHOW ... LIKE */
+	bool pattern_negated;
+	Node *stock; /* ADD COLUMN and CREATE DATABASE, as PostgreSQL reads them */
+} Statement;
+
+extern Statement *statement_parse(const char *text, int start, int quiet_until, int *end);
+extern Statement *statement_parse_one(const char *text);
+extern Statement *statement_parse_if_valid(const char *text);
+extern bool statement_is_blank(const char *text, int position);
+extern NestedType *statement_parse_type(const char *text);
+extern bool statement_returns_rows(const Statement *statement);
+
+#endif

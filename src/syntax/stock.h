@@ -1,0 +1,33 @@
+/*
+ * stock.h
+ *	  Calling PostgreSQL's parser on our own terms.
+ */
+#ifndef DISTBUCKET_STOCK_H
+#define DISTBUCKET_STOCK_H
+
+#include "parser/parser.h"
+
+typedef List *(*StockParser)(const char *text, RawParseMode mode);
+
+/* raw_parser, or its unredirected body once the hook is installed */
+extern StockParser stock_parser;
+
+/* Moves the cursor of an error in "copy" to the same byte of "text + offset". */
+typedef struct CursorShift
+{
+	ErrorContextCallback callback;
+	const char *copy;
+	const char *text;
+	int offset;
+} CursorShift;
+
+extern void stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text,
+									int offset);
+extern void stock_pop_cursor_shift(CursorShift *shift);
+
+extern ErrorData *stock_catch_syntax_error(void (*body)(void *), void *argument);
+extern void stock_rethrow(ErrorData *error) __attribute__((noreturn));
+extern List *stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset);
+extern bool stock_accepts(const char *text);
+
+#endif
