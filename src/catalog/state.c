@@ -1,0 +1,237 @@
+/*
+ * state.c
+ *	  Read and write distbucket.refresh_state and distbucket.refresh_runs.
+ *
+ * These hold only what can be lost: a table without a row is refreshed in
+ * full. Whoever writes a table's rows holds its refresh lock, or a stronger
+ * lock on the table. Reads see the latest commit at any isolation level.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/extension.h"
+#include "catalog/state.h"
+
+#define RUNS_KEPT 100 /* per table */
+#define MAX_ERROR_BYTES 1000
+
+#define STATE "refresh_state"
+#define RUNS "refresh_runs"
+
+/* The columns of refresh_state, in order. */
+enum
+{
+	STATE_TABLE,
+	STATE_DATA_TIMESTAMP,
+	STATE_REFRESHED_AT,
+	STATE_ATTEMPTED_AT,
+	STATE_EXPECTED_DURATION,
+	STATE_FAILURES,
+	STATE_LAST_ERROR,
+	STATE_LAST_TICK,
+	STATE_NEEDS_FULL_REFRESH,
+	STATE_HAS_EMPTY_PARTITIONS,
+	STATE_RESTORED_BY,
+	STATE_RUNS,
+	STATE_COLUMNS
+};
+
+/* A scan of one of the two, by their common first column. */
+typedef struct Rows
+{
+	Relation relation;
+	LOCKMODE lock;
+	Snapshot snapshot;
+	SysScanDesc scan;
+} Rows;
+
+/* InvalidOid finds the rows of all tables. A "run" other than 0 narrows refresh_runs to it. */
+static Rows
+open_rows(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table, int64 run)
+{
+	Rows rows = {table_open(extension_relation(name), lock), lock, NULL, NULL};
+	ScanKeyData keys[2];
+
+	rows.snapshot = RegisterSnapshot(snapshot != NULL ? snapshot : GetLatestSnapshot());
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
+	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(run));
+	rows.scan = systable_beginscan(rows.relation, extension_relation(psprintf("%s_key", name)),
+								   true, rows.snapshot, OidIsValid(table) + (run != 0), keys);
+	return rows;
+}
+
+static void
+close_rows(Rows *rows)
+{
+	systable_endscan(rows->scan);
+	UnregisterSnapshot(rows->snapshot);
+	table_close(rows->relation, rows->lock == AccessShareLock ? AccessShareLock : NoLock);
+	if (rows->lock != AccessShareLock)
+		CommandCounterIncrement();
+}
+
+static Datum
+error_datum(const char *error)
+{
+	if (error == NULL)
+		return (Datum) 0;
+	return PointerGetDatum(
+		cstring_to_text_with_len(error, pg_mbcliplen(error, (int) strlen(error), MAX_ERROR_BYTES)));
+}
+
+RefreshState *
+state_read(Oid table)
+{
+	Rows rows = open_rows(STATE, AccessShareLock, NULL, table, 0);
+	HeapTuple tuple = systable_getnext(rows.scan);
+	RefreshState *state = palloc0(sizeof(RefreshState));
+	Datum values[STATE_COLUMNS];
+	bool nulls[STATE_COLUMNS];
+
+	state->table = table;
+	state->data_timestamp = state->refreshed_at = state->attempted_at = state->last_tick = NEVER;
+	state->needs_full_refresh = true;
+	if (tuple != NULL)
+	{
+		heap_deform_tuple(tuple, RelationGetDescr(rows.relation), values, nulls);
+		state->stored = true;
+		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
+		state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
+		state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
+		state->expected_duration = DatumGetInt64(values[STATE_EXPECTED_DURATION]);
+		state->failures = DatumGetInt32(values[STATE_FAILURES]);
+		if (!nulls[STATE_LAST_ERROR])
+			state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
+		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
+		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
+		state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
+		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
+		state->runs = DatumGetInt64(values[STATE_RUNS]);
+	}
+	close_rows(&rows);
+	return state;
+}
+
+static ItemPointerData
+row_version(Oid table, Snapshot snapshot)
+{
+	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
+	HeapTuple tuple = systable_getnext(rows.scan);
+	ItemPointerData version = {0};
+
+	if (tuple != NULL)
+		version = tuple->t_self;
+	close_rows(&rows);
+	return version;
+}
+
+/* Does the transaction's snapshot see the table's latest refresh? */
+bool
+state_is_current_in_transaction(Oid table)
+{
+	ItemPointerData ours = row_version(table, GetTransactionSnapshot());
+	ItemPointerData latest = row_version(table, NULL);
+
+	return memcmp(&ours, &latest, sizeof(ItemPointerData)) == 0;
+}
+
+void
+state_write(const RefreshState *state)
+{
+	Rows rows = open_rows(STATE, RowExclusiveLock, NULL, state->table, 0);
+	HeapTuple old = systable_getnext(rows.scan);
+	Datum values[STATE_COLUMNS] = {
+		[STATE_TABLE] = ObjectIdGetDatum(state->table),
+		[STATE_DATA_TIMESTAMP] = TimestampTzGetDatum(state->data_timestamp),
+		[STATE_REFRESHED_AT] = TimestampTzGetDatum(state->refreshed_at),
+		[STATE_ATTEMPTED_AT] = TimestampTzGetDatum(state->attempted_at),
+		[STATE_EXPECTED_DURATION] = Int64GetDatum(state->expected_duration),
+		[STATE_FAILURES] = Int32GetDatum(state->failures),
+		[STATE_LAST_ERROR] = error_datum(state->last_error),
+		[STATE_LAST_TICK] = TimestampTzGetDatum(state->last_tick),
+		[STATE_NEEDS_FULL_REFRESH] = BoolGetDatum(state->needs_full_refresh),
+		[STATE_HAS_EMPTY_PARTITIONS] = BoolGetDatum(state->has_empty_partitions),
+		[STATE_RESTORED_BY] = Int32GetDatum(state->restored_by),
+		[STATE_RUNS] = Int64GetDatum(state->runs),
+	};
+	bool nulls[STATE_COLUMNS] = {[STATE_LAST_ERROR] = state->last_error == NULL};
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rows.relation), values, nulls);
+
+	if (old != NULL)
+		CatalogTupleUpdate(rows.relation, &old->t_self, tuple);
+	else
+		CatalogTupleInsert(rows.relation, tuple);
+	close_rows(&rows);
+}
+
+static void
+delete_rows(const char *name, Oid table, int64 run)
+{
+	Rows rows = open_rows(name, RowExclusiveLock, NULL, table, run);
+	HeapTuple tuple;
+
+	while ((tuple = systable_getnext(rows.scan)) != NULL)
+		CatalogTupleDelete(rows.relation, &tuple->t_self);
+	close_rows(&rows);
+}
+
+/* Adds to the history, in place of its oldest entry. The caller then writes the state. */
+void
+state_record_run(RefreshState *state, const RefreshRun *run)
+{
+	Relation relation = table_open(extension_relation(RUNS), RowExclusiveLock);
+	Interval duration = {.time = run->duration};
+	Datum values[] = {
+		ObjectIdGetDatum(state->table),		  Int64GetDatum(++state->runs),
+		TimestampTzGetDatum(run->started_at), IntervalPGetDatum(&duration),
+		CStringGetTextDatum(run->kind),		  Int64GetDatum(run->rows_inserted),
+		Int64GetDatum(run->rows_deleted),	  error_datum(run->error),
+	};
+	bool nulls[lengthof(values)] = {[lengthof(values) - 1] = run->error == NULL};
+
+	CatalogTupleInsert(relation, heap_form_tuple(RelationGetDescr(relation), values, nulls));
+	table_close(relation, NoLock);
+	if (state->runs > RUNS_KEPT)
+		delete_rows(RUNS, state->table, state->runs - RUNS_KEPT);
+}
+
+void
+state_forget(Oid table)
+{
+	delete_rows(STATE, table, 0);
+	delete_rows(RUNS, table, 0);
+}
+
+/* For tables that a session without our library dropped. */
+void
+state_forget_dropped(void)
+{
+	Rows rows = open_rows(STATE, AccessShareLock, NULL, InvalidOid, 0);
+	List *dropped = NIL;
+	HeapTuple tuple;
+	ListCell *cell;
+
+	while ((tuple = systable_getnext(rows.scan)) != NULL)
+	{
+		bool isnull;
+		Datum table = heap_getattr(tuple, 1, RelationGetDescr(rows.relation), &isnull);
+
+		if (!SearchSysCacheExists1(RELOID, table))
+			dropped = lappend_oid(dropped, DatumGetObjectId(table));
+	}
+	close_rows(&rows);
+	foreach(cell, dropped)
+		state_forget(lfirst_oid(cell));
+}

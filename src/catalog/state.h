@@ -1,0 +1,48 @@
+/*
+ * state.h
+ *	  How the refreshes of materialized tables have gone.
+ */
+#ifndef DISTBUCKET_STATE_H
+#define DISTBUCKET_STATE_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+#define NEVER DT_NOBEGIN
+
+typedef struct RefreshState
+{
+	Oid table;
+	TimestampTz data_timestamp; /* all that was committed by then is in the table */
+	TimestampTz refreshed_at;	/* the same, leaving out upstream tables that cannot be refreshed */
+	TimestampTz attempted_at;	/* when the latest attempt ended */
+	int64 expected_duration;	/* microseconds */
+	int32 failures;				/* in a row */
+	char *last_error;
+	TimestampTz last_tick;	 /* the latest one served, under a date formatter */
+	bool needs_full_refresh; /* the contents may be anything */
+	bool has_empty_partitions;
+	int32 restored_by; /* the backend that restored it, until the first refresh */
+	int64 runs;		   /* numbers the history */
+
+	bool stored; /* false if the table has no row yet */
+} RefreshState;
+
+typedef struct RefreshRun
+{
+	TimestampTz started_at;
+	int64 duration;
+	const char *kind;
+	int64 rows_inserted;
+	int64 rows_deleted;
+	const char *error;
+} RefreshRun;
+
+extern RefreshState *state_read(Oid table);
+extern bool state_is_current_in_transaction(Oid table);
+extern void state_write(const RefreshState *state);
+extern void state_record_run(RefreshState *state, const RefreshRun *run);
+extern void state_forget(Oid table);
+extern void state_forget_dropped(void);
+
+#endif

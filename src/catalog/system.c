@@ -1,0 +1,205 @@
+/*
+ * system.c
+ *	  Read PostgreSQL's catalogs where it has no function for the purpose.
+ *	  Nothing here locks the objects that it is asked about.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_index.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/system.h"
+#include "definition.h"
+
+/* A copy of the relation's row. */
+Form_pg_class
+system_class(Oid relation)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relation));
+
+	if (tuple == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relation));
+	return (Form_pg_class) GETSTRUCT(tuple);
+}
+
+Oid
+system_owner(Oid relation)
+{
+	return system_class(relation)->relowner;
+}
+
+/* Does the current user have any privilege on it? False if it is gone, or another session's. */
+bool
+system_is_visible(Oid relation)
+{
+	const AclMode on_columns = ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_REFERENCES;
+	bool missing = false;
+
+	if (isOtherTempNamespace(get_rel_namespace(relation)))
+		return false;
+	if (pg_class_aclcheck_ext(relation, GetUserId(), ACL_ALL_RIGHTS_RELATION, &missing) ==
+		ACLCHECK_OK)
+		return true;
+	return !missing &&
+		   pg_attribute_aclcheck_all(relation, GetUserId(), on_columns, ACLMASK_ANY) == ACLCHECK_OK;
+}
+
+/* The key columns of an index; expressions are left out. */
+List *
+system_index_keys(Oid index)
+{
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	List *keys = NIL;
+	Form_pg_index form;
+	int2vector *options;
+	bool isnull;
+
+	if (tuple == NULL)
+		elog(ERROR, "cache lookup failed for index %u", index);
+	form = (Form_pg_index) GETSTRUCT(tuple);
+	options = (int2vector *) DatumGetPointer(
+		SysCacheGetAttr(INDEXRELID, tuple, Anum_pg_index_indoption, &isnull));
+	for (int i = 0; i < form->indnkeyatts; i++)
+	{
+		Key *key;
+
+		if (form->indkey.values[i] == InvalidAttrNumber)
+			continue;
+		key = definition_make_key(get_attname(form->indrelid, form->indkey.values[i], false));
+		key->descending = (options->values[i] & INDOPTION_DESC) != 0;
+		keys = lappend(keys, key);
+	}
+	ReleaseSysCache(tuple);
+	return keys;
+}
+
+/* InvalidOid if the name is NULL, or not that of an index on the table. */
+Oid
+system_index_named(Oid table, const char *name)
+{
+	Oid index = name != NULL ? get_relname_relid(name, get_rel_namespace(table)) : InvalidOid;
+
+	return OidIsValid(index) && IndexGetRelation(index, true) == table ? index : InvalidOid;
+}
+
+static List *
+options_of(Oid relation, char *namespace)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	List *options = NIL;
+	ListCell *cell;
+	bool isnull;
+	Datum value;
+
+	if (tuple == NULL)
+		return NIL;
+	value = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_reloptions, &isnull);
+	if (!isnull)
+		options = untransformRelOptions(value);
+	ReleaseSysCache(tuple);
+	foreach(cell, options)
+		lfirst_node(DefElem, cell)->defnamespace = namespace;
+	return options;
+}
+
+/* As WITH would give them, those of the TOAST table included. */
+List *
+system_storage_options(Oid table)
+{
+	return list_concat(options_of(table, NULL),
+					   options_of(system_class(table)->reltoastrelid, "toast"));
+}
+
+/* The index of the table's primary key, deferrable or not. The caller has locked the table. */
+Oid
+system_primary_key(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	Oid key = InvalidOid;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		HeapTuple index = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		if (index != NULL && ((Form_pg_index) GETSTRUCT(index))->indisprimary)
+			key = lfirst_oid(cell);
+	}
+	table_close(relation, NoLock);
+	return key;
+}
+
+/* Does this transaction hold a lock on it that DDL would take? */
+bool
+system_is_locked(Oid relation)
+{
+	return CheckRelationOidLockedByMe(relation, ShareUpdateExclusiveLock, true);
+}
+
+/* The top of the relation's partition tree, which may be the relation itself. */
+Oid
+system_root(Oid relation)
+{
+	List *ancestors = get_rel_relispartition(relation) ? get_partition_ancestors(relation) : NIL;
+
+	return ancestors != NIL ? llast_oid(ancestors) : relation;
+}
+
+static List *
+scan_dependencies(bool by_dependent, Oid class, Oid object, Oid other_class)
+{
+	Relation catalog = table_open(DependRelationId, AccessShareLock);
+	List *others = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], by_dependent ? Anum_pg_depend_classid : Anum_pg_depend_refclassid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], by_dependent ? Anum_pg_depend_objid : Anum_pg_depend_refobjid,
+				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
+	scan =
+		systable_beginscan(catalog, by_dependent ? DependDependerIndexId : DependReferenceIndexId,
+						   true, NULL, lengthof(keys), keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend edge = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if ((by_dependent ? edge->refclassid : edge->classid) == other_class)
+			others = lappend_oid(others, by_dependent ? edge->refobjid : edge->objid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+
+	list_sort(others, list_oid_cmp);
+	list_deduplicate_oid(others);
+	return others;
+}
+
+/* The objects of one class that an object depends on, in OID order. */
+List *
+system_references(Oid class, Oid object, Oid referenced_class)
+{
+	return scan_dependencies(true, class, object, referenced_class);
+}
+
+/* The objects of one class that depend on an object, in OID order. */
+List *
+system_dependents(Oid class, Oid object, Oid dependent_class)
+{
+	return scan_dependencies(false, class, object, dependent_class);
+}

@@ -1,0 +1,23 @@
+/*
+ * system.h
+ *	  Reading PostgreSQL's catalogs where it has no function for the purpose.
+ */
+#ifndef DISTBUCKET_SYSTEM_H
+#define DISTBUCKET_SYSTEM_H
+
+#include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
+
+extern Form_pg_class system_class(Oid relation);
+extern Oid system_owner(Oid relation);
+extern bool system_is_visible(Oid relation);
+extern List *system_index_keys(Oid index);
+extern Oid system_index_named(Oid table, const char *name);
+extern List *system_storage_options(Oid table);
+extern Oid system_primary_key(Oid table);
+extern bool system_is_locked(Oid relation);
+extern Oid system_root(Oid relation);
+extern List *system_references(Oid class, Oid object, Oid referenced_class);
+extern List *system_dependents(Oid class, Oid object, Oid dependent_class);
+
+#endif

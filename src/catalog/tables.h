@@ -1,0 +1,21 @@
+/*
+ * tables.h
+ *	  Stored definitions of tables.
+ */
+#ifndef DISTBUCKET_TABLES_H
+#define DISTBUCKET_TABLES_H
+
+#include "definition.h"
+
+extern TableDefinition *tables_read(Oid table);
+extern TableDefinition *tables_read_layout(Oid table);
+extern void tables_write(Oid table, const TableDefinition *definition);
+
+extern Materialization *tables_read_materialization(Oid table);
+extern void tables_write_materialization(Oid table, const Materialization *materialization);
+extern void tables_tie_view(Oid table, Oid view);
+
+extern List *tables_read_helper_types(Oid table);
+extern void tables_write_helper_types(Oid table, List *types);
+
+#endif

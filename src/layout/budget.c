@@ -1,0 +1,90 @@
+/*
+ * budget.c
+ *	  Never create more buckets than one transaction can lock.
+ *
+ * Dropping is the worst case: it locks a bucket, its row and array types, its
+ * TOAST table and that one's index, and each index, constraint, default and
+ * trigger. Creating locks only the relations. A change of layout does both.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/twophase.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "layout/budget.h"
+
+#define MIN_LOCKS_TO_DROP 12
+
+typedef struct LeafCost
+{
+	int create;
+	int drop;
+} LeafCost;
+
+static LeafCost
+leaf_cost(Oid table)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
+	int indexes = list_length(RelationGetIndexList(relation));
+	int drop = 6 + 2 * indexes;
+
+	if (constraints != NULL)
+		drop += constraints->num_check + constraints->num_defval;
+	if (relation->trigdesc != NULL)
+		drop += relation->trigdesc->numtriggers;
+	for (int i = 0; COMPAT_NOT_NULL_IS_CONSTRAINT && i < RelationGetNumberOfAttributes(relation);
+		 i++)
+		drop += TupleDescAttr(RelationGetDescr(relation), i)->attnotnull;
+	table_close(relation, NoLock);
+	return (LeafCost){3 + indexes, Max(drop, MIN_LOCKS_TO_DROP)};
+}
+
+static int
+lock_holders(void)
+{
+	return MaxBackends + max_prepared_xacts;
+}
+
+/* The most that the table can have, if it drops "old_leaves" on the way. */
+int
+budget_max_leaves(Oid table, int old_leaves)
+{
+	LeafCost cost = leaf_cost(table);
+	int64 slots = (int64) max_locks_per_xact * lock_holders();
+	int64 leaves = Min(slots / cost.drop, (slots - (int64) old_leaves * cost.drop) / cost.create);
+
+	return (int) Min(Max(leaves, 0), PG_INT32_MAX);
+}
+
+/* The max_locks_per_transaction that would do. */
+int
+budget_setting_needed(Oid table, int old_leaves, int64 leaves)
+{
+	LeafCost cost = leaf_cost(table);
+	int64 slots = Max(leaves * cost.drop, (int64) old_leaves * cost.drop + leaves * cost.create);
+
+	return (int) Min((slots + lock_holders() - 1) / lock_holders(), PG_INT32_MAX);
+}
+
+void
+budget_check(Oid table, int old_leaves, int64 leaves)
+{
+	int needed = budget_setting_needed(table, old_leaves, leaves);
+
+	if (needed > max_locks_per_xact)
+		ereport(
+			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("%lld buckets need max_locks_per_transaction to be at least %d",
+				   (long long) leaves, needed),
+			errdetail(
+				"With the current value of %d, the lock table is too small to change or drop such a table.",
+				max_locks_per_xact),
+			errhint(
+				"Set max_locks_per_transaction = %d and restart the server, or use fewer buckets or partitions.",
+				needed));
+}

@@ -1,0 +1,12 @@
+/*
+ * budget.h
+ *	  How many buckets the server's lock table can carry.
+ */
+#ifndef DISTBUCKET_BUDGET_H
+#define DISTBUCKET_BUDGET_H
+
+extern int budget_max_leaves(Oid table, int old_leaves);
+extern int budget_setting_needed(Oid table, int old_leaves, int64 leaves);
+extern void budget_check(Oid table, int old_leaves, int64 leaves);
+
+#endif

@@ -1,0 +1,404 @@
+/*
+ * builder.c
+ *	  Create partitions and buckets, through PostgreSQL's own DDL.
+ *
+ * The caller holds an exclusive lock on the table, or, for a materialized
+ * table, its refresh lock: those partitions are attached, which blocks no
+ * reader. Everything made is noted in layout->created, and the caller then
+ * has it follow the table (see follow.c).
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/xact.h"
+#include "catalog/partition.h"
+#include "catalog/toasting.h"
+#include "commands/tablecmds.h"
+#include "commands/tablespace.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/anchor.h"
+#include "catalog/system.h"
+#include "compat.h"
+#include "layout/budget.h"
+#include "layout/builder.h"
+#include "layout/label.h"
+#include "layout/transform.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+static char *
+bucket_key(const Layout *layout, const char *name)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (distribution->scheme == SCHEME_ROUND_ROBIN)
+	{
+		/* Partitions that shared a counter could leave some of their buckets empty. */
+		char *counter =
+			psprintf("%s.%s", get_namespace_name(get_rel_namespace(layout->table)), name);
+
+		return psprintf("LIST ((distbucket.next_bucket(distbucket.each_row(), %d, %u)) "
+						"distbucket.round_robin_ops)",
+						distribution->buckets, string_hash(counter, strlen(counter) + 1) >> 1);
+	}
+
+	foreach(cell, definition_routing_keys(distribution))
+		columns = lappend(columns, pstrdup(quote_identifier(((Key *) lfirst(cell))->column)));
+	if (distribution->scheme == SCHEME_DIRECT_HASH)
+	{
+		const Key *key = linitial(distribution->keys);
+		Oid type = getBaseType(get_atttype(layout->table, get_attnum(layout->table, key->column)));
+
+		return psprintf("HASH (%s distbucket.direct_int%d_ops)", (char *) linitial(columns),
+						get_typlen(type));
+	}
+	return psprintf("%s (%s)", distribution->scheme == SCHEME_RANGE ? "RANGE" : "HASH",
+					sql_join(columns, ", "));
+}
+
+/* How a relation of this name and depth is partitioned; NULL if it is not. */
+PartitionSpec *
+builder_key(const Layout *layout, int depth, const char *name)
+{
+	char *key;
+
+	if (depth < layout->depth)
+	{
+		const Level *level = &layout->levels[depth];
+
+		key = psprintf("%s (%s%s)", level->key->transform == TRANSFORM_IDENTITY ? "LIST" : "RANGE",
+					   quote_identifier(level->key->column),
+					   transform_needs_c_collation(level) ? " COLLATE pg_catalog.\"C\"" : "");
+	}
+	else if (layout->definition->distribution.scheme != SCHEME_NONE)
+		key = bucket_key(layout, name);
+	else
+		return NULL;
+	return castNode(CreateStmt, sql_parse(psprintf("CREATE TABLE x () PARTITION BY %s", key)))
+		->partspec;
+}
+
+static char *
+stored_value(const Node *value)
+{
+	const Const *constant = (const Const *) value;
+
+	if (constant == NULL || constant->constisnull)
+		return NULL;
+	return sql_value_text(constant->constvalue, constant->consttype);
+}
+
+static List *
+raw_limits(List *stored)
+{
+	List *limits = NIL;
+	ListCell *cell;
+
+	foreach(cell, stored)
+	{
+		const PartitionRangeDatum *limit = lfirst(cell);
+
+		limits = lappend(limits, label_range_limit(stored_value(limit->value),
+												   limit->kind == PARTITION_RANGE_DATUM_MINVALUE
+													   ? "minvalue"
+													   : "maxvalue"));
+	}
+	return limits;
+}
+
+/* Turns a bound from the catalog back into one that DDL takes. */
+PartitionBoundSpec *
+builder_raw_bound(const PartitionBoundSpec *stored)
+{
+	PartitionBoundSpec *raw = copyObjectImpl(stored);
+	Scope scope = scope_enter_portable();
+	ListCell *cell;
+
+	foreach(cell, raw->listdatums)
+		lfirst(cell) = label_constant(stored_value(lfirst(cell)));
+	raw->lowerdatums = raw_limits(stored->lowerdatums);
+	raw->upperdatums = raw_limits(stored->upperdatums);
+	raw->location = -1;
+	scope_leave(scope);
+	return raw;
+}
+
+/* For a tree that exists: new partitions take their RANGE bounds from the first one. */
+void
+builder_prepare(Layout *layout)
+{
+	const Part *model = NULL;
+	ListCell *cell;
+
+	if (layout->prepared)
+		return;
+	foreach(cell, layout_parts(layout))
+	{
+		const Part *part = lfirst(cell);
+
+		layout->leaves += part->is_leaf;
+		if (part->role != PART_BUCKET || part->bound->upperdatums == NIL ||
+			(model != NULL && part->parent != model))
+			continue;
+		model = part->parent;
+		layout->bounds = lappend(layout->bounds, builder_raw_bound(part->bound)->upperdatums);
+	}
+	layout->max_leaves = budget_max_leaves(layout->table, 0);
+	layout->prepared = true;
+}
+
+int
+builder_leaves_per_partition(const Layout *layout)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+
+	if (distribution->scheme == SCHEME_RANGE)
+		return list_length(layout->bounds) + 1;
+	return Max(distribution->buckets, 1);
+}
+
+static bool
+refuses_rows(const Layout *layout, const Part *part)
+{
+	return part->role == PART_DEFAULT && !layout->materialized &&
+		   !definition_creates_partitions(layout->definition);
+}
+
+/* How many leaves the table has once a label is added of which so many levels exist. */
+static int64
+leaves_with_partition(const Layout *layout, int depth_found)
+{
+	int each = builder_leaves_per_partition(layout);
+	int defaults = layout->materialized ? 0 : layout->depth - depth_found - 1;
+
+	return (int64) layout->leaves + each +
+		   (int64) defaults * (definition_creates_partitions(layout->definition) ? each : 1);
+}
+
+bool
+builder_has_room(Layout *layout, int depth_found)
+{
+	builder_prepare(layout);
+	return leaves_with_partition(layout, depth_found) <= layout->max_leaves;
+}
+
+static CreateStmt *
+creation_statement(const Layout *layout, const Part *part)
+{
+	CreateStmt *statement = makeNode(CreateStmt);
+	Form_pg_class table = system_class(layout->table);
+
+	statement->relation =
+		makeRangeVar(get_namespace_name(table->relnamespace), layout_part_name(layout, part), -1);
+	statement->relation->relpersistence = table->relpersistence;
+	if (OidIsValid(table->reltablespace))
+		statement->tablespacename = get_tablespace_name(table->reltablespace);
+	if (part->role != PART_BUCKET && !refuses_rows(layout, part))
+		statement->partspec = builder_key(layout, part->depth, statement->relation->relname);
+	if (statement->partspec == NULL)
+	{
+		statement->options = copyObject(layout->definition->storage_options);
+		statement->accessMethod = layout->definition->access_method;
+	}
+	return statement;
+}
+
+/* CREATE TABLE ... PARTITION OF, but for the table's owner, whoever runs it. */
+static Oid
+create_in_place(const Layout *layout, const Part *part, CreateStmt *statement)
+{
+	static char *namespaces[] = HEAP_RELOPT_NAMESPACES;
+	Oid relation;
+
+	statement->inhRelations = list_make1(sql_range_var(part->parent->relation));
+	statement->partbound = part->bound;
+	relation = DefineRelation(statement, RELKIND_RELATION, system_owner(layout->table), NULL, NULL)
+				   .objectId;
+	CommandCounterIncrement();
+	NewRelationCreateToastTable(relation,
+								transformRelOptions((Datum) 0, statement->options, "toast",
+													(void *) namespaces, true, false));
+	return relation;
+}
+
+static Oid
+create_and_attach(const Layout *layout, const Part *part, CreateStmt *statement)
+{
+	AlterTableStmt *attach =
+		castNode(AlterTableStmt, sql_parse(psprintf("ALTER TABLE %s ATTACH PARTITION x DEFAULT",
+													sql_table(part->parent->relation))));
+	PartitionCmd *command = castNode(PartitionCmd, linitial_node(AlterTableCmd, attach->cmds)->def);
+	TableLikeClause *like = makeNode(TableLikeClause);
+
+	like->relation = sql_range_var(part->parent->relation);
+	like->options = CREATE_TABLE_LIKE_CONSTRAINTS | CREATE_TABLE_LIKE_DEFAULTS |
+					CREATE_TABLE_LIKE_STORAGE | CREATE_TABLE_LIKE_COMPRESSION;
+	statement->tableElts = list_make1(like);
+	command->name = copyObject(statement->relation);
+	command->bound = part->bound;
+	sql_run_node((Node *) statement, "");
+	sql_run_node((Node *) attach, "");
+	return get_relname_relid(command->name->relname, get_rel_namespace(layout->table));
+}
+
+static Part *
+create_part(Layout *layout, Part *parent, PartitionBoundSpec *bound, int position)
+{
+	Scope scope = scope_enter_portable();
+	Part *part = layout_child(layout, parent, InvalidOid, bound, position);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "new bucket", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	CreateStmt *statement = creation_statement(layout, part);
+
+	CHECK_FOR_INTERRUPTS();
+	scope_set("default_tablespace", "");
+	part->is_leaf = statement->partspec == NULL;
+	if (layout->materialized &&
+		!CheckRelationOidLockedByMe(parent->relation, AccessExclusiveLock, false))
+		part->relation = create_and_attach(layout, part, statement);
+	else
+		part->relation = create_in_place(layout, part, statement);
+	if (refuses_rows(layout, part))
+		anchor_create_trigger(part->relation, "distbucket_no_partition", "INSERT", "ROW",
+							  "no_partition");
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	scope_leave(scope);
+
+	layout->created = lappend_oid(layout->created, part->relation);
+	layout->leaves += part->is_leaf;
+	return part;
+}
+
+static PartitionBoundSpec *
+bucket_bound(const Layout *layout, int index)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	bound->location = -1;
+	if (distribution->scheme == SCHEME_ROUND_ROBIN)
+	{
+		bound->strategy = PARTITION_STRATEGY_LIST;
+		bound->listdatums = list_make1(label_constant(psprintf("%d", index)));
+	}
+	else if (distribution->scheme != SCHEME_RANGE)
+	{
+		bound->strategy = PARTITION_STRATEGY_HASH;
+		bound->modulus = distribution->buckets;
+		bound->remainder = index;
+	}
+	else if (index == list_length(layout->bounds))
+		bound->is_default = true; /* the highest values, and null keys */
+	else
+	{
+		bound->strategy = PARTITION_STRATEGY_RANGE;
+		bound->upperdatums = list_nth(layout->bounds, index);
+		if (index > 0)
+			bound->lowerdatums = list_nth(layout->bounds, index - 1);
+		while (list_length(bound->lowerdatums) < list_length(bound->upperdatums))
+			bound->lowerdatums = lappend(bound->lowerdatums, label_range_limit(NULL, "minvalue"));
+	}
+	return bound;
+}
+
+static PartitionBoundSpec *
+default_bound(void)
+{
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	bound->is_default = true;
+	bound->location = -1;
+	return bound;
+}
+
+/* Creates what a new part always has below it: its buckets, or its default partition. */
+void
+builder_fill(Layout *layout, Part *part)
+{
+	List *keys = layout->definition->distribution.keys;
+	int count = builder_leaves_per_partition(layout);
+
+	if (part->is_leaf)
+		return;
+	if (part->depth < layout->depth)
+	{
+		if (!layout->materialized)
+			builder_add(layout, part, default_bound());
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		create_part(layout, part, bucket_bound(layout, i),
+					keys != NIL && ((Key *) linitial(keys))->descending ? count - 1 - i : i);
+}
+
+/* Creates and fills a partition, or the default one, from a raw bound. */
+Part *
+builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound)
+{
+	Part *part = create_part(layout, parent, bound, 0);
+
+	builder_fill(layout, part);
+	return part;
+}
+
+static Part *
+part_at(const Layout *layout, const Oid *path, int depth)
+{
+	Scope scope = scope_enter_portable();
+	Part *part = layout_root(layout);
+
+	for (int i = 1; i <= depth; i++)
+		part = layout_child(layout, part, path[i], layout_bound(path[i]), 0);
+	scope_leave(scope);
+	return part;
+}
+
+/* Creates the label's partition if it is missing. Returns whether anything was created. */
+bool
+builder_ensure(Layout *layout, const Label *label, OverBudget over_budget)
+{
+	Oid path[PARTITION_MAX_KEYS + 1];
+	int depth = label_find(layout, label, path);
+	MemoryContext caller;
+	Part *part;
+
+	if (depth == layout->depth || (label_bound(layout, label, depth) == NULL &&
+								   OidIsValid(get_default_partition_oid(path[depth]))))
+		return false;
+
+	/* The caller may be in a context that is reset for each row. */
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(layout));
+	if (!builder_has_room(layout, depth))
+	{
+		if (over_budget == OVER_BUDGET_FAIL)
+			budget_check(layout->table, 0, leaves_with_partition(layout, depth));
+		if (over_budget == OVER_BUDGET_SKIP)
+		{
+			MemoryContextSwitchTo(caller);
+			return false;
+		}
+	}
+
+	part = part_at(layout, path, depth);
+	while (part->depth < layout->depth)
+	{
+		PartitionBoundSpec *bound = label_bound(layout, label, part->depth);
+
+		if (bound == NULL && !layout->materialized)
+			break;
+		part = builder_add(layout, part, bound != NULL ? bound : default_bound());
+	}
+	MemoryContextSwitchTo(caller);
+	return true;
+}

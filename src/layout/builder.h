@@ -1,0 +1,26 @@
+/*
+ * builder.h
+ *	  Creating partitions and buckets.
+ */
+#ifndef DISTBUCKET_BUILDER_H
+#define DISTBUCKET_BUILDER_H
+
+#include "layout/layout.h"
+
+/* What to do about a partition that the lock table cannot carry. */
+typedef enum OverBudget
+{
+	OVER_BUDGET_FAIL,
+	OVER_BUDGET_SKIP
+} OverBudget;
+
+extern PartitionSpec *builder_key(const Layout *layout, int depth, const char *name);
+extern void builder_prepare(Layout *layout);
+extern int builder_leaves_per_partition(const Layout *layout);
+extern bool builder_has_room(Layout *layout, int depth_found);
+extern void builder_fill(Layout *layout, Part *part);
+extern Part *builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound);
+extern bool builder_ensure(Layout *layout, const Label *label, OverBudget over_budget);
+extern PartitionBoundSpec *builder_raw_bound(const PartitionBoundSpec *stored);
+
+#endif

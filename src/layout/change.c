@@ -1,0 +1,268 @@
+/*
+ * change.c
+ *	  Take a table from any layout to any other, keeping its OID.
+ *
+ * This is the one way that a table gets a layout: CREATE makes a plain table
+ * and comes here too. It all happens in the caller's transaction, under
+ * exclusive locks, as the caller, who owns the table.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "commands/tablecmds.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "layout/budget.h"
+#include "layout/change.h"
+#include "layout/checks.h"
+#include "layout/follow.h"
+#include "layout/foreign_keys.h"
+#include "layout/move.h"
+#include "layout/reshape.h"
+#include "layout/sizing.h"
+#include "layout/versions.h"
+#include "util/progress.h"
+#include "util/scope.h"
+#include "util/sql.h"
+#include "worker/slots.h"
+
+static bool
+lock_tree(Oid table, bool wait)
+{
+	ListCell *cell;
+
+	if (wait)
+		LockRelationOid(table, AccessExclusiveLock);
+	else if (!ConditionalLockRelationOid(table, AccessExclusiveLock))
+		return false;
+
+	foreach(cell, find_all_inheritors(table, wait ? AccessExclusiveLock : NoLock, NULL))
+	{
+		Relation relation;
+
+		if (!wait && !ConditionalLockRelationOid(lfirst_oid(cell), AccessExclusiveLock))
+			return false;
+		relation = try_table_open(lfirst_oid(cell), NoLock);
+		if (relation == NULL)
+			continue;
+		CheckTableNotInUse(relation, "ALTER TABLE");
+		table_close(relation, NoLock);
+	}
+	return true;
+}
+
+/* Locks the table, all below it, and the tables at the other end of its foreign keys. */
+static bool
+lock_all(Oid table, bool wait)
+{
+	ListCell *cell;
+
+	if (!lock_tree(table, wait))
+		return false;
+	foreach(cell, foreign_keys_other_tables(table))
+	{
+		if (!lock_tree(lfirst_oid(cell), wait))
+			return false;
+	}
+	return true;
+}
+
+void
+change_lock(Oid table)
+{
+	lock_all(table, true);
+}
+
+/* On failure some locks are held, so call this in a subtransaction and roll that back. */
+bool
+change_try_lock(Oid table)
+{
+	return lock_all(table, false);
+}
+
+/* Adding the constraint also checks the rows that are there, before they move. */
+static void
+set_direct_hash_constraint(Oid table, const Distribution *distribution)
+{
+	Scope scope = scope_enter_qualified();
+
+	if (OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true)))
+		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
+	if (distribution->scheme == SCHEME_DIRECT_HASH)
+		sql_run("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT " CHECK (%s >= 0)",
+				sql_table(table), sql_keys(distribution->keys));
+	scope_leave(scope);
+}
+
+static List *
+top_level(List *parts)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		if (((Part *) lfirst(cell))->parent->parent == NULL)
+			result = lappend(result, lfirst(cell));
+	}
+	return result;
+}
+
+/* The partitions that the new layout inherits, empty ones too; each before its children. */
+static List *
+kept_partitions(const Layout *old, List *parts, const Layout *layout)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	if (!definition_same_keys(old->definition->partition_keys, layout->definition->partition_keys))
+		return NIL;
+	foreach(cell, parts)
+	{
+		const Part *part = lfirst(cell);
+
+		if (part->role == PART_PARTITION || (part->role == PART_DEFAULT && layout->materialized))
+			kept = lappend(kept, lfirst(cell));
+	}
+	return kept;
+}
+
+static int
+count_at_depth(List *parts, int depth)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, parts)
+		count += ((Part *) lfirst(cell))->depth == depth;
+	return count;
+}
+
+/* Settles the count and the bounds, or refuses what the lock table cannot carry. */
+static void
+plan_buckets(Layout *layout, List *sources, List *kept, int old_leaves)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+	int partitions = count_at_depth(kept, layout->depth);
+	int defaults =
+		layout->materialized && layout->depth > 0 ? 0 : 1 + list_length(kept) - partitions;
+	bool refusing = layout->depth > 0 && !definition_creates_partitions(layout->definition);
+	int64 each = Max(Max(distribution->declared_buckets, distribution->kept_buckets), 1);
+
+	budget_check(layout->table, old_leaves,
+				 Max(partitions * each + defaults * (refusing ? 1 : each), each));
+	layout->max_leaves = budget_max_leaves(layout->table, old_leaves);
+	layout->prepared = true;
+	sizing_choose(layout, sources, partitions);
+}
+
+static void
+build_tree(Layout *layout, List *kept)
+{
+	Part *latest[PARTITION_MAX_KEYS + 1] = {layout_root(layout)};
+	ListCell *cell;
+
+	progress_phase(layout->table, "creating buckets", PROGRESS_UNKNOWN);
+	reshape_set_key(layout->table, builder_key(layout, 0, get_rel_name(layout->table)));
+	builder_fill(layout, latest[0]);
+	foreach(cell, kept)
+	{
+		const Part *old = lfirst(cell);
+
+		latest[old->depth] =
+			builder_add(layout, latest[old->parent->depth], builder_raw_bound(old->bound));
+	}
+}
+
+static void
+cluster_leaves(Oid table)
+{
+	ListCell *cell;
+
+	progress_phase(table, "clustering", PROGRESS_UNKNOWN);
+	foreach(cell, layout_leaves(table, NoLock))
+	{
+		if (system_class(lfirst_oid(cell))->relpages > 0 || lfirst_oid(cell) == table)
+			sql_run("CLUSTER %s", sql_table(lfirst_oid(cell)));
+	}
+}
+
+static void
+replace_storage(const Layout *old, Layout *layout)
+{
+	Oid table = layout->table;
+	List *parts = layout_parts(old);
+	List *kept = kept_partitions(old, parts, layout);
+	List *leaves = layout_leaves(table, NoLock);
+	List *sources;
+	List *foreign_keys;
+	List *retired;
+
+	checks_can_replace(table, top_level(parts));
+	sources = versions_sources(leaves);
+	plan_buckets(layout, sources, kept, list_length(leaves));
+	set_direct_hash_constraint(table, &layout->definition->distribution);
+	foreign_keys = foreign_keys_set_aside(table);
+
+	if (definition_has_layout(old->definition))
+	{
+		retired = move_retire(top_level(parts));
+		reshape_drop_key(table);
+	}
+	else
+	{
+		retired = list_make1_oid(reshape_to_partitioned(table, layout->definition));
+		if (sources != NIL)
+			((Source *) linitial(sources))->relation = linitial_oid(retired);
+	}
+
+	if (!definition_has_layout(layout->definition))
+	{
+		reshape_to_plain(table, layout->definition);
+		move_rows(table, sources, list_make1_oid(table));
+	}
+	else
+	{
+		build_tree(layout, kept);
+		if (layout->depth > 0)
+			move_create_partitions(layout, sources);
+		move_rows(table, sources, layout->created);
+	}
+
+	move_discard(retired);
+	follow_created(layout);
+	foreign_keys_put_back(foreign_keys);
+}
+
+/*
+ * Gives the table the definition, which is filled in and stored. The rows are
+ * moved even if the layout is the same.
+ */
+void
+change_layout(Oid table, TableDefinition *definition, int options)
+{
+	Layout *old;
+
+	change_lock(table);
+	old = layout_read(table);
+	if (definition_has_layout(old->definition) || definition_has_layout(definition))
+	{
+		checks_can_reshape(table, (options & CHANGE_NEW_TABLE) != 0);
+		checks_resolve_keys(table, definition);
+		replace_storage(old, layout_make(table, definition, old->materialized));
+	}
+	tables_write(table, definition);
+
+	if ((options & CHANGE_CLUSTER) && definition->clustered.relation != NULL)
+		cluster_leaves(table);
+	progress_end();
+	if (definition->partition_keys != NIL)
+		slots_wake_at_commit();
+}

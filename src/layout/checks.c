@@ -1,0 +1,235 @@
+/*
+ * checks.c
+ *	  Refuse, by name and before any row moves, a layout that a table cannot
+ *	  have, or that would lose something the table has now.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "layout/checks.h"
+#include "layout/layout.h"
+#include "layout/transform.h"
+#include "util/sql.h"
+
+static Form_pg_attribute
+key_column(Oid table, const Key *key)
+{
+	HeapTuple tuple = SearchSysCacheCopyAttName(table, key->column);
+
+	if (tuple == NULL || ((Form_pg_attribute) GETSTRUCT(tuple))->attnum < 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of table \"%s\" does not exist", key->column,
+					   get_rel_name(table)),
+				sql_cursor(key->location));
+	return (Form_pg_attribute) GETSTRUCT(tuple);
+}
+
+void
+checks_columns_exist(Oid table, List *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+		key_column(table, lfirst(cell));
+}
+
+/* Why the column cannot be a key under the scheme (none: a partition key), or NULL. */
+static const char *
+unfit_for_key(const FormData_pg_attribute *column, const Key *key, Scheme scheme)
+{
+	Oid type = getBaseType(column->atttypid);
+
+	if (scheme == SCHEME_DIRECT_HASH && type != INT2OID && type != INT4OID && type != INT8OID)
+		return "DIRECT HASH needs a smallint, integer or bigint column.";
+	if (scheme == SCHEME_HASH &&
+		!OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc))
+		return "The type has no hash function.";
+	if ((scheme == SCHEME_RANGE || scheme == SCHEME_NONE) &&
+		!OidIsValid(lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc))
+		return "The type has no sort order.";
+	if (!transform_accepts(key->transform, type))
+		return psprintf("%s() does not apply to that type.",
+						definition_transform_name(key->transform));
+	return NULL;
+}
+
+static void
+check_key_columns(Oid table, List *keys, Scheme scheme)
+{
+	const char *role = scheme == SCHEME_NONE ? "partition" : "bucket";
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		const Key *key = lfirst(cell);
+		Form_pg_attribute column = key_column(table, key);
+		const char *reason = unfit_for_key(column, key, scheme);
+
+		if (column->attgenerated != '\0')
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("generated column \"%s\" cannot be a %s key", key->column, role),
+					sql_cursor(key->location));
+		if (reason != NULL)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("column \"%s\" of type %s cannot be a %s key", key->column,
+						   format_type_be(column->atttypid), role),
+					errdetail("%s", reason), sql_cursor(key->location));
+	}
+}
+
+/* Does the index keep rows apart by this column, the way the partitions would? */
+static bool
+index_covers(Relation index, Oid table, const Key *key)
+{
+	Form_pg_attribute column = key_column(table, key);
+	Level level = {key,
+				   column->attnum,
+				   column->atttypid,
+				   -1,
+				   getBaseType(column->atttypid),
+				   column->attcollation};
+
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+	{
+		if (index->rd_index->indkey.values[i] == column->attnum &&
+			index->rd_indcollation[i] == column->attcollation &&
+			!transform_needs_c_collation(&level))
+			return true;
+	}
+	return false;
+}
+
+/* Each bucket enforces a unique index by itself, so equal rows must meet in one bucket. */
+static void
+check_unique_index(Oid table, Relation index, const TableDefinition *definition)
+{
+	const char *kind = index->rd_index->indisprimary	 ? "primary key"
+					   : index->rd_index->indisexclusion ? "exclusion constraint"
+														 : "unique key";
+	List *bucket_keys = definition_routing_keys(&definition->distribution);
+	ListCell *cell;
+
+	if (index->rd_index->indisexclusion)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s \"%s\" cannot be enforced across buckets", kind,
+					   RelationGetRelationName(index)),
+				errhint("Drop the constraint first."));
+	if (definition->distribution.scheme == SCHEME_ROUND_ROBIN)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s \"%s\" cannot be enforced under ROUND ROBIN", kind,
+					   RelationGetRelationName(index)),
+				errhint("Distribute by its columns, or use PRIMARY KEY ... NOT ENFORCED."));
+
+	foreach(cell, list_concat_copy(bucket_keys, definition->partition_keys))
+	{
+		const Key *key = lfirst(cell);
+
+		if (!index_covers(index, table, key))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s \"%s\" lacks the %s key column \"%s\"", kind,
+					   RelationGetRelationName(index),
+					   list_member_ptr(bucket_keys, key) ? "bucket" : "partition", key->column),
+				errdetail("Each bucket enforces uniqueness by itself."),
+				errhint(
+					"Add the column to the %s, under the same collation, or choose another key.",
+					kind),
+				sql_cursor(key->location));
+	}
+}
+
+/* Gives a distribution without a scheme one, and checks all keys against the table. */
+void
+checks_resolve_keys(Oid table, TableDefinition *definition)
+{
+	Distribution *distribution = &definition->distribution;
+	Oid primary_key = system_primary_key(table);
+	Relation relation = table_open(table, NoLock);
+	List *unique = NIL;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (index->rd_index->indisunique || index->rd_index->indisexclusion)
+			unique = lappend_oid(unique, lfirst_oid(cell));
+		index_close(index, NoLock);
+	}
+	table_close(relation, NoLock);
+
+	if (!OidIsValid(primary_key))
+		primary_key = system_index_named(table, definition->unenforced_key.relation);
+	if (distribution->scheme == SCHEME_UNNAMED)
+	{
+		distribution->scheme = OidIsValid(primary_key) ? SCHEME_HASH : SCHEME_ROUND_ROBIN;
+		distribution->keys = OidIsValid(primary_key) ? system_index_keys(primary_key) : NIL;
+	}
+	check_key_columns(table, distribution->keys, distribution->scheme);
+	check_key_columns(table, definition->partition_keys, SCHEME_NONE);
+
+	foreach(cell, definition_has_layout(definition) ? unique : NIL)
+	{
+		Relation index = index_open(lfirst_oid(cell), NoLock);
+
+		check_unique_index(table, index, definition);
+		index_close(index, NoLock);
+	}
+}
+
+/* The queries give a reason and a hint for each obstacle; see the install script. */
+static void
+refuse_first_obstacle(Oid table, const char *query, Oid argument)
+{
+	List *obstacles = sql_select(query, argument);
+
+	if (obstacles != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change the layout of table \"%s\": %s", get_rel_name(table),
+					   ((char **) linitial(obstacles))[0]),
+				errhint("%s", ((char **) linitial(obstacles))[1]));
+}
+
+/* Nobody can have subscribed to a table that the current statement creates. */
+void
+checks_can_reshape(Oid table, bool is_new)
+{
+	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE && tables_read_layout(table) == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("table \"%s\" was partitioned by hand", get_rel_name(table)),
+			errhint(
+				"Create a table with PARTITIONED BY and DISTRIBUTED BY, and copy the rows into it."));
+	refuse_first_obstacle(table, "SELECT * FROM distbucket.table_obstacles($1)", table);
+	if (!is_new)
+		refuse_first_obstacle(table, "SELECT * FROM distbucket.publication_obstacles($1)", table);
+}
+
+/* The parts are about to be dropped and made anew, with all that is below them. */
+void
+checks_can_replace(Oid table, List *parts)
+{
+	List *oids = NIL;
+	ListCell *cell;
+
+	foreach(cell, parts)
+		oids = lappend(oids, psprintf("%u", ((Part *) lfirst(cell))->relation));
+	if (parts != NIL)
+		refuse_first_obstacle(
+			table, psprintf("SELECT * FROM distbucket.part_obstacles('{%s}')", sql_join(oids, ",")),
+			InvalidOid);
+}

@@ -1,0 +1,17 @@
+/*
+ * follow.h
+ *	  Keeping partitions and buckets like their table.
+ */
+#ifndef DISTBUCKET_FOLLOW_H
+#define DISTBUCKET_FOLLOW_H
+
+#include "layout/layout.h"
+
+extern void follow_created(Layout *layout);
+extern void follow_names(Oid table);
+extern void follow_schema(Oid table);
+extern void follow_owner(Oid table);
+extern void follow_access(Oid table);
+extern void follow_indexes(Oid table);
+
+#endif

@@ -1,0 +1,99 @@
+/*
+ * foreign_keys.c
+ *	  Drop the foreign keys to and from a table, and add them again.
+ *
+ * A foreign key has triggers and constraints on each partition at either end,
+ * which PostgreSQL makes only when the key or the partition is new. The caller
+ * holds exclusive locks on all tables involved and changes no row in between,
+ * so the keys are not validated again.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_constraint.h"
+#include "commands/comment.h"
+#include "utils/builtins.h"
+
+#include "layout/foreign_keys.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* The columns of distbucket.foreign_keys_of() */
+enum
+{
+	KEY_OID,
+	KEY_TABLE,
+	KEY_REFERENCED_TABLE,
+	KEY_NAME,
+	KEY_DEFINITION,
+	KEY_COMMENT
+};
+
+static List *
+list_keys(Oid table)
+{
+	return sql_select("SELECT * FROM distbucket.foreign_keys_of($1)", table);
+}
+
+List *
+foreign_keys_other_tables(Oid table)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_keys(table))
+	{
+		char **key = lfirst(cell);
+
+		tables = list_append_unique_oid(tables, atooid(key[KEY_TABLE]));
+		tables = list_append_unique_oid(tables, atooid(key[KEY_REFERENCED_TABLE]));
+	}
+	return list_delete_oid(tables, table);
+}
+
+List *
+foreign_keys_set_aside(Oid table)
+{
+	List *keys = list_keys(table);
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		char **key = lfirst(cell);
+
+		performDeletion(&(ObjectAddress){ConstraintRelationId, atooid(key[KEY_OID]), 0},
+						DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+	}
+	return keys;
+}
+
+/*
+ * The other table may be someone else's, so this runs as a superuser. Without
+ * validation, adding a foreign key runs no function of any user.
+ */
+void
+foreign_keys_put_back(List *keys)
+{
+	Scope scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		char **key = lfirst(cell);
+		Oid table = atooid(key[KEY_TABLE]);
+		char *text = psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s", sql_table(table),
+							  quote_identifier(key[KEY_NAME]), key[KEY_DEFINITION]);
+		AlterTableStmt *statement = castNode(AlterTableStmt, sql_parse(text));
+
+		castNode(Constraint, linitial_node(AlterTableCmd, statement->cmds)->def)->skip_validation =
+			true;
+		sql_run_node((Node *) statement, text);
+		if (key[KEY_COMMENT] != NULL)
+			CreateComments(get_relation_constraint_oid(table, key[KEY_NAME], false),
+						   ConstraintRelationId, 0, key[KEY_COMMENT]);
+	}
+	scope_leave(scope);
+}

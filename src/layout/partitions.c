@@ -1,0 +1,315 @@
+/*
+ * partitions.c
+ *	  Add and remove the partitions of a table that keeps its layout.
+ *
+ * Rows leave a default partition only under an exclusive lock on the whole
+ * table, or a reader could miss them in both places. The default partition is
+ * replaced by a new one, so that all rows move into new storage.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/tupconvert.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/system.h"
+#include "compat.h"
+#include "layout/change.h"
+#include "layout/checks.h"
+#include "layout/follow.h"
+#include "layout/foreign_keys.h"
+#include "layout/label.h"
+#include "layout/move.h"
+#include "layout/partitions.h"
+#include "layout/versions.h"
+#include "util/progress.h"
+#include "util/rows.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+static List *
+default_partitions(const Layout *layout)
+{
+	List *defaults = NIL;
+	ListCell *cell;
+
+	foreach(cell, layout_parts(layout))
+	{
+		if (((Part *) lfirst(cell))->role == PART_DEFAULT)
+			defaults = lappend(defaults, lfirst(cell));
+	}
+	return defaults;
+}
+
+/* The OIDs of the default partitions, found without looking at any bucket. */
+static List *
+default_relations(Oid parent, int levels)
+{
+	Oid own = get_default_partition_oid(parent);
+	List *defaults = OidIsValid(own) ? list_make1_oid(own) : NIL;
+	ListCell *cell;
+
+	foreach(cell, levels > 1 ? find_inheritance_children(parent, NoLock) : NIL)
+	{
+		if (lfirst_oid(cell) != own)
+			defaults = list_concat(defaults, default_relations(lfirst_oid(cell), levels - 1));
+	}
+	return defaults;
+}
+
+/* Looks for a row that waits for its partition. Needs only a share lock on the table. */
+Backlog
+partitions_backlog(Layout *layout, int *leaves_needed)
+{
+	Backlog backlog = BACKLOG_NONE;
+	List *leaves = NIL;
+	TupleTableSlot *row;
+	RowScan *scan;
+	ListCell *cell;
+	int depth = -1;
+
+	if (layout->depth == 0 || layout->materialized ||
+		!definition_creates_partitions(layout->definition))
+		return backlog;
+	foreach(cell, default_relations(layout->table, layout->depth))
+		leaves = list_concat(leaves, layout_leaves(lfirst_oid(cell), AccessShareLock));
+
+	scan = rows_begin(layout->table, leaves, GetLatestSnapshot());
+	while (backlog == BACKLOG_NONE && (row = rows_next(scan)) != NULL)
+	{
+		Oid path[PARTITION_MAX_KEYS + 1];
+		Label label;
+
+		label_from_row(layout, row, &label);
+		depth = label_find(layout, &label, path);
+		if (depth < layout->depth && label_bound(layout, &label, depth) != NULL)
+			backlog = BACKLOG_WAITING;
+	}
+	rows_end(scan);
+
+	if (backlog == BACKLOG_WAITING && !builder_has_room(layout, depth))
+	{
+		backlog = BACKLOG_OVER_BUDGET;
+		*leaves_needed =
+			layout->leaves + builder_leaves_per_partition(layout) * (layout->depth - depth);
+	}
+	return backlog;
+}
+
+/* Replaces the default partitions given, and creates partitions for the labels and their rows. */
+static void
+replace_defaults(Layout *layout, List *defaults, List *labels)
+{
+	List *leaves = NIL;
+	List *foreign_keys = NIL;
+	List *sources;
+	List *retired;
+	ListCell *cell;
+
+	builder_prepare(layout);
+	foreach(cell, defaults)
+		leaves = list_concat(leaves, layout_leaves(((Part *) lfirst(cell))->relation, NoLock));
+	sources = versions_sources(leaves);
+	if (sources != NIL)
+		checks_can_reshape(layout->table, false);
+	if (defaults != NIL)
+	{
+		checks_can_replace(layout->table, defaults);
+		foreign_keys = foreign_keys_set_aside(layout->table);
+	}
+
+	retired = move_retire(defaults);
+	layout->leaves -= list_length(leaves);
+	foreach(cell, defaults)
+		builder_add(layout, ((Part *) lfirst(cell))->parent,
+					builder_raw_bound(((Part *) lfirst(cell))->bound));
+	foreach(cell, labels)
+		builder_ensure(layout, lfirst(cell), OVER_BUDGET_FAIL);
+
+	if (sources != NIL)
+	{
+		move_create_partitions(layout, sources);
+		move_rows(layout->table, sources, layout->created);
+	}
+	move_discard(retired);
+	follow_created(layout);
+	foreign_keys_put_back(foreign_keys);
+	progress_end();
+}
+
+/* Creates partitions for the labels, and for rows that wait in a default partition. */
+void
+partitions_add(Layout *layout, List *labels)
+{
+	List *used = NIL;
+	ListCell *cell;
+
+	change_lock(layout->table);
+	foreach(cell, default_partitions(layout))
+	{
+		if (versions_sources(layout_leaves(((Part *) lfirst(cell))->relation, NoLock)) != NIL)
+			used = lappend(used, lfirst(cell));
+	}
+	replace_defaults(layout, used, labels);
+}
+
+/* After 'partition.auto-create' has changed, which decides what a default partition is. */
+void
+partitions_reset_defaults(Layout *layout)
+{
+	change_lock(layout->table);
+	replace_defaults(layout, default_partitions(layout), NIL);
+}
+
+/* Detaching first has PostgreSQL check that no foreign key points into the partition. */
+static void
+drop_partition(Oid parent, Oid partition)
+{
+	char *name = sql_table(partition);
+
+	sql_run("ALTER TABLE %s DETACH PARTITION %s", sql_table(parent), name);
+	sql_run("DROP TABLE %s", name);
+}
+
+/*
+ * Drops or empties the label's partition, or else deletes its rows from the
+ * default one. Returns false if there was neither a partition nor a row.
+ */
+bool
+partitions_remove(Layout *layout, const Label *label, bool keep_empty)
+{
+	Oid path[PARTITION_MAX_KEYS + 1];
+	int depth = label_find(layout, label, path);
+	Oid waiting_in = depth < layout->depth ? get_default_partition_oid(path[depth]) : InvalidOid;
+	Scope scope;
+	uint64 deleted;
+
+	if (depth == layout->depth && keep_empty)
+		sql_run("TRUNCATE %s", sql_table(path[depth]));
+	else if (depth == layout->depth)
+	{
+		/* An upper partition goes with its last child, if no row waits in its default. */
+		while (depth > 1 && list_length(find_inheritance_children(path[depth - 1], NoLock)) == 2 &&
+			   OidIsValid(waiting_in = get_default_partition_oid(path[depth - 1])) &&
+			   versions_sources(layout_leaves(waiting_in, AccessExclusiveLock)) == NIL)
+			depth--;
+		drop_partition(path[depth - 1], path[depth]);
+		return true;
+	}
+	if (!OidIsValid(waiting_in))
+		return depth == layout->depth;
+
+	scope = scope_enter_above_row_security();
+	scope_set("row_security", "off");
+	deleted = sql_modify(
+		psprintf("DELETE FROM %s WHERE %s", sql_table(waiting_in), label_condition(layout, label)));
+	scope_leave(scope);
+	return deleted > 0;
+}
+
+static bool
+is_empty(Oid table, Oid relation, bool for_everyone)
+{
+	List *leaves = layout_leaves(relation, AccessShareLock);
+	bool empty;
+
+	if (for_everyone)
+	{
+		VersionScan *scan = versions_begin(table, versions_sources(leaves));
+
+		empty = versions_next(scan) == NULL;
+		versions_end(scan);
+	}
+	else
+	{
+		RowScan *scan = rows_begin(table, leaves, GetLatestSnapshot());
+
+		empty = rows_next(scan) == NULL;
+		rows_end(scan);
+	}
+	return empty;
+}
+
+/*
+ * The topmost partitions of a materialized table that hold no row now, or no
+ * row for any snapshot. The caller holds the refresh lock.
+ */
+List *
+partitions_empty(const Layout *layout, bool for_everyone)
+{
+	List *empty = NIL;
+	List *covered = NIL;
+	ListCell *cell;
+
+	foreach(cell, layout->depth > 0 ? layout_parts(layout) : NIL)
+	{
+		Part *part = lfirst(cell);
+
+		if (part->role == PART_BUCKET)
+			continue;
+		if (list_member_ptr(covered, part->parent))
+			covered = lappend(covered, part);
+		else
+		{
+			LockRelationOid(part->relation, AccessShareLock);
+			if (!is_empty(layout->table, part->relation, for_everyone))
+				continue;
+			empty = lappend(empty, part);
+			covered = lappend(covered, part);
+		}
+	}
+	return empty;
+}
+
+void
+partitions_drop(List *parts)
+{
+	ListCell *cell;
+
+	foreach(cell, parts)
+		drop_partition(((Part *) lfirst(cell))->parent->relation,
+					   ((Part *) lfirst(cell))->relation);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_no_partition);
+
+/* The trigger on a default partition that takes no rows. */
+Datum
+distbucket_no_partition(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Layout *layout;
+	Label label = {0};
+	char *text;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("distbucket.no_partition() must be called as a row trigger"));
+
+	layout = layout_read(system_root(RelationGetRelid(trigger->tg_relation)));
+	for (int i = 0; i < layout->depth; i++)
+	{
+		label.given[i] = true;
+		label.values[i] = slot_getattr(
+			trigger->tg_trigslot,
+			get_attnum(RelationGetRelid(trigger->tg_relation), layout->levels[i].key->column),
+			&label.nulls[i]);
+	}
+
+	/* An UPDATE can bring a row here whose values the user may not read. */
+	text = pg_class_aclcheck(layout->table, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+				   pg_class_aclcheck(layout->table, GetUserId(), ACL_UPDATE) != ACLCHECK_OK
+			   ? label_text(layout, &label)
+			   : "...";
+	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+			errmsg("table \"%s\" has no partition (%s)", get_rel_name(layout->table), text),
+			errhint("Run ALTER TABLE %s ADD PARTITION (%s).", sql_table(layout->table), text));
+}

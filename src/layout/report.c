@@ -1,0 +1,262 @@
+/*
+ * report.c
+ *	  The functions behind distbucket.tables and distbucket.buckets.
+ *
+ * Each shows only tables that the user has some privilege on.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "optimizer/plancat.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/anchor.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "layout/budget.h"
+#include "layout/builder.h"
+#include "layout/partitions.h"
+#include "util/rows.h"
+#include "util/sql.h"
+
+/* The table's layout, under a share lock; NULL if it has none, or is not for this user to see. */
+static Layout *
+visible_layout(Oid table)
+{
+	if (!system_is_visible(table) || tables_read_layout(table) == NULL)
+		return NULL;
+	LockRelationOid(table, AccessShareLock);
+	return tables_read_layout(table) != NULL ? layout_read(table) : NULL;
+}
+
+/* The leaves that can hold rows. */
+static List *
+buckets_of(const Layout *layout)
+{
+	bool explicit = !layout->materialized && !definition_creates_partitions(layout->definition);
+	List *buckets = NIL;
+	ListCell *cell;
+
+	foreach(cell, layout_parts(layout))
+	{
+		const Part *part = lfirst(cell);
+
+		if (part->is_leaf && !(part->role == PART_DEFAULT && explicit))
+			buckets = lappend(buckets, lfirst(cell));
+	}
+	return buckets;
+}
+
+static bool
+has_rows(Oid table)
+{
+	RowScan *scan = rows_begin(table, layout_leaves(table, NoLock), GetActiveSnapshot());
+	bool found = rows_next(scan) != NULL;
+
+	rows_end(scan);
+	return found;
+}
+
+/* Where RANGE found fewer bounds than asked for, that is the count. */
+static int
+bucket_count(Layout *layout)
+{
+	builder_prepare(layout);
+	return builder_leaves_per_partition(layout);
+}
+
+static bool
+lacks_a_bucket(Layout *layout)
+{
+	List *parts = lcons(layout_root(layout), layout_parts(layout));
+	bool ranges = layout->definition->distribution.scheme == SCHEME_RANGE;
+	int expected = bucket_count(layout);
+	int missing = 0;
+	List *previous_end = NIL;
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		const Part *part = lfirst(cell);
+
+		if (part->role != PART_BUCKET && !part->is_leaf && part->depth == layout->depth)
+		{
+			missing += expected;
+			previous_end = NIL;
+		}
+		if (part->role != PART_BUCKET || part->parent->role == PART_BUCKET)
+			continue;
+		missing--;
+		if (ranges && !part->bound->is_default && previous_end != NIL &&
+			!equal(part->bound->lowerdatums, previous_end))
+			return true;
+		previous_end = part->bound->upperdatums;
+	}
+	return missing > 0;
+}
+
+static List *
+advice(Layout *layout)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+	char *rebuild = psprintf("run ALTER TABLE %s REBUILD", sql_table(layout->table));
+	List *items = NIL;
+	int leaves_needed;
+
+	if (distribution->awaits_load)
+		items = lappend(
+			items,
+			has_rows(layout->table)
+				? psprintf("The layout is provisional, as no bulk load settled it; %s.", rebuild)
+				: "The table waits for its first load.");
+	else if (distribution->scheme != SCHEME_NONE && lacks_a_bucket(layout))
+		items = lappend(items, psprintf("A bucket is missing; %s.", rebuild));
+	else if (distribution->scheme == SCHEME_RANGE && bucket_count(layout) < distribution->buckets)
+		items = lappend(
+			items,
+			psprintf("The keys gave bounds for only %d of %d buckets; once there are more, %s.",
+					 bucket_count(layout), distribution->buckets, rebuild));
+
+	switch (partitions_backlog(layout, &leaves_needed))
+	{
+		case BACKLOG_NONE:
+			break;
+		case BACKLOG_WAITING:
+			items = lappend(
+				items,
+				"Rows wait in the default partition until a worker can lock the table; if they stay, the server log says why.");
+			break;
+		case BACKLOG_OVER_BUDGET:
+			items = lappend(
+				items,
+				psprintf(
+					"Rows stay in the default partition, as another partition needs max_locks_per_transaction to be at least %d.",
+					budget_setting_needed(layout->table, 0, leaves_needed)));
+			break;
+	}
+	return items;
+}
+
+static Datum
+key_array(List *keys)
+{
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, keys)
+		accumArrayResult(array, CStringGetTextDatum(sql_keys(list_make1(lfirst(cell)))), false,
+						 TEXTOID, CurrentMemoryContext);
+	return makeArrayResult(array, CurrentMemoryContext);
+}
+
+/* Sets the planner's estimate of the rows, all bytes, and those without indexes. False if it is
+ * gone. */
+static bool
+measure(Oid leaf, Datum *values)
+{
+	Relation relation = try_table_open(leaf, AccessShareLock);
+	BlockNumber pages;
+	double rows;
+	double all_visible;
+
+	if (relation == NULL)
+		return false;
+	estimate_rel_size(relation, NULL, &pages, &rows, &all_visible);
+	values[1] = DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(leaf));
+	values[2] = Int64GetDatum(
+		relation->rd_tableam != NULL ? (int64) RelationGetNumberOfBlocks(relation) * BLCKSZ : 0);
+
+	/* Before the first ANALYZE the planner only guesses, but rows are counted as they commit. */
+	if (relation->rd_rel->reltuples <= 0)
+		rows = (double) DatumGetInt64(
+			DirectFunctionCall1(pg_stat_get_live_tuples, ObjectIdGetDatum(leaf)));
+	values[0] = Int64GetDatum((int64) rows);
+	table_close(relation, AccessShareLock);
+	return true;
+}
+
+PG_FUNCTION_INFO_V1(distbucket_is_visible);
+PG_FUNCTION_INFO_V1(distbucket_list_layouts);
+PG_FUNCTION_INFO_V1(distbucket_describe_layout);
+PG_FUNCTION_INFO_V1(distbucket_list_buckets);
+
+Datum
+distbucket_is_visible(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(system_is_visible(PG_GETARG_OID(0)));
+}
+
+/* Takes no lock, so that a query about one table does not wait for the others. */
+Datum
+distbucket_list_layouts(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	{
+		Oid table = ((Anchor *) lfirst(cell))->table;
+
+		if (system_is_visible(table) && tables_read_layout(table) != NULL)
+			tuplestore_putvalues(result->setResult, result->setDesc,
+								 (Datum[]){ObjectIdGetDatum(table)}, (bool[]){false});
+	}
+	return (Datum) 0;
+}
+
+Datum
+distbucket_describe_layout(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Layout *layout = visible_layout(PG_GETARG_OID(0));
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (layout != NULL)
+	{
+		const Distribution *distribution = &layout->definition->distribution;
+		bool undistributed = distribution->scheme == SCHEME_NONE;
+		List *items = advice(layout);
+		Datum values[] = {
+			CStringGetTextDatum(definition_scheme_name(distribution->scheme)),
+			key_array(distribution->keys),
+			Int32GetDatum(distribution->awaits_load ? distribution->buckets : bucket_count(layout)),
+			key_array(layout->definition->partition_keys),
+			CStringGetTextDatum(sql_join(items, " ")),
+		};
+		bool nulls[] = {undistributed, false, undistributed, false, items == NIL};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+Datum
+distbucket_list_buckets(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Layout *layout = visible_layout(PG_GETARG_OID(0));
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, layout != NULL ? buckets_of(layout) : NIL)
+	{
+		const Part *part = lfirst(cell);
+		Datum values[6] = {CStringGetTextDatum(part->label != NULL ? part->label : ""),
+						   Int32GetDatum(part->bucket), ObjectIdGetDatum(part->relation)};
+		bool nulls[6] = {part->label == NULL, part->role != PART_BUCKET};
+
+		if (measure(part->relation, &values[3]))
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}

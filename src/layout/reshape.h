@@ -1,0 +1,15 @@
+/*
+ * reshape.h
+ *	  Turning a plain table into a partitioned one and back, under one OID.
+ */
+#ifndef DISTBUCKET_RESHAPE_H
+#define DISTBUCKET_RESHAPE_H
+
+#include "definition.h"
+
+extern Oid reshape_to_partitioned(Oid table, TableDefinition *definition);
+extern void reshape_to_plain(Oid table, TableDefinition *definition);
+extern void reshape_drop_key(Oid table);
+extern void reshape_set_key(Oid table, const PartitionSpec *key);
+
+#endif

@@ -1,0 +1,35 @@
+/*
+ * versions.h
+ *	  Scanning the row versions that some snapshot may still see.
+ */
+#ifndef DISTBUCKET_VERSIONS_H
+#define DISTBUCKET_VERSIONS_H
+
+#include "access/htup_details.h"
+#include "executor/tuptable.h"
+
+/* A heap to read. The descriptor is apart, as the heap may change hands. */
+typedef struct Source
+{
+	Oid relation;
+	TupleDesc descriptor;
+} Source;
+
+typedef struct Version
+{
+	TupleTableSlot *row; /* of the table's row type */
+	bool live;			 /* false if only older snapshots see it */
+	bool updated;		 /* not live, and has a successor */
+	bool seen_by_all;	 /* was inserted before any running transaction began */
+	TransactionId xmax;	 /* of one that is not live */
+	HeapTupleHeaderData header;
+} Version;
+
+typedef struct VersionScan VersionScan;
+
+extern List *versions_sources(List *relations);
+extern VersionScan *versions_begin(Oid table, List *sources);
+extern const Version *versions_next(VersionScan *scan);
+extern void versions_end(VersionScan *scan);
+
+#endif

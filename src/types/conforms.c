@@ -1,0 +1,268 @@
+/*
+ * conforms.c
+ *	  distbucket.conforms(value, type): does the value keep the promises of a
+ *	  nested type that its PostgreSQL type does not?
+ *
+ * It is called by check constraints, with the type in our own grammar. Inside
+ * a map, all is JSON: a list is an array, a struct an object, and a key that is
+ * not a scalar is JSON in a string. A scalar there that its type cannot read
+ * raises that type's own error.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "syntax/statement.h"
+#include "types/scalars.h"
+#include "util/sql.h"
+
+typedef struct CachedType
+{
+	char *text;
+	NestedType *type;
+} CachedType;
+
+static bool json_conforms(JsonbValue *value, NestedType *type);
+static bool datum_conforms(Datum value, bool isnull, Oid value_type, NestedType *type);
+
+/* Compares integers in their shortest decimal form. */
+static int
+compare_integers(const char *a, const char *b)
+{
+	int sign = a[0] == '-' ? -1 : 1;
+
+	if ((a[0] == '-') != (b[0] == '-'))
+		return sign;
+	if (strlen(a) != strlen(b))
+		return strlen(a) > strlen(b) ? sign : -sign;
+	return sign * strcmp(a, b);
+}
+
+static bool
+in_range(const char *number, const TypeAlias *alias)
+{
+	const char *digits = number + (number[0] == '-');
+
+	return digits[0] != '\0' && digits[strspn(digits, "0123456789")] == '\0' &&
+		   compare_integers(number, alias->minimum) >= 0 &&
+		   compare_integers(number, alias->maximum) <= 0;
+}
+
+static const TypeAlias *
+range_of(const NestedType *type)
+{
+	const TypeAlias *alias = scalars_spelling(type->scalar);
+
+	return alias != NULL && alias->minimum != NULL ? alias : NULL;
+}
+
+/* A scalar in a map is a built-in type, whatever the search path. */
+static Oid
+scalar_type(NestedType *type)
+{
+	if (range_of(type) != NULL)
+		return NUMERICOID;
+	if (!OidIsValid(type->type))
+	{
+		TypeName *name = copyObject(type->scalar);
+
+		if (name->names != NIL)
+			name->names = list_make2(makeString("pg_catalog"), llast(name->names));
+		typenameTypeIdAndMod(NULL, name, &type->type, &type->typmod);
+	}
+	return type->type;
+}
+
+static bool
+text_conforms(char *text, NestedType *type)
+{
+	Oid input;
+	Oid parameter;
+
+	if (range_of(type) != NULL)
+		return in_range(text, range_of(type));
+	getTypeInputInfo(scalar_type(type), &input, &parameter);
+	OidInputFunctionCall(input, text, parameter, type->typmod);
+	return true;
+}
+
+static bool
+json_scalar_conforms(const JsonbValue *value, NestedType *type)
+{
+	Oid oid = scalar_type(type);
+	char category = TypeCategory(oid);
+	char *text;
+
+	if (oid == JSONBOID || oid == JSONOID)
+		return true;
+	if (category == TYPCATEGORY_BOOLEAN)
+		return value->type == jbvBool;
+	if (category == TYPCATEGORY_NUMERIC && value->type == jbvNumeric)
+		return text_conforms(sql_value_text(NumericGetDatum(value->val.numeric), NUMERICOID), type);
+	if (value->type != jbvString)
+		return false;
+
+	/* JSON has no number for NaN or an infinity, so to_jsonb writes those as strings. */
+	text = pnstrdup(value->val.string.val, value->val.string.len);
+	if (category == TYPCATEGORY_NUMERIC && strcmp(text, "NaN") != 0 &&
+		strstr(text, "Infinity") == NULL)
+		return false;
+	return text_conforms(text, type);
+}
+
+static bool
+jsonb_conforms(Datum datum, NestedType *type)
+{
+	Jsonb *jsonb = DatumGetJsonbP(datum);
+	JsonbValue value;
+
+	JsonbToJsonbValue(jsonb, &value);
+	return !JB_ROOT_IS_SCALAR(jsonb) && json_conforms(&value, type);
+}
+
+/* Checks a key of an object, and returns the type of its value; NULL if the key is wrong. */
+static NestedType *
+type_under_key(const JsonbValue *key, const NestedType *type)
+{
+	char *text = pnstrdup(key->val.string.val, key->val.string.len);
+	NestedType *key_type = linitial(type->members);
+	ListCell *cell;
+
+	if (type->kind == TYPE_MAP)
+	{
+		bool valid =
+			key_type->kind == TYPE_SCALAR
+				? text_conforms(text, key_type)
+				: jsonb_conforms(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)), key_type);
+
+		return valid ? lsecond(type->members) : NULL;
+	}
+	foreach(cell, type->members)
+	{
+		if (strcmp(((NestedType *) lfirst(cell))->name, text) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+static bool
+json_conforms(JsonbValue *value, NestedType *type)
+{
+	NestedType *member = type->kind == TYPE_LIST ? linitial(type->members) : NULL;
+	int required_fields = 0;
+	JsonbIterator *iterator;
+	JsonbIteratorToken token;
+	JsonbValue item;
+	ListCell *cell;
+
+	CHECK_FOR_INTERRUPTS();
+	if (value->type == jbvNull)
+		return type->nullability != NULLABILITY_REQUIRED;
+	if (type->kind == TYPE_SCALAR)
+		return json_scalar_conforms(value, type);
+	if (value->type != jbvBinary ||
+		JsonContainerIsArray(value->val.binary.data) != (type->kind == TYPE_LIST))
+		return false;
+
+	foreach(cell, type->kind == TYPE_STRUCT ? type->members : NIL)
+		required_fields += ((NestedType *) lfirst(cell))->nullability == NULLABILITY_REQUIRED;
+	iterator = JsonbIteratorInit(value->val.binary.data);
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			member = type_under_key(&item, type);
+		if (token != WJB_VALUE && token != WJB_ELEM)
+			continue;
+		if (member == NULL || !json_conforms(&item, member))
+			return false;
+		required_fields -= member->nullability == NULLABILITY_REQUIRED;
+	}
+	return required_fields <= 0;
+}
+
+static bool
+array_conforms(ArrayType *array, NestedType *element)
+{
+	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
+	Datum value;
+	bool isnull;
+
+	while (array_iterate(iterator, &value, &isnull))
+	{
+		if (!datum_conforms(value, isnull, ARR_ELEMTYPE(array), element))
+			return false;
+	}
+	array_free_iterator(iterator);
+	return true;
+}
+
+/* Fields are matched by position, as they may have been renamed. */
+static bool
+row_conforms(HeapTupleHeader row, const NestedType *type)
+{
+	TupleDesc descriptor =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
+	bool conforms = true;
+
+	for (int i = 0; conforms && i < Min(descriptor->natts, list_length(type->members)); i++)
+	{
+		bool isnull;
+		Datum value = heap_getattr(&tuple, i + 1, descriptor, &isnull);
+
+		conforms = TupleDescAttr(descriptor, i)->attisdropped ||
+				   datum_conforms(value, isnull, TupleDescAttr(descriptor, i)->atttypid,
+								  list_nth(type->members, i));
+	}
+	ReleaseTupleDesc(descriptor);
+	return conforms;
+}
+
+static bool
+datum_conforms(Datum value, bool isnull, Oid value_type, NestedType *type)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (isnull)
+		return type->nullability != NULLABILITY_REQUIRED;
+	if (type->kind == TYPE_SCALAR)
+		return range_of(type) == NULL ||
+			   in_range(sql_value_text(value, value_type), range_of(type));
+
+	value_type = getBaseType(value_type);
+	if (type->kind == TYPE_MAP)
+		return value_type == JSONBOID && jsonb_conforms(value, type);
+	if (type->kind == TYPE_LIST)
+		return type_is_array(value_type) &&
+			   array_conforms(DatumGetArrayTypeP(value), linitial(type->members));
+	return type_is_rowtype(value_type) && row_conforms(DatumGetHeapTupleHeader(value), type);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_conforms);
+
+Datum
+distbucket_conforms(PG_FUNCTION_ARGS)
+{
+	CachedType *cached = fcinfo->flinfo->fn_extra;
+	char *spelling = text_to_cstring(PG_GETARG_TEXT_PP(1));
+
+	if (cached == NULL || strcmp(cached->text, spelling) != 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		cached = palloc(sizeof(CachedType));
+		*cached = (CachedType){pstrdup(spelling), statement_parse_type(spelling)};
+		fcinfo->flinfo->fn_extra = cached;
+		MemoryContextSwitchTo(caller);
+	}
+	PG_RETURN_BOOL(datum_conforms(PG_GETARG_DATUM(0), false, get_fn_expr_argtype(fcinfo->flinfo, 0),
+								  cached->type));
+}

@@ -1,0 +1,99 @@
+/*
+ * helpers.c
+ *	  Keep a table's helper types in its schema and under its owner, and drop
+ *	  them when nothing uses them any more.
+ *
+ * The list of helpers is the user's to write, so it gives no right to a type:
+ * those that the current user does not own are left alone.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "commands/typecmds.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "compat.h"
+#include "types/helpers.h"
+#include "util/scope.h"
+
+/* Adds the type, and those that it is made of. */
+static List *
+add_used_types(List *used, Oid type)
+{
+	if (type < FirstNormalObjectId || list_member_oid(used, type))
+		return used;
+	used = lappend_oid(used, type);
+	if (get_typtype(type) == TYPTYPE_COMPOSITE)
+	{
+		TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < fields->natts; i++)
+			used = add_used_types(used, TupleDescAttr(fields, i)->atttypid);
+	}
+	return add_used_types(add_used_types(used, getBaseType(type)), get_element_type(type));
+}
+
+/* Adds the types to the table's helpers, and drops those that no column uses. */
+void
+helpers_adopt(Oid table, List *types)
+{
+	List *helpers = list_concat(tables_read_helper_types(table), types);
+	List *unused;
+
+	if (helpers == NIL)
+		return;
+	unused = list_difference_oid(helpers, add_used_types(NIL, get_rel_type_id(table)));
+	if (types != NIL || unused != NIL)
+		tables_write_helper_types(table, list_difference_oid(helpers, unused));
+	helpers_drop_unused(unused);
+}
+
+void
+helpers_follow(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, tables_read_helper_types(table))
+	{
+		Oid type = lfirst_oid(cell);
+
+		if (!compat_owns_type(type, GetUserId()))
+			continue;
+		if (get_rel_persistence(table) != RELPERSISTENCE_TEMP)
+			compat_move_type(type, get_rel_namespace(table));
+		CommandCounterIncrement();
+		AlterTypeOwner_oid(type, system_owner(table), true);
+		CommandCounterIncrement();
+	}
+}
+
+static void
+drop_type(void *type)
+{
+	performDeletion(&(ObjectAddress){TypeRelationId, *(Oid *) type, 0}, DROP_RESTRICT,
+					PERFORM_DELETION_INTERNAL);
+}
+
+/* A type stays if something else has come to use it. The list is oldest first. */
+void
+helpers_drop_unused(List *types)
+{
+	for (int i = list_length(types) - 1; i >= 0; i--)
+	{
+		Oid type = list_nth_oid(types, i);
+		ErrorData *error;
+
+		if (!SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(type)) ||
+			!compat_owns_type(type, GetUserId()))
+			continue;
+		error = scope_try(drop_type, &type);
+		if (error != NULL && error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
+			ReThrowError(error);
+	}
+}

@@ -1,0 +1,106 @@
+/*
+ * scalars.c
+ *	  U-SQL's and Flink's names for scalar types. They apply only where no type
+ *	  of that name exists.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "nodes/makefuncs.h"
+
+#include "syntax/lexer.h"
+#include "types/scalars.h"
+#include "util/sql.h"
+
+#define ULONG_DIGITS 20
+
+static const TypeAlias aliases[] = {
+	{"string", "text", NULL, NULL},
+	{"bytes", "bytea", NULL, NULL},
+	{"binary", "bytea", NULL, NULL},
+	{"sbyte", "int2", "-128", "127"},
+	{"tinyint", "int2", "-128", "127"},
+	{"byte", "int2", "0", "255"},
+	{"short", "int2", NULL, NULL},
+	{"ushort", "int4", "0", "65535"},
+	{"uint", "int8", "0", "4294967295"},
+	{"long", "int8", NULL, NULL},
+	{"ulong", "numeric", "0", "18446744073709551615"},
+	{"double", "float8", NULL, NULL},
+	{"datetime", "timestamp", NULL, NULL},
+	{"timestamp_ltz", "timestamptz", NULL, NULL},
+	{"guid", "uuid", NULL, NULL},
+};
+
+/* The alias that is spelt like the type, whether or not such a type exists. */
+const TypeAlias *
+scalars_spelling(const TypeName *type)
+{
+	for (size_t i = 0; list_length(type->names) == 1 && i < lengthof(aliases); i++)
+	{
+		if (strcmp(strVal(linitial(type->names)), aliases[i].name) == 0)
+			return &aliases[i];
+	}
+	return NULL;
+}
+
+const TypeAlias *
+scalars_alias(const TypeName *type)
+{
+	const TypeAlias *alias = scalars_spelling(type);
+
+	return alias != NULL && !OidIsValid(TypenameGetTypid(alias->name)) ? alias : NULL;
+}
+
+static List *
+built_in(const char *name)
+{
+	return list_make2(makeString("pg_catalog"), makeString(pstrdup(name)));
+}
+
+/* The parser has turned a bare "float" into float8, so look at the text. */
+static bool
+is_bare_float(const TypeName *type)
+{
+	Token word;
+
+	if (type->location < 0 || sql_source == NULL)
+		return false;
+	word = lexer_next(sql_source, type->location);
+	return word.end - word.start == 5 && pg_strncasecmp(sql_source + word.start, "float", 5) == 0 &&
+		   sql_source[lexer_next(sql_source, word.end).start] != '(';
+}
+
+/* Returns PostgreSQL's type, and sets *alias if its range needs a check. */
+TypeName *
+scalars_translate(const TypeName *type, const TypeAlias **alias, bool usql)
+{
+	const TypeAlias *found = scalars_alias(type);
+	TypeName *result = copyObjectImpl(type);
+
+	*alias = NULL;
+	if (found == NULL)
+	{
+		if (usql && is_bare_float(type))
+			result->names = built_in("float4");
+	}
+	else if (strcmp(found->name, "byte") == 0 && type->arrayBounds != NIL)
+	{
+		result->names = built_in("bytea");
+		result->arrayBounds = list_delete_last(result->arrayBounds);
+	}
+	else
+	{
+		result->names = built_in(found->type);
+		if (strcmp(found->type, "numeric") == 0 && result->typmods == NIL)
+		{
+			A_Const *digits = makeNode(A_Const);
+
+			digits->val.ival = *makeInteger(ULONG_DIGITS);
+			digits->location = -1;
+			result->typmods = list_make1(digits);
+		}
+		*alias = found->minimum != NULL ? found : NULL;
+	}
+	return result;
+}

@@ -1,0 +1,109 @@
+/*
+ * scope.c
+ *	  Run code as another user, under other settings, or on trial.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/resowner.h"
+
+#include "util/scope.h"
+
+Scope
+scope_enter(void)
+{
+	Scope scope;
+
+	GetUserIdAndSecContext(&scope.user, &scope.security_context);
+	scope.nest_level = NewGUCNestLevel();
+	return scope;
+}
+
+/* A NULL value stands for the session's default. */
+void
+scope_set(const char *name, const char *value)
+{
+	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							 false);
+}
+
+/* Names outside pg_catalog are printed with their schema, and found only with it. */
+Scope
+scope_enter_qualified(void)
+{
+	Scope scope = scope_enter();
+
+	scope_set("search_path", "pg_catalog, pg_temp");
+	return scope;
+}
+
+/* Values are printed in a form that reads back exactly, and times are in UTC. */
+Scope
+scope_enter_portable(void)
+{
+	Scope scope = scope_enter();
+
+	scope_set("DateStyle", "ISO");
+	scope_set("IntervalStyle", "postgres");
+	scope_set("TimeZone", "UTC");
+	scope_set("extra_float_digits", "3");
+	return scope;
+}
+
+/* What runs here cannot act with the caller's rights, then or later. */
+Scope
+scope_enter_as(Oid user)
+{
+	Scope scope = scope_enter_qualified();
+
+	SetUserIdAndSecContext(user, scope.security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	return scope;
+}
+
+/* FORCE ROW LEVEL SECURITY does not hide rows from their owner here. */
+Scope
+scope_enter_above_row_security(void)
+{
+	Scope scope = scope_enter_qualified();
+
+	SetUserIdAndSecContext(scope.user, scope.security_context | SECURITY_NOFORCE_RLS);
+	return scope;
+}
+
+void
+scope_leave(Scope scope)
+{
+	AtEOXact_GUC(false, scope.nest_level);
+	SetUserIdAndSecContext(scope.user, scope.security_context);
+}
+
+/* Runs the body in a subtransaction. If it fails, that is undone and the error returned. */
+ErrorData *
+scope_try(void (*body)(void *), void *argument)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		body(argument);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
