@@ -13,6 +13,9 @@ OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c))
 DATA := $(call find_sources,sql/extension/distbucket--*.sql)
 PG_CPPFLAGS = -I$(root)src
 PG_CFLAGS = -MMD -MP
+ifeq ($(shell uname -s),Linux)
+SHLIB_LINK = -Wl,--version-script=$(root)src/exports.map
+endif
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # Nothing here gains from being inlined by the JIT compiler.

@@ -1,0 +1,342 @@
+\echo Use "CREATE EXTENSION distbucket" to load this file. \quit
+
+CREATE SCHEMA distbucket;
+GRANT USAGE ON SCHEMA distbucket TO PUBLIC;
+
+CREATE FUNCTION distbucket.check_preloaded() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_check_preloaded';
+SELECT distbucket.check_preloaded();
+DROP FUNCTION distbucket.check_preloaded();
+
+--
+-- Statements
+--
+
+CREATE PROCEDURE distbucket.execute(statement text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_execute';
+
+CREATE FUNCTION distbucket.show(statement text) RETURNS SETOF text
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_show';
+
+CREATE PROCEDURE distbucket.catch_up(table_name regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_catch_up';
+
+-- The rows of DESCRIBE.
+CREATE FUNCTION distbucket.describe(statement text)
+    RETURNS TABLE (name text, type text, "null" boolean, key text, comment text)
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_describe';
+
+--
+-- What users' tables refer to. These names are in their dumps.
+--
+
+-- The triggers of the first three hold a table's definition in their arguments.
+CREATE FUNCTION distbucket.layout() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_layout';
+CREATE FUNCTION distbucket.helper_types() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_layout';
+CREATE FUNCTION distbucket.materialized() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_guard';
+CREATE FUNCTION distbucket.guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_guard';
+CREATE FUNCTION distbucket.no_partition() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_no_partition';
+
+CREATE FUNCTION distbucket.conforms(value anyelement, type text) RETURNS boolean
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_conforms';
+
+-- DIRECT HASH: see direct_hash.c. One family, so that a key of any width prunes.
+CREATE FUNCTION distbucket.direct_hash(smallint, bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_direct_hash_int2';
+CREATE FUNCTION distbucket.direct_hash(integer, bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_direct_hash_int4';
+CREATE FUNCTION distbucket.direct_hash(bigint, bigint) RETURNS bigint
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_direct_hash_int8';
+
+CREATE OPERATOR FAMILY distbucket.direct_ops USING hash;
+CREATE OPERATOR CLASS distbucket.direct_int2_ops
+    FOR TYPE smallint USING hash FAMILY distbucket.direct_ops AS
+    OPERATOR 1 =, FUNCTION 1 hashint2(smallint), FUNCTION 2 distbucket.direct_hash(smallint, bigint);
+CREATE OPERATOR CLASS distbucket.direct_int4_ops
+    FOR TYPE integer USING hash FAMILY distbucket.direct_ops AS
+    OPERATOR 1 =, FUNCTION 1 hashint4(integer), FUNCTION 2 distbucket.direct_hash(integer, bigint);
+CREATE OPERATOR CLASS distbucket.direct_int8_ops
+    FOR TYPE bigint USING hash FAMILY distbucket.direct_ops AS
+    OPERATOR 1 =, FUNCTION 1 hashint8(bigint), FUNCTION 2 distbucket.direct_hash(bigint, bigint);
+ALTER OPERATOR FAMILY distbucket.direct_ops USING hash ADD
+    OPERATOR 1 = (smallint, integer), OPERATOR 1 = (smallint, bigint),
+    OPERATOR 1 = (integer, smallint), OPERATOR 1 = (integer, bigint),
+    OPERATOR 1 = (bigint, smallint), OPERATOR 1 = (bigint, integer);
+
+-- ROUND ROBIN: see round_robin.c.
+CREATE FUNCTION distbucket.each_row() RETURNS record
+    IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_each_row';
+CREATE FUNCTION distbucket.next_bucket(each_row record, buckets integer, counter integer)
+    RETURNS integer
+    IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_next_bucket';
+CREATE FUNCTION distbucket.round_robin_compare(integer, integer) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_round_robin_compare';
+CREATE FUNCTION distbucket.round_robin_equal(integer, integer) RETURNS boolean
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_round_robin_equal';
+
+-- Not "=", which would take over for anyone with this schema on the search path.
+CREATE OPERATOR distbucket.=~= (
+    LEFTARG = integer, RIGHTARG = integer, FUNCTION = distbucket.round_robin_equal);
+CREATE OPERATOR CLASS distbucket.round_robin_ops FOR TYPE integer USING btree AS
+    OPERATOR 3 distbucket.=~=, FUNCTION 1 distbucket.round_robin_compare(integer, integer);
+
+--
+-- How refreshes have gone: see state.c, which alone writes here.
+--
+-- These are materialized views for the sake of what that kind of relation is
+-- left out of. They are logged and reach standbys, but no publication takes
+-- them, not even FOR ALL TABLES, and their OIDs would be nonsense on a
+-- subscriber. Emptying both costs one full refresh of each table.
+--
+
+CREATE MATERIALIZED VIEW distbucket.refresh_state AS
+SELECT NULL::oid AS table_id,
+       NULL::timestamptz AS data_timestamp,
+       NULL::timestamptz AS refreshed_at,
+       NULL::timestamptz AS attempted_at,
+       NULL::bigint AS expected_duration,
+       NULL::integer AS failures,
+       NULL::text AS last_error,
+       NULL::timestamptz AS last_tick,
+       NULL::boolean AS needs_full_refresh,
+       NULL::boolean AS has_empty_partitions,
+       NULL::integer AS restored_by,
+       NULL::bigint AS runs
+WHERE false;
+CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
+
+CREATE MATERIALIZED VIEW distbucket.refresh_runs AS
+SELECT NULL::oid AS table_id,
+       NULL::bigint AS run,
+       NULL::timestamptz AS started_at,
+       NULL::interval AS duration,
+       NULL::text AS kind,
+       NULL::bigint AS rows_inserted,
+       NULL::bigint AS rows_deleted,
+       NULL::text AS error
+WHERE false;
+CREATE INDEX refresh_runs_key ON distbucket.refresh_runs (table_id, run);
+
+--
+-- Catalog queries that the C code runs
+--
+
+-- The foreign keys from and to a table, without those that partitions inherit.
+CREATE FUNCTION distbucket.foreign_keys_of(target oid)
+    RETURNS TABLE (key oid, on_table oid, referenced oid, name name, definition text, comment text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT oid, conrelid, confrelid, conname, pg_get_constraintdef(oid),
+           (SELECT description FROM pg_description
+            WHERE classoid = 'pg_constraint'::regclass AND objoid = c.oid)
+    FROM pg_constraint c
+    WHERE contype = 'f' AND conparentid = 0
+      AND oid IN (SELECT objid FROM pg_depend
+                  WHERE classid = 'pg_constraint'::regclass
+                    AND refclassid = 'pg_class'::regclass AND refobjid = target)
+    ORDER BY oid
+$$;
+
+-- What a table has that a partitioned table cannot.
+CREATE FUNCTION distbucket.table_obstacles(target oid) RETURNS TABLE (reason text, hint text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('it is a partition or child of table %s', inhparent::regclass),
+           'Change that table, or detach this one from it.'
+    FROM pg_inherits WHERE inhrelid = target
+  UNION ALL
+    SELECT format('table %s inherits from it', inhrelid::regclass), 'Use NO INHERIT on that table first.'
+    FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+    WHERE inhparent = target AND NOT relispartition
+  UNION ALL
+    SELECT 'it is unlogged', 'From PostgreSQL 18 on, a partitioned table must be logged.'
+    FROM pg_class
+    WHERE oid = target AND relpersistence = 'u' AND current_setting('server_version_num')::int >= 180000
+  UNION ALL
+    SELECT format('constraint "%s" is NO INHERIT', conname), 'Add it again without NO INHERIT.'
+    FROM pg_constraint WHERE conrelid = target AND contype IN ('c', 'n') AND connoinherit
+  UNION ALL
+    SELECT format('foreign key "%s" is NOT VALID', conname), 'Validate it first.'
+    FROM pg_constraint
+    WHERE conrelid = target AND contype = 'f' AND NOT convalidated AND conparentid = 0
+      AND current_setting('server_version_num')::int < 180000
+  UNION ALL
+    SELECT format('row trigger "%s" has a transition table', tgname), 'Make it a statement trigger.'
+    FROM pg_trigger
+    WHERE tgrelid = target AND tgtype & 1 = 1 AND (tgoldtable IS NOT NULL OR tgnewtable IS NOT NULL)
+  UNION ALL
+    SELECT format('a trigger of foreign key "%s" is disabled or replica-only', conname),
+           'Enable the trigger first.'
+    FROM distbucket.foreign_keys_of(target) JOIN pg_constraint c ON c.oid = key
+         JOIN pg_trigger ON tgconstraint = key
+    WHERE tgenabled <> 'O'
+  UNION ALL
+    SELECT format('index %s is invalid', indexrelid::regclass), 'Rebuild or drop the index first.'
+    FROM pg_index WHERE indrelid = target AND NOT indisvalid
+$$;
+
+-- Publications that would name the new buckets to their subscribers.
+CREATE FUNCTION distbucket.publication_obstacles(target oid) RETURNS TABLE (reason text, hint text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('publication "%s" lacks publish_via_partition_root', pubname),
+           format('Run ALTER PUBLICATION %I SET (publish_via_partition_root = true) first.', pubname)
+    FROM pg_publication p, pg_class c
+    WHERE c.oid = target AND relpersistence = 'p' AND NOT pubviaroot
+      AND (puballtables
+           OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = target)
+           OR EXISTS (SELECT FROM pg_publication_namespace
+                      WHERE pnpubid = p.oid AND pnnspid = relnamespace))
+$$;
+
+-- What would be lost with these partitions or buckets: all that they do not inherit.
+CREATE FUNCTION distbucket.part_obstacles(parts oid[]) RETURNS TABLE (reason text, hint text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH part AS MATERIALIZED (
+        SELECT c.oid, c.reltype, c.relkind
+        FROM unnest(parts) top, pg_partition_tree(top) tree, pg_class c
+        WHERE c.oid = tree.relid)
+    SELECT format('%s is a foreign table', oid::regclass), 'Detach it first.'
+    FROM part WHERE relkind = 'f'
+  UNION ALL
+    SELECT format('%s depends on its part %s', pg_describe_object(classid, objid, 0), part.oid::regclass),
+           'Drop it, or define it on the table itself.'
+    FROM part, LATERAL (
+        SELECT classid, objid FROM pg_depend
+        WHERE refclassid = 'pg_class'::regclass AND refobjid = part.oid AND deptype IN ('n', 'a')
+        UNION
+        SELECT classid, objid FROM pg_depend
+        WHERE refclassid = 'pg_type'::regclass AND refobjid = part.reltype AND deptype = 'n') dependent
+    WHERE NOT coalesce(CASE classid
+        WHEN 'pg_attrdef'::regclass THEN true
+        WHEN 'pg_class'::regclass THEN
+            (SELECT relispartition OR c.oid = part.oid FROM pg_class c WHERE c.oid = objid)
+        WHEN 'pg_constraint'::regclass THEN
+            (SELECT coninhcount > 0 OR conparentid <> 0 OR contype = 't'
+             FROM pg_constraint c WHERE c.oid = objid)
+        WHEN 'pg_trigger'::regclass THEN
+            (SELECT tgisinternal OR tgparentid <> 0
+                    OR tgfoid IN ('distbucket.guard'::regproc, 'distbucket.no_partition'::regproc)
+             FROM pg_trigger t WHERE t.oid = objid)
+        END, false)
+$$;
+
+-- The parts of each column's definition, for SHOW CREATE.
+CREATE FUNCTION distbucket.column_definitions(target oid)
+    RETURNS TABLE (number smallint, name name, type text, type_oid oid, not_null boolean,
+                   options text, generation text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attnum, attname,
+           coalesce(serial, format_type(atttypid, atttypmod)), atttypid, attnotnull,
+           concat(CASE attcompression WHEN 'p' THEN ' COMPRESSION pglz' WHEN 'l' THEN ' COMPRESSION lz4' END,
+                  CASE WHEN attcollation <> typcollation THEN ' COLLATE ' || attcollation::regcollation END),
+           CASE WHEN attidentity <> '' THEN
+                    format(' GENERATED %s AS IDENTITY (START %s INCREMENT %s MINVALUE %s MAXVALUE %s CACHE %s%s)',
+                           CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, seqstart,
+                           seqincrement, seqmin, seqmax, seqcache, CASE WHEN seqcycle THEN ' CYCLE' END)
+                WHEN attgenerated <> '' THEN
+                    format(' GENERATED ALWAYS AS (%s) %s', expression,
+                           CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END)
+                WHEN serial IS NULL AND expression IS NOT NULL THEN format(' DEFAULT (%s)', expression)
+                ELSE '' END
+    FROM pg_attribute
+         JOIN pg_type t ON t.oid = atttypid
+         LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+         LEFT JOIN LATERAL (
+             SELECT s.* FROM pg_depend JOIN pg_sequence s ON seqrelid = objid
+             WHERE classid = 'pg_class'::regclass AND refclassid = classid
+               AND refobjid = attrelid AND refobjsubid = attnum LIMIT 1) owned ON true,
+         pg_get_expr(adbin, adrelid) expression,
+         LATERAL (SELECT CASE WHEN attnotnull AND expression = format('nextval(%L::regclass)', seqrelid::regclass)
+                         THEN CASE typname WHEN 'int2' THEN 'smallserial' WHEN 'int4' THEN 'serial'
+                                           WHEN 'int8' THEN 'bigserial' END END) shorthand (serial)
+    WHERE attrelid = target AND attnum > 0 AND NOT attisdropped
+    ORDER BY attnum
+$$;
+
+-- Is pg_restore connected here, or is the given backend still sending statements?
+CREATE FUNCTION distbucket.restore_is_running(backend integer) RETURNS boolean
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM pg_stat_activity
+        WHERE datname = current_database()
+          AND (application_name = 'pg_restore'
+               OR pid = backend AND query ~* '^\s*(--[^\n]*\n\s*)*(CREATE|ALTER|GRANT|REVOKE|COMMENT|REFRESH)'
+                  AND (state <> 'idle' OR state_change > clock_timestamp() - interval '1 second')))
+$$;
+
+--
+-- Views. Each shows only tables that the user has some privilege on.
+--
+
+CREATE FUNCTION distbucket.is_visible(oid) RETURNS boolean
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_is_visible';
+CREATE FUNCTION distbucket.list_layouts() RETURNS SETOF regclass
+    STABLE ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_layouts';
+CREATE FUNCTION distbucket.describe_layout(regclass)
+    RETURNS TABLE (scheme text, keys text[], buckets integer, partition_keys text[], advice text)
+    STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_describe_layout';
+CREATE FUNCTION distbucket.list_buckets(regclass)
+    RETURNS TABLE (partition text, bucket integer, relation regclass, rows bigint, bytes bigint,
+                   heap_bytes bigint)
+    STABLE STRICT ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_buckets';
+CREATE FUNCTION distbucket.list_materialized()
+    RETURNS TABLE (table_name regclass, refresh_mode text, mode_reason text, freshness interval,
+                   status text, data_timestamp timestamptz, next_refresh timestamptz, fresh boolean,
+                   reason text, last_error text, view oid)
+    STABLE ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_materialized';
+CREATE FUNCTION distbucket.list_progress()
+    RETURNS TABLE (pid integer, table_name regclass, phase text, rows_done bigint, rows_total bigint)
+    ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_progress';
+
+CREATE VIEW distbucket.buckets AS
+SELECT table_name, partition, bucket, relation,
+       (SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = relation) AS bounds,
+       rows, bytes,
+       (SELECT srvname::text FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
+        WHERE ftrelid = relation) AS server
+FROM distbucket.list_layouts() table_name, distbucket.list_buckets(table_name);
+
+CREATE VIEW distbucket.tables AS
+SELECT table_name, scheme, keys, buckets, partition_keys, total_bytes, skew, advice
+FROM distbucket.list_layouts() table_name,
+     distbucket.describe_layout(table_name),
+     LATERAL (SELECT coalesce(sum(bytes), 0)::bigint AS total_bytes,
+                     round(max(heap_bytes) / nullif(avg(heap_bytes), 0), 2) AS skew
+              FROM (SELECT sum(bytes) AS bytes, sum(heap_bytes) AS heap_bytes
+                    FROM distbucket.list_buckets(table_name)
+                    GROUP BY coalesce(bucket, relation::oid::bigint)) by_bucket) sizes;
+
+CREATE VIEW distbucket.materialized_tables AS
+SELECT table_name, refresh_mode, mode_reason, freshness, status, data_timestamp,
+       clock_timestamp() - data_timestamp AS staleness, next_refresh, fresh, reason, last_error,
+       pg_get_viewdef(view) AS definition
+FROM distbucket.list_materialized();
+
+CREATE VIEW distbucket.refresh_history WITH (security_barrier) AS
+SELECT table_id::regclass AS table_name, started_at, duration, kind, rows_inserted, rows_deleted, error
+FROM distbucket.refresh_runs
+WHERE distbucket.is_visible(table_id);
+
+CREATE VIEW distbucket.progress AS
+SELECT * FROM distbucket.list_progress();
+
+-- The installer's default privileges must not open these to anyone.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        FROM pg_class, aclexplode(relacl) acl
+        WHERE relnamespace = 'distbucket'::regnamespace AND acl.grantee <> relowner
+    LOOP
+        EXECUTE 'REVOKE ALL ON ALL TABLES IN SCHEMA distbucket FROM ' || grantee;
+    END LOOP;
+END
+$$;
+GRANT SELECT ON distbucket.buckets, distbucket.tables, distbucket.materialized_tables,
+                distbucket.refresh_history, distbucket.progress TO PUBLIC;
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA distbucket TO PUBLIC;

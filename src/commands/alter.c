@@ -1,0 +1,291 @@
+/*
+ * alter.c
+ *	  ALTER TABLE, CREATE CLUSTERED INDEX and TRUNCATE ... PARTITION. The table
+ *	  has been locked, and except for TRUNCATE, is the user's.
+ */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/state.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "compat.h"
+#include "layout/change.h"
+#include "layout/follow.h"
+#include "layout/label.h"
+#include "layout/partitions.h"
+#include "types/helpers.h"
+#include "util/sql.h"
+#include "worker/slots.h"
+
+static void
+refuse_if_materialized(Oid table, const char *what)
+{
+	if (tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot %s materialized table \"%s\"", what, get_rel_name(table)),
+				errdetail("Its columns and partitions follow its query."));
+}
+
+static void
+alter_distribution(const Statement *statement, Oid table)
+{
+	TableDefinition *definition = tables_read(table);
+	Distribution old = definition->distribution;
+	Distribution *new = &definition->distribution;
+	bool by_hand =
+		get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE && !definition_has_layout(definition);
+
+	if (statement->kind == STATEMENT_ADD_DISTRIBUTION && old.scheme != SCHEME_NONE)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("table \"%s\" already has a distribution", get_rel_name(table)),
+				errhint("Use MODIFY DISTRIBUTION to change it."));
+	if (statement->kind != STATEMENT_ADD_DISTRIBUTION && old.scheme == SCHEME_NONE)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("table \"%s\" has no distribution", get_rel_name(table)),
+			by_hand
+				? errhint(
+					  "It was partitioned by hand. Create a table with DISTRIBUTED BY, and copy the rows into it.")
+				: errhint("Use ADD DISTRIBUTION to give it one."));
+
+	*new = statement->definition.distribution;
+	if (statement->kind == STATEMENT_MODIFY_DISTRIBUTION && new->scheme == SCHEME_UNNAMED)
+	{
+		new->scheme = old.scheme;
+		new->keys = old.keys;
+	}
+	if (statement->kind == STATEMENT_MODIFY_DISTRIBUTION && new->declared_buckets == 0)
+	{
+		new->declared_buckets = old.declared_buckets;
+		if (!old.awaits_load)
+			new->kept_buckets = old.buckets;
+	}
+	change_layout(table, definition, 0);
+}
+
+static void
+add_clustered_index(const Statement *statement, Oid table)
+{
+	TableDefinition *definition = tables_read(table);
+	const TableDefinition *given = &statement->definition;
+
+	if (definition->clustered.name != NULL)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("table \"%s\" already has a clustered index", get_rel_name(table)),
+				errhint("Drop index \"%s\" first.", definition->clustered.relation));
+	if ((given->distribution.scheme != SCHEME_NONE &&
+		 definition->distribution.scheme != SCHEME_NONE) ||
+		(given->partition_keys != NIL && definition->partition_keys != NIL))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("table \"%s\" is already %s", get_rel_name(table),
+					   given->partition_keys != NIL && definition->partition_keys != NIL
+						   ? "partitioned"
+						   : "distributed"),
+				errhint("Leave that clause out."));
+
+	definition->clustered = given->clustered;
+	create_index(table, &definition->clustered, false);
+	if (given->distribution.scheme != SCHEME_NONE)
+		definition->distribution = given->distribution;
+	if (given->partition_keys != NIL)
+	{
+		refuse_if_materialized(table, "partition");
+		definition->partition_keys = given->partition_keys;
+		definition->properties = definition_merge_options(
+			list_make1(makeDefElem(PROPERTY_AUTO_CREATE, (Node *) makeString("false"), -1)),
+			definition->properties);
+	}
+
+	if (definition_has_layout(given))
+		change_layout(table, definition, CHANGE_CLUSTER);
+	else
+	{
+		tables_write(table, definition);
+		follow_indexes(table);
+	}
+}
+
+static void
+add_columns(Statement *statement, Oid table)
+{
+	TypeMaker maker = {get_rel_namespace(table), get_rel_name(table), statement->usql, NIL};
+	TableDefinition *definition = tables_read(table);
+	List *added = NIL;
+	ListCell *cell;
+
+	refuse_if_materialized(table, "add a column to");
+	foreach(cell, statement->columns)
+	{
+		Column *column = lfirst(cell);
+
+		if (get_attnum(table, column->name) == InvalidAttrNumber)
+			added = lappend(added, column);
+		columns_translate(column, &maker, false);
+	}
+	sql_run_node(statement->stock, statement->text);
+	helpers_adopt(table, maker.created);
+	columns_comment(table, added);
+
+	if (statement->definition.unenforced_key.keys == NIL)
+		return;
+	if (definition->unenforced_key.relation != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			errmsg("multiple primary keys for table \"%s\" are not allowed", get_rel_name(table)));
+	definition->unenforced_key = statement->definition.unenforced_key;
+	create_index(table, &definition->unenforced_key, true);
+	tables_write(table, definition);
+}
+
+static void
+add_partitions(const Statement *statement, Layout *layout)
+{
+	List *labels = NIL;
+	ListCell *cell;
+
+	foreach(cell, statement->labels)
+	{
+		Label *label = label_evaluate(layout, lfirst(cell), false);
+		Oid path[PARTITION_MAX_KEYS + 1];
+
+		if (label_find(layout, label, path) < layout->depth)
+			labels = lappend(labels, label);
+		else
+			ereport(statement->partition_if_exists ? NOTICE : ERROR,
+					errcode(ERRCODE_DUPLICATE_TABLE),
+					errmsg("partition (%s) of table \"%s\" already exists%s",
+						   label_text(layout, label), get_rel_name(layout->table),
+						   statement->partition_if_exists ? ", skipping" : ""));
+	}
+	if (labels != NIL)
+		partitions_add(layout, labels);
+}
+
+static void
+remove_partitions(const Statement *statement, Layout *layout)
+{
+	bool truncate = statement->kind == STATEMENT_TRUNCATE_PARTITION;
+	ListCell *cell;
+
+	if (truncate && pg_class_aclcheck(layout->table, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(layout->table));
+	foreach(cell, statement->labels)
+	{
+		Label *label = label_evaluate(layout, lfirst(cell), false);
+
+		if (!partitions_remove(layout, label, truncate))
+			ereport(statement->partition_if_exists ? NOTICE : ERROR,
+					errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("partition (%s) of table \"%s\" does not exist%s",
+						   label_text(layout, label), get_rel_name(layout->table),
+						   statement->partition_if_exists ? ", skipping" : ""));
+	}
+}
+
+/* PostgreSQL's storage parameters: on the table, or on its buckets, present and future. */
+void
+alter_storage_options(Oid table, List *options, bool reset)
+{
+	TableDefinition *definition = tables_read_layout(table);
+	ListCell *cell;
+
+	foreach(cell, options != NIL
+					  ? (definition != NULL ? layout_leaves(table, ShareUpdateExclusiveLock)
+											: list_make1_oid(table))
+					  : NIL)
+	{
+		AlterTableStmt *alter = castNode(
+			AlterTableStmt, sql_parse(psprintf("ALTER TABLE %s %s (x)", sql_table(lfirst_oid(cell)),
+											   reset ? "RESET" : "SET")));
+
+		linitial_node(AlterTableCmd, alter->cmds)->def = (Node *) copyObject(options);
+		sql_run_node((Node *) alter, "");
+	}
+	if (definition == NULL || options == NIL)
+		return;
+	definition->storage_options =
+		reset ? definition_remove_options(definition->storage_options, options)
+			  : definition_merge_options(definition->storage_options, options);
+	tables_write(table, definition);
+}
+
+static void
+alter_properties(const Statement *statement, Oid table)
+{
+	bool reset = statement->kind == STATEMENT_RESET_PROPERTIES;
+	List *given = statement->definition.properties;
+	Layout *layout;
+	bool was_automatic;
+
+	alter_storage_options(table, statement->definition.storage_options, reset);
+	layout = layout_read(table);
+	was_automatic = definition_creates_partitions(layout->definition);
+	layout->definition->properties =
+		reset ? definition_remove_options(layout->definition->properties, given)
+			  : definition_merge_options(layout->definition->properties, given);
+	properties_check(table, layout->definition, reset ? NIL : given, layout->materialized);
+	tables_write(table, layout->definition);
+
+	if (layout->depth > 0 && was_automatic != definition_creates_partitions(layout->definition))
+		partitions_reset_defaults(layout);
+	slots_wake_at_commit();
+}
+
+static void
+rebuild(Oid table)
+{
+	TableDefinition *definition = tables_read(table);
+
+	if (!definition_has_layout(definition) && definition->clustered.relation == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("table \"%s\" has no distribution, partitioning or clustered index to rebuild",
+				   get_rel_name(table)),
+			errhint("To rewrite a plain table, use VACUUM FULL or CLUSTER."));
+	change_layout(table, definition, CHANGE_CLUSTER);
+}
+
+void
+alter_table(Statement *statement, Oid table)
+{
+	switch (statement->kind)
+	{
+		case STATEMENT_ADD_DISTRIBUTION:
+		case STATEMENT_MODIFY_DISTRIBUTION:
+		case STATEMENT_DROP_DISTRIBUTION:
+			alter_distribution(statement, table);
+			break;
+		case STATEMENT_CREATE_CLUSTERED_INDEX:
+			add_clustered_index(statement, table);
+			break;
+		case STATEMENT_ADD_COLUMN:
+			add_columns(statement, table);
+			break;
+		case STATEMENT_ADD_PARTITION:
+			refuse_if_materialized(table, "add a partition to");
+			add_partitions(statement, layout_read(table));
+			break;
+		case STATEMENT_DROP_PARTITION:
+		case STATEMENT_TRUNCATE_PARTITION:
+			refuse_if_materialized(table, "remove a partition of");
+			remove_partitions(statement, layout_read(table));
+			break;
+		case STATEMENT_SET_PROPERTIES:
+		case STATEMENT_RESET_PROPERTIES:
+		case STATEMENT_RESUME:
+			alter_properties(statement, table);
+			break;
+		case STATEMENT_REBUILD:
+			rebuild(table);
+			break;
+		default:
+			elog(ERROR, "unexpected statement kind %d", (int) statement->kind);
+	}
+}

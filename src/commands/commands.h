@@ -1,0 +1,85 @@
+/*
+ * commands.h
+ *	  What the files that carry out statements share. Private to src/commands.
+ */
+#ifndef DISTBUCKET_COMMANDS_H
+#define DISTBUCKET_COMMANDS_H
+
+#include "storage/lockdefs.h"
+#include "tcop/cmdtag.h"
+
+#include "syntax/statement.h"
+#include "types/nested.h"
+
+/* dispatch.c */
+extern void dispatch_statement(Statement *statement, const char *query, int offset, bool top_level,
+							   QueryCompletion *completion);
+extern Oid dispatch_open_table(const Statement *statement, LOCKMODE lock);
+extern void dispatch_require_materialized(Oid table);
+
+/* columns.c */
+extern bool columns_need_translation(const ColumnDef *column);
+extern void columns_translate(Column *column, TypeMaker *maker, bool materialized);
+extern List *columns_of_query(const Query *query, int location);
+extern List *columns_merge(const Statement *statement, List *query_columns);
+extern void columns_comment(Oid table, List *columns);
+extern char *columns_promised_type(Oid table, AttrNumber attnum, Oid *constraint);
+
+/* properties.c */
+extern void properties_check(Oid table, const TableDefinition *definition, List *given,
+							 bool materialized);
+
+/* create.c */
+extern void create_dbo_if_named(const RangeVar *table);
+extern Query *create_analyze_query(const Statement *statement);
+extern Oid create_plain_table(Statement *statement, Oid schema, List *query_columns,
+							  TableDefinition *definition);
+extern bool create_needs_rows_first(const TableDefinition *definition);
+extern void create_index(Oid table, TableIndex *index, bool is_key);
+extern bool create_finds_table(const Statement *statement, Oid *schema);
+extern void create_table(Statement *statement, QueryCompletion *completion);
+extern void create_database(const Statement *statement, bool top_level);
+
+/* alter.c */
+extern void alter_table(Statement *statement, Oid table);
+extern void alter_storage_options(Oid table, List *options, bool reset);
+
+/* materialized.c */
+extern void materialized_create(Statement *statement);
+extern void materialized_alter(Statement *statement, Oid table);
+extern void materialized_drop(const Statement *statement);
+extern Query *materialized_analyze_query(const Statement *statement);
+extern Oid materialized_create_view(const Statement *statement, Oid schema);
+extern void materialized_apply_clauses(const Statement *statement,
+									   Materialization *materialization);
+extern void materialized_set_replica_identity(Oid table);
+extern void materialized_recompute(Oid table, bool now);
+
+/* redefine.c */
+extern void redefine_query(Statement *statement, Oid table);
+extern void redefine_table(Statement *statement, Oid table);
+
+/* show_create.c */
+extern char *show_create(Oid table);
+
+/* stock_ddl.c */
+typedef struct StockCommand
+{
+	Node *statement; /* a copy, if it had to be rewritten */
+	Oid relation;
+	TableDefinition *definition; /* as before a rename */
+} StockCommand;
+
+extern Statement *stock_ddl_reread(const Node *statement, const char *text);
+extern bool stock_ddl_before(StockCommand *command);
+extern void stock_ddl_after(const StockCommand *command);
+
+/* drops.c */
+extern void drops_install(void);
+extern void drops_finish(void);
+
+/* databases.c */
+extern void databases_before(const Node *statement);
+extern void databases_after(const Node *statement);
+
+#endif

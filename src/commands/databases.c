@@ -1,0 +1,82 @@
+/*
+ * databases.c
+ *	  Have the workers step aside for commands that need a database to
+ *	  themselves, and tell the launcher about new ones.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/syscache.h"
+
+#include "commands/commands.h"
+#include "compat.h"
+#include "util/commit.h"
+#include "worker/slots.h"
+
+static bool
+is_template(Oid database)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(database));
+
+	return tuple != NULL && ((Form_pg_database) GETSTRUCT(tuple))->datistemplate;
+}
+
+/* Takes the lock that the command is about to, if the user has the right that it will check. */
+static void
+clear_out(const char *name, LOCKMODE lock)
+{
+	Oid database =
+		slots_shared != NULL && !XactReadOnly ? get_database_oid(name, true) : InvalidOid;
+
+	if (!OidIsValid(database) || (database == MyDatabaseId && lock != ShareLock))
+		return;
+	if (!compat_owns_database(database, GetUserId()) &&
+		!(lock == ShareLock && is_template(database)))
+		return;
+	LockSharedObject(DatabaseRelationId, database, 0, lock);
+	slots_stop_workers(database);
+}
+
+void
+databases_before(const Node *statement)
+{
+	if (IsA(statement, DropdbStmt))
+		clear_out(((const DropdbStmt *) statement)->dbname, AccessExclusiveLock);
+	else if (IsA(statement, RenameStmt) &&
+			 ((const RenameStmt *) statement)->renameType == OBJECT_DATABASE)
+		clear_out(((const RenameStmt *) statement)->subname, AccessExclusiveLock);
+	else if (IsA(statement, AlterDatabaseStmt))
+	{
+		const AlterDatabaseStmt *alter = (const AlterDatabaseStmt *) statement;
+
+		if (definition_find_option(alter->options, "tablespace") != NULL)
+			clear_out(alter->dbname, AccessExclusiveLock);
+		else if (definition_find_option(alter->options, "is_template") != NULL ||
+				 definition_find_option(alter->options, "allow_connections") != NULL)
+			clear_out(alter->dbname, ShareLock);
+	}
+	else if (IsA(statement, CreatedbStmt))
+	{
+		DefElem *template =
+			definition_find_option(((const CreatedbStmt *) statement)->options, "template");
+
+		if (template != NULL && template->arg != NULL)
+			clear_out(defGetString(template), ShareLock);
+	}
+}
+
+void
+databases_after(const Node *statement)
+{
+	if (IsA(statement, CreatedbStmt) || IsA(statement, DropdbStmt) ||
+		IsA(statement, AlterDatabaseStmt))
+		commit_after(slots_wake, InvalidOid);
+	else if (IsA(statement, TransactionStmt) &&
+			 ((const TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+		slots_wake(MyDatabaseId);
+}

@@ -1,0 +1,210 @@
+/*
+ * dispatch.c
+ *	  Run one of our statements as one DDL command.
+ *
+ * Event triggers see it start and end once, as CREATE, ALTER or DROP TABLE,
+ * and never in between.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/dbcommands.h"
+#include "commands/event_trigger.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/extension.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "syntax/stock.h"
+#include "util/sql.h"
+
+void
+dispatch_require_materialized(Oid table)
+{
+	if (tables_read_materialization(table) == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a materialized table", get_rel_name(table)));
+}
+
+/* Locks the statement's table, which the user must own. InvalidOid under IF EXISTS if it is
+ * missing. */
+Oid
+dispatch_open_table(const Statement *statement, LOCKMODE lock)
+{
+	/* TRUNCATE checks its own privilege, on the partition. */
+	Oid table = RangeVarGetRelidExtended(
+		statement->table, lock, statement->if_exists ? RVR_MISSING_OK : 0,
+		statement->kind != STATEMENT_TRUNCATE_PARTITION ? RangeVarCallbackOwnsRelation : NULL,
+		NULL);
+
+	if (!OidIsValid(table))
+	{
+		ereport(NOTICE,
+				errmsg("relation \"%s\" does not exist, skipping", statement->table->relname));
+		return table;
+	}
+	if (get_rel_relkind(table) != RELKIND_RELATION &&
+		get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a table", statement->table->relname));
+	if (isOtherTempNamespace(get_rel_namespace(table)))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot alter temporary tables of other sessions"));
+	if (statement->materialized)
+		dispatch_require_materialized(table);
+	return table;
+}
+
+/* Changing only the definition waits for writers and refreshes, but blocks no reader. */
+static LOCKMODE
+lock_for(StatementKind kind)
+{
+	switch (kind)
+	{
+		case STATEMENT_REFRESH:
+		case STATEMENT_TRUNCATE_PARTITION:
+			return RowExclusiveLock;
+		case STATEMENT_SUSPEND:
+		case STATEMENT_RESUME:
+		case STATEMENT_SET_FRESHNESS:
+		case STATEMENT_SET_REFRESH_MODE:
+		case STATEMENT_SET_PROPERTIES:
+		case STATEMENT_RESET_PROPERTIES:
+		case STATEMENT_SET_QUERY:
+			return ShareRowExclusiveLock;
+		default:
+			return AccessExclusiveLock;
+	}
+}
+
+/* Returns the table that the statement was about, if it still exists. */
+static Oid
+run(Statement *statement, QueryCompletion *completion)
+{
+	Oid table = InvalidOid;
+
+	if (statement->kind == STATEMENT_DROP)
+		materialized_drop(statement);
+	else if (statement->kind == STATEMENT_CREATE)
+	{
+		if (statement->materialized)
+			materialized_create(statement);
+		else
+			create_table(statement, completion);
+		table = RangeVarGetRelid(statement->table, NoLock, true);
+	}
+	else
+	{
+		table = dispatch_open_table(statement, lock_for(statement->kind));
+		if (OidIsValid(table) && statement->materialized)
+			materialized_alter(statement, table);
+		else if (OidIsValid(table))
+			alter_table(statement, table);
+	}
+	return table;
+}
+
+/* What event triggers take the statement for. */
+static Node *
+stand_in_for(const Statement *statement)
+{
+	if (statement->kind == STATEMENT_CREATE)
+		return sql_parse(
+			psprintf("CREATE TABLE %s ()", quote_identifier(statement->table->relname)));
+	return sql_parse(
+		psprintf(statement->kind == STATEMENT_DROP ? "DROP TABLE %s" : "ALTER TABLE %s RESET (x)",
+				 quote_identifier(statement->table->relname)));
+}
+
+static void
+run_as_ddl(Statement *statement, QueryCompletion *completion)
+{
+	Node *stand_in = stand_in_for(statement);
+	const char *name = GetCommandTagName(CreateCommandTag(stand_in));
+	bool collecting;
+
+	PreventCommandIfReadOnly(name);
+	PreventCommandIfParallelMode(name);
+	SetQueryCompletion(completion,
+					   statement->kind == STATEMENT_TRUNCATE_PARTITION ? CMDTAG_TRUNCATE_TABLE
+																	   : CreateCommandTag(stand_in),
+					   0);
+
+	collecting = EventTriggerBeginCompleteQuery();
+	PG_TRY();
+	{
+		Oid table;
+
+		EventTriggerDDLCommandStart(stand_in);
+		table = run(statement, completion);
+		drops_finish();
+		if (OidIsValid(table) && statement->kind != STATEMENT_CREATE)
+			EventTriggerCollectSimpleCommand((ObjectAddress){RelationRelationId, table, 0},
+											 InvalidObjectAddress, stand_in);
+		EventTriggerSQLDrop(stand_in);
+		EventTriggerDDLCommandEnd(stand_in);
+	}
+	PG_FINALLY();
+	{
+		if (collecting)
+			EventTriggerEndCompleteQuery();
+	}
+	PG_END_TRY();
+	CommandCounterIncrement();
+}
+
+static void
+use_database(const char *name)
+{
+	if (strcmp(name, get_database_name(MyDatabaseId)) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot switch to database \"%s\" within a session", name),
+				errhint("Connect to it; in psql, with \\connect %s.", quote_identifier(name)));
+}
+
+/* The statement's text begins at "offset" in the query that error cursors refer to. */
+void
+dispatch_statement(Statement *statement, const char *query, int offset, bool top_level,
+				   QueryCompletion *completion)
+{
+	const char *outer_source = sql_source;
+	QueryCompletion unused;
+	CursorShift shift;
+
+	extension_require();
+	if (completion == NULL)
+		completion = &unused;
+
+	/* A cached statement may be run with another text than it was parsed from. */
+	if (strnlen(query, offset) < (size_t) offset)
+		offset = 0;
+	stock_push_cursor_shift(&shift, statement->text, query, offset);
+	sql_source = statement->text;
+	PG_TRY();
+	{
+		if (statement->kind == STATEMENT_USE)
+		{
+			use_database(statement->name);
+			SetQueryCompletion(completion, CMDTAG_SET, 0);
+		}
+		else if (statement->kind == STATEMENT_CREATE_DATABASE)
+		{
+			create_database(statement, top_level);
+			SetQueryCompletion(completion, CMDTAG_CREATE_DATABASE, 0);
+		}
+		else
+			run_as_ddl(statement, completion);
+	}
+	PG_FINALLY();
+	{
+		sql_source = outer_source;
+	}
+	PG_END_TRY();
+	stock_pop_cursor_shift(&shift);
+}

@@ -1,0 +1,122 @@
+/*
+ * drops.c
+ *	  Finish a DROP that has taken a table's definition with it.
+ *
+ * Some ties cannot be dependencies, as pg_dump would find a loop in them: that
+ * a materialized table goes when its query does, and that helper types go when
+ * their table does. We note each anchor as it is dropped, and at the end of the
+ * command see what else is gone. If only the anchor is, the table stays, as a
+ * plain one: pg_dump --clean drops triggers first.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/anchor.h"
+#include "catalog/extension.h"
+#include "catalog/state.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "types/helpers.h"
+#include "util/sql.h"
+
+typedef struct Loss
+{
+	Oid table;
+	Oid view;
+	List *types;
+} Loss;
+
+static object_access_hook_type previous_access_hook;
+static List *losses; /* in TopTransactionContext */
+
+static void
+forget_losses(void *argument)
+{
+	losses = NIL;
+}
+
+static void
+note_loss(const Anchor *anchor)
+{
+	const Materialization *materialization = tables_read_materialization(anchor->table);
+	List *types = system_references(TriggerRelationId, anchor->trigger, TypeRelationId);
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
+	Loss *loss = palloc0(sizeof(Loss));
+
+	loss->table = anchor->table;
+	if (anchor->kind == ANCHOR_TYPES)
+		loss->types = list_copy(types);
+	else if (materialization != NULL)
+		loss->view = materialization->view;
+	losses = lappend(losses, loss);
+	callback->func = forget_losses;
+	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void *argument)
+{
+	if (previous_access_hook != NULL)
+		previous_access_hook(access, class, object, part, argument);
+	if (access == OAT_DROP && class == TriggerRelationId)
+	{
+		const Anchor *anchor = anchor_of_trigger(object);
+
+		if (anchor != NULL && anchor->kind != ANCHOR_LAYOUT)
+			note_loss(anchor);
+	}
+}
+
+static bool
+exists(Oid relation)
+{
+	return get_rel_relkind(relation) != '\0';
+}
+
+/* The drop may have been rolled back since it was noted, so this goes by what exists. */
+static void
+finish_loss(const Loss *loss)
+{
+	if (!exists(loss->table))
+		helpers_drop_unused(loss->types);
+	if (!OidIsValid(loss->view) || tables_read_materialization(loss->table) != NULL)
+		return;
+
+	if (exists(loss->table) && !exists(loss->view))
+	{
+		ereport(NOTICE, errmsg("drop cascades to materialized table %s", sql_table(loss->table)));
+		performDeletion(&(ObjectAddress){RelationRelationId, loss->table, 0}, DROP_CASCADE, 0);
+	}
+	if (extension_is_installed())
+		state_forget(loss->table);
+}
+
+void
+drops_finish(void)
+{
+	while (losses != NIL && IsTransactionState())
+	{
+		const Loss *loss = linitial(losses);
+
+		losses = list_delete_first(losses);
+		CommandCounterIncrement();
+		finish_loss(loss);
+	}
+}
+
+void
+drops_install(void)
+{
+	previous_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}

@@ -1,0 +1,140 @@
+/*
+ * hooks.c
+ *	  The utility hook, which runs our statements and watches PostgreSQL's own,
+ *	  and the analysis hook, which turns SHOW and DESCRIBE into queries.
+ *
+ * In a database without the extension, plain statements pass untouched.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+
+#include "catalog/extension.h"
+#include "commands/commands.h"
+#include "commands/hooks.h"
+#include "syntax/carrier.h"
+#include "util/sql.h"
+
+static ProcessUtility_hook_type previous_utility_hook;
+static post_parse_analyze_hook_type previous_analysis_hook;
+
+static bool
+may_concern_tables(const Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_AlterObjectSchemaStmt:
+		case T_AlterTableStmt:
+		case T_CreateStmt:
+		case T_CreateTableAsStmt:
+		case T_CreateTrigStmt:
+		case T_DropStmt:
+		case T_GrantStmt:
+		case T_RenameStmt:
+		case T_ViewStmt:
+			return !sql_is_ours(statement) && !IsBinaryUpgrade && extension_is_installed();
+		default:
+			return false;
+	}
+}
+
+/* Runs the statement if it is ours, or only looks like PostgreSQL's. */
+static bool
+run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext context,
+			QueryCompletion *completion)
+{
+	int offset = Max(wrapper->stmt_location, 0);
+	const char *carried = carrier_open_utility(wrapper->utilityStmt, &offset);
+	Statement *statement = NULL;
+
+	if (carried != NULL)
+		statement = statement_parse_one(carried);
+	else if (context != PROCESS_UTILITY_SUBCOMMAND && wrapper->stmt_location >= 0)
+		statement = stock_ddl_reread(wrapper->utilityStmt, query + offset);
+	if (statement == NULL)
+		return false;
+	dispatch_statement(statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL, completion);
+	return true;
+}
+
+static void
+process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	StockCommand command = {.statement = wrapper->utilityStmt};
+	bool watched;
+
+	if (run_if_ours(wrapper, query, context, completion))
+		return;
+
+	watched = may_concern_tables(command.statement);
+	if (watched && !stock_ddl_before(&command))
+		return;
+	if (command.statement != wrapper->utilityStmt)
+	{
+		wrapper = copyObject(wrapper);
+		wrapper->utilityStmt = command.statement;
+	}
+	databases_before(command.statement);
+
+	(previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility)(
+		wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
+
+	databases_after(command.statement);
+	if (watched)
+		stock_ddl_after(&command);
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		drops_finish();
+}
+
+static char *
+query_for(const char *text)
+{
+	const Statement *statement = statement_parse_one(text);
+
+	extension_require();
+	if (statement == NULL || statement->kind != STATEMENT_DESCRIBE)
+		return psprintf("SELECT show AS \"%s\" FROM distbucket.show(%s)",
+						statement != NULL && statement->kind == STATEMENT_SHOW_TABLES
+							? "materialized table"
+							: "result",
+						quote_literal_cstr(text));
+	return psprintf("SELECT * FROM distbucket.describe(%s)", quote_literal_cstr(text));
+}
+
+/* The parser cannot tell whether the extension exists, so the real query is put in here. */
+static void
+after_analysis(ParseState *state, Query *query, JumbleState *jumble)
+{
+	const char *carried = carrier_open_query(query);
+
+	if (carried != NULL)
+	{
+		ParseState *inner = make_parsestate(NULL);
+		Query original = *query;
+
+		*query = *transformStmt(inner, sql_parse(query_for(carried)));
+		query->queryId = original.queryId;
+		query->stmt_location = original.stmt_location;
+		query->stmt_len = original.stmt_len;
+	}
+	if (previous_analysis_hook != NULL)
+		previous_analysis_hook(state, query, jumble);
+}
+
+void
+hooks_install(void)
+{
+	previous_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+	previous_analysis_hook = post_parse_analyze_hook;
+	post_parse_analyze_hook = after_analysis;
+	drops_install();
+}

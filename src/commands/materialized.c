@@ -1,0 +1,313 @@
+/*
+ * materialized.c
+ *	  CREATE, ALTER and DROP MATERIALIZED TABLE.
+ *
+ * The query is kept as a view beside the table, so that PostgreSQL follows
+ * renames, tracks dependencies and dumps it. It is a security_invoker view,
+ * so a grant on it gives nobody more than they have on the sources.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_relation.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/state.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "layout/change.h"
+#include "layout/follow.h"
+#include "layout/label.h"
+#include "refresh/refresh.h"
+#include "settings.h"
+#include "types/helpers.h"
+#include "util/sql.h"
+#include "worker/slots.h"
+
+static bool
+locks_rows(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return ((Query *) node)->rowMarks != NIL ||
+			   query_tree_walker((Query *) node, locks_rows, context, 0);
+	return expression_tree_walker(node, locks_rows, context);
+}
+
+static void
+refuse_query(const Statement *statement, const char *what)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the query of a materialized table must not %s", what),
+			sql_cursor(statement->query_location));
+}
+
+static void
+check_column_list(const Statement *statement)
+{
+	List *constraints = NIL;
+	ListCell *cell;
+
+	if (statement->definition.clustered.keys != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a materialized table cannot declare an index"),
+				errhint("Use CREATE INDEX on the finished table."));
+	foreach(cell, statement->create != NULL ? statement->create->tableElts : NIL)
+		constraints = IsA(lfirst(cell), ColumnDef)
+						  ? list_concat(constraints, lfirst_node(ColumnDef, cell)->constraints)
+						  : lappend(constraints, lfirst(cell));
+	foreach(cell, constraints)
+	{
+		const Constraint *constraint = lfirst(cell);
+
+		if (!IsA(constraint, Constraint) ||
+			(constraint->contype != CONSTR_NULL && constraint->contype != CONSTR_NOTNULL &&
+			 constraint->contype != CONSTR_PRIMARY))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"a materialized table can declare only types, NOT NULL, comments and a primary key"),
+				sql_cursor(IsA(constraint, Constraint) ? constraint->location : -1));
+	}
+}
+
+/* Refuses a query that cannot be stored, or a list that cannot go with it. */
+Query *
+materialized_analyze_query(const Statement *statement)
+{
+	Query *query = create_analyze_query(statement);
+
+	check_column_list(statement);
+	if (query->hasModifyingCTE)
+		refuse_query(statement, "have a data-modifying statement in WITH");
+	if (isQueryUsingTempRelation(query))
+		refuse_query(statement, "use temporary tables or views");
+	if (locks_rows((Node *) query, NULL))
+		refuse_query(statement, "lock rows with FOR UPDATE or FOR SHARE");
+	return query;
+}
+
+/* The view gets the name that it should have, if that is free. */
+Oid
+materialized_create_view(const Statement *statement, Oid schema)
+{
+	char *name =
+		ChooseRelationName(statement->table->relname, NULL, QUERY_VIEW_SUFFIX, schema, false);
+	ViewStmt *view = makeNode(ViewStmt);
+
+	view->view = makeRangeVar(get_namespace_name(schema), name, -1);
+	view->query = copyObject(statement->query);
+	view->options = list_make1(makeDefElem("security_invoker", (Node *) makeString("true"), -1));
+	sql_run_node((Node *) view, statement->text);
+	return get_relname_relid(name, schema);
+}
+
+static void
+point_at(void *location)
+{
+	sql_cursor(*(int *) location);
+}
+
+static Interval *
+read_freshness(const Statement *statement)
+{
+	int location = statement->freshness_location;
+	ErrorContextCallback callback = {error_context_stack, point_at, &location};
+	Interval *freshness;
+
+	error_context_stack = &callback;
+	freshness =
+		DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(statement->freshness),
+											  ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	if (freshness->month != 0 || definition_interval_usecs(freshness) <= 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("FRESHNESS must be a positive interval without months or years"));
+	error_context_stack = callback.previous;
+	return freshness;
+}
+
+/* Takes the statement's FRESHNESS and REFRESH_MODE, where it has them, and settles the mode. */
+void
+materialized_apply_clauses(const Statement *statement, Materialization *materialization)
+{
+	const char *obstacle = "this version has no incremental refresh";
+	bool had_reason =
+		materialization->mode_reason != NULL && strcmp(materialization->mode_reason, obstacle) == 0;
+
+	if (statement->freshness != NULL)
+		materialization->declared_freshness = read_freshness(statement);
+	if (statement->refresh_mode != REFRESH_UNSPECIFIED)
+		materialization->declared_mode = statement->refresh_mode;
+	if (materialization->declared_mode == REFRESH_CONTINUOUS)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot use REFRESH_MODE = CONTINUOUS: %s", obstacle),
+				errhint("Use REFRESH_MODE = FULL."), sql_cursor(statement->refresh_mode_location));
+
+	materialization->mode = REFRESH_FULL;
+	if (materialization->declared_mode == REFRESH_FULL)
+		materialization->mode_reason = NULL;
+	else if (definition_interval_usecs(definition_freshness(materialization)) >=
+			 settings_continuous_threshold * USECS_PER_SEC)
+		materialization->mode_reason = "the freshness is not under distbucket.continuous_threshold";
+	else
+	{
+		materialization->mode_reason = pstrdup(obstacle);
+		if (!had_reason)
+			ereport(NOTICE, errmsg("materialized table \"%s\" will be refreshed in FULL mode: %s",
+								   statement->table->relname, obstacle));
+	}
+}
+
+/* Under a publication, refresh could not delete from a table that has no key. */
+void
+materialized_set_replica_identity(Oid table)
+{
+	if (OidIsValid(system_primary_key(table)) ||
+		system_class(table)->relreplident != REPLICA_IDENTITY_DEFAULT)
+		return;
+	sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", sql_table(table));
+	follow_indexes(table);
+}
+
+/* After the query has changed: refreshes in full, or has a worker do so. */
+void
+materialized_recompute(Oid table, bool now)
+{
+	RefreshState *state = state_read(table);
+
+	state->needs_full_refresh = true;
+	state->failures = 0;
+	state->last_error = NULL;
+	state_write(state);
+	slots_wake_at_commit();
+	if (now)
+		refresh_run(&(RefreshRequest){.table = table, .cause = CAUSE_COMMAND});
+}
+
+void
+materialized_create(Statement *statement)
+{
+	TableDefinition *definition = palloc(sizeof(TableDefinition));
+	Materialization materialization = {.settings = refresh_current_settings()};
+	List *columns;
+	bool rows_first;
+	Oid schema;
+	Oid table;
+
+	if (create_finds_table(statement, &schema))
+	{
+		if (statement->or_alter)
+			redefine_table(statement, dispatch_open_table(statement, ShareRowExclusiveLock));
+		return;
+	}
+	if (isAnyTempNamespace(schema))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a materialized table cannot be temporary"));
+
+	columns = columns_of_query(materialized_analyze_query(statement), statement->query_location);
+	materialized_apply_clauses(statement, &materialization);
+	materialization.view = materialized_create_view(statement, schema);
+	table = create_plain_table(statement, schema, columns, definition);
+	if (tables_read_helper_types(table) != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a materialized table cannot declare a ROW or a list of lists"),
+				errhint("Have the query return a type that exists."));
+	materialized_set_replica_identity(table);
+	tables_write_materialization(table, &materialization);
+	state_forget(table);
+
+	rows_first = create_needs_rows_first(definition);
+	if (!rows_first)
+		change_layout(table, definition, CHANGE_NEW_TABLE);
+	materialized_recompute(table, !statement->skip_data);
+	if (rows_first)
+		change_layout(table, definition, CHANGE_NEW_TABLE);
+}
+
+static void
+set_suspended(Statement *statement, Oid table, Materialization *materialization)
+{
+	bool suspend = statement->kind == STATEMENT_SUSPEND;
+	RefreshState *state = state_read(table);
+
+	if (materialization->suspended == suspend)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("materialized table \"%s\" is %s suspended", get_rel_name(table),
+					   suspend ? "already" : "not"));
+	materialization->suspended = suspend;
+	if (suspend)
+		return;
+	alter_table(statement, table);
+
+	/* Whoever resumes a failing table expects it to be tried at once. */
+	state->failures = 0;
+	state_write(state);
+}
+
+void
+materialized_alter(Statement *statement, Oid table)
+{
+	Materialization *materialization = tables_read_materialization(table);
+	RefreshRequest request = {.table = table, .cause = CAUSE_COMMAND};
+
+	switch (statement->kind)
+	{
+		case STATEMENT_SUSPEND:
+		case STATEMENT_RESUME:
+			set_suspended(statement, table, materialization);
+			tables_write_materialization(table, materialization);
+			break;
+		case STATEMENT_SET_FRESHNESS:
+		case STATEMENT_SET_REFRESH_MODE:
+			/* A change of mode leaves the freshness as it is, even a default one. */
+			materialization->declared_freshness = definition_freshness(materialization);
+			materialized_apply_clauses(statement, materialization);
+			tables_write_materialization(table, materialization);
+			break;
+		case STATEMENT_REFRESH:
+			if (statement->labels != NIL)
+				request.label =
+					label_evaluate(layout_read(table), linitial(statement->labels), true);
+			refresh_run(&request);
+			break;
+		case STATEMENT_SET_QUERY:
+			redefine_query(statement, table);
+			break;
+		case STATEMENT_RENAME:
+			sql_run("ALTER TABLE %s RENAME TO %s", sql_table(table),
+					quote_identifier(statement->name));
+			follow_names(table);
+			break;
+		default:
+			alter_table(statement, table);
+	}
+	slots_wake_at_commit();
+}
+
+void
+materialized_drop(const Statement *statement)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, statement->tables)
+	{
+		Statement one = *statement;
+		Oid table;
+
+		one.table = lfirst(cell);
+		table = dispatch_open_table(&one, AccessExclusiveLock);
+		if (OidIsValid(table))
+			names = lappend(names, sql_table(table));
+	}
+	if (names != NIL)
+		sql_run("DROP TABLE %s %s", sql_join(names, ", "),
+				statement->behavior == DROP_CASCADE ? "CASCADE" : "RESTRICT");
+}

@@ -1,0 +1,81 @@
+/*
+ * properties.c
+ *	  Check quoted WITH properties. Any key is stored, except an unknown one
+ *	  under a prefix of ours.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+
+#include "commands/commands.h"
+#include "layout/checks.h"
+#include "layout/layout.h"
+#include "refresh/formatter.h"
+#include "util/sql.h"
+
+static void
+refuse(DefElem *property, const char *reason)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid property \"%s\"", property->defname), errdetail("%s", reason),
+			sql_cursor(property->location));
+}
+
+static void
+check_formatter(const TableDefinition *definition, DefElem *property, bool materialized)
+{
+	const char *column = formatter_column(property->defname);
+	const Key *key = definition_find_key(definition->partition_keys, column);
+
+	if (!materialized)
+		refuse(property, "Only a materialized table has a date formatter.");
+	if (key == NULL || key->transform != TRANSFORM_IDENTITY)
+		refuse(property,
+			   psprintf("The table is not partitioned by the value of a column \"%s\".", column));
+	formatter_check_pattern(defGetString(property), property->location);
+}
+
+static void
+check_auto_create(DefElem *property, bool materialized)
+{
+	bool value = false;
+
+	if (!parse_bool(defGetString(property), &value))
+		refuse(property, "Its value must be 'true' or 'false'.");
+	if (materialized && !value)
+		refuse(property, "The partitions of a materialized table come and go with its rows.");
+}
+
+/* Checks the definition's properties, and warns about those among them that were just given. */
+void
+properties_check(Oid table, const TableDefinition *definition, List *given, bool materialized)
+{
+	ListCell *cell;
+
+	foreach(cell, definition->properties)
+	{
+		DefElem *property = lfirst(cell);
+		const char *key = property->defname;
+
+		if (formatter_column(key) != NULL)
+			check_formatter(definition, property, materialized);
+		else if (strcmp(key, PROPERTY_AUTO_CREATE) == 0)
+			check_auto_create(property, materialized);
+		else if (key[0] == '\0' || strncmp(key, "partition.", strlen("partition.")) == 0 ||
+				 strncmp(key, "bucket.", strlen("bucket.")) == 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown property \"%s\"", key),
+					errhint("Known are '" PROPERTY_AUTO_CREATE
+							"' and 'partition.fields.<column>.date-formatter'."),
+					sql_cursor(property->location));
+	}
+
+	/* Making a label checks the types of the columns. */
+	checks_columns_exist(table, definition->partition_keys);
+	formatter_label(layout_make(table, unconstify(TableDefinition *, definition), materialized), 0);
+
+	if (definition_find_option(given, "connector") != NULL)
+		ereport(WARNING,
+				errmsg("the 'connector' property is stored, but the rows are kept in PostgreSQL"));
+}

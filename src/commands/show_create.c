@@ -1,0 +1,226 @@
+/*
+ * show_create.c
+ *	  Print the statement that recreates a table.
+ *
+ * All names are qualified. What needs a statement of its own (other indexes,
+ * triggers, grants, explicit partitions) is left to pg_dump.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_am.h"
+#include "commands/comment.h"
+#include "commands/defrem.h"
+#include "commands/tablespace.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "layout/change.h"
+#include "nodes/makefuncs.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* The columns of distbucket.column_definitions() */
+enum
+{
+	COLUMN_NUMBER,
+	COLUMN_NAME,
+	COLUMN_TYPE,
+	COLUMN_TYPE_OID,
+	COLUMN_NOT_NULL,
+	COLUMN_OPTIONS,
+	COLUMN_DEFAULT
+};
+
+/* Adds the constraints that a column's type stands for to *implied. */
+static char *
+column_text(Oid table, char **column, bool usql, bool materialized, List **implied)
+{
+	AttrNumber attnum = (AttrNumber) pg_strtoint32(column[COLUMN_NUMBER]);
+	const char *comment = GetComment(table, RelationRelationId, attnum);
+	const char *type = column[COLUMN_TYPE];
+	const char *nullability = "";
+	Oid constraint;
+	const char *promised = columns_promised_type(table, attnum, &constraint);
+
+	if (promised != NULL)
+	{
+		type = nested_text(statement_parse_type(promised), usql);
+		*implied = lappend_oid(*implied, constraint);
+	}
+	if (column[COLUMN_NOT_NULL][0] == 't')
+		nullability = " NOT NULL";
+	else if (usql && nested_is_value_type(atooid(column[COLUMN_TYPE_OID])))
+		nullability = " NULL";
+	return psprintf("%s %s%s%s%s%s", quote_identifier(column[COLUMN_NAME]), type,
+					column[COLUMN_OPTIONS], nullability, materialized ? "" : column[COLUMN_DEFAULT],
+					comment != NULL ? psprintf(" COMMENT %s", quote_literal_cstr(comment)) : "");
+}
+
+static char *
+index_columns(Oid table, const TableIndex *index)
+{
+	return sql_keys(system_index_keys(system_index_named(table, index->relation)));
+}
+
+static List *
+elements(Oid table, const TableDefinition *definition, bool usql, bool materialized)
+{
+	const TableIndex *key = &definition->unenforced_key;
+	List *items = NIL;
+	List *implied = NIL;
+	ListCell *cell;
+
+	foreach(cell, sql_select("SELECT * FROM distbucket.column_definitions($1)", table))
+		items = lappend(items, column_text(table, lfirst(cell), usql, materialized, &implied));
+	foreach(cell,
+			sql_select(
+				"SELECT oid, conname, contype, pg_get_constraintdef(oid) FROM pg_constraint "
+				"WHERE conrelid = $1 AND contype IN ('c', 'f', 'p', 'u', 'x') AND conparentid = 0 "
+				"ORDER BY contype = 'f', conname",
+				table))
+	{
+		char **constraint = lfirst(cell);
+
+		if (!list_member_oid(implied, atooid(constraint[0])) &&
+			strcmp(constraint[1], DIRECT_HASH_CONSTRAINT) != 0 &&
+			(!materialized || constraint[2][0] == 'p'))
+			items = lappend(items, psprintf("CONSTRAINT %s %s", quote_identifier(constraint[1]),
+											constraint[3]));
+	}
+
+	if (key->relation != NULL)
+		items = lappend(items, psprintf("%sPRIMARY KEY (%s) NOT ENFORCED",
+										key->name != NULL ? psprintf("CONSTRAINT %s ",
+																	 quote_identifier(key->name))
+														  : "",
+										index_columns(table, key)));
+	if (usql)
+		items = lappend(items, psprintf("INDEX %s CLUSTERED (%s)",
+										quote_identifier(definition->clustered.name),
+										index_columns(table, &definition->clustered)));
+	return items;
+}
+
+static void
+append_layout(StringInfo text, const TableDefinition *definition)
+{
+	const Distribution *distribution = &definition->distribution;
+
+	if (definition->partition_keys != NIL)
+		appendStringInfo(text, "\nPARTITIONED BY (%s)", sql_keys(definition->partition_keys));
+	if (distribution->scheme == SCHEME_NONE)
+		return;
+	appendStringInfoString(text, "\nDISTRIBUTED BY ");
+	for (const char *c = definition_scheme_name(distribution->scheme); *c != '\0'; c++)
+		appendStringInfoChar(text, (char) pg_ascii_toupper(*c));
+	if (distribution->keys != NIL)
+		appendStringInfo(text, " (%s)", sql_keys(distribution->keys));
+	if (distribution->declared_buckets > 0)
+		appendStringInfo(text, " INTO %d BUCKETS", distribution->declared_buckets);
+}
+
+static void
+append_storage(StringInfo text, Oid table, const TableDefinition *definition, bool usql)
+{
+	Form_pg_class form = system_class(table);
+	bool has_layout = definition_has_layout(definition);
+	List *options = has_layout ? definition->storage_options : system_storage_options(table);
+	const char *method = definition->access_method;
+	List *properties = definition->properties;
+	List *items = NIL;
+
+	/* A U-SQL statement has the other default. */
+	if (usql && definition->partition_keys != NIL)
+		properties = definition_merge_options(
+			list_make1(makeDefElem(PROPERTY_AUTO_CREATE, (Node *) makeString("true"), -1)),
+			properties);
+	if (properties != NIL)
+		items = lappend(items, sql_options(properties, true));
+	if (options != NIL)
+		items = lappend(items, sql_options(options, false));
+
+	if (!has_layout && OidIsValid(form->relam) && form->relam != HEAP_TABLE_AM_OID)
+		method = get_am_name(form->relam);
+	if (method != NULL)
+		appendStringInfo(text, "\nUSING %s", quote_identifier(method));
+	if (items != NIL)
+		appendStringInfo(text, "\nWITH (%s)", sql_join(items, ", "));
+	if (OidIsValid(form->reltablespace))
+		appendStringInfo(text, "\nTABLESPACE %s",
+						 quote_identifier(get_tablespace_name(form->reltablespace)));
+}
+
+/* In the largest unit that it is a whole number of. */
+static char *
+freshness_text(const Interval *freshness)
+{
+	static const struct
+	{
+		const char *name;
+		int64 usecs;
+	} units[] = {{"DAY", USECS_PER_DAY},
+				 {"HOUR", USECS_PER_HOUR},
+				 {"MINUTE", USECS_PER_MINUTE},
+				 {"SECOND", USECS_PER_SEC}};
+	int64 usecs = definition_interval_usecs(freshness);
+
+	for (size_t i = 0; i < lengthof(units); i++)
+	{
+		if (usecs % units[i].usecs == 0)
+			return psprintf("'" INT64_FORMAT "' %s", usecs / units[i].usecs, units[i].name);
+	}
+	return psprintf("'%.15g' SECOND", (double) usecs / USECS_PER_SEC);
+}
+
+static void
+append_query(StringInfo out, const Materialization *materialization)
+{
+	char *query = TextDatumGetCString(
+		DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(materialization->view)));
+
+	appendStringInfo(out, "\nFRESHNESS = INTERVAL %s",
+					 freshness_text(definition_freshness(materialization)));
+	if (materialization->declared_mode != REFRESH_UNSPECIFIED)
+		appendStringInfo(out, "\nREFRESH_MODE = %s",
+						 definition_mode_name(materialization->declared_mode));
+	appendStringInfo(out, "\nAS%s%.*s", query[0] == ' ' ? "" : " ", (int) strlen(query) - 1, query);
+}
+
+char *
+show_create(Oid table)
+{
+	const TableDefinition *definition = tables_read(table);
+	const Materialization *materialization = tables_read_materialization(table);
+	Form_pg_class form = system_class(table);
+	const char *comment = GetComment(table, RelationRelationId, 0);
+	bool usql = definition->clustered.name != NULL && materialization == NULL;
+	Scope scope = scope_enter_qualified();
+	StringInfoData out;
+
+	if (form->relkind != RELKIND_RELATION && form->relkind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a table", NameStr(form->relname)));
+	scope_set("DateStyle", "ISO");
+	scope_set("extra_float_digits", "3");
+
+	initStringInfo(&out);
+	appendStringInfo(
+		&out, "CREATE %s%sTABLE %s (\n    %s\n)", materialization != NULL ? "MATERIALIZED " : "",
+		form->relpersistence == RELPERSISTENCE_UNLOGGED ? "UNLOGGED " : "", sql_table(table),
+		sql_join(elements(table, definition, usql, materialization != NULL), ",\n    "));
+	if (form->relkind == RELKIND_PARTITIONED_TABLE && !definition_has_layout(definition))
+		appendStringInfo(
+			&out, "\nPARTITION BY %s",
+			TextDatumGetCString(DirectFunctionCall1(pg_get_partkeydef, ObjectIdGetDatum(table))));
+	if (comment != NULL)
+		appendStringInfo(&out, "\nCOMMENT %s", quote_literal_cstr(comment));
+	append_layout(&out, definition);
+	append_storage(&out, table, definition, usql);
+	if (materialization != NULL)
+		append_query(&out, materialization);
+	scope_leave(scope);
+	return out.data;
+}

@@ -1,0 +1,404 @@
+/*
+ * stock_ddl.c
+ *	  What we add before and after PostgreSQL's own DDL, so that our tables stay
+ *	  whole. PostgreSQL checks the privileges and takes the locks in between.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/tablecmds.h"
+#include "commands/trigger.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/anchor.h"
+#include "catalog/extension.h"
+#include "catalog/state.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "compat.h"
+#include "layout/follow.h"
+#include "refresh/graph.h"
+#include "types/helpers.h"
+#include "util/sql.h"
+#include "worker/slots.h"
+
+static Oid
+find_relation(const RangeVar *name)
+{
+	return name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+}
+
+static bool
+has_unenforced_constraint(const ColumnDef *column)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(column, ColumnDef) ? column->constraints : NIL)
+	{
+		if (compat_is_not_enforced(lfirst_node(Constraint, cell)))
+			return true;
+	}
+	return false;
+}
+
+/* Could the command be one of ours that PostgreSQL's parser has taken for its own? */
+static bool
+may_be_misread(const AlterTableCmd *command)
+{
+	const ColumnDef *column = (const ColumnDef *) command->def;
+
+	if (command->subtype == AT_DropColumn)
+		return strcmp(command->name, "distribution") == 0;
+	if (command->subtype != AT_AddColumn)
+		return false;
+	return has_unenforced_constraint(column) ||
+		   (strcmp(column->colname, "distribution") == 0 &&
+			list_length(column->typeName->names) == 1 &&
+			!OidIsValid(TypenameGetTypid(strVal(linitial(column->typeName->names)))));
+}
+
+/* With a column of that name and no distribution, DROP DISTRIBUTION drops the column. */
+static bool
+means_the_column(const Statement *statement)
+{
+	Oid table = find_relation(statement->table);
+
+	if (!OidIsValid(table) || get_attnum(table, "distribution") == InvalidAttrNumber)
+		return !OidIsValid(table);
+	if (tables_read(table)->distribution.scheme != SCHEME_NONE)
+		ereport(
+			ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+			errmsg("table \"%s\" has both a distribution and a column of that name",
+				   statement->table->relname),
+			errhint(
+				"To drop the column, write DROP COLUMN distribution. To drop the distribution, run this statement with CALL distbucket.execute('...')."));
+	return true;
+}
+
+/*
+ * A few of our statements pass PostgreSQL's parser, only to fail later. Returns
+ * such a statement as we read it, and otherwise NULL.
+ */
+Statement *
+stock_ddl_reread(const Node *statement, const char *text)
+{
+	List *commands =
+		IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL;
+	bool suspect = list_length(commands) == 1 && may_be_misread(linitial(commands));
+	Statement *ours;
+	ListCell *cell;
+
+	foreach(cell, IsA(statement, CreateStmt) ? ((const CreateStmt *) statement)->tableElts : NIL)
+		suspect |= has_unenforced_constraint(lfirst(cell));
+	if (!suspect)
+		return NULL;
+
+	ours = statement_parse_if_valid(text);
+	if (ours != NULL && ours->kind == STATEMENT_DROP_DISTRIBUTION && means_the_column(ours))
+		return NULL;
+	return ours;
+}
+
+static ColumnDef *
+column_of(Node *element)
+{
+	if (IsA(element, AlterTableCmd))
+		element = ((AlterTableCmd *) element)->subtype == AT_AddColumn
+					  ? ((AlterTableCmd *) element)->def
+					  : NULL;
+	return element != NULL && IsA(element, ColumnDef) ? (ColumnDef *) element : NULL;
+}
+
+static List *
+elements_of(Node *statement)
+{
+	return IsA(statement, CreateStmt) ? ((CreateStmt *) statement)->tableElts
+									  : ((AlterTableStmt *) statement)->cmds;
+}
+
+/* Our type names apply in any CREATE TABLE or ADD COLUMN. The statement may be a cached one. */
+static void
+translate_types(StockCommand *command)
+{
+	bool copied = false;
+
+	for (int i = 0; i < list_length(elements_of(command->statement)); i++)
+	{
+		Column column = {.stock = column_of(list_nth(elements_of(command->statement), i))};
+
+		if (column.stock == NULL || !columns_need_translation(column.stock))
+			continue;
+		if (!copied)
+			command->statement = copyObject(command->statement);
+		copied = true;
+		column.stock = column_of(list_nth(elements_of(command->statement), i));
+		column.name = column.stock->colname;
+		columns_translate(&column, &(TypeMaker){0}, false);
+	}
+}
+
+static void
+refuse_column_change(Oid table)
+{
+	if (tables_read_materialization(table) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot change the columns of materialized table \"%s\"", get_rel_name(table)),
+			errhint("To add columns, use ALTER MATERIALIZED TABLE ... AS."));
+}
+
+static void
+refuse_key_change(Oid table, const char *column)
+{
+	const TableDefinition *definition = tables_read(table);
+
+	if (definition_find_key(
+			list_concat_copy(definition->distribution.keys, definition->partition_keys), column) !=
+		NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			errmsg(
+				"cannot drop or retype column \"%s\", which is a bucket or partition key of table \"%s\"",
+				column, get_rel_name(table)),
+			errhint("For a bucket key, use MODIFY DISTRIBUTION or DROP DISTRIBUTION first."));
+}
+
+/* Returns false if nothing is left for PostgreSQL to do. */
+static bool
+before_alter_table(StockCommand *command)
+{
+	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
+	Oid table = command->relation = find_relation(statement->relation);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
+	{
+		const AlterTableCmd *step = lfirst(cell);
+		bool alters_column = step->subtype == AT_DropColumn || step->subtype == AT_AlterColumnType;
+
+		if (alters_column || step->subtype == AT_AddColumn || step->subtype == AT_AddIdentity)
+			refuse_column_change(table);
+		if (alters_column)
+			refuse_key_change(table, step->name);
+
+		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
+		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
+			list_length(statement->cmds) == 1 && tables_read_layout(table) != NULL)
+		{
+			PreventCommandIfReadOnly("ALTER TABLE");
+			alter_storage_options(AlterTableLookupRelation(statement, ShareRowExclusiveLock),
+								  (List *) step->def, step->subtype == AT_ResetRelOptions);
+			return false;
+		}
+	}
+	translate_types(command);
+	return true;
+}
+
+static void
+before_rename(StockCommand *command)
+{
+	const RenameStmt *statement = (const RenameStmt *) command->statement;
+	Oid table;
+
+	command->relation = find_relation(statement->relation);
+	if (!OidIsValid(command->relation))
+		return;
+	if (statement->renameType == OBJECT_COLUMN)
+		refuse_column_change(command->relation);
+
+	/* A definition knows its indexes by name. */
+	table = IndexGetRelation(command->relation, true);
+	if (OidIsValid(table))
+		command->definition = tables_read(table);
+}
+
+static void
+after_rename(const StockCommand *command)
+{
+	const RenameStmt *statement = (const RenameStmt *) command->statement;
+	TableDefinition *definition = command->definition;
+
+	if (statement->subname != NULL)
+		return;
+	if (definition == NULL)
+		follow_names(command->relation);
+	for (int i = 0; definition != NULL && i < 2; i++)
+	{
+		TableIndex *index = i == 0 ? &definition->clustered : &definition->unenforced_key;
+
+		if (index->relation == NULL || strcmp(index->relation, statement->relation->relname) != 0)
+			continue;
+		index->relation = statement->newname;
+		tables_write(IndexGetRelation(command->relation, false), definition);
+	}
+}
+
+static void
+warn_of_dropped_buckets(const DropStmt *statement)
+{
+	List *dropped = NIL;
+	ListCell *cell;
+
+	foreach(cell, statement->removeType == OBJECT_TABLE ? statement->objects : NIL)
+		dropped = lappend_oid(dropped, find_relation(makeRangeVarFromNameList(lfirst(cell))));
+	foreach(cell, dropped)
+	{
+		Oid table = system_root(lfirst_oid(cell));
+
+		if (!list_member_oid(dropped, table) && tables_read_layout(table) != NULL)
+			ereport(
+				WARNING,
+				errmsg("\"%s\" is a bucket or partition of table \"%s\"",
+					   get_rel_name(lfirst_oid(cell)), get_rel_name(table)),
+				errdetail("Its rows go with it, and new rows that belong there may be refused."),
+				errhint("ALTER TABLE %s REBUILD makes a missing bucket anew.", sql_table(table)));
+	}
+}
+
+/* Returns false if the command has been carried out. */
+bool
+stock_ddl_before(StockCommand *command)
+{
+	Node *statement = command->statement;
+
+	switch (nodeTag(statement))
+	{
+		case T_CreateStmt:
+			create_dbo_if_named(((CreateStmt *) statement)->relation);
+			translate_types(command);
+			break;
+		case T_CreateTableAsStmt:
+			create_dbo_if_named(((CreateTableAsStmt *) statement)->into->rel);
+			break;
+		case T_AlterTableStmt:
+			return before_alter_table(command);
+		case T_RenameStmt:
+			before_rename(command);
+			break;
+		case T_AlterObjectSchemaStmt:
+			command->relation = find_relation(((AlterObjectSchemaStmt *) statement)->relation);
+			break;
+		case T_DropStmt:
+			warn_of_dropped_buckets((DropStmt *) statement);
+			break;
+		default:
+			break;
+	}
+	return true;
+}
+
+static void
+after_alter_table(const AlterTableStmt *statement, Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		switch (lfirst_node(AlterTableCmd, cell)->subtype)
+		{
+			case AT_ChangeOwner:
+				follow_owner(table);
+				helpers_follow(table);
+				break;
+			case AT_EnableRowSecurity:
+			case AT_DisableRowSecurity:
+			case AT_ForceRowSecurity:
+			case AT_NoForceRowSecurity:
+				follow_access(table);
+				break;
+			case AT_ReplicaIdentity:
+				follow_indexes(table);
+				break;
+			case AT_DropColumn:
+			case AT_AlterColumnType:
+				helpers_adopt(table, NIL);
+				break;
+			default:
+				break;
+		}
+	}
+}
+
+static void
+after_grant(const GrantStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->targtype == ACL_TARGET_OBJECT && statement->objtype == OBJECT_TABLE
+					  ? statement->objects
+					  : NIL)
+		follow_access(find_relation(lfirst(cell)));
+}
+
+/* A restore creates our triggers with CREATE TRIGGER. The TRIGGER privilege is not enough for that.
+ */
+static void
+after_create_trigger(const CreateTrigStmt *statement)
+{
+	Oid table = find_relation(statement->relation);
+	const Anchor *anchor = anchor_of_trigger(get_trigger_oid(table, statement->trigname, false));
+	const Materialization *materialization;
+	RefreshState *state;
+
+	if (anchor == NULL)
+		return;
+	if (!compat_owns_table(table, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
+	slots_wake_at_commit();
+
+	materialization =
+		anchor->kind == ANCHOR_MATERIALIZED ? tables_read_materialization(table) : NULL;
+	if (materialization == NULL)
+		return;
+	if (!compat_owns_table(materialization->view, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(materialization->view));
+	tables_tie_view(table, materialization->view);
+	state_forget(table);
+	state = state_read(table);
+	state->restored_by = MyProcPid;
+	state_write(state);
+}
+
+static void
+after_replace_view(void)
+{
+	ListCell *cell;
+
+	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+		graph_check_no_cycle(((Anchor *) lfirst(cell))->table);
+}
+
+void
+stock_ddl_after(const StockCommand *command)
+{
+	Node *statement = command->statement;
+
+	/* The name may have come to mean another relation while PostgreSQL waited for its lock. */
+	bool changed = OidIsValid(command->relation) && system_is_locked(command->relation);
+
+	if (IsA(statement, DropStmt))
+		return;
+	CommandCounterIncrement();
+	if (IsA(statement, AlterTableStmt) && changed)
+		after_alter_table((AlterTableStmt *) statement, command->relation);
+	else if (IsA(statement, RenameStmt) && changed)
+		after_rename(command);
+	else if (IsA(statement, AlterObjectSchemaStmt) && changed)
+	{
+		follow_schema(command->relation);
+		helpers_follow(command->relation);
+	}
+	else if (IsA(statement, GrantStmt))
+		after_grant((GrantStmt *) statement);
+	else if (IsA(statement, CreateTrigStmt))
+		after_create_trigger((CreateTrigStmt *) statement);
+	else if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace)
+		after_replace_view();
+}

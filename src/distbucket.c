@@ -1,0 +1,99 @@
+/*
+ * distbucket.c
+ *	  Settings and hook installation.
+ *
+ * Loaded later than at server start, the library still installs its hooks in
+ * that one session. What needs shared memory is then missing: the workers,
+ * progress reports and round-robin counters that sessions share.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "commands/hooks.h"
+#include "layout/round_robin.h"
+#include "planner/planner.h"
+#include "settings.h"
+#include "syntax/hook.h"
+#include "util/progress.h"
+#include "util/shared.h"
+#include "worker/launcher.h"
+#include "worker/slots.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+bool settings_extended_syntax = true;
+int settings_target_bucket_size = 2 * 1024 * 1024;
+int settings_continuous_threshold = 30 * 60;
+int settings_max_workers = 4;
+
+static bool parser_is_hooked;
+
+/* Turning the setting on later installs nothing, so show what is in effect. */
+static const char *
+show_extended_syntax(void)
+{
+	return settings_extended_syntax && parser_is_hooked ? "on" : "off";
+}
+
+static void
+define_settings(void)
+{
+	DefineCustomBoolVariable(
+		"distbucket.extended_syntax", "Accepts distbucket's statements as they are typed.",
+		"If off when the library is loaded, PostgreSQL's parser is not touched.",
+		&settings_extended_syntax, settings_extended_syntax, PGC_USERSET, 0, NULL, NULL,
+		show_extended_syntax);
+	DefineCustomIntVariable("distbucket.target_bucket_size",
+							"Largest average bucket size when the bucket count is automatic.", NULL,
+							&settings_target_bucket_size, settings_target_bucket_size, 1,
+							PG_INT32_MAX, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("distbucket.continuous_threshold",
+							"Freshness below which the refresh mode defaults to CONTINUOUS.", NULL,
+							&settings_continuous_threshold, settings_continuous_threshold, 0,
+							PG_INT32_MAX, PGC_USERSET, GUC_UNIT_S, NULL, NULL, NULL);
+	DefineCustomIntVariable("distbucket.max_workers",
+							"Most background workers that refresh tables at one time.", NULL,
+							&settings_max_workers, settings_max_workers, 0, MAX_WORKER_SLOTS,
+							PGC_SIGHUP, 0, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("distbucket");
+}
+
+void
+_PG_init(void)
+{
+	define_settings();
+	hooks_install();
+	planner_install();
+
+	if (process_shared_preload_libraries_in_progress)
+	{
+		progress_request_memory();
+		round_robin_request_memory();
+		slots_request_memory();
+		launcher_register();
+	}
+
+	if (settings_extended_syntax && !IsBinaryUpgrade)
+		parser_is_hooked = hook_install();
+}
+
+PG_FUNCTION_INFO_V1(distbucket_check_preloaded);
+
+/* Called once, by the install script. */
+Datum
+distbucket_check_preloaded(PG_FUNCTION_ARGS)
+{
+	if (!shared_is_available())
+		ereport(
+			WARNING, errmsg("distbucket is not in shared_preload_libraries"),
+			errdetail(
+				"Nothing refreshes materialized tables or creates partitions in the background, and new sessions lack the extended syntax."),
+			errhint(
+				"Add it and restart the server. Until then, use CALL distbucket.execute('...')."));
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,33 @@
+/*
+ * difference.h
+ *	  The rows to delete and to insert, to turn one multiset into another.
+ */
+#ifndef DISTBUCKET_DIFFERENCE_H
+#define DISTBUCKET_DIFFERENCE_H
+
+#include "utils/tuplesort.h"
+#include "utils/tuplestore.h"
+
+typedef struct Difference
+{
+	TupleDesc row_type;
+	Tuplestorestate *inserts;
+	Tuplesortstate *deletes; /* of (leaf, place), in that order */
+	TupleTableSlot *deleted;
+	int64 delete_count;
+
+	/* While rows are being added. */
+	Tuplesortstate *images;
+	TupleTableSlot *image;
+	Datum *values;
+	int64 old_rows;
+} Difference;
+
+extern Difference *difference_begin(TupleDesc row_type);
+extern void difference_add_old(TupleTableSlot *row, void *argument);
+extern void difference_add_new(TupleTableSlot *row, void *argument);
+extern void difference_compute(Difference *difference);
+extern bool difference_next_delete(Difference *difference, Oid *leaf, ItemPointer place);
+extern void difference_end(Difference *difference);
+
+#endif

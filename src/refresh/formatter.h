@@ -1,0 +1,15 @@
+/*
+ * formatter.h
+ *	  The 'partition.fields.<column>.date-formatter' properties.
+ */
+#ifndef DISTBUCKET_FORMATTER_H
+#define DISTBUCKET_FORMATTER_H
+
+#include "layout/layout.h"
+
+extern char *formatter_column(const char *property);
+extern bool formatter_is_used(const TableDefinition *definition);
+extern void formatter_check_pattern(const char *pattern, int location);
+extern Label *formatter_label(const Layout *layout, Timestamp local_time);
+
+#endif

@@ -1,0 +1,21 @@
+/*
+ * plan.h
+ *	  Which tables to refresh together, and their locks.
+ */
+#ifndef DISTBUCKET_PLAN_H
+#define DISTBUCKET_PLAN_H
+
+#include "refresh/schedule.h"
+
+typedef enum RefreshCause
+{
+	CAUSE_SCHEDULE, /* a worker: the table is due */
+	CAUSE_CATCH_UP, /* the table and all upstream of it, each by its normal route */
+	CAUSE_COMMAND	/* CREATE or REFRESH: recompute this table */
+} RefreshCause;
+
+extern bool plan_lock(Oid table, bool wait);
+extern List *plan_make(Oid table, RefreshCause cause);
+extern void plan_lock_sources(List *plan);
+
+#endif

@@ -1,0 +1,152 @@
+/*
+ * query.c
+ *	  Run a materialized table's query, or read its present contents, as the
+ *	  current user and under the active snapshot.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "refresh/query.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+typedef struct Receiver
+{
+	DestReceiver callbacks;
+	RowHandler handler;
+	void *argument;
+	MemoryContext row_context;
+} Receiver;
+
+static bool
+receive(TupleTableSlot *row, DestReceiver *self)
+{
+	Receiver *receiver = (Receiver *) self;
+	MemoryContext caller = MemoryContextSwitchTo(receiver->row_context);
+
+	slot_getallattrs(row);
+	receiver->handler(row, receiver->argument);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(receiver->row_context);
+	return true;
+}
+
+static Query *
+analyze(const char *text)
+{
+	ErrorContextCallback callback = {error_context_stack, sql_hide_cursor, NULL};
+	Query *query;
+
+	error_context_stack = &callback;
+	query = parse_analyze_fixedparams(linitial(raw_parser(text, RAW_PARSE_DEFAULT)), text, NULL, 0,
+									  NULL);
+	error_context_stack = callback.previous;
+	return query;
+}
+
+static void
+run(Query *query, const char *text, int options, RowHandler handler, void *argument)
+{
+	PlannedStmt *plan = pg_plan_query(linitial(QueryRewrite(query)), text, options, NULL);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "refreshed row", ALLOCSET_DEFAULT_SIZES);
+	Receiver receiver = {*None_Receiver, handler, argument, row_context};
+	QueryDesc *execution;
+
+	receiver.callbacks.receiveSlot = receive;
+	execution = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot,
+								&receiver.callbacks, NULL, NULL, 0);
+	ExecutorStart(execution, 0);
+	compat_run_executor(execution);
+	ExecutorFinish(execution);
+	ExecutorEnd(execution);
+	FreeQueryDesc(execution);
+	MemoryContextDelete(row_context);
+}
+
+/* The table's columns. They are never dropped, so this is its physical row type too. */
+TupleDesc
+query_row_type(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	TupleDesc row_type = CreateTupleDescCopy(RelationGetDescr(relation));
+
+	table_close(relation, NoLock);
+	for (int i = 0; i < row_type->natts; i++)
+	{
+		if (TupleDescAttr(row_type, i)->attisdropped)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("a column of materialized table \"%s\" has been dropped",
+						   get_rel_name(table)),
+					errhint("Drop the table and create it again."));
+	}
+	return row_type;
+}
+
+/* An explicit cast would cut a string that is too long, so the length is left to an assignment. */
+static char *
+cast_to_column(const FormData_pg_attribute *column)
+{
+	const char *name = quote_identifier(NameStr(column->attname));
+	int32 typmod = column->atttypmod;
+	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
+	char category =
+		TypeCategory(OidIsValid(get_element_type(type)) ? get_element_type(type) : type);
+
+	if (category == TYPCATEGORY_STRING || category == TYPCATEGORY_BITSTRING)
+		typmod = -1;
+	return psprintf("CAST(q.%s AS %s) AS %s", name, format_type_with_typemod(type, typmod), name);
+}
+
+/* Gives the handler the rows of the query that meet the condition, in the table's row type. */
+void
+query_read_result(Oid view, TupleDesc row_type, const char *condition, RowHandler handler,
+				  void *argument)
+{
+	List *columns = NIL;
+	Query *query;
+	char *text;
+
+	for (int i = 0; i < row_type->natts; i++)
+		columns = lappend(columns, cast_to_column(TupleDescAttr(row_type, i)));
+	text = psprintf("SELECT * FROM (SELECT %s FROM %s q) r WHERE %s", sql_join(columns, ", "),
+					sql_table(view), condition);
+	query = analyze(text);
+
+	for (int i = 0; i < row_type->natts; i++)
+	{
+		TargetEntry *target = list_nth(query->targetList, i);
+		Node *value = (Node *) target->expr;
+
+		target->expr = (Expr *) coerce_to_target_type(
+			NULL, value, exprType(value), TupleDescAttr(row_type, i)->atttypid,
+			TupleDescAttr(row_type, i)->atttypmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+		assign_expr_collations(NULL, (Node *) target->expr);
+	}
+	run(query, text, CURSOR_OPT_PARALLEL_OK, handler, argument);
+}
+
+/* Gives the handler the table's rows that meet the condition, each followed by tableoid and ctid.
+ */
+void
+query_read_contents(Oid table, const char *condition, RowHandler handler, void *argument)
+{
+	Scope scope = scope_enter_above_row_security();
+	char *text = psprintf("SELECT *, tableoid, ctid FROM %s WHERE %s", sql_table(table), condition);
+
+	run(analyze(text), text, 0, handler, argument);
+	scope_leave(scope);
+}

@@ -1,0 +1,19 @@
+/*
+ * query.h
+ *	  Reading a materialized table's query, and its present contents.
+ */
+#ifndef DISTBUCKET_QUERY_H
+#define DISTBUCKET_QUERY_H
+
+#include "executor/tuptable.h"
+
+/* Called in a memory context that lasts for the one row. */
+typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
+
+extern TupleDesc query_row_type(Oid table);
+extern void query_read_result(Oid view, TupleDesc row_type, const char *condition,
+							  RowHandler handler, void *argument);
+extern void query_read_contents(Oid table, const char *condition, RowHandler handler,
+								void *argument);
+
+#endif

@@ -1,0 +1,350 @@
+/*
+ * refresh.c
+ *	  Refresh a materialized table and the upstream tables of its plan.
+ *
+ * Locks: see plan.c. None blocks a reader, or a writer of the sources.
+ * Snapshot: one for the whole plan, taken after the locks; in a REPEATABLE READ
+ * transaction, that transaction's own.
+ * User: each table's owner, in a security-restricted operation, with a fixed
+ * search path and the settings that the table was created under.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/system.h"
+#include "layout/label.h"
+#include "layout/partitions.h"
+#include "refresh/apply.h"
+#include "refresh/formatter.h"
+#include "refresh/graph.h"
+#include "refresh/query.h"
+#include "refresh/refresh.h"
+#include "refresh/tidy.h"
+#include "util/progress.h"
+#include "util/scope.h"
+#include "worker/slots.h"
+
+/* One run makes up for at most so many ticks, and so many partitions. */
+#define MAX_TICKS 100000
+#define MAX_TICK_PARTITIONS 64
+
+/* The settings that can change a query's result. The first few are always recorded. */
+static const char *const recorded_settings[] = {
+	"TimeZone",	   "DateStyle",	 "IntervalStyle", "extra_float_digits",			"bytea_output",
+	"lc_monetary", "lc_numeric", "lc_time",		  "default_text_search_config",
+};
+#define ALWAYS_RECORDED 5
+
+/* A function in a query could try to refresh its own table. */
+static bool refresh_is_running;
+
+/* A locale may be missing where a dump is restored, so those are kept only if the session set them.
+ */
+List *
+refresh_current_settings(void)
+{
+	List *settings = NIL;
+
+	for (size_t i = 0; i < lengthof(recorded_settings); i++)
+	{
+		char *name = pstrdup(recorded_settings[i]);
+		char *value = pstrdup(GetConfigOption(name, false, false));
+
+		if (i < ALWAYS_RECORDED || strcmp(value, GetConfigOptionResetString(name)) != 0)
+			settings = lappend(settings, makeDefElem(name, (Node *) makeString(value), -1));
+	}
+	return settings;
+}
+
+static Scope
+become_owner(const Materialized *table)
+{
+	Oid owner = system_owner(table->table);
+	Scope scope;
+
+	if (system_owner(table->materialization->view) != owner)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("materialized table \"%s\" and its view \"%s\" have different owners",
+					   get_rel_name(table->table), get_rel_name(table->materialization->view)),
+				errhint("Give the view the table's owner."));
+
+	scope = scope_enter_as(owner);
+	scope_set("row_security", "on");
+	for (size_t i = 0; i < lengthof(recorded_settings); i++)
+	{
+		DefElem *setting =
+			definition_find_option(table->materialization->settings, recorded_settings[i]);
+
+		scope_set(recorded_settings[i], setting != NULL ? defGetString(setting) : NULL);
+	}
+	return scope;
+}
+
+/* The conditions for the partitions of the ticks that have come; moves last_tick past them. */
+static List *
+take_ticks(Materialized *table, const Layout *layout, TimestampTz now)
+{
+	RefreshState *state = table->state;
+	TimestampTz tick = state->last_tick != NEVER ? state->last_tick : state->refreshed_at;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "tick", ALLOCSET_DEFAULT_SIZES);
+	List *conditions = NIL;
+
+	for (int i = 0; i < MAX_TICKS && list_length(conditions) < MAX_TICK_PARTITIONS; i++)
+	{
+		MemoryContext caller;
+		char *condition;
+
+		CHECK_FOR_INTERRUPTS();
+		tick = schedule_tick_after(table, tick);
+		if (tick > now)
+			break;
+		state->last_tick = tick;
+		caller = MemoryContextSwitchTo(scratch);
+		condition = label_condition(
+			layout, formatter_label(layout, schedule_time_of_partition(table, tick)));
+		MemoryContextSwitchTo(caller);
+		if (conditions == NIL || strcmp(condition, llast(conditions)) != 0)
+			conditions = lappend(conditions, pstrdup(condition));
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	return conditions;
+}
+
+/* Makes the rows that meet the condition those of the query. Returns false if it only made
+ * partitions. */
+static bool
+replace_rows(const Materialized *table, Layout *layout, const char *condition,
+			 bool partitions_first, RefreshRun *run)
+{
+	TupleDesc row_type = query_row_type(table->table);
+	Difference *difference = difference_begin(row_type);
+	bool applies = true;
+
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+	progress_phase(table->table, "reading the table", PROGRESS_UNKNOWN);
+	query_read_contents(table->table, condition, difference_add_old, difference);
+	progress_phase(table->table, "running the query", PROGRESS_UNKNOWN);
+	query_read_result(table->materialization->view, row_type, condition, difference_add_new,
+					  difference);
+	progress_phase(table->table, "comparing rows", PROGRESS_UNKNOWN);
+	difference_compute(difference);
+
+	/* A reader that misses a new partition must not see the rest of the change: see tidy.c. */
+	if (apply_create_partitions(layout, difference))
+	{
+		applies = !partitions_first || table->state->refreshed_at == NEVER;
+		if (applies)
+			tidy_fence_at_commit(table->table);
+	}
+	if (applies)
+	{
+		run->rows_deleted += difference->delete_count;
+		run->rows_inserted += tuplestore_tuple_count(difference->inserts);
+		apply_difference(table->table, difference);
+	}
+	difference_end(difference);
+	return applies;
+}
+
+/* The table is no fresher than the materialized tables that it has read. */
+static void
+set_timestamps(Materialized *table, TimestampTz snapshot_time)
+{
+	RefreshState *state = table->state;
+	ListCell *cell;
+
+	state->data_timestamp = state->refreshed_at = snapshot_time;
+	foreach(cell, graph_inputs(table->table))
+	{
+		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+
+		if (upstream == NULL)
+			continue;
+		state->data_timestamp = Min(state->data_timestamp, upstream->state->data_timestamp);
+
+		/* Coming back early helps only if the upstream table can then be taken along. */
+		if (!upstream->ticks && !upstream->materialization->suspended &&
+			upstream->state->failures == 0 && upstream->state->refreshed_at != NEVER)
+			state->refreshed_at = Min(state->refreshed_at, upstream->state->refreshed_at);
+	}
+}
+
+/* Unless some ticks are still to be made up, the table is now as of the snapshot. */
+static void
+note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time, int64 duration)
+{
+	RefreshState *state = table->state;
+
+	if (!by_tick)
+		state->last_tick = table->ticks ? schedule_tick_at_or_before(table, snapshot_time) : NEVER;
+	if (!by_tick || schedule_tick_after(table, state->last_tick) > snapshot_time)
+		set_timestamps(table, snapshot_time);
+	state->needs_full_refresh = false;
+	state->failures = state->restored_by = 0;
+	state->last_error = NULL;
+
+	/* The estimate rises at once, and falls slowly. */
+	state->expected_duration = Max(duration, (3 * state->expected_duration + duration) / 4);
+}
+
+static RefreshOutcome
+refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz snapshot_time,
+			  TimestampTz plan_started_at)
+{
+	RefreshState *state = table->state;
+	bool commanded = request->cause == CAUSE_COMMAND && table->table == request->table;
+	bool by_label = commanded && request->label != NULL;
+	bool by_tick = table->ticks && !commanded && !state->needs_full_refresh;
+	RefreshRun run = {
+		GetCurrentTimestamp(), 0, by_label || by_tick ? "partition" : "full", 0, 0, NULL};
+	Layout *layout = layout_make(table->table, table->definition, true);
+	Scope scope = become_owner(table);
+	List *conditions =
+		by_tick ? take_ticks(table, layout, snapshot_time)
+				: list_make1(by_label ? label_condition(layout, request->label) : "true");
+	bool applied = true;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		applied &= replace_rows(table, layout, lfirst(cell),
+								request->partitions_first && list_length(conditions) == 1, &run);
+	scope_leave(scope);
+	if (!applied || conditions == NIL)
+		return applied ? OUTCOME_DONE : OUTCOME_MADE_PARTITIONS;
+
+	state->attempted_at = GetCurrentTimestamp();
+	run.duration = state->attempted_at - run.started_at;
+	if (!by_label)
+		note_success(table, by_tick, snapshot_time, state->attempted_at - plan_started_at);
+	if (layout->depth > 0 && run.rows_deleted > 0)
+		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
+	state_record_run(state, &run);
+	state_write(state);
+	return OUTCOME_DONE;
+}
+
+/* Returns a time by which all that the snapshot lacks was still uncommitted. */
+static TimestampTz
+push_snapshot(List *plan)
+{
+	TimestampTz time =
+		IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentTimestamp();
+	ListCell *cell;
+
+	foreach(cell, IsolationUsesXactSnapshot() ? plan : NIL)
+	{
+		Oid table = ((Materialized *) lfirst(cell))->table;
+
+		if (!state_is_current_in_transaction(table))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to a concurrent refresh of \"%s\"",
+						   get_rel_name(table)));
+	}
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	return time;
+}
+
+static void
+name_table_in_errors(void *argument)
+{
+	errcontext("refresh of materialized table \"%s\"", (const char *) argument);
+}
+
+static RefreshOutcome
+run_plan(RefreshRequest *request, List *plan)
+{
+	TimestampTz started_at = GetCurrentTimestamp();
+	RefreshOutcome outcome = OUTCOME_DONE;
+	TimestampTz snapshot_time;
+
+	plan_lock_sources(plan);
+	snapshot_time = push_snapshot(plan);
+	for (int i = 0; i < list_length(plan) && outcome == OUTCOME_DONE; i++)
+	{
+		Materialized *table = list_nth(plan, i);
+		ErrorContextCallback callback = {error_context_stack, name_table_in_errors,
+										 get_rel_name(table->table)};
+
+		request->working_on = table->table;
+		error_context_stack = &callback;
+		outcome = refresh_table(table, request, snapshot_time, started_at);
+		error_context_stack = callback.previous;
+		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
+			tidy_at_commit(table->table);
+	}
+	PopActiveSnapshot();
+	progress_end();
+	return outcome;
+}
+
+RefreshOutcome
+refresh_run(RefreshRequest *request)
+{
+	volatile RefreshOutcome outcome = OUTCOME_DONE;
+	List *plan;
+
+	if (refresh_is_running)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot start a refresh inside a refresh"));
+	request->working_on = request->table;
+	plan = plan_make(request->table, request->cause);
+	if (plan == NIL)
+		return OUTCOME_BUSY;
+	if (request->cause != CAUSE_SCHEDULE)
+		slots_wake_at_commit();
+	else if (schedule_next_refresh(llast(plan)) > GetCurrentTimestamp())
+		return OUTCOME_DONE; /* another refresh came first */
+
+	refresh_is_running = true;
+	PG_TRY();
+	{
+		outcome = run_plan(request, plan);
+	}
+	PG_FINALLY();
+	{
+		refresh_is_running = false;
+	}
+	PG_END_TRY();
+	return outcome;
+}
+
+/*
+ * Call in a new transaction. Returns whether the error is news. If another
+ * refresh has begun meanwhile, nothing is recorded, and that one will report.
+ */
+bool
+refresh_record_failure(Oid table, TimestampTz started_at, const char *error)
+{
+	Materialized *failed = plan_lock(table, false) ? schedule_read(table) : NULL;
+	RefreshRun run = {.started_at = started_at, .error = error};
+	RefreshState *state;
+	bool is_news;
+
+	if (failed == NULL)
+		return false;
+	state = failed->state;
+	is_news = state->last_error == NULL ||
+			  strncmp(state->last_error, error, strlen(state->last_error)) != 0;
+	state->attempted_at = GetCurrentTimestamp();
+	state->failures++;
+	state->last_error = pstrdup(error);
+	state->restored_by = 0;
+
+	run.duration = state->attempted_at - started_at;
+	run.kind = failed->ticks && !state->needs_full_refresh ? "partition" : "full";
+	state_record_run(state, &run);
+	state_write(state);
+	return is_news;
+}

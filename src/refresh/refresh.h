@@ -1,0 +1,32 @@
+/*
+ * refresh.h
+ *	  Refreshing materialized tables.
+ */
+#ifndef DISTBUCKET_REFRESH_H
+#define DISTBUCKET_REFRESH_H
+
+#include "layout/layout.h"
+#include "refresh/plan.h"
+
+typedef enum RefreshOutcome
+{
+	OUTCOME_DONE,
+	OUTCOME_BUSY,			/* someone else has a lock that it needs */
+	OUTCOME_MADE_PARTITIONS /* commit, let readers notice them, and refresh again */
+} RefreshOutcome;
+
+typedef struct RefreshRequest
+{
+	Oid table;
+	RefreshCause cause;
+	const Label *label;	   /* CAUSE_COMMAND: only these partitions */
+	bool partitions_first; /* may end with OUTCOME_MADE_PARTITIONS */
+
+	Oid working_on; /* out: the table that failed, or that got partitions */
+} RefreshRequest;
+
+extern RefreshOutcome refresh_run(RefreshRequest *request);
+extern bool refresh_record_failure(Oid table, TimestampTz started_at, const char *error);
+extern List *refresh_current_settings(void);
+
+#endif

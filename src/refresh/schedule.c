@@ -1,0 +1,151 @@
+/*
+ * schedule.c
+ *	  Work out when a materialized table is due. Takes no lock on it.
+ *
+ * A table is stalest just before a refresh commits: it then trails by the time
+ * since the previous refresh began. So a refresh is due one expected duration,
+ * and a margin, before the freshness runs out.
+ *
+ * A table with a date formatter is due on ticks instead: the multiples of its
+ * freshness on the clock of its time zone. Ticks of up to an hour run on
+ * through a change of the clock; longer ones keep their time of day.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "pgtime.h"
+#include "utils/datetime.h"
+#include "utils/timestamp.h"
+
+#include "catalog/tables.h"
+#include "refresh/formatter.h"
+#include "refresh/schedule.h"
+
+#define MILLISECONDS INT64CONST(1000)
+#define MIN_PAUSE (10 * MILLISECONDS)
+#define START_UP (150 * MILLISECONDS) /* for a worker to be found or started */
+#define FIRST_RETRY (500 * MILLISECONDS)
+
+/* NULL if it is no materialized table. */
+Materialized *
+schedule_read(Oid table)
+{
+	Materialized *result = palloc0(sizeof(Materialized));
+
+	result->table = table;
+	result->materialization = tables_read_materialization(table);
+	if (result->materialization == NULL)
+		return NULL;
+	result->definition = tables_read(table);
+	result->state = state_read(table);
+	result->freshness = definition_interval_usecs(definition_freshness(result->materialization));
+	result->ticks = formatter_is_used(result->definition);
+	return result;
+}
+
+static pg_tz *
+zone_of(const Materialized *table)
+{
+	DefElem *setting = definition_find_option(table->materialization->settings, "TimeZone");
+	pg_tz *zone = setting != NULL ? pg_tzset(defGetString(setting)) : NULL;
+
+	return zone != NULL ? zone : session_timezone;
+}
+
+static Timestamp
+to_clock(pg_tz *zone, TimestampTz time)
+{
+	struct pg_tm fields;
+	fsec_t fraction;
+	int seconds_west = 0;
+
+	timestamp2tm(time, &seconds_west, &fields, &fraction, NULL, zone);
+	return time - seconds_west * USECS_PER_SEC;
+}
+
+static TimestampTz
+from_clock(pg_tz *zone, Timestamp clock)
+{
+	struct pg_tm fields;
+	fsec_t fraction;
+
+	timestamp2tm(clock, NULL, &fields, &fraction, NULL, NULL);
+	return clock + DetermineTimeZoneOffset(&fields, zone) * USECS_PER_SEC;
+}
+
+static int64
+past_multiple(Timestamp clock, int64 step)
+{
+	return (clock % step + step) % step;
+}
+
+TimestampTz
+schedule_tick_at_or_before(const Materialized *table, TimestampTz time)
+{
+	pg_tz *zone = zone_of(table);
+	Timestamp clock = to_clock(zone, time);
+	int64 past = past_multiple(clock, table->freshness);
+
+	return table->freshness <= USECS_PER_HOUR ? time - past
+											  : Min(from_clock(zone, clock - past), time);
+}
+
+TimestampTz
+schedule_tick_after(const Materialized *table, TimestampTz tick)
+{
+	pg_tz *zone = zone_of(table);
+	Timestamp clock = to_clock(zone, tick);
+	int64 ahead = table->freshness - past_multiple(clock, table->freshness);
+
+	return table->freshness <= USECS_PER_HOUR ? tick + ahead
+											  : Max(from_clock(zone, clock + ahead), tick + 1);
+}
+
+/* The tick less the freshness, on the table's clock. */
+Timestamp
+schedule_time_of_partition(const Materialized *table, TimestampTz tick)
+{
+	pg_tz *zone = zone_of(table);
+	Timestamp clock = to_clock(zone, tick);
+
+	if (table->freshness <= USECS_PER_HOUR)
+		return to_clock(zone, tick - table->freshness);
+	return clock - past_multiple(clock, table->freshness) - table->freshness;
+}
+
+/* Doubles with each failure, up to the freshness, within 10 seconds to 5 minutes. */
+static int64
+back_off(const Materialized *table)
+{
+	int64 longest = Min(Max(table->freshness, 10 * USECS_PER_SEC), 5 * USECS_PER_MINUTE);
+
+	return Min(FIRST_RETRY << Min(table->state->failures - 1, 20), longest);
+}
+
+TimestampTz
+schedule_next_refresh(const Materialized *table)
+{
+	const RefreshState *state = table->state;
+	int64 lead;
+
+	if (table->materialization->suspended)
+		return NOT_DUE;
+	if (state->failures > 0)
+		return state->attempted_at + back_off(table);
+	if (state->needs_full_refresh || state->refreshed_at == NEVER)
+		return NEVER;
+	if (table->ticks)
+		return schedule_tick_after(table, state->last_tick != NEVER ? state->last_tick
+																	: state->refreshed_at);
+
+	lead = state->expected_duration * 3 / 2 + Min(table->freshness / 10, USECS_PER_MINUTE) +
+		   Min(table->freshness / 4, START_UP);
+	return Max(state->refreshed_at + table->freshness - lead, state->attempted_at + MIN_PAUSE);
+}
+
+/* Even back to back, a table trails by two refreshes. */
+bool
+schedule_can_keep_up(const Materialized *table)
+{
+	return table->state->expected_duration * (table->ticks ? 1 : 2) <= table->freshness;
+}

@@ -1,0 +1,33 @@
+/*
+ * schedule.h
+ *	  When a materialized table is due.
+ */
+#ifndef DISTBUCKET_SCHEDULE_H
+#define DISTBUCKET_SCHEDULE_H
+
+#include "catalog/state.h"
+#include "definition.h"
+
+#define NOT_DUE DT_NOEND
+
+/* A materialized table, as read at one moment. */
+typedef struct Materialized
+{
+	Oid table;
+	Materialization *materialization;
+	TableDefinition *definition;
+	RefreshState *state;
+	int64 freshness; /* microseconds */
+	bool ticks;		 /* has a date formatter */
+	int inputs;		 /* how many tables it reads through all chains; set only in a plan */
+} Materialized;
+
+extern Materialized *schedule_read(Oid table);
+extern TimestampTz schedule_next_refresh(const Materialized *table);
+extern bool schedule_can_keep_up(const Materialized *table);
+
+extern TimestampTz schedule_tick_at_or_before(const Materialized *table, TimestampTz time);
+extern TimestampTz schedule_tick_after(const Materialized *table, TimestampTz tick);
+extern Timestamp schedule_time_of_partition(const Materialized *table, TimestampTz tick);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * jobs.h
+ *	  The background work of one database.
+ */
+#ifndef DISTBUCKET_JOBS_H
+#define DISTBUCKET_JOBS_H
+
+#include "refresh/refresh.h"
+
+typedef enum JobKind
+{
+	JOB_REFRESH,
+	JOB_DROP_PARTITIONS, /* the emptied ones of a materialized table */
+	JOB_ADD_PARTITIONS	 /* for rows in a default partition */
+} JobKind;
+
+typedef struct Job
+{
+	JobKind kind;
+	Oid table;
+	TimestampTz due;
+} Job;
+
+extern List *jobs_list(void);
+extern void jobs_run(const Job *job, bool (*is_yielding)(void));
+
+#endif

@@ -1,0 +1,107 @@
+/*
+ * slots.c
+ *	  The workers' shared memory, and what users' backends do with it.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "miscadmin.h"
+
+#include "util/commit.h"
+#include "util/shared.h"
+#include "worker/slots.h"
+
+Slots *slots_shared;
+
+static Size
+memory_size(void)
+{
+	return sizeof(Slots);
+}
+
+static void
+initialize_memory(void *memory)
+{
+	slots_shared = memory;
+	SpinLockInit(&slots_shared->lock);
+}
+
+void
+slots_request_memory(void)
+{
+	static SharedArea area = {"distbucket workers", memory_size, initialize_memory, NULL};
+
+	shared_request(&area);
+}
+
+/* Fills an array of MAX_WORKER_SLOTS. */
+void
+slots_copy(Slot *copy)
+{
+	if (slots_shared == NULL)
+	{
+		memset(copy, 0, MAX_WORKER_SLOTS * sizeof(Slot));
+		return;
+	}
+	SpinLockAcquire(&slots_shared->lock);
+	memcpy(copy, slots_shared->slots, sizeof(slots_shared->slots));
+	SpinLockRelease(&slots_shared->lock);
+}
+
+/* Has the launcher look at the list of databases again, and a worker look at this one. */
+void
+slots_wake(Oid database)
+{
+	Latch *launcher;
+	int count;
+
+	if (slots_shared == NULL)
+		return;
+	SpinLockAcquire(&slots_shared->lock);
+	count = slots_shared->wake_ups;
+	if (count < MAX_WAKE_UPS)
+		slots_shared->to_wake[count] = database;
+	if (count == 0 || (count <= MAX_WAKE_UPS && slots_shared->to_wake[count - 1] != database))
+		slots_shared->wake_ups++;
+	launcher = slots_shared->launcher;
+	SpinLockRelease(&slots_shared->lock);
+	if (launcher != NULL)
+		SetLatch(launcher);
+}
+
+void
+slots_wake_at_commit(void)
+{
+	commit_after(slots_wake, MyDatabaseId);
+}
+
+bool
+slots_is_refreshing(Oid table)
+{
+	Slot slots[MAX_WORKER_SLOTS];
+
+	slots_copy(slots);
+	for (int i = 0; i < MAX_WORKER_SLOTS; i++)
+	{
+		if (slots[i].state == SLOT_BUSY && slots[i].database == MyDatabaseId &&
+			slots[i].table == table)
+			return true;
+	}
+	return false;
+}
+
+/* The caller holds a lock on the database, which keeps new workers out. */
+void
+slots_stop_workers(Oid database)
+{
+	Slot slots[MAX_WORKER_SLOTS];
+
+	slots_copy(slots);
+	for (int i = 0; i < MAX_WORKER_SLOTS; i++)
+	{
+		if (slots[i].database == database &&
+			(slots[i].state == SLOT_IDLE || slots[i].state == SLOT_BUSY))
+			(void) kill(slots[i].pid, SIGTERM);
+	}
+}

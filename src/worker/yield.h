@@ -1,0 +1,12 @@
+/*
+ * yield.h
+ *	  Getting a worker out of a user's way.
+ */
+#ifndef DISTBUCKET_YIELD_H
+#define DISTBUCKET_YIELD_H
+
+#include "worker/slots.h"
+
+extern void yield_to_waiting_users(const Slot *slots, TimestampTz now);
+
+#endif
