@@ -96,6 +96,13 @@ add_columns(Parser *parser)
 		parser_expect(parser, "ADD");
 		if (parser_at(parser, "WATERMARK FOR"))
 			parser_refuse(parser, "WATERMARK", "A PostgreSQL table has no event time to track.");
+		if (parser_at_typo_of(parser, "DISTRIBUTION") &&
+			(parser_token_is(parser, parser_peek(parser), "BY") ||
+			 parser_token_is(parser, parser_peek(parser), "INTO")))
+		{
+			parser->claimed = true;
+			parser_error(parser, "DISTRIBUTION");
+		}
 		parser_accept(parser, "COLUMN");
 		parser_accept(parser, "IF NOT EXISTS");
 		grammar_column(parser);
@@ -119,8 +126,11 @@ table_action(Parser *parser)
 		parser->statement->kind = STATEMENT_REBUILD;
 	else if (parser_at(parser, "ADD"))
 		add_columns(parser);
-	else if (parser_at(parser, "MODIFY") && parser->claimed)
-		parser_expect(parser, "MODIFY DISTRIBUTION");
+	else if (parser_accept(parser, "MODIFY"))
+	{
+		parser->claimed |= parser_at_typo_of(parser, "DISTRIBUTION");
+		parser_error(parser, "DISTRIBUTION");
+	}
 	else
 		parser_error(parser, "ADD, MODIFY, DROP, SET, RESET or REBUILD");
 }

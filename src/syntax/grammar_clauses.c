@@ -112,10 +112,10 @@ bucket_count(Parser *parser, Distribution *distribution)
 {
 	int location = parser->token.start;
 	int64 count = parser_integer(parser, "the number of buckets");
-	int minimum = parser_accept(parser, "BUCKETS") ? 1 : 2;
+	int minimum = parser_accept_optional(parser, "BUCKETS", "BUCKETS") ? 1 : 2;
 
 	if (minimum == 2 && distribution->scheme == SCHEME_UNNAMED)
-		parser_error(parser, "BUCKETS");
+		parser_expect(parser, "BUCKETS");
 	if (count < minimum || count > MAX_BUCKETS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the number of buckets must be between %d and %d", minimum, MAX_BUCKETS),
@@ -136,7 +136,7 @@ grammar_distribution_spec(Parser *parser)
 		scheme(parser, distribution);
 	else if (!parser_at(parser, "INTO"))
 		parser_error(parser, "BY or INTO");
-	if (parser_accept(parser, "INTO"))
+	if (parser_accept_optional(parser, "INTO", "INTO"))
 		bucket_count(parser, distribution);
 }
 
@@ -183,7 +183,10 @@ grammar_layout_clause(Parser *parser)
 	bool distributed = parser_at(parser, "DISTRIBUTED");
 
 	if (!distributed && !parser_at(parser, "PARTITIONED"))
+	{
+		parser->claimed |= parser_at_typo_of(parser, "DISTRIBUTED");
 		return false;
+	}
 	parser->claimed = true;
 	if (distributed)
 		grammar_once(parser, definition->distribution.scheme != SCHEME_NONE, "DISTRIBUTED");
@@ -296,7 +299,9 @@ grammar_freshness(Parser *parser)
 	statement->freshness = parser_string(parser, "a quoted interval, such as '30' SECOND");
 	for (size_t i = 0; i < lengthof(units); i++)
 	{
-		if (parser_accept(parser, units[i]) || parser_accept(parser, psprintf("%sS", units[i])))
+		if (parser_accept(parser, units[i]) ||
+			parser_accept_optional(parser, psprintf("%sS", units[i]),
+								   "SECOND, MINUTE, HOUR or DAY"))
 		{
 			statement->freshness = psprintf("%s %s", statement->freshness, units[i]);
 			break;

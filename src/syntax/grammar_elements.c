@@ -196,6 +196,11 @@ clustered_index(Parser *parser)
 	if (!parser_accept(parser, "INDEX"))
 		return false;
 	name = parser_at_name(parser) ? parser_name(parser, "an index name") : NULL;
+	if (name != NULL && parser_at_typo_of(parser, "CLUSTERED"))
+	{
+		parser->claimed = true;
+		parser_error(parser, "CLUSTERED");
+	}
 	if (name == NULL || !parser_at(parser, "CLUSTERED"))
 	{
 		parser->token = first;

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/scansup.h"
+#include "utils/varlena.h"
 
 #include "syntax/parser.h"
 #include "syntax/stock.h"
@@ -114,6 +115,32 @@ parser_accept(Parser *parser, const char *phrase)
 	return true;
 }
 
+/* If the phrase is not there, an error at the same token still names it as a choice. */
+bool
+parser_accept_optional(Parser *parser, const char *phrase, const char *description)
+{
+	if (parser_accept(parser, phrase))
+		return true;
+	parser->passed_over = description;
+	parser->passed_over_at = parser->token.start;
+	return false;
+}
+
+/* Is the token a word that one or two slips keep from being this long keyword? */
+bool
+parser_at_typo_of(const Parser *parser, const char *word)
+{
+	const int slips = 2;
+	int length = parser->token.end - parser->token.start;
+
+	if (parser->token.kind != TOKEN_WORD || length >= NAMEDATALEN || parser_at(parser, word))
+		return false;
+	return varstr_levenshtein_less_equal(
+			   downcase_identifier(parser->text + parser->token.start, length, false, false),
+			   length, downcase_identifier(word, (int) strlen(word), false, false),
+			   (int) strlen(word), 1, 1, 1, slips, true) <= slips;
+}
+
 /* Accepts a phrase that plain SQL cannot have here. */
 bool
 parser_claim(Parser *parser, const char *phrase)
@@ -168,6 +195,9 @@ parser_error(const Parser *parser, const char *expected)
 	Token token = parser->token;
 	const char *spelling = parser->text + token.start;
 
+	if (parser->passed_over != NULL && parser->passed_over_at == token.start &&
+		strcmp(parser->passed_over, expected) != 0)
+		expected = psprintf("%s, or else %s", parser->passed_over, expected);
 	if (parser_at(parser, "@") && parser_peek(parser).kind == TOKEN_WORD)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("@variables are not supported"),

@@ -31,6 +31,10 @@ typedef struct Parser
 	 */
 	StringInfoData shadow;
 
+	/* An optional word that was not found, for the hint if that token turns out wrong. */
+	const char *passed_over;
+	int passed_over_at;
+
 	Statement *statement;
 } Parser;
 
@@ -44,6 +48,8 @@ extern bool parser_at_end(const Parser *parser);
 extern bool parser_at_name(const Parser *parser);
 extern bool parser_accept(Parser *parser, const char *phrase);
 extern bool parser_claim(Parser *parser, const char *phrase);
+extern bool parser_accept_optional(Parser *parser, const char *phrase, const char *description);
+extern bool parser_at_typo_of(const Parser *parser, const char *word);
 extern void parser_expect(Parser *parser, const char *phrase);
 extern void parser_skip_group(Parser *parser);
 extern char *parser_name(Parser *parser, const char *expected);

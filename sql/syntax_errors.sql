@@ -1,0 +1,76 @@
+-- A typo is reported where it is, with what was expected
+CREATE TABLE t (id int) DISTRIBUTED BY HSAH (id);
+CREATE TABLE t (id int) DISTRIBUTED BY (id) INTO 4 BUKETS;
+CREATE TABLE t (id int) DISTRIBUTED INTO 4;
+CREATE TABLE t (id int) DISTRIBUTD BY (id);
+CREATE TABLE t (id int, INDEX i CLUSTRED (id));
+ALTER TABLE t ADD DISTRIBUTON INTO 4 BUCKETS;
+ALTER TABLE t MODIFY DISTRIBUTION BY (id) INOT 4;
+ALTER MATERIALIZED TABLE m SET FRESHNESS = INTERVAL '1' SECND;
+CREATE TABLE t (id int) DISTRIBUTED BY (id) DISTRIBUTED BY (id);
+CREATE MATERIALIZED TABLE m FRESHNES = INTERVAL '1' HOUR AS SELECT 1;
+CREATE MATERIALIZED TABLE m REFRESH_MODE = FAST AS SELECT 1;
+ALTER MATERIALIZED TABLE m SUSPND;
+SHOW MATERIALIZED TABLE;
+
+-- So is an error in PostgreSQL's part, also after wide characters and other statements
+CREATE TABLE t (id int DEFAULT 1 +) DISTRIBUTED BY (id);
+CREATE TABLE [éé] (é int COMMENT 'ééé', b int NOT) DISTRIBUTED BY (é);
+CREATE MATERIALIZED TABLE m COMMENT 'ééé' AS SELECT 1 FORM x y;
+CREATE MATERIALIZED TABLE m COMMENT 'ééé' AS SELECT missing;
+SELECT 'é' \; CREATE TABLE t (id int) DISTRIBUTED BY (di);
+SHOW MATERIALIZED TABLES LIKE 'é' \; SELEC 1;
+DO $$ BEGIN CREATE TABLE t (id int) DISTRIBUTED BY ROUND ROBBIN; END $$;
+
+-- What cannot mean anything here is refused by name
+CREATE TABLE t (ts timestamp, WATERMARK FOR ts AS ts);
+CREATE TABLE t (ts timestamp METADATA FROM 'timestamp');
+CREATE TABLE t (a int, b AS a + 1);
+CREATE MATERIALIZED TABLE m START_MODE = FROM_NOW AS SELECT 1;
+CREATE TABLE t (INDEX i CLUSTERED (a) DISTRIBUTED BY (a)) AS @rows;
+ALTER TABLE t ADD PARTITION (@day);
+
+-- Bad input
+CREATE TABLE t (id int) DISTRIBUTED BY (id, ID);
+CREATE TABLE t (p point) DISTRIBUTED BY (p);
+CREATE TABLE t (id int) DISTRIBUTED BY (id) INTO 0 BUCKETS;
+CREATE TABLE t (id int) DISTRIBUTED BY (id) INTO 1;
+CREATE TABLE t (id int) DISTRIBUTED BY (id) INTO 2501 BUCKETS;
+CREATE TABLE t (id int) DISTRIBUTED BY (id) INTO 99999999999999999999;
+CREATE TABLE t (id int, code text UNIQUE) DISTRIBUTED BY (id);
+CREATE MATERIALIZED TABLE m FRESHNESS = INTERVAL '0' SECOND AS SELECT 1;
+CREATE MATERIALIZED TABLE m FRESHNESS = INTERVAL '1' MONTH AS SELECT 1;
+CREATE MATERIALIZED TABLE m FRESHNESS = INTERVAL 'soon' AS SELECT 1;
+
+-- Each has a fitting SQLSTATE
+CREATE FUNCTION sqlstate_of(statement text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE statement;
+    RETURN 'accepted';
+EXCEPTION WHEN OTHERS THEN
+    RETURN SQLSTATE;
+END
+$$;
+SELECT left(clause, 40) AS clause, sqlstate_of('CREATE TABLE t (id int, p point' || clause)
+FROM (VALUES (') DISTRIBUTED BY'), (') DISTRIBUTED BY (x)'), (') DISTRIBUTED BY (id, id)'),
+             (') DISTRIBUTED BY (p)'), (') DISTRIBUTED INTO 0 BUCKETS'), (', WATERMARK FOR id AS id)'),
+             (') DISTRIBUTED BY ([id)'), (') COMMENT ''open'),
+             (', a ' || repeat('ARRAY<', 10000) || ')')) clauses (clause);
+
+-- None of that left anything behind
+SELECT count(*) FROM pg_class WHERE relnamespace = 'public'::regnamespace;
+
+-- DROP DISTRIBUTION is also PostgreSQL's way to drop a column of that name
+CREATE TABLE t (id int, distribution int);
+ALTER TABLE t DROP DISTRIBUTION;
+ALTER TABLE t DROP DISTRIBUTION;
+ALTER TABLE t ADD distribution int;
+ALTER TABLE t ADD DISTRIBUTION BY (id);
+ALTER TABLE t DROP DISTRIBUTION;
+CALL distbucket.execute('ALTER TABLE t DROP DISTRIBUTION');
+ALTER TABLE t ADD DISTRIBUTION HASH (id);
+ALTER TABLE t DROP COLUMN distribution;
+ALTER TABLE t DROP "distribution";
+SELECT scheme FROM distbucket.tables;
+ALTER TABLE t DROP DISTRIBUTION;
+SELECT relkind, t.* FROM pg_class LEFT JOIN t ON true WHERE oid = 't'::regclass;
