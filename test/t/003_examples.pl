@@ -1,0 +1,54 @@
+# The SQL in the README, the docs and the tour runs as printed.
+use strict;
+use warnings;
+
+use Distbucket;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = start_node('examples', extension => 0);
+
+# Runs a page's SQL blocks in order, in a new database, which it returns.
+sub run_page
+{
+	my ($page, $database) = @_;
+	my $text = slurp_file($page);
+	my $script = $page =~ /\.sql$/ ? $text : join '', $text =~ /^```sql\n(.*?)^```/msg;
+
+	$script = "CREATE EXTENSION distbucket;\n$script" if $script !~ /CREATE EXTENSION/;
+	$node->safe_psql('postgres', "CREATE DATABASE $database");
+	my ($status, undef, $errors) = $node->psql($database, $script);
+	is($status, 0, "$page runs") or diag $errors;
+	return $database;
+}
+
+my $count = 0;
+run_page($_, 'page_' . ++$count) for 'README.md', 'examples/tour.sql', glob 'docs/*.md';
+
+# The README's example again, this time checking what it promises.
+my $rows = PostgreSQL::Test::Utils::tempdir() . '/orders.csv';
+append_to_file($rows, join '', map { sprintf "%d,2029-01-%02d,%d\n", $_, 1 + $_ % 28, $_ % 10 } 1 .. 1_000_000);
+$node->safe_psql('postgres', <<~"SQL");
+	CREATE EXTENSION distbucket;
+	CREATE TABLE orders (id bigint PRIMARY KEY, ds text, amount numeric)
+	    DISTRIBUTED BY HASH (id) INTO 8 BUCKETS;
+	\\copy orders FROM '$rows' CSV
+	CREATE MATERIALIZED TABLE daily
+	    DISTRIBUTED BY (ds) INTO 4 BUCKETS
+	    FRESHNESS = INTERVAL '2' SECOND REFRESH_MODE = FULL
+	    AS SELECT ds, count(*), sum(amount) FROM orders GROUP BY ds;
+	INSERT INTO orders VALUES (0, '2030-01-01', 5);
+	SQL
+wait_for($node, 'SELECT count(*), sum(count), sum(sum) FROM daily', '29|1000001|4500005');
+is( $node->safe_psql('postgres', <<~'SQL'), '8|0', 'each row is in the bucket of its hash');
+	SELECT count(DISTINCT bucket),
+	       count(*) FILTER (WHERE NOT satisfies_hash_partition('orders'::regclass, 8, bucket, id))
+	FROM orders JOIN distbucket.buckets ON relation = orders.tableoid
+	SQL
+is($node->safe_psql('postgres', 'SHOW MATERIALIZED TABLES'), 'daily', 'the table is listed');
+is( $node->safe_psql('postgres', <<~'SQL'), '0', 'and leaves nothing behind');
+	DROP MATERIALIZED TABLE daily;
+	SELECT count(*) FROM pg_class WHERE relname LIKE 'daily%'
+	SQL
+
+done_testing();
