@@ -78,6 +78,9 @@ extern void stock_ddl_after(const StockCommand *command);
 extern void drops_install(void);
 extern void drops_finish(void);
 
+/* uninstall.c */
+extern void uninstall_before(const Node *statement);
+
 /* databases.c */
 extern void databases_before(const Node *statement);
 extern void databases_after(const Node *statement);

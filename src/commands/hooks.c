@@ -82,6 +82,8 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 		wrapper = copyObject(wrapper);
 		wrapper->utilityStmt = command.statement;
 	}
+	if (watched)
+		uninstall_before(command.statement);
 	databases_before(command.statement);
 
 	(previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility)(

@@ -1,0 +1,57 @@
+/*
+ * uninstall.c
+ *	  Keep DROP EXTENSION ... CASCADE from taking rows with it.
+ *
+ * CASCADE is needed for any table that we know, because of its trigger, and
+ * most tables lose only that. But the partition key of a ROUND ROBIN or DIRECT
+ * HASH table uses our operator classes, so PostgreSQL would drop the table.
+ * Those lose their distribution first.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+
+#include "catalog/anchor.h"
+#include "catalog/extension.h"
+#include "catalog/tables.h"
+#include "commands/commands.h"
+#include "layout/change.h"
+#include "util/sql.h"
+
+static bool
+needs_extension(Oid table)
+{
+	Scheme scheme = tables_read(table)->distribution.scheme;
+
+	return scheme == SCHEME_ROUND_ROBIN || scheme == SCHEME_DIRECT_HASH;
+}
+
+void
+uninstall_before(const Node *statement)
+{
+	const DropStmt *drop = (const DropStmt *) statement;
+	ListCell *cell;
+
+	if (!IsA(statement, DropStmt) || drop->removeType != OBJECT_EXTENSION ||
+		drop->behavior != DROP_CASCADE || !list_member(drop->objects, makeString(EXTENSION_NAME)) ||
+		!superuser())
+		return;
+	PreventCommandIfReadOnly("DROP EXTENSION");
+
+	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	{
+		Oid table = ((Anchor *) lfirst(cell))->table;
+		TableDefinition *definition;
+
+		LockRelationOid(table, AccessExclusiveLock);
+		if (!needs_extension(table))
+			continue;
+		ereport(NOTICE, errmsg("dropping the distribution of table %s, which needs the extension",
+							   sql_table(table)));
+		definition = tables_read(table);
+		definition->distribution = (Distribution){0};
+		change_layout(table, definition, 0);
+	}
+}
