@@ -1,4 +1,4 @@
-# A backend's peak private memory with both work_mem settings at 4 MB: 200,000 rows -> 2,000,000.
+# A backend's peak private memory with both work_mem settings at 1 MB: 200,000 rows -> 2,000,000.
 use strict;
 use warnings;
 
@@ -6,7 +6,7 @@ use FindBin;
 use lib $FindBin::Bin;
 use Bench;
 
-my $SETTINGS = "SET work_mem = '4MB'; SET maintenance_work_mem = '4MB';";
+my $SETTINGS = "SET work_mem = '1MB'; SET maintenance_work_mem = '1MB';";
 my @STEPS = (
 	[
 		'First fill of a materialized table',

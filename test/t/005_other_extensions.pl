@@ -1,0 +1,28 @@
+# Our hooks work inside and outside those of another extension.
+use strict;
+use warnings;
+
+use Distbucket;
+use Test::More;
+
+for my $order ('distbucket, pg_stat_statements', 'pg_stat_statements, distbucket')
+{
+	my $node = start_node($order =~ s/\W+/_/r,
+		conf => "shared_preload_libraries = '$order'\npg_stat_statements.track = all");
+
+	is( $node->safe_psql('postgres', <<~'SQL'), "m\n2", "statements run with $order");
+		CREATE EXTENSION pg_stat_statements;
+		SELECT WHERE false \; CREATE TABLE t (id long PRIMARY KEY, note string) DISTRIBUTED INTO 2 BUCKETS;
+		INSERT INTO t VALUES (1), (2);
+		ALTER TABLE t MODIFY DISTRIBUTION BY RANGE (id);
+		CREATE MATERIALIZED TABLE m REFRESH_MODE = FULL AS SELECT count(*) FROM t;
+		SHOW MATERIALIZED TABLES LIKE 'm';
+		TABLE m;
+		SQL
+	is( $node->safe_psql('postgres', <<~'SQL'), '1', 'and the other extension sees them');
+		SELECT calls FROM pg_stat_statements WHERE query = $$SHOW MATERIALIZED TABLES LIKE 'm'$$
+		SQL
+	$node->stop;
+}
+
+done_testing();
