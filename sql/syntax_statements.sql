@@ -15,6 +15,10 @@ INSERT INTO commented (id) VALUES (1) RETURNING note;
 TABLE layouts;
 DROP TABLE folded, "Bracketed name", commented;
 
+-- A typed list before AS is enough to make a statement ours
+CREATE TABLE typed (n numeric(3, 1)) AS SELECT 1 AS n;
+TABLE typed;
+
 -- Several to a string, among plain SQL that only mentions ours
 SELECT 'DISTRIBUTED; BY' AS first \; CREATE TABLE a (id int) DISTRIBUTED INTO 2 BUCKETS
 \; INSERT INTO a VALUES (1) \; ALTER TABLE a MODIFY DISTRIBUTION BY (id) INTO 3
@@ -78,6 +82,7 @@ SELECT * FROM distbucket.show('DESCRIBE only_our_types');
 CALL distbucket.execute('CREATE TABLE d (id int) DISTRIBUTED BY (idd) INTO 2');
 CALL distbucket.execute('SHOW MATERIALIZED TABLES');
 CALL distbucket.execute(NULL);
+CALL distbucket.execute('COMMIT');
 SELECT * FROM distbucket.show('DROP MATERIALIZED TABLE m');
 RESET distbucket.extended_syntax;
 

@@ -196,12 +196,15 @@ void
 grammar_alter(Parser *parser)
 {
 	Statement *statement = parser->statement;
+	bool only;
 
 	if (parser_at(parser, "MATERIALIZED TABLE"))
 		statement->materialized = parser_claim(parser, "MATERIALIZED");
 	parser_expect(parser, "TABLE");
 	statement->if_exists = parser_accept(parser, "IF EXISTS");
+	only = parser_accept(parser, "ONLY");
 	statement->table = parser_table_name(parser);
+	statement->table->inh = !only;
 
 	if ((!at_column_called_distribution(parser) && distribution_action(parser)) ||
 		property_action(parser))

@@ -104,17 +104,26 @@ stock_clause(Parser *parser)
 	return true;
 }
 
+static bool
+is_list_of_names(const Parser *parser)
+{
+	ListCell *cell;
+
+	foreach(cell, parser->statement->columns)
+	{
+		if (!((Column *) lfirst(cell))->bare)
+			return false;
+	}
+	return !parser->has_constraints;
+}
+
 /* Has PostgreSQL read what is left between the table's name and its query. */
 static void
 read_stock_part(Parser *parser, int start, int list_end, int end)
 {
 	Statement *statement = parser->statement;
-	bool bare = statement->columns != NIL && statement->query != NULL && !parser->has_constraints;
-	ListCell *cell;
 
-	foreach(cell, statement->columns)
-		bare = bare && ((Column *) lfirst(cell))->bare;
-	if (bare)
+	if (statement->columns != NIL && statement->query != NULL && is_list_of_names(parser))
 		parser_overwrite(parser, start, list_end, "()");
 
 	if (list_end > start)
@@ -162,7 +171,11 @@ create_table(Parser *parser, char persistence)
 
 	clauses_end = parser->consumed;
 	if (parser_at(parser, "AS"))
+	{
+		/* Before AS, PostgreSQL takes only a list of names. */
+		parser->claimed |= !is_list_of_names(parser);
 		grammar_query(parser);
+	}
 	else if (statement->materialized)
 		parser_error(parser, MATERIALIZED_CLAUSES);
 	else if (!parser_at_end(parser))

@@ -223,7 +223,7 @@ sql_select(const char *query, Oid argument)
 	return rows;
 }
 
-/* Runs INSERT, UPDATE or DELETE, and returns the number of rows. */
+/* Runs a statement for its effect, and returns the number of rows. */
 uint64
 sql_modify(const char *statement)
 {
@@ -231,7 +231,8 @@ sql_modify(const char *statement)
 
 	SPI_connect();
 	if (SPI_execute(statement, false, 0) < 0)
-		elog(ERROR, "could not run \"%s\"", statement);
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot end a transaction or copy to or from the client here"));
 	rows = SPI_processed;
 	SPI_finish();
 	return rows;
