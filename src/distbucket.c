@@ -24,7 +24,7 @@
 
 PG_MODULE_MAGIC;
 
-PGDLLEXPORT void _PG_init(void);
+PGDLLEXPORT void _PG_init(void); /* NOLINT(bugprone-reserved-identifier) */
 
 bool settings_extended_syntax = true;
 int settings_target_bucket_size = 2 * 1024 * 1024;

@@ -174,12 +174,10 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 				   QueryCompletion *completion)
 {
 	const char *outer_source = sql_source;
-	QueryCompletion unused;
+	QueryCompletion result = {CMDTAG_UNKNOWN, 0};
 	CursorShift shift;
 
 	extension_require();
-	if (completion == NULL)
-		completion = &unused;
 
 	/* A cached statement may be run with another text than it was parsed from. */
 	if (strnlen(query, offset) < (size_t) offset)
@@ -191,15 +189,15 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 		if (statement->kind == STATEMENT_USE)
 		{
 			use_database(statement->name);
-			SetQueryCompletion(completion, CMDTAG_SET, 0);
+			result.commandTag = CMDTAG_SET;
 		}
 		else if (statement->kind == STATEMENT_CREATE_DATABASE)
 		{
 			create_database(statement, top_level);
-			SetQueryCompletion(completion, CMDTAG_CREATE_DATABASE, 0);
+			result.commandTag = CMDTAG_CREATE_DATABASE;
 		}
 		else
-			run_as_ddl(statement, completion);
+			run_as_ddl(statement, &result);
 	}
 	PG_FINALLY();
 	{
@@ -207,4 +205,6 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 	}
 	PG_END_TRY();
 	stock_pop_cursor_shift(&shift);
+	if (completion != NULL)
+		CopyQueryCompletion(completion, &result);
 }

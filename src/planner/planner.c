@@ -60,6 +60,7 @@ find_column(Node *node, List *levels, TableColumn *column)
 {
 	const Var *var = (const Var *) strip_implicit_coercions(node);
 	const RangeTblEntry *table;
+	List *grouped;
 
 	if (var == NULL || !IsA(var, Var) || var->varattno <= 0 ||
 		(int) var->varlevelsup >= list_length(levels))
@@ -76,9 +77,9 @@ find_column(Node *node, List *levels, TableColumn *column)
 		return target != NULL &&
 			   find_column((Node *) target->expr, lcons(table->subquery, levels), column);
 	}
-	if (compat_group_expressions(table) != NIL)
-		return find_column(list_nth(compat_group_expressions(table), var->varattno - 1), levels,
-						   column);
+	grouped = compat_group_expressions(table);
+	if (grouped != NIL)
+		return find_column(list_nth(grouped, var->varattno - 1), levels, column);
 
 	*column = (TableColumn){table, var->varattno};
 	return table->rtekind == RTE_RELATION && table->relkind == RELKIND_PARTITIONED_TABLE &&
