@@ -176,6 +176,22 @@ CREATE FUNCTION distbucket.table_obstacles(target oid) RETURNS TABLE (reason tex
   UNION ALL
     SELECT format('index %s is invalid', indexrelid::regclass), 'Rebuild or drop the index first.'
     FROM pg_index WHERE indrelid = target AND NOT indisvalid
+  UNION ALL
+    SELECT format('its part %s is being detached', inhrelid::regclass),
+           'Finish that with DETACH PARTITION ... FINALIZE.'
+    FROM pg_inherits WHERE inhdetachpending AND pg_partition_root(inhparent) = target
+  UNION ALL
+    SELECT format('%s names it with ONLY', pg_describe_object(classid, objid, 0)),
+           'Leave out ONLY, which finds no rows in a distributed table.'
+    FROM pg_depend JOIN pg_class c ON c.oid = refobjid,
+         LATERAL (SELECT CASE classid
+                  WHEN 'pg_rewrite'::regclass THEN pg_get_ruledef(objid)
+                  WHEN 'pg_proc'::regclass THEN pg_get_function_sqlbody(objid)
+                  WHEN 'pg_policy'::regclass THEN
+                      (SELECT concat(pg_get_expr(polqual, polrelid), ' ', pg_get_expr(polwithcheck, polrelid))
+                       FROM pg_policy p WHERE p.oid = objid) END) source (text)
+    WHERE refclassid = 'pg_class'::regclass AND refobjid = target AND relkind = 'r'
+      AND text ~ (E'\\mONLY ' || regexp_replace(target::regclass::text, E'\\W', E'\\\\\\&', 'g') || E'(?![\\w"])')
 $$;
 
 -- Publications that would name the new buckets to their subscribers.
@@ -200,6 +216,10 @@ CREATE FUNCTION distbucket.part_obstacles(parts oid[]) RETURNS TABLE (reason tex
         WHERE c.oid = tree.relid)
     SELECT format('%s is a foreign table', oid::regclass), 'Detach it first.'
     FROM part WHERE relkind = 'f'
+  UNION ALL
+    SELECT format('its part %s is the target of a subscription', oid::regclass),
+           'Subscribe to the table itself, with publish_via_partition_root on the publisher.'
+    FROM part WHERE oid IN (SELECT srrelid FROM pg_subscription_rel)
   UNION ALL
     SELECT format('%s depends on its part %s', pg_describe_object(classid, objid, 0), part.oid::regclass),
            'Drop it, or define it on the table itself.'

@@ -169,6 +169,51 @@ refuse_key_change(Oid table, const char *column)
 			errhint("For a bucket key, use MODIFY DISTRIBUTION or DROP DISTRIBUTION first."));
 }
 
+/* Writes through a parent would pass the guard, and a refresh would delete a child's rows. */
+static void
+refuse_inheritance(Oid table)
+{
+	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("materialized table \"%s\" cannot take part in inheritance",
+					   get_rel_name(table)));
+}
+
+static void
+check_parents(const CreateStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->partbound == NULL ? statement->inhRelations : NIL)
+		refuse_inheritance(find_relation(lfirst(cell)));
+}
+
+static void
+check_step(Oid table, const AlterTableCmd *step)
+{
+	bool alters_column = step->subtype == AT_DropColumn || step->subtype == AT_AlterColumnType;
+
+	if (alters_column || step->subtype == AT_AddColumn || step->subtype == AT_AddIdentity)
+		refuse_column_change(table);
+	if (alters_column)
+		refuse_key_change(table, step->name);
+	if (step->subtype == AT_AddInherit)
+	{
+		refuse_inheritance(table);
+		refuse_inheritance(find_relation((RangeVar *) step->def));
+	}
+	if (step->subtype == AT_AttachPartition)
+		refuse_inheritance(find_relation(((PartitionCmd *) step->def)->name));
+
+	/* Before version 18, PostgreSQL would accept these and do nothing. */
+	if ((step->subtype == AT_SetLogged || step->subtype == AT_SetUnLogged) &&
+		tables_read_layout(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change whether the buckets of table \"%s\" are logged",
+					   get_rel_name(table)),
+				errhint("Use DROP DISTRIBUTION first."));
+}
+
 /* Returns false if nothing is left for PostgreSQL to do. */
 static bool
 before_alter_table(StockCommand *command)
@@ -180,12 +225,8 @@ before_alter_table(StockCommand *command)
 	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
 	{
 		const AlterTableCmd *step = lfirst(cell);
-		bool alters_column = step->subtype == AT_DropColumn || step->subtype == AT_AlterColumnType;
 
-		if (alters_column || step->subtype == AT_AddColumn || step->subtype == AT_AddIdentity)
-			refuse_column_change(table);
-		if (alters_column)
-			refuse_key_change(table, step->name);
+		check_step(table, step);
 
 		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
 		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
@@ -213,8 +254,10 @@ before_rename(StockCommand *command)
 	if (statement->renameType == OBJECT_COLUMN)
 		refuse_column_change(command->relation);
 
-	/* A definition knows its indexes by name. */
-	table = IndexGetRelation(command->relation, true);
+	/* A definition knows its indexes by name, and an index is renamed with its constraint. */
+	table = statement->renameType == OBJECT_TABCONSTRAINT
+				? command->relation
+				: IndexGetRelation(command->relation, true);
 	if (OidIsValid(table))
 		command->definition = tables_read(table);
 }
@@ -224,8 +267,11 @@ after_rename(const StockCommand *command)
 {
 	const RenameStmt *statement = (const RenameStmt *) command->statement;
 	TableDefinition *definition = command->definition;
+	bool constraint = statement->renameType == OBJECT_TABCONSTRAINT;
+	const char *old_name = constraint ? statement->subname : statement->relation->relname;
+	Oid table = constraint ? command->relation : IndexGetRelation(command->relation, true);
 
-	if (statement->subname != NULL)
+	if (statement->subname != NULL && !constraint)
 		return;
 	if (definition == NULL)
 		follow_names(command->relation);
@@ -233,10 +279,11 @@ after_rename(const StockCommand *command)
 	{
 		TableIndex *index = i == 0 ? &definition->clustered : &definition->unenforced_key;
 
-		if (index->relation == NULL || strcmp(index->relation, statement->relation->relname) != 0)
+		if (index->relation == NULL || strcmp(index->relation, old_name) != 0 ||
+			OidIsValid(system_index_named(table, old_name)))
 			continue;
 		index->relation = statement->newname;
-		tables_write(IndexGetRelation(command->relation, false), definition);
+		tables_write(table, definition);
 	}
 }
 
@@ -262,6 +309,34 @@ warn_of_dropped_buckets(const DropStmt *statement)
 	}
 }
 
+/*
+ * The tables that a GRANT or REVOKE names. A dump has each bucket's own grants,
+ * which a parallel restore runs at the same time as those of its table.
+ */
+static List *
+granted_tables(const GrantStmt *statement)
+{
+	if (statement->targtype != ACL_TARGET_OBJECT || statement->objtype != OBJECT_TABLE ||
+		strcmp(application_name, "pg_restore") == 0)
+		return NIL;
+	return statement->objects;
+}
+
+/* GRANT itself would not wait for a change of layout, and so would miss the new buckets. */
+static void
+before_grant(const GrantStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, granted_tables(statement))
+	{
+		Oid table = find_relation(lfirst(cell));
+
+		if (tables_read_layout(table) != NULL)
+			LockRelationOid(table, AccessShareLock);
+	}
+}
+
 /* Returns false if the command has been carried out. */
 bool
 stock_ddl_before(StockCommand *command)
@@ -272,6 +347,7 @@ stock_ddl_before(StockCommand *command)
 	{
 		case T_CreateStmt:
 			create_dbo_if_named(((CreateStmt *) statement)->relation);
+			check_parents((CreateStmt *) statement);
 			translate_types(command);
 			break;
 		case T_CreateTableAsStmt:
@@ -284,6 +360,9 @@ stock_ddl_before(StockCommand *command)
 			break;
 		case T_AlterObjectSchemaStmt:
 			command->relation = find_relation(((AlterObjectSchemaStmt *) statement)->relation);
+			break;
+		case T_GrantStmt:
+			before_grant((GrantStmt *) statement);
 			break;
 		case T_DropStmt:
 			warn_of_dropped_buckets((DropStmt *) statement);
@@ -316,6 +395,9 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 			case AT_ReplicaIdentity:
 				follow_indexes(table);
 				break;
+			case AT_SetTableSpace:
+				follow_tablespace(table, lfirst_node(AlterTableCmd, cell)->name);
+				break;
 			case AT_DropColumn:
 			case AT_AlterColumnType:
 				helpers_adopt(table, NIL);
@@ -331,9 +413,7 @@ after_grant(const GrantStmt *statement)
 {
 	ListCell *cell;
 
-	foreach(cell, statement->targtype == ACL_TARGET_OBJECT && statement->objtype == OBJECT_TABLE
-					  ? statement->objects
-					  : NIL)
+	foreach(cell, granted_tables(statement))
 		follow_access(find_relation(lfirst(cell)));
 }
 

@@ -4,20 +4,24 @@
  *
  * Dropping is the worst case: it locks a bucket, its row and array types, its
  * TOAST table and that one's index, and each index, constraint, default and
- * trigger. Creating locks only the relations. A change of layout does both.
+ * trigger. Creating locks only the relations. A change of layout does both, and
+ * a table must leave room for one that keeps its count.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/twophase.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/rel.h"
 
-#include "compat.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
 #include "layout/budget.h"
 
-#define MIN_LOCKS_TO_DROP 12
+#define MIN_LOCKS_PER_LEAF 12
 
 typedef struct LeafCost
 {
@@ -31,17 +35,19 @@ leaf_cost(Oid table)
 	Relation relation = table_open(table, AccessShareLock);
 	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
 	int indexes = list_length(RelationGetIndexList(relation));
-	int drop = 6 + 2 * indexes;
+	int create = 3 + indexes;
+	int drop = create + 2;
 
+	/* These include the foreign keys that point here, which get a constraint per leaf. */
+	drop += list_length(system_dependents(RelationRelationId, table, ConstraintRelationId));
 	if (constraints != NULL)
-		drop += constraints->num_check + constraints->num_defval;
-	if (relation->trigdesc != NULL)
-		drop += relation->trigdesc->numtriggers;
-	for (int i = 0; COMPAT_NOT_NULL_IS_CONSTRAINT && i < RelationGetNumberOfAttributes(relation);
-		 i++)
-		drop += TupleDescAttr(RelationGetDescr(relation), i)->attnotnull;
+		drop += constraints->num_defval;
+	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
+		drop += TRIGGER_FOR_ROW(relation->trigdesc->triggers[i].tgtype) != 0;
+	if (tables_read_materialization(table) != NULL)
+		drop++; /* each leaf's guard */
 	table_close(relation, NoLock);
-	return (LeafCost){3 + indexes, Max(drop, MIN_LOCKS_TO_DROP)};
+	return (LeafCost){create, Max(drop, MIN_LOCKS_PER_LEAF - create)};
 }
 
 static int
@@ -56,7 +62,8 @@ budget_max_leaves(Oid table, int old_leaves)
 {
 	LeafCost cost = leaf_cost(table);
 	int64 slots = (int64) max_locks_per_xact * lock_holders();
-	int64 leaves = Min(slots / cost.drop, (slots - (int64) old_leaves * cost.drop) / cost.create);
+	int64 leaves = Min(slots / (cost.drop + cost.create),
+					   (slots - (int64) old_leaves * cost.drop) / cost.create);
 
 	return (int) Min(Max(leaves, 0), PG_INT32_MAX);
 }
@@ -66,7 +73,7 @@ int
 budget_setting_needed(Oid table, int old_leaves, int64 leaves)
 {
 	LeafCost cost = leaf_cost(table);
-	int64 slots = Max(leaves * cost.drop, (int64) old_leaves * cost.drop + leaves * cost.create);
+	int64 slots = Max(leaves, old_leaves) * cost.drop + leaves * cost.create;
 
 	return (int) Min((slots + lock_holders() - 1) / lock_holders(), PG_INT32_MAX);
 }
@@ -80,7 +87,7 @@ budget_check(Oid table, int old_leaves, int64 leaves)
 		ereport(
 			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 			errmsg("%lld buckets need max_locks_per_transaction to be at least %d",
-				   (long long) leaves, needed),
+				   (long long) Max(leaves, old_leaves), needed),
 			errdetail(
 				"With the current value of %d, the lock table is too small to change or drop such a table.",
 				max_locks_per_xact),

@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 
 #include "catalog/system.h"
 #include "catalog/tables.h"
@@ -34,20 +35,27 @@
 #include "worker/slots.h"
 
 static bool
+lock_one(Oid relation, bool wait)
+{
+	if (!wait)
+		return ConditionalLockRelationOid(relation, AccessExclusiveLock);
+	LockRelationOid(relation, AccessExclusiveLock);
+	return true;
+}
+
+static bool
 lock_tree(Oid table, bool wait)
 {
 	ListCell *cell;
 
-	if (wait)
-		LockRelationOid(table, AccessExclusiveLock);
-	else if (!ConditionalLockRelationOid(table, AccessExclusiveLock))
+	if (!lock_one(table, wait))
 		return false;
 
 	foreach(cell, find_all_inheritors(table, wait ? AccessExclusiveLock : NoLock, NULL))
 	{
 		Relation relation;
 
-		if (!wait && !ConditionalLockRelationOid(lfirst_oid(cell), AccessExclusiveLock))
+		if (!lock_one(lfirst_oid(cell), wait))
 			return false;
 		relation = try_table_open(lfirst_oid(cell), NoLock);
 		if (relation == NULL)
@@ -58,13 +66,29 @@ lock_tree(Oid table, bool wait)
 	return true;
 }
 
+/* VACUUM of a TOAST table could remove the values of deleted rows that are being moved. */
+static bool
+lock_toast_tables(Oid table, bool wait)
+{
+	ListCell *cell;
+
+	foreach(cell, layout_leaves(table, NoLock))
+	{
+		Oid toast = system_class(lfirst_oid(cell))->reltoastrelid;
+
+		if (OidIsValid(toast) && !lock_one(toast, wait))
+			return false;
+	}
+	return true;
+}
+
 /* Locks the table, all below it, and the tables at the other end of its foreign keys. */
 static bool
 lock_all(Oid table, bool wait)
 {
 	ListCell *cell;
 
-	if (!lock_tree(table, wait))
+	if (!lock_tree(table, wait) || !lock_toast_tables(table, wait))
 		return false;
 	foreach(cell, foreign_keys_other_tables(table))
 	{
@@ -181,6 +205,26 @@ build_tree(Layout *layout, List *kept)
 	}
 }
 
+/*
+ * CLUSTER keeps its locks on a scratch table that it has dropped, which would
+ * fill the lock table. No other session can see a new leaf, so they may go.
+ */
+static void
+cluster_new_leaf(Oid leaf)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+	ResourceOwner owner = ResourceOwnerCreate(caller, "cluster a bucket");
+
+	CurrentResourceOwner = owner;
+	sql_run("CLUSTER %s", sql_table(leaf));
+	LockReleaseCurrentOwner(NULL, 0);
+	CurrentResourceOwner = caller;
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, true, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, true, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, true, false);
+	ResourceOwnerDelete(owner);
+}
+
 static void
 cluster_leaves(Oid table)
 {
@@ -189,8 +233,10 @@ cluster_leaves(Oid table)
 	progress_phase(table, "clustering", PROGRESS_UNKNOWN);
 	foreach(cell, layout_leaves(table, NoLock))
 	{
-		if (system_class(lfirst_oid(cell))->relpages > 0 || lfirst_oid(cell) == table)
-			sql_run("CLUSTER %s", sql_table(lfirst_oid(cell)));
+		if (lfirst_oid(cell) == table)
+			sql_run("CLUSTER %s", sql_table(table));
+		else if (system_class(lfirst_oid(cell))->relpages > 0)
+			cluster_new_leaf(lfirst_oid(cell));
 	}
 }
 

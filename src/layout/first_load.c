@@ -87,6 +87,9 @@ settle(void *argument)
 	TableDefinition *definition;
 	Scope scope;
 
+	/* Nothing has made the rows of a lone INSERT visible to its own transaction yet. */
+	CommandCounterIncrement();
+
 	/* The insert may have been rolled back, and its lock with it. */
 	if (!ConditionalLockRelationOid(table, AccessShareLock))
 		return;

@@ -1,8 +1,9 @@
 /*
  * follow.c
  *	  Give partitions and buckets what PostgreSQL does not pass down from their
- *	  table: its name, schema, owner, grants, row security, replica identity
- *	  and clustering. A materialized table's view follows the first three.
+ *	  table: its name, schema, owner, grants, row security, replica identity,
+ *	  clustering and tablespace. A materialized table's view follows the first
+ *	  three.
  *
  * The caller has changed the table, so it has the right and holds the lock.
  */
@@ -15,6 +16,7 @@
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
 #include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "commands/cluster.h"
 #include "commands/defrem.h"
@@ -22,6 +24,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -265,12 +268,47 @@ follow_indexes(Oid table)
 		copy_index_marks(&marks, lfirst_oid(cell));
 }
 
+/*
+ * PostgreSQL takes a new partition for empty, and so all its constraints for
+ * valid. The planner and pg_dump would rely on that for the rows moved there.
+ */
+static void
+mark_not_valid(Oid part, const char *constraint)
+{
+	Relation catalog = table_open(ConstraintRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(
+		CONSTROID, ObjectIdGetDatum(get_relation_constraint_oid(part, constraint, false)));
+
+	((Form_pg_constraint) GETSTRUCT(tuple))->convalidated = false;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CacheInvalidateRelcacheByRelid(part);
+	CommandCounterIncrement();
+}
+
+void
+follow_tablespace(Oid table, const char *tablespace)
+{
+	ListCell *cell;
+
+	foreach(cell, descendants(table, AccessExclusiveLock))
+		sql_run("ALTER TABLE %s SET TABLESPACE %s", sql_table(lfirst_oid(cell)),
+				quote_identifier(tablespace));
+}
+
 /* Finishes the parts that the builder made. They have the name, schema and owner already. */
 void
 follow_created(Layout *layout)
 {
 	IndexMarks marks = index_marks(layout->table, layout->definition);
+	List *not_valid = NIL;
 	ListCell *cell;
+	ListCell *name;
+
+	if (layout->created != NIL)
+		not_valid = sql_select("SELECT conname FROM pg_constraint WHERE conrelid = $1 "
+							   "AND contype IN ('c', 'n') AND NOT convalidated",
+							   layout->table);
 
 	foreach(cell, layout->created)
 	{
@@ -282,6 +320,8 @@ follow_created(Layout *layout)
 								  "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT", "guard");
 		copy_access(layout->table, part);
 		copy_index_marks(&marks, part);
+		foreach(name, not_valid)
+			mark_not_valid(part, ((char **) lfirst(name))[0]);
 	}
 	layout->created = NIL;
 }

@@ -7,6 +7,7 @@
 
 #include "layout/layout.h"
 
+extern void follow_tablespace(Oid table, const char *tablespace);
 extern void follow_created(Layout *layout);
 extern void follow_names(Oid table);
 extern void follow_schema(Oid table);

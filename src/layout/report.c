@@ -74,6 +74,16 @@ bucket_count(Layout *layout)
 	return builder_leaves_per_partition(layout);
 }
 
+/* NIL stands for the lowest value. */
+static bool
+starts_at(const PartitionBoundSpec *bound, List *start)
+{
+	if (start != NIL || bound->lowerdatums == NIL)
+		return equal(bound->lowerdatums, start);
+	return linitial_node(PartitionRangeDatum, bound->lowerdatums)->kind ==
+		   PARTITION_RANGE_DATUM_MINVALUE;
+}
+
 static bool
 lacks_a_bucket(Layout *layout)
 {
@@ -96,8 +106,7 @@ lacks_a_bucket(Layout *layout)
 		if (part->role != PART_BUCKET || part->parent->role == PART_BUCKET)
 			continue;
 		missing--;
-		if (ranges && !part->bound->is_default && previous_end != NIL &&
-			!equal(part->bound->lowerdatums, previous_end))
+		if (ranges && !part->bound->is_default && !starts_at(part->bound, previous_end))
 			return true;
 		previous_end = part->bound->upperdatums;
 	}

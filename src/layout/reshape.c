@@ -154,6 +154,7 @@ without_storage(Oid relation, char kind)
 	form->relkind = kind;
 	form->relfilenode = InvalidOid;
 	form->relpages = 0;
+	changeDependencyOnTablespace(RelationRelationId, relation, form->reltablespace);
 	compat_clear_visibility_counts(form);
 	return form;
 }
@@ -232,6 +233,7 @@ with_stand_in_storage(Oid relation, char kind)
 
 	form->relkind = kind;
 	form->relhassubclass = false;
+	changeDependencyOnTablespace(RelationRelationId, relation, InvalidOid);
 	form->relfilenode = compat_create_storage(
 		OidIsValid(form->reltablespace) ? form->reltablespace : MyDatabaseTableSpace, MyDatabaseId,
 		GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence), form->relpersistence);

@@ -22,6 +22,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "replication/logicalworker.h"
 #include "utils/memutils.h"
 
 #include "layout/round_robin.h"
@@ -96,6 +97,23 @@ draw(uint32 tag, uint32 buckets)
 	return (int32) bucket;
 }
 
+/*
+ * A subscriber routes the row of an UPDATE or DELETE to find its bucket, and
+ * skips the change if the row is not there. Only the error context tells which
+ * change is being applied; it has more lines inside a trigger.
+ */
+static void
+refuse_replicated_change(void)
+{
+	char *context = GetErrorContextStack();
+
+	if (context != NULL && strchr(context, '\n') == NULL &&
+		(strstr(context, "UPDATE") != NULL || strstr(context, "DELETE") != NULL))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot apply a replicated UPDATE or DELETE to a ROUND ROBIN table"),
+				errhint("On the subscriber, use MODIFY DISTRIBUTION to give the table a key."));
+}
+
 PG_FUNCTION_INFO_V1(distbucket_each_row);
 PG_FUNCTION_INFO_V1(distbucket_next_bucket);
 PG_FUNCTION_INFO_V1(distbucket_round_robin_compare);
@@ -125,8 +143,11 @@ drawn(int32 value)
 {
 	if (value != UNDRAWN)
 		return value;
-	if (turn.bucket == UNDRAWN)
-		turn.bucket = draw(turn.tag, turn.buckets);
+	if (turn.bucket != UNDRAWN)
+		return turn.bucket;
+	if (turn.buckets > 1 && IsLogicalWorker())
+		refuse_replicated_change();
+	turn.bucket = draw(turn.tag, turn.buckets);
 	return turn.bucket;
 }
 

@@ -117,6 +117,9 @@ note_xid(Writer *writer, TransactionId xid)
 static void
 stamp(Writer *writer, HeapTupleHeader header, const Version *version)
 {
+	/* heap_form_tuple may have set some of these bits, to mark a composite value. */
+	header->t_infomask &= ~HEAP_XACT_MASK;
+	header->t_infomask2 &= ~HEAP2_XACT_MASK;
 	header->t_choice.t_heap = version->header.t_choice.t_heap;
 	header->t_infomask |= version->header.t_infomask & (HEAP_XMIN_COMMITTED | HEAP_COMBOCID);
 	HeapTupleHeaderSetXmax(header, version->xmax);
