@@ -54,6 +54,7 @@ compat_create_storage(Oid tablespace, Oid database, Oid number, char persistence
 
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationSetNewRelfilenumber RelationSetNewRelfilenode
+#define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
 
 #define compat_owns_table(table, role) pg_class_ownercheck(table, role)
 #define compat_owns_type(type, role) pg_type_ownercheck(type, role)
