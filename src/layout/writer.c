@@ -35,6 +35,7 @@ struct Writer
 	BlockNumber block; /* where the page will go */
 	int64 live_rows;
 	TransactionId oldest_xid; /* written unfrozen */
+	bool has_history;		  /* other transactions' snapshots may differ on its rows */
 };
 
 Writer *
@@ -111,6 +112,8 @@ note_xid(Writer *writer, TransactionId xid)
 {
 	if (TransactionIdPrecedes(xid, writer->oldest_xid))
 		writer->oldest_xid = xid;
+	if (!writer->has_history)
+		writer->has_history = !TransactionIdIsCurrentTransactionId(xid);
 }
 
 /* Row locks are dropped: the lock on the table outlasts them. */
@@ -162,6 +165,25 @@ writer_add(Writer *writer, const Version *version)
 	writer->live_rows += version->live;
 }
 
+/*
+ * PostgreSQL assumes that no other snapshot cares about a relation created in
+ * this transaction: index builds, pruning and CLUSTER would drop its deleted
+ * rows and freeze its new ones. So we have it pass for an old relation with new
+ * storage. On abort, the invalidation of its catalog row discards the entry.
+ */
+static void
+expose_to_older_snapshots(Relation relation)
+{
+	if (relation->rd_createSubid != GetCurrentSubTransactionId())
+		return;
+#if PG_VERSION_NUM >= 160000
+	RelationAssumeNewRelfilelocator(relation);
+#else
+	RelationAssumeNewRelfilenode(relation);
+#endif
+	relation->rd_createSubid = InvalidSubTransactionId;
+}
+
 void
 writer_end(Writer *writer)
 {
@@ -172,6 +194,8 @@ writer_end(Writer *writer)
 
 	if (!PageIsEmpty(writer->page))
 		flush_page(writer);
+	if (writer->has_history)
+		expose_to_older_snapshots(writer->relation);
 	form->relfrozenxid = writer->oldest_xid;
 	form->relpages = (int32) writer->block;
 	form->reltuples = (float4) writer->live_rows;
