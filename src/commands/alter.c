@@ -133,7 +133,7 @@ add_columns(Statement *statement, Oid table)
 	helpers_adopt(table, maker.created);
 	columns_comment(table, added);
 
-	if (statement->definition.unenforced_key.keys == NIL)
+	if (added == NIL || statement->definition.unenforced_key.keys == NIL)
 		return;
 	if (definition->unenforced_key.relation != NULL)
 		ereport(
@@ -230,7 +230,7 @@ alter_properties(const Statement *statement, Oid table)
 	layout->definition->properties =
 		reset ? definition_remove_options(layout->definition->properties, given)
 			  : definition_merge_options(layout->definition->properties, given);
-	properties_check(table, layout->definition, reset ? NIL : given, layout->materialized);
+	properties_check(table, layout->definition, given, layout->materialized);
 	tables_write(table, layout->definition);
 
 	if (layout->depth > 0 && was_automatic != definition_creates_partitions(layout->definition))

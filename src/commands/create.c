@@ -26,6 +26,7 @@
 #include "layout/change.h"
 #include "layout/checks.h"
 #include "types/helpers.h"
+#include "util/scope.h"
 #include "util/sql.h"
 
 /* U-SQL's default schema. Without the right to create it, PostgreSQL's usual error follows. */
@@ -68,6 +69,11 @@ create_analyze_query(const Statement *statement)
 	if (query->commandType != CMD_SELECT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the query must not contain SELECT INTO"),
+				sql_cursor(statement->query_location));
+	if (query->hasModifyingCTE && !statement->materialized)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query must not contain a data-modifying statement"),
+				errhint("Create the table first, and fill it with WITH ... INSERT."),
 				sql_cursor(statement->query_location));
 	return query;
 }
@@ -119,6 +125,32 @@ without_columns(List *elements)
 	return others;
 }
 
+/* The checks of nested types go last, so that their names give way to those that the user chose. */
+static void
+move_type_checks_last(CreateStmt *create, List *columns)
+{
+	ListCell *outer;
+	ListCell *inner;
+
+	foreach(outer, columns)
+	{
+		const Column *column = lfirst(outer);
+
+		foreach(inner, column->nested != NULL ? column->stock->constraints : NIL)
+		{
+			Constraint *check = lfirst(inner);
+
+			if (check->contype != CONSTR_CHECK || !IsA(check->raw_expr, FuncCall) ||
+				strcmp(NameListToString(((FuncCall *) check->raw_expr)->funcname),
+					   "distbucket.conforms") != 0)
+				continue;
+			column->stock->constraints = list_delete_ptr(column->stock->constraints, check);
+			create->tableElts = lappend(create->tableElts, check);
+			break;
+		}
+	}
+}
+
 /* Creates the table without its layout, and fills in the definition that it should get. */
 Oid
 create_plain_table(Statement *statement, Oid schema, List *query_columns,
@@ -137,6 +169,7 @@ create_plain_table(Statement *statement, Oid schema, List *query_columns,
 	if (statement->query != NULL)
 		create->tableElts = list_concat(columns_merge(statement, query_columns),
 										without_columns(create->tableElts));
+	move_type_checks_last(create, statement->columns);
 	create->options = statement->definition.storage_options;
 	create->accessMethod = statement->definition.access_method;
 	create->tablespacename = statement->tablespace;
@@ -177,13 +210,16 @@ create_needs_rows_first(const TableDefinition *definition)
 static uint64
 load_rows(Oid table, Query *query, List *columns)
 {
+	Scope scope = scope_enter_portable();
+	char *text = pg_get_querydef(query, false);
 	List *names = NIL;
 	ListCell *cell;
 
+	scope_leave(scope);
 	foreach(cell, columns)
 		names = lappend(names, pstrdup(quote_identifier(lfirst_node(ColumnDef, cell)->colname)));
-	return sql_modify(psprintf("INSERT INTO %s (%s) %s", sql_table(table), sql_join(names, ", "),
-							   pg_get_querydef(query, false)));
+	return sql_modify(
+		psprintf("INSERT INTO %s (%s) %s", sql_table(table), sql_join(names, ", "), text));
 }
 
 void
@@ -196,6 +232,12 @@ create_table(Statement *statement, QueryCompletion *completion)
 	Oid schema;
 	Oid table;
 
+	/* PostgreSQL would empty the table itself at each commit, and none of its buckets. */
+	if (statement->create->oncommit == ONCOMMIT_DELETE_ROWS &&
+		definition_has_layout(&statement->definition))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a distributed or partitioned table cannot have ON COMMIT DELETE ROWS"),
+				errhint("Use ON COMMIT DROP, or TRUNCATE the table."));
 	if (create_finds_table(statement, &schema))
 		return;
 	if (statement->query != NULL)

@@ -47,7 +47,23 @@ check_auto_create(DefElem *property, bool materialized)
 		refuse(property, "The partitions of a materialized table come and go with its rows.");
 }
 
-/* Checks the definition's properties, and warns about those among them that were just given. */
+static void
+refuse_if_unknown(const DefElem *property)
+{
+	const char *key = property->defname;
+
+	if (formatter_column(key) != NULL || strcmp(key, PROPERTY_AUTO_CREATE) == 0)
+		return;
+	if (key[0] == '\0' || strncmp(key, "partition.", strlen("partition.")) == 0 ||
+		strncmp(key, "bucket.", strlen("bucket.")) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("unknown property \"%s\"", key),
+				errhint("Known are '" PROPERTY_AUTO_CREATE
+						"' and 'partition.fields.<column>.date-formatter'."),
+				sql_cursor(property->location));
+}
+
+/* Checks the definition's properties, and the keys that were just given, to set or to reset. */
 void
 properties_check(Oid table, const TableDefinition *definition, List *given, bool materialized)
 {
@@ -62,20 +78,18 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 			check_formatter(definition, property, materialized);
 		else if (strcmp(key, PROPERTY_AUTO_CREATE) == 0)
 			check_auto_create(property, materialized);
-		else if (key[0] == '\0' || strncmp(key, "partition.", strlen("partition.")) == 0 ||
-				 strncmp(key, "bucket.", strlen("bucket.")) == 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("unknown property \"%s\"", key),
-					errhint("Known are '" PROPERTY_AUTO_CREATE
-							"' and 'partition.fields.<column>.date-formatter'."),
-					sql_cursor(property->location));
+		else
+			refuse_if_unknown(property);
 	}
+	foreach(cell, given)
+		refuse_if_unknown(lfirst(cell));
 
 	/* Making a label checks the types of the columns. */
 	checks_columns_exist(table, definition->partition_keys);
 	formatter_label(layout_make(table, unconstify(TableDefinition *, definition), materialized), 0);
 
-	if (definition_find_option(given, "connector") != NULL)
+	if (definition_find_option(given, "connector") != NULL &&
+		definition_find_option(definition->properties, "connector") != NULL)
 		ereport(WARNING,
 				errmsg("the 'connector' property is stored, but the rows are kept in PostgreSQL"));
 }

@@ -105,6 +105,20 @@ elements(Oid table, const TableDefinition *definition, bool usql, bool materiali
 }
 
 static void
+append_parents(StringInfo text, Oid table)
+{
+	List *parents = NIL;
+	ListCell *cell;
+
+	foreach(cell, sql_select("SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = $1 "
+							 "ORDER BY inhseqno",
+							 table))
+		parents = lappend(parents, ((char **) lfirst(cell))[0]);
+	if (parents != NIL)
+		appendStringInfo(text, "\nINHERITS (%s)", sql_join(parents, ", "));
+}
+
+static void
 append_layout(StringInfo text, const TableDefinition *definition)
 {
 	const Distribution *distribution = &definition->distribution;
@@ -204,6 +218,7 @@ show_create(Oid table)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a table", NameStr(form->relname)));
 	scope_set("DateStyle", "ISO");
+	scope_set("IntervalStyle", "postgres");
 	scope_set("extra_float_digits", "3");
 
 	initStringInfo(&out);
@@ -211,6 +226,8 @@ show_create(Oid table)
 		&out, "CREATE %s%sTABLE %s (\n    %s\n)", materialization != NULL ? "MATERIALIZED " : "",
 		form->relpersistence == RELPERSISTENCE_UNLOGGED ? "UNLOGGED " : "", sql_table(table),
 		sql_join(elements(table, definition, usql, materialization != NULL), ",\n    "));
+	if (!form->relispartition)
+		append_parents(&out, table);
 	if (form->relkind == RELKIND_PARTITIONED_TABLE && !definition_has_layout(definition))
 		appendStringInfo(
 			&out, "\nPARTITION BY %s",

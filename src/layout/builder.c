@@ -17,11 +17,13 @@
 #include "commands/tablespace.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "nodes/execnodes.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/typcache.h"
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
@@ -65,6 +67,46 @@ bucket_key(const Layout *layout, const char *name)
 					sql_join(columns, ", "));
 }
 
+/* PostgreSQL casts bounds to the column's domain, and a rounded value may fail its checks. */
+static void
+refuse_checked_domain(const Level *level)
+{
+	DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
+	ListCell *cell;
+
+	InitDomainConstraintRef(level->type, domain, CurrentMemoryContext, false);
+	foreach(cell, domain->constraints)
+	{
+		if (lfirst_node(DomainConstraintState, cell)->constrainttype == DOM_CONSTRAINT_CHECK)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("%s() does not apply to domain %s, which has a check constraint",
+						   definition_transform_name(level->key->transform),
+						   format_type_be(level->type)),
+					errhint("Give the column type %s, and put the constraint on the table.",
+							format_type_be(level->base_type)),
+					sql_cursor(level->key->location));
+	}
+}
+
+/*
+ * text_pattern_ops orders by bytes but keeps the column's collation and its
+ * "=", so equality prunes and unique keys can include the column.
+ */
+static char *
+partition_key(const Level *level)
+{
+	const char *column = quote_identifier(level->key->column);
+
+	if (level->key->transform == TRANSFORM_IDENTITY)
+		return psprintf("LIST (%s)", column);
+	if (level->type != level->base_type)
+		refuse_checked_domain(level);
+	return psprintf("RANGE (%s%s)", column,
+					transform_needs_c_collation(level)	? " COLLATE pg_catalog.\"C\""
+					: transform_needs_byte_order(level) ? " pg_catalog.text_pattern_ops"
+														: "");
+}
+
 /* How a relation of this name and depth is partitioned; NULL if it is not. */
 PartitionSpec *
 builder_key(const Layout *layout, int depth, const char *name)
@@ -72,13 +114,7 @@ builder_key(const Layout *layout, int depth, const char *name)
 	char *key;
 
 	if (depth < layout->depth)
-	{
-		const Level *level = &layout->levels[depth];
-
-		key = psprintf("%s (%s%s)", level->key->transform == TRANSFORM_IDENTITY ? "LIST" : "RANGE",
-					   quote_identifier(level->key->column),
-					   transform_needs_c_collation(level) ? " COLLATE pg_catalog.\"C\"" : "");
-	}
+		key = partition_key(&layout->levels[depth]);
 	else if (layout->definition->distribution.scheme != SCHEME_NONE)
 		key = bucket_key(layout, name);
 	else

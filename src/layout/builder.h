@@ -11,7 +11,8 @@
 typedef enum OverBudget
 {
 	OVER_BUDGET_FAIL,
-	OVER_BUDGET_SKIP
+	OVER_BUDGET_SKIP,
+	OVER_BUDGET_EXCEED /* it is dropped again before the command ends */
 } OverBudget;
 
 extern PartitionSpec *builder_key(const Layout *layout, int depth, const char *name);

@@ -112,8 +112,7 @@ label_evaluate(const Layout *layout, List *values, bool partial)
 		label->given[i] = true;
 		if (label_bound(layout, label, i) == NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a partition by %s cannot hold a null or infinite value",
-						   sql_keys(list_make1(unconstify(Key *, layout->levels[i].key)))),
+					errmsg("no partition can hold this value"), label_explain_no_bound(layout, i),
 					sql_cursor(value->location));
 	}
 	if (!partial && list_length(values) < layout->depth)
@@ -163,7 +162,7 @@ comparison(const Level *level, int16 strategy, const char *value)
 				 format_type_extended(level->base_type, -1,
 									  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY)),
 		level->base_type);
-	if (transform_needs_c_collation(level))
+	if (transform_needs_byte_order(level))
 		appendStringInfoString(&result, " COLLATE pg_catalog.\"C\"");
 	return result.data;
 }
@@ -229,32 +228,67 @@ label_range_limit(const char *text, const char *unbounded)
 	return (Node *) word;
 }
 
+static bool
+fits_in_bound(const char *text)
+{
+	return text == NULL || strlen(text) <= MAX_BOUND_LENGTH;
+}
+
+static PartitionBoundSpec *
+list_bound(const char *value)
+{
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	bound->strategy = PARTITION_STRATEGY_LIST;
+	bound->listdatums = list_make1(label_constant(value));
+	bound->location = -1;
+	return fits_in_bound(value) ? bound : NULL;
+}
+
+static PartitionBoundSpec *
+range_bound(const ValueRange *range)
+{
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	bound->strategy = PARTITION_STRATEGY_RANGE;
+	bound->lowerdatums = list_make1(label_range_limit(range->lower, "minvalue"));
+	bound->upperdatums = list_make1(label_range_limit(range->upper, "maxvalue"));
+	bound->location = -1;
+	return fits_in_bound(range->lower) && fits_in_bound(range->upper) ? bound : NULL;
+}
+
 /* The raw bound of the label's partition at one level; NULL if only a default one can hold it. */
 PartitionBoundSpec *
 label_bound(const Layout *layout, const Label *label, int depth)
 {
 	const Level *level = &layout->levels[depth];
-	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
-	Scope scope = scope_enter_portable();
+	bool by_value = level->key->transform == TRANSFORM_IDENTITY;
+	PartitionBoundSpec *bound = NULL;
 	ValueRange range;
+	Scope scope;
 
-	bound->location = -1;
-	if (level->key->transform == TRANSFORM_IDENTITY)
-	{
-		bound->strategy = PARTITION_STRATEGY_LIST;
-		bound->listdatums = list_make1(label_constant(
-			label->nulls[depth] ? NULL : sql_value_text(label->values[depth], level->base_type)));
-	}
-	else if (!label->nulls[depth] && transform_range(level, label->values[depth], &range))
-	{
-		bound->strategy = PARTITION_STRATEGY_RANGE;
-		bound->lowerdatums = list_make1(label_range_limit(range.lower, "minvalue"));
-		bound->upperdatums = list_make1(label_range_limit(range.upper, "maxvalue"));
-	}
-	else
-		bound = NULL;
+	if (label->nulls[depth])
+		return by_value ? list_bound(NULL) : NULL;
+	scope = scope_enter_portable();
+	if (by_value)
+		bound = list_bound(sql_value_text(label->values[depth], level->base_type));
+	else if (transform_range(level, label->values[depth], &range))
+		bound = range_bound(&range);
 	scope_leave(scope);
 	return bound;
+}
+
+/* For use inside ereport: why label_bound has found no bound at this level. */
+int
+label_explain_no_bound(const Layout *layout, int depth)
+{
+	const Key *key = layout->levels[depth].key;
+
+	if (key->transform == TRANSFORM_IDENTITY)
+		return errdetail("A partition by %s cannot hold a value of more than %d bytes.",
+						 quote_identifier(key->column), MAX_BOUND_LENGTH);
+	return errdetail("A partition by %s cannot hold a null, infinite or very long value.",
+					 sql_keys(list_make1(unconstify(Key *, key))));
 }
 
 /* The child that holds the value, other than the default one. */

@@ -18,10 +18,12 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/system.h"
 #include "compat.h"
+#include "layout/budget.h"
 #include "layout/change.h"
 #include "layout/checks.h"
 #include "layout/follow.h"
@@ -106,7 +108,7 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 
 /* Replaces the default partitions given, and creates partitions for the labels and their rows. */
 static void
-replace_defaults(Layout *layout, List *defaults, List *labels)
+replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_budget)
 {
 	List *leaves = NIL;
 	List *foreign_keys = NIL;
@@ -132,7 +134,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels)
 		builder_add(layout, ((Part *) lfirst(cell))->parent,
 					builder_raw_bound(((Part *) lfirst(cell))->bound));
 	foreach(cell, labels)
-		builder_ensure(layout, lfirst(cell), OVER_BUDGET_FAIL);
+		builder_ensure(layout, lfirst(cell), over_budget);
 
 	if (sources != NIL)
 	{
@@ -145,9 +147,8 @@ replace_defaults(Layout *layout, List *defaults, List *labels)
 	progress_end();
 }
 
-/* Creates partitions for the labels, and for rows that wait in a default partition. */
-void
-partitions_add(Layout *layout, List *labels)
+static void
+add_partitions(Layout *layout, List *labels, OverBudget over_budget)
 {
 	List *used = NIL;
 	ListCell *cell;
@@ -158,15 +159,30 @@ partitions_add(Layout *layout, List *labels)
 		if (versions_sources(layout_leaves(((Part *) lfirst(cell))->relation, NoLock)) != NIL)
 			used = lappend(used, lfirst(cell));
 	}
-	replace_defaults(layout, used, labels);
+	replace_defaults(layout, used, labels, over_budget);
+}
+
+/* Creates partitions for the labels, and for rows that wait in a default partition. */
+void
+partitions_add(Layout *layout, List *labels)
+{
+	add_partitions(layout, labels, OVER_BUDGET_FAIL);
 }
 
 /* After 'partition.auto-create' has changed, which decides what a default partition is. */
 void
 partitions_reset_defaults(Layout *layout)
 {
+	List *defaults;
+
 	change_lock(layout->table);
-	replace_defaults(layout, default_partitions(layout), NIL);
+	defaults = default_partitions(layout);
+	builder_prepare(layout);
+	if (definition_creates_partitions(layout->definition))
+		budget_check(layout->table, 0,
+					 layout->leaves + (int64) list_length(defaults) *
+										  (builder_leaves_per_partition(layout) - 1));
+	replace_defaults(layout, defaults, NIL, OVER_BUDGET_FAIL);
 }
 
 /* Detaching first has PostgreSQL check that no foreign key points into the partition. */
@@ -179,40 +195,72 @@ drop_partition(Oid parent, Oid partition)
 	sql_run("DROP TABLE %s", name);
 }
 
+/* An upper partition goes with its last child, if no row waits in its default. */
+static void
+drop_path(const Oid *path, int depth)
+{
+	for (; depth > 1; depth--)
+	{
+		Oid others = get_default_partition_oid(path[depth - 1]);
+
+		if (list_length(find_inheritance_children(path[depth - 1], NoLock)) != 2 ||
+			!OidIsValid(others) ||
+			versions_sources(layout_leaves(others, AccessExclusiveLock)) != NIL)
+			break;
+	}
+	drop_partition(path[depth - 1], path[depth]);
+}
+
+/* Does a row with the label wait in the parent's default partition, whatever our snapshot? */
+static bool
+has_waiting_rows(const Layout *layout, const Label *label, Oid parent)
+{
+	Oid waiting_in = get_default_partition_oid(parent);
+	Scope scope;
+	List *rows;
+
+	if (!OidIsValid(waiting_in))
+		return false;
+	scope = scope_enter_above_row_security();
+	scope_set("row_security", "off");
+	rows = sql_select(psprintf("SELECT 1 FROM %s WHERE %s LIMIT 1", sql_table(waiting_in),
+							   label_condition(layout, label)),
+					  InvalidOid);
+	scope_leave(scope);
+	return rows != NIL;
+}
+
 /*
- * Drops or empties the label's partition, or else deletes its rows from the
- * default one. Returns false if there was neither a partition nor a row.
+ * Drops or empties the label's partition. Returns false if there is neither a
+ * partition nor a row for one. The caller has checked the user's privileges.
+ *
+ * Rows that wait get their partition first, so that triggers, foreign keys and
+ * privileges work the same before and after a worker has come by.
  */
 bool
 partitions_remove(Layout *layout, const Label *label, bool keep_empty)
 {
 	Oid path[PARTITION_MAX_KEYS + 1];
 	int depth = label_find(layout, label, path);
-	Oid waiting_in = depth < layout->depth ? get_default_partition_oid(path[depth]) : InvalidOid;
-	Scope scope;
-	uint64 deleted;
+	Scope scope = compat_owns_table(layout->table, GetUserId())
+					  ? scope_enter()
+					  : scope_enter_as(system_owner(layout->table));
+
+	if (depth < layout->depth && has_waiting_rows(layout, label, path[depth]))
+	{
+		/* The partitions may have changed since the caller's layout counted them. */
+		layout = layout_make(layout->table, layout->definition, layout->materialized);
+		add_partitions(layout, list_make1(unconstify(Label *, label)), OVER_BUDGET_EXCEED);
+		keep_empty = keep_empty && layout->leaves <= layout->max_leaves;
+		depth = label_find(layout, label, path);
+	}
+	if (depth == layout->depth && !keep_empty)
+		drop_path(path, depth);
+	scope_leave(scope);
 
 	if (depth == layout->depth && keep_empty)
 		sql_run("TRUNCATE %s", sql_table(path[depth]));
-	else if (depth == layout->depth)
-	{
-		/* An upper partition goes with its last child, if no row waits in its default. */
-		while (depth > 1 && list_length(find_inheritance_children(path[depth - 1], NoLock)) == 2 &&
-			   OidIsValid(waiting_in = get_default_partition_oid(path[depth - 1])) &&
-			   versions_sources(layout_leaves(waiting_in, AccessExclusiveLock)) == NIL)
-			depth--;
-		drop_partition(path[depth - 1], path[depth]);
-		return true;
-	}
-	if (!OidIsValid(waiting_in))
-		return depth == layout->depth;
-
-	scope = scope_enter_above_row_security();
-	scope_set("row_security", "off");
-	deleted = sql_modify(
-		psprintf("DELETE FROM %s WHERE %s", sql_table(waiting_in), label_condition(layout, label)));
-	scope_leave(scope);
-	return deleted > 0;
+	return depth == layout->depth;
 }
 
 static bool
@@ -279,6 +327,17 @@ partitions_drop(List *parts)
 					   ((Part *) lfirst(cell))->relation);
 }
 
+/* An UPDATE can bring a row to the default partition whose values the user may not read. */
+static bool
+may_show_values(Oid table)
+{
+	if (pg_class_aclcheck(table, GetUserId(), ACL_UPDATE) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(table, GetUserId(), ACL_UPDATE, ACLMASK_ANY) != ACLCHECK_OK)
+		return true;
+	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+		   check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
+}
+
 PG_FUNCTION_INFO_V1(distbucket_no_partition);
 
 /* The trigger on a default partition that takes no rows. */
@@ -304,11 +363,18 @@ distbucket_no_partition(PG_FUNCTION_ARGS)
 			&label.nulls[i]);
 	}
 
-	/* An UPDATE can bring a row here whose values the user may not read. */
-	text = pg_class_aclcheck(layout->table, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
-				   pg_class_aclcheck(layout->table, GetUserId(), ACL_UPDATE) != ACLCHECK_OK
-			   ? label_text(layout, &label)
-			   : "...";
+	for (int i = 0; i < layout->depth; i++)
+	{
+		if (label_bound(layout, &label, i) == NULL)
+			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+					errmsg("no partition of table \"%s\" can hold the row",
+						   get_rel_name(layout->table)),
+					label_explain_no_bound(layout, i),
+					errhint("With '" PROPERTY_AUTO_CREATE
+							"' = 'true', the default partition keeps such rows."));
+	}
+
+	text = may_show_values(layout->table) ? label_text(layout, &label) : "...";
 	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("table \"%s\" has no partition (%s)", get_rel_name(layout->table), text),
 			errhint("Run ALTER TABLE %s ADD PARTITION (%s).", sql_table(layout->table), text));

@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
+#include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/pg_locale.h"
 
@@ -43,12 +44,19 @@ transform_accepts(Transform transform, Oid base_type)
 		   base_type == NUMERICOID || base_type == BYTEAOID;
 }
 
-/* Strings with one prefix are a range only in byte order. */
+/* Strings with one prefix are a range only in byte order, and the column has another. */
 bool
-transform_needs_c_collation(const Level *level)
+transform_needs_byte_order(const Level *level)
 {
 	return level->key->transform == TRANSFORM_TRUNCATE && is_text(level->base_type) &&
 		   !compat_collation_is_c(level->collation);
+}
+
+/* Can strings that are equal under the column's collation lie in different partitions? */
+bool
+transform_needs_c_collation(const Level *level)
+{
+	return transform_needs_byte_order(level) && !get_collation_isdeterministic(level->collation);
 }
 
 /* The text of an hour on a Julian day, or NULL if the type does not reach it. */
@@ -159,7 +167,9 @@ numeric_range(const Level *level, Datum value, ValueRange *range)
 	Datum excess;
 	Datum lower;
 
-	if (numeric_is_nan(DatumGetNumeric(value)) || numeric_is_inf(DatumGetNumeric(value)))
+	if (numeric_is_nan(DatumGetNumeric(value)) || numeric_is_inf(DatumGetNumeric(value)) ||
+		DatumGetBool(DirectFunctionCall2(numeric_ge, DirectFunctionCall1(numeric_abs, value),
+										 numeric_from(psprintf("1e%d", MAX_BOUND_LENGTH)))))
 		return false;
 	excess = DirectFunctionCall2(numeric_mod, value, width);
 	excess =
@@ -230,7 +240,7 @@ string_range(const Level *level, Datum value, ValueRange *range)
 	range->upper = string_bound(bytes, length, level->base_type);
 }
 
-/* Returns false for a value that no partition can hold: an infinity or NaN. */
+/* Returns false for a value that no partition can hold: an infinity, NaN or a vast number. */
 bool
 transform_range(const Level *level, Datum value, ValueRange *range)
 {

@@ -7,6 +7,9 @@
 
 #include "layout/layout.h"
 
+/* Of a bound as text, in bytes. Two must fit in a row of pg_class, which has no TOAST table. */
+#define MAX_BOUND_LENGTH 1000
+
 /* Bounds as text; NULL is unbounded. The upper one is exclusive. */
 typedef struct ValueRange
 {
@@ -15,6 +18,7 @@ typedef struct ValueRange
 } ValueRange;
 
 extern bool transform_accepts(Transform transform, Oid base_type);
+extern bool transform_needs_byte_order(const Level *level);
 extern bool transform_needs_c_collation(const Level *level);
 extern bool transform_range(const Level *level, Datum value, ValueRange *range);
 

@@ -80,10 +80,11 @@ resolve(const TypeMaker *maker, NestedType *type, bool in_map)
 		if (translated->arrayBounds == NIL)
 		{
 			typenameTypeIdAndMod(state, translated, &type->type, &type->typmod);
-			if (in_map && type->type >= FirstGenbkiObjectId)
+			if (in_map &&
+				(type->type >= FirstGenbkiObjectId || get_typtype(type->type) == TYPTYPE_PSEUDO))
 				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("a MAP cannot hold type %s", format_type_be(type->type)),
-						errdetail("Only built-in types can be checked inside jsonb."),
+						errdetail("Only built-in data types can be checked inside jsonb."),
 						sql_cursor(type->location));
 			type->spelling = alias != NULL ? alias->name : qualified_type(type->type, type->typmod);
 			return alias != NULL;
