@@ -33,7 +33,7 @@ ALTER TABLE t DROP CONSTRAINT t_pkey;
 CREATE INDEX ON t (k);
 CREATE PROCEDURE lay_out(t regclass, spec text) LANGUAGE plpgsql AS $$
 BEGIN
-    IF pg_get_partkeydef(t) IS NOT NULL THEN
+    IF (SELECT scheme FROM distbucket.tables WHERE table_name = t) IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s %s', t, coalesce('MODIFY DISTRIBUTION BY ' || spec, 'DROP DISTRIBUTION'));
     ELSIF spec IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s ADD DISTRIBUTION BY %s', t, spec);
@@ -78,6 +78,16 @@ INSERT INTO temporary TABLE model;
 CALL every_change('temporary', 'model');
 DROP TABLE temporary;
 
+-- Partitions stay, empty ones too, and also once the distribution is gone.
+CREATE TABLE parted (k int, p int DEFAULT 1) PARTITIONED BY (p) WITH ('partition.auto-create' = 'false');
+ALTER TABLE parted ADD PARTITION (0), PARTITION (1), PARTITION (9);
+INSERT INTO parted SELECT i, i % 2 FROM generate_series(1, 30) i;
+CREATE TABLE flat (LIKE parted INCLUDING DEFAULTS);
+INSERT INTO flat TABLE parted;
+CALL every_change('parted', 'flat');
+ALTER TABLE parted DROP DISTRIBUTION;
+SELECT partition, bucket, relation FROM distbucket.buckets WHERE table_name = 'parted'::regclass ORDER BY 1;
+
 BEGIN;
 TRUNCATE fresh;
 ALTER TABLE fresh DROP DISTRIBUTION;
@@ -85,6 +95,13 @@ ALTER TABLE fresh ADD DISTRIBUTION BY (k) INTO 5;
 INSERT INTO fresh VALUES (1);
 ROLLBACK;
 SELECT scheme, buckets, (SELECT count(*) FROM fresh) FROM distbucket.tables WHERE table_name = 'fresh'::regclass;
+
+-- A change can be part of a prepared transaction.
+BEGIN;
+ALTER TABLE fresh MODIFY DISTRIBUTION BY (k) INTO 4;
+PREPARE TRANSACTION 'distribution_change';
+COMMIT PREPARED 'distribution_change';
+SELECT count(DISTINCT tableoid), count(*) FROM fresh;
 
 -- Prepared statements carry on, also with a generic plan.
 CREATE TABLE p AS SELECT i AS k, i AS v FROM generate_series(1, 20) i;

@@ -4,11 +4,12 @@
  *
  * Dropping is the worst case: it locks a bucket, its row and array types, its
  * TOAST table and that one's index, and each index, constraint, default and
- * trigger. Creating locks only the relations. A change of layout does both, and
- * a table must leave room for one that keeps its count.
+ * trigger. Creating locks the relations, the row type and the keys. A change of
+ * layout does both, and a table must leave room for one that keeps its count.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/twophase.h"
 #include "catalog/pg_constraint.h"
@@ -16,10 +17,12 @@
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "layout/budget.h"
+#include "layout/change.h"
 
 #define MIN_LOCKS_PER_LEAF 12
 
@@ -29,25 +32,45 @@ typedef struct LeafCost
 	int drop;
 } LeafCost;
 
+/* The table's constraints include the foreign keys that point to it, which get one per leaf. */
+static void
+add_constraints(LeafCost *cost, Oid table)
+{
+	ListCell *cell;
+
+	/* Room is always kept for that of DIRECT HASH, so that the scheme can be changed. */
+	cost->drop++;
+	foreach(cell, system_dependents(RelationRelationId, table, ConstraintRelationId))
+	{
+		HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_constraint form = tuple != NULL ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
+
+		if (form == NULL || OidIsValid(form->conparentid) ||
+			strcmp(NameStr(form->conname), DIRECT_HASH_CONSTRAINT) == 0)
+			continue;
+		cost->drop++;
+		cost->create += OidIsValid(form->conindid);
+	}
+}
+
 static LeafCost
 leaf_cost(Oid table)
 {
 	Relation relation = table_open(table, AccessShareLock);
 	const TupleConstr *constraints = RelationGetDescr(relation)->constr;
-	int indexes = list_length(RelationGetIndexList(relation));
-	int create = 3 + indexes;
-	int drop = create + 2;
+	int relations = 3 + list_length(RelationGetIndexList(relation));
+	LeafCost cost = {.create = relations + 1, .drop = relations + 2};
 
-	/* These include the foreign keys that point here, which get a constraint per leaf. */
-	drop += list_length(system_dependents(RelationRelationId, table, ConstraintRelationId));
+	add_constraints(&cost, table);
 	if (constraints != NULL)
-		drop += constraints->num_defval;
+		cost.drop += constraints->num_defval;
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
-		drop += TRIGGER_FOR_ROW(relation->trigdesc->triggers[i].tgtype) != 0;
+		cost.drop += TRIGGER_FOR_ROW(relation->trigdesc->triggers[i].tgtype) != 0;
 	if (tables_read_materialization(table) != NULL)
-		drop++; /* each leaf's guard */
+		cost.drop++; /* each leaf's guard */
 	table_close(relation, NoLock);
-	return (LeafCost){create, Max(drop, MIN_LOCKS_PER_LEAF - create)};
+	cost.drop = Max(cost.drop, MIN_LOCKS_PER_LEAF - cost.create);
+	return cost;
 }
 
 static int

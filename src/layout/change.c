@@ -113,11 +113,16 @@ change_try_lock(Oid table)
 
 /* Adding the constraint also checks the rows that are there, before they move. */
 static void
-set_direct_hash_constraint(Oid table, const Distribution *distribution)
+set_direct_hash_constraint(Oid table, const Distribution *old, const Distribution *distribution)
 {
-	Scope scope = scope_enter_qualified();
+	bool exists = OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true));
+	Scope scope;
 
-	if (OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true)))
+	if (exists && old->scheme == SCHEME_DIRECT_HASH && distribution->scheme == old->scheme &&
+		definition_same_keys(old->keys, distribution->keys))
+		return;
+	scope = scope_enter_qualified();
+	if (exists)
 		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
 	if (distribution->scheme == SCHEME_DIRECT_HASH)
 		sql_run("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT " CHECK (%s >= 0)",
@@ -254,7 +259,8 @@ replace_storage(const Layout *old, Layout *layout)
 	checks_can_replace(table, top_level(parts));
 	sources = versions_sources(leaves);
 	plan_buckets(layout, sources, kept, list_length(leaves));
-	set_direct_hash_constraint(table, &layout->definition->distribution);
+	set_direct_hash_constraint(table, &old->definition->distribution,
+							   &layout->definition->distribution);
 	foreign_keys = foreign_keys_set_aside(table);
 
 	if (definition_has_layout(old->definition))

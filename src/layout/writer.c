@@ -176,11 +176,7 @@ expose_to_older_snapshots(Relation relation)
 {
 	if (relation->rd_createSubid != GetCurrentSubTransactionId())
 		return;
-#if PG_VERSION_NUM >= 160000
 	RelationAssumeNewRelfilelocator(relation);
-#else
-	RelationAssumeNewRelfilenode(relation);
-#endif
 	relation->rd_createSubid = InvalidSubTransactionId;
 }
 

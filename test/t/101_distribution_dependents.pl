@@ -9,7 +9,12 @@ use Test::More;
 my $node = start_node('main', conf => 'wal_level = logical');
 my $directory = PostgreSQL::Test::Utils::tempdir;
 
-sub sql { return $node->safe_psql($_[1] // 'postgres', $_[0]) }
+sub sql
+{
+	my ($sql, $database) = @_;
+
+	return $node->safe_psql($database // 'postgres', $sql);
+}
 
 sub schema
 {

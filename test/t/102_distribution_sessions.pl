@@ -8,7 +8,12 @@ use Test::More;
 my $node = start_node('main', conf => "wal_level = minimal\nmax_wal_senders = 0\nautovacuum = off");
 my ($one, $two) = map { session($node) } 1 .. 2;
 
-sub sql { return $node->safe_psql('postgres', $_[0]) }
+sub sql
+{
+	my ($sql) = @_;
+
+	return $node->safe_psql('postgres', $sql);
+}
 
 sub wait_until_blocked
 {
@@ -17,7 +22,12 @@ sub wait_until_blocked
 	return wait_for($node, "SELECT pg_blocking_pids(@{[ $session->pid ]}) <> '{}'", name => 'it waits');
 }
 
-sub buckets { return sql("SELECT count(*) FROM distbucket.buckets WHERE table_name = '$_[0]'::regclass") }
+sub buckets
+{
+	my ($table) = @_;
+
+	return sql("SELECT count(*) FROM distbucket.buckets WHERE table_name = '$table'::regclass");
+}
 
 my @changes = (
 	'ADD DISTRIBUTION BY (k) INTO 3',

@@ -16,8 +16,19 @@ my $standby = PostgreSQL::Test::Cluster->new('standby');
 $standby->init_from_backup($publisher, 'base', has_streaming => 1);
 $standby->start;
 
-sub publish { return $publisher->safe_psql('postgres', $_[0]) }
-sub subscribe { return $subscriber->safe_psql('postgres', $_[0]) }
+sub publish
+{
+	my ($sql) = @_;
+
+	return $publisher->safe_psql('postgres', $sql);
+}
+
+sub subscribe
+{
+	my ($sql) = @_;
+
+	return $subscriber->safe_psql('postgres', $sql);
+}
 
 # With no key on the subscriber, a row that is sent twice shows.
 $_->safe_psql('postgres', 'CREATE TABLE t (k int, v int, body text)') for $publisher, $subscriber;
