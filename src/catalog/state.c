@@ -94,7 +94,14 @@ error_datum(const char *error)
 RefreshState *
 state_read(Oid table)
 {
-	Rows rows = open_rows(STATE, AccessShareLock, NULL, table, 0);
+	return state_read_as_of(table, NULL);
+}
+
+/* A NULL snapshot stands for the latest. */
+RefreshState *
+state_read_as_of(Oid table, Snapshot snapshot)
+{
+	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
 	HeapTuple tuple = systable_getnext(rows.scan);
 	RefreshState *state = palloc0(sizeof(RefreshState));
 	Datum values[STATE_COLUMNS];

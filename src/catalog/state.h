@@ -7,6 +7,7 @@
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 #define NEVER DT_NOBEGIN
 
@@ -39,6 +40,7 @@ typedef struct RefreshRun
 } RefreshRun;
 
 extern RefreshState *state_read(Oid table);
+extern RefreshState *state_read_as_of(Oid table, Snapshot snapshot);
 extern bool state_is_current_in_transaction(Oid table);
 extern void state_write(const RefreshState *state);
 extern void state_record_run(RefreshState *state, const RefreshRun *run);

@@ -15,6 +15,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -24,6 +25,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "compat.h"
 #include "types/helpers.h"
 #include "util/sql.h"
 
@@ -96,6 +98,12 @@ finish_loss(const Loss *loss)
 	{
 		ereport(NOTICE, errmsg("drop cascades to materialized table %s", sql_table(loss->table)));
 		performDeletion(&(ObjectAddress){RelationRelationId, loss->table, 0}, DROP_CASCADE, 0);
+	}
+	else if (!exists(loss->table) && exists(loss->view) &&
+			 compat_owns_table(loss->view, GetUserId()))
+	{
+		/* pg_upgrade loses the dependency that would have taken the view along. */
+		performDeletion(&(ObjectAddress){RelationRelationId, loss->view, 0}, DROP_RESTRICT, 0);
 	}
 	if (extension_is_installed())
 		state_forget(loss->table);

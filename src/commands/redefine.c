@@ -380,6 +380,15 @@ want_layout(const Statement *statement, TableDefinition *definition, List *key_c
 	return differs;
 }
 
+/* The new rows need not fit a DIRECT HASH that is about to go. */
+static void
+loosen_direct_hash(const Statement *statement, Oid table, List *key_columns)
+{
+	if (OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true)) &&
+		want_layout(statement, tables_read(table), key_columns))
+		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
+}
+
 /* Constraints are loosened before the rows change, and tightened after. */
 void
 redefine_table(Statement *statement, Oid table)
@@ -400,6 +409,7 @@ redefine_table(Statement *statement, Oid table)
 	drop_other_keys(table, tables_read(table), &enforced, unenforced);
 	append_columns(table, list_copy_tail(columns, present->natts));
 	match_not_null(table, columns, key_columns, false);
+	loosen_direct_hash(statement, table, key_columns);
 	match_column_details(statement, table);
 	if (replace_query(statement, table, query))
 		materialized_recompute(table, !statement->skip_data);

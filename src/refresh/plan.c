@@ -32,7 +32,8 @@ typedef struct Planner
 {
 	RefreshCause cause;
 	TimestampTz fresh_enough;
-	List *tables; /* OIDs */
+	TimestampTz tick; /* that the table being planned is about to serve, or NEVER */
+	List *tables;	  /* OIDs */
 } Planner;
 
 bool
@@ -78,20 +79,46 @@ is_wanted(const Planner *planner, const Materialized *upstream)
 		   upstream->state->refreshed_at < planner->fresh_enough;
 }
 
+/* A tick is served once, so all that was committed before it must have come down the chain. */
+static bool
+is_needed_for_tick(const Planner *planner, const Materialized *upstream)
+{
+	if (planner->tick == NEVER)
+		return false;
+	if (upstream->ticks && upstream->state->last_tick != NEVER)
+		return schedule_tick_after(upstream, upstream->state->last_tick) <= planner->tick;
+	return upstream->state->data_timestamp < planner->tick;
+}
+
+/* The latest tick, if the table has yet to serve it. */
+static TimestampTz
+pending_tick(const Materialized *table)
+{
+	TimestampTz tick =
+		table->ticks ? schedule_tick_at_or_before(table, GetCurrentTimestamp()) : NEVER;
+
+	return table->state->last_tick != NEVER && tick > table->state->last_tick ? tick : NEVER;
+}
+
 /* "shared" are the sources from which two paths lead to this table or one downstream of it. */
 static void
 add_table(Planner *planner, Oid table, List *shared)
 {
+	const Materialized *own = schedule_read(table);
+	TimestampTz outer_tick = planner->tick;
 	ListCell *cell;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+	if (own != NULL && planner->cause != CAUSE_COMMAND)
+		planner->tick = Max(outer_tick, pending_tick(own));
 	shared = list_concat_copy(shared, graph_shared_inputs(table));
 	foreach(cell, graph_inputs(table))
 	{
 		const Materialized *upstream = schedule_read(lfirst_oid(cell));
 		const char *reason;
 		bool required;
+		bool for_tick;
 
 		if (upstream == NULL)
 			continue;
@@ -99,17 +126,21 @@ add_table(Planner *planner, Oid table, List *shared)
 		/* A table that is refreshed by partition is never as of one instant. */
 		required = !upstream->ticks && graph_reads_any(upstream->table, shared);
 		reason = reason_to_leave(planner, upstream);
-		if (required && reason != NULL)
+		for_tick = is_needed_for_tick(planner, upstream);
+		if ((required || for_tick) && reason != NULL)
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot refresh \"%s\" while upstream table \"%s\" is %s",
 					   get_rel_name(table), get_rel_name(upstream->table), reason),
-				errdetail(
-					"Two paths lead from one source to it, so they must be refreshed together."));
-		if (required || (reason == NULL && is_wanted(planner, upstream) &&
+				required
+					? errdetail(
+						  "Two paths lead from one source to it, so they must be refreshed together.")
+					: errdetail("A tick would fill a partition from stale rows."));
+		if (required || (reason == NULL && (for_tick || is_wanted(planner, upstream)) &&
 						 !list_member_oid(planner->tables, upstream->table)))
 			add_table(planner, upstream->table, required ? shared : NIL);
 	}
+	planner->tick = outer_tick;
 	planner->tables = list_append_unique_oid(planner->tables, table);
 }
 
@@ -124,7 +155,7 @@ static List *
 choose_tables(Oid table, RefreshCause cause)
 {
 	const Materialized *target = schedule_read(table);
-	Planner planner = {cause, 0, NIL};
+	Planner planner = {cause, 0, NEVER, NIL};
 
 	if (target == NULL)
 		return NIL;

@@ -89,12 +89,30 @@ become_owner(const Materialized *table)
 	return scope;
 }
 
+/* A tick is served once, so it waits for the ticks that upstream tables have yet to make up. */
+static TimestampTz
+latest_servable_tick(const Materialized *table, TimestampTz now)
+{
+	TimestampTz latest = now;
+	ListCell *cell;
+
+	foreach(cell, graph_all_inputs(table->table))
+	{
+		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+
+		if (upstream != NULL && upstream->ticks && upstream->state->last_tick != NEVER &&
+			schedule_tick_after(upstream, upstream->state->last_tick) <= now)
+			latest = Min(latest, upstream->state->last_tick);
+	}
+	return latest;
+}
+
 /* The conditions for the partitions of the ticks that have come; moves last_tick past them. */
 static List *
 take_ticks(Materialized *table, const Layout *layout, TimestampTz now)
 {
 	RefreshState *state = table->state;
-	TimestampTz tick = state->last_tick != NEVER ? state->last_tick : state->refreshed_at;
+	TimestampTz tick = state->last_tick;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "tick", ALLOCSET_DEFAULT_SIZES);
 	List *conditions = NIL;
@@ -168,10 +186,13 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 	state->data_timestamp = state->refreshed_at = snapshot_time;
 	foreach(cell, graph_inputs(table->table))
 	{
-		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+		Materialized *upstream = schedule_read(lfirst_oid(cell));
 
 		if (upstream == NULL)
 			continue;
+
+		/* A refresh of it that has committed since our snapshot does not count. */
+		upstream->state = state_read_as_of(upstream->table, GetActiveSnapshot());
 		state->data_timestamp = Min(state->data_timestamp, upstream->state->data_timestamp);
 
 		/* Coming back early helps only if the upstream table can then be taken along. */
@@ -187,10 +208,15 @@ note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time, int64
 {
 	RefreshState *state = table->state;
 
-	if (!by_tick)
-		state->last_tick = table->ticks ? schedule_tick_at_or_before(table, snapshot_time) : NEVER;
 	if (!by_tick || schedule_tick_after(table, state->last_tick) > snapshot_time)
 		set_timestamps(table, snapshot_time);
+
+	/* Ticks that upstream tables had not reached are still to be served. */
+	if (!table->ticks)
+		state->last_tick = NEVER;
+	else if (!by_tick)
+		state->last_tick = schedule_tick_at_or_before(
+			table, state->data_timestamp != NEVER ? state->data_timestamp : snapshot_time);
 	state->needs_full_refresh = false;
 	state->failures = state->restored_by = 0;
 	state->last_error = NULL;
@@ -212,7 +238,7 @@ refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz sn
 	Layout *layout = layout_make(table->table, table->definition, true);
 	Scope scope = become_owner(table);
 	List *conditions =
-		by_tick ? take_ticks(table, layout, snapshot_time)
+		by_tick ? take_ticks(table, layout, latest_servable_tick(table, snapshot_time))
 				: list_make1(by_label ? label_condition(layout, request->label) : "true");
 	bool applied = true;
 	ListCell *cell;

@@ -40,6 +40,10 @@ schedule_read(Oid table)
 	result->state = state_read(table);
 	result->freshness = definition_interval_usecs(definition_freshness(result->materialization));
 	result->ticks = formatter_is_used(result->definition);
+
+	/* The formatter may have been set since the latest refresh. */
+	if (result->ticks && result->state->last_tick == NEVER && result->state->refreshed_at != NEVER)
+		result->state->last_tick = schedule_tick_at_or_before(result, result->state->refreshed_at);
 	return result;
 }
 
@@ -135,8 +139,7 @@ schedule_next_refresh(const Materialized *table)
 	if (state->needs_full_refresh || state->refreshed_at == NEVER)
 		return NEVER;
 	if (table->ticks)
-		return schedule_tick_after(table, state->last_tick != NEVER ? state->last_tick
-																	: state->refreshed_at);
+		return schedule_tick_after(table, state->last_tick);
 
 	lead = state->expected_duration * 3 / 2 + Min(table->freshness / 10, USECS_PER_MINUTE) +
 		   Min(table->freshness / 4, START_UP);

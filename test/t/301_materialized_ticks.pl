@@ -1,0 +1,94 @@
+# Ticks of a date formatter: which partitions they redo, and from how fresh an upstream table.
+use strict;
+use warnings;
+
+use Distbucket;
+use Test::More;
+
+my $node = start_node('ticks', conf => "distbucket.max_workers = 0\ntimezone = 'UTC'");
+
+sub sql { return $node->safe_psql('postgres', shift) }
+
+# Makes it seem that the server has been down for so long.
+sub rewind
+{
+	my ($interval) = @_;
+
+	return sql(<<~"SQL");
+		BEGIN;
+		UPDATE pg_class SET relkind = 'r', relhasrules = false
+			WHERE oid = 'distbucket.refresh_state'::regclass;
+		UPDATE distbucket.refresh_state SET last_tick = last_tick - interval '$interval',
+			refreshed_at = refreshed_at - interval '$interval',
+			data_timestamp = data_timestamp - interval '$interval';
+		UPDATE pg_class SET relkind = 'm', relhasrules = true
+			WHERE oid = 'distbucket.refresh_state'::regclass;
+		COMMIT;
+		SQL
+}
+
+# A zone where it is about noon, and whose clocks went forward two days ago.
+my $zone = sql(<<~'SQL');
+	SELECT format('AAA%sBBB,%s,%s', extract(hour FROM now()) - 11,
+		extract(doy FROM now() - interval '2 days') - 1, extract(doy FROM now() + interval '99 days') - 1)
+	SQL
+my $daily = q{PARTITIONED BY (day) WITH ('partition.fields.day.date-formatter' = 'yyyy-MM-dd')
+	FRESHNESS = INTERVAL '1' DAY};
+my $hourly = q{PARTITIONED BY (hour) WITH ('partition.fields.hour.date-formatter' = 'yyyy-MM-dd HH')
+	FRESHNESS = INTERVAL '1' HOUR};
+
+sql(<<~"SQL");
+	SET TimeZone = '$zone';
+	CREATE TABLE source AS SELECT ago, current_date - ago AS day, 0 AS version FROM generate_series(0, 6) ago;
+	CREATE MATERIALIZED TABLE days $daily AS TABLE source;
+	UPDATE source SET version = 1;
+	CALL distbucket.catch_up('days');
+	SQL
+my $redone = 'SELECT array_agg(ago ORDER BY ago) FROM days WHERE version = 1';
+is(sql($redone), '', 'nothing is redone between ticks');
+rewind('24 hours');
+is(sql("CALL distbucket.catch_up('days'); $redone"), '{1}', 'midnight redoes yesterday');
+rewind('90 hours');
+is(sql("CALL distbucket.catch_up('days'); $redone"),
+	'{1,2,3,4}', 'missed ticks are made up across a change of the clock');
+
+sql(<<~"SQL");
+	DROP TABLE days;
+	CREATE MATERIALIZED TABLE upstream REFRESH_MODE = FULL AS TABLE source;
+	ALTER MATERIALIZED TABLE upstream SUSPEND;
+	CREATE MATERIALIZED TABLE days $daily AS TABLE upstream;
+	CREATE TABLE events AS SELECT now() - ago * interval '1 hour' AS at, 0 AS version
+		FROM generate_series(0, 150) ago;
+	CREATE MATERIALIZED TABLE hours $hourly
+		AS SELECT to_char(at, 'YYYY-MM-DD HH24') AS hour, at::date AS day, version FROM events;
+	CREATE MATERIALIZED TABLE rollup $daily AS SELECT day, min(version) AS version FROM hours GROUP BY day;
+	UPDATE source SET version = 2;
+	UPDATE events SET version = 1;
+	SQL
+rewind('120 hours');
+sql("CALL distbucket.catch_up('rollup')");
+is(sql('SELECT min(version) FROM rollup WHERE day BETWEEN current_date - 4 AND current_date - 2'),
+	1, 'a tick waits for the ticks that its upstream table has to make up');
+
+sql('ALTER SYSTEM SET distbucket.max_workers = 2');
+$node->reload;
+wait_for(
+	$node,
+	q{SELECT last_error ~ 'upstream.*suspended' FROM distbucket.materialized_tables
+	  WHERE table_name = 'days'::regclass},
+	name => 'a tick is not spent on a stale upstream table', timeout => 30);
+sql('ALTER MATERIALIZED TABLE upstream RESUME');
+wait_for($node, 'SELECT version FROM days WHERE ago = 3', '2', timeout => 30);
+
+sql(<<~'SQL');
+	CREATE TABLE moments (second text);
+	CREATE MATERIALIZED TABLE seconds PARTITIONED BY (second) FRESHNESS = INTERVAL '1' SECOND
+		WITH ('partition.fields.second.date-formatter' = 'yyyyMMdd HHmmss') AS TABLE moments;
+	ALTER MATERIALIZED TABLE seconds SUSPEND;
+	INSERT INTO moments SELECT to_char(now() + i * interval '1 second', 'YYYYMMDD HH24MISS')
+		FROM unnest('{-3600, 0, 1, 2}'::int[]) i;
+	ALTER MATERIALIZED TABLE seconds RESUME;
+	SQL
+wait_for($node, 'SELECT count(*) FROM seconds', '3', name => 'the worker serves each tick');
+
+done_testing();
