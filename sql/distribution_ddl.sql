@@ -107,6 +107,16 @@ SELECT DISTINCT relowner::regrole FROM pg_class WHERE relname ~ '^t(_b\d)?$';
 ALTER TABLE two.t REBUILD;
 SELECT DISTINCT relowner::regrole FROM pg_class WHERE relname ~ '^t(_b\d)?$';
 
+-- The owner and the grantee cannot be dropped from under the table.
+CREATE VIEW roles_needed AS
+SELECT refobjid::regrole, deptype FROM pg_shdepend JOIN pg_database d ON d.oid = dbid
+WHERE datname = current_database() AND objid = 'two.t'::regclass ORDER BY 2;
+ALTER TABLE two.t DROP DISTRIBUTION;
+TABLE roles_needed;
+ALTER TABLE two.t ADD DISTRIBUTION BY (k) INTO 2;
+TABLE roles_needed;
+DROP VIEW roles_needed;
+
 TRUNCATE two.t;
 SELECT count(*) FROM two.t;
 SET client_min_messages = warning;

@@ -24,6 +24,7 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_tablespace.h"
 #include "catalog/toasting.h"
 #include "commands/cluster.h"
 #include "commands/defrem.h"
@@ -146,6 +147,19 @@ drop_storage(Oid oid)
 	relation_close(relation, NoLock);
 }
 
+/*
+ * Only a relation without storage records its tablespace. Given none or the
+ * default one, PostgreSQL would also forget the owner and the grantees; given
+ * the global one, which is pinned, it forgets only the tablespace.
+ */
+static void
+depend_on_tablespace(Oid relation, Oid tablespace)
+{
+	if (!OidIsValid(tablespace) || tablespace == DEFAULTTABLESPACE_OID)
+		tablespace = GLOBALTABLESPACE_OID;
+	changeDependencyOnTablespace(RelationRelationId, relation, tablespace);
+}
+
 static Form_pg_class
 without_storage(Oid relation, char kind)
 {
@@ -154,7 +168,7 @@ without_storage(Oid relation, char kind)
 	form->relkind = kind;
 	form->relfilenode = InvalidOid;
 	form->relpages = 0;
-	changeDependencyOnTablespace(RelationRelationId, relation, form->reltablespace);
+	depend_on_tablespace(relation, form->reltablespace);
 	compat_clear_visibility_counts(form);
 	return form;
 }
@@ -233,7 +247,7 @@ with_stand_in_storage(Oid relation, char kind)
 
 	form->relkind = kind;
 	form->relhassubclass = false;
-	changeDependencyOnTablespace(RelationRelationId, relation, InvalidOid);
+	depend_on_tablespace(relation, InvalidOid);
 	form->relfilenode = compat_create_storage(
 		OidIsValid(form->reltablespace) ? form->reltablespace : MyDatabaseTableSpace, MyDatabaseId,
 		GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence), form->relpersistence);
