@@ -8,7 +8,12 @@ use Test::More;
 my $node = start_node('scheduler', conf => "distbucket.max_workers = 2\nrestart_after_crash = on");
 my $fast = q{FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = FULL};
 
-sub sql { return $node->safe_psql($_[1] // 'postgres', $_[0]) }
+sub sql
+{
+	my ($sql, $database) = @_;
+
+	return $node->safe_psql($database // 'postgres', $sql);
+}
 
 sub status
 {

@@ -9,7 +9,12 @@ my $node = start_node('dump', conf => 'wal_level = logical');
 my $directory = $node->basedir;
 my $fast = q{FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = FULL};
 
-sub run { return $node->command_ok([@_], "@_" =~ s/\Q$directory\E//r) }
+sub run
+{
+	my @command = @_;
+
+	return $node->command_ok(\@command, "@command" =~ s/\Q$directory\E//r);
+}
 
 $node->safe_psql('postgres', <<~"SQL");
 	CREATE TABLE source AS SELECT i AS id, i % 2 AS kind FROM generate_series(1, 100) i;
