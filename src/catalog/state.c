@@ -230,6 +230,8 @@ state_forget_dropped(void)
 	HeapTuple tuple;
 	ListCell *cell;
 
+	/* Catalogs older than the rows would lack a table that was created just now. */
+	InvalidateCatalogSnapshot();
 	while ((tuple = systable_getnext(rows.scan)) != NULL)
 	{
 		bool isnull;
