@@ -238,20 +238,20 @@ warn_of_dropped_buckets(const DropStmt *statement)
 	}
 }
 
-/*
- * The tables that a GRANT or REVOKE names. A dump has each bucket's own grants,
- * which a parallel restore runs at the same time as those of its table.
- */
+/* The tables that a GRANT or REVOKE names. */
 static List *
 granted_tables(const GrantStmt *statement)
 {
-	if (statement->targtype != ACL_TARGET_OBJECT || statement->objtype != OBJECT_TABLE ||
-		strcmp(application_name, "pg_restore") == 0)
+	if (statement->targtype != ACL_TARGET_OBJECT || statement->objtype != OBJECT_TABLE)
 		return NIL;
 	return statement->objects;
 }
 
-/* GRANT itself would not wait for a change of layout, and so would miss the new buckets. */
+/*
+ * GRANT itself would not wait for a change of layout, and so would miss the new
+ * buckets. Grants on a table and on its buckets, which a parallel restore runs
+ * side by side, update the same catalog rows, so they take turns.
+ */
 static void
 before_grant(const GrantStmt *statement)
 {
@@ -259,10 +259,12 @@ before_grant(const GrantStmt *statement)
 
 	foreach(cell, granted_tables(statement))
 	{
-		Oid table = find_relation(lfirst(cell));
+		Oid table = system_root(find_relation(lfirst(cell)));
 
-		if (tables_read_layout(table) != NULL)
-			LockRelationOid(table, AccessShareLock);
+		if (tables_read_layout(table) == NULL)
+			continue;
+		LockRelationOid(table, AccessShareLock);
+		LockDatabaseObject(RelationRelationId, table, Anum_pg_class_relacl, ExclusiveLock);
 	}
 }
 
