@@ -174,8 +174,6 @@ remove_partitions(const Statement *statement, Layout *layout)
 	bool truncate = statement->kind == STATEMENT_TRUNCATE_PARTITION;
 	ListCell *cell;
 
-	if (truncate && pg_class_aclcheck(layout->table, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(layout->table));
 	foreach(cell, statement->labels)
 	{
 		Label *label = label_evaluate(layout, lfirst(cell), false);

@@ -15,6 +15,7 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -32,15 +33,21 @@ dispatch_require_materialized(Oid table)
 				errmsg("\"%s\" is not a materialized table", get_rel_name(table)));
 }
 
-/* Locks the statement's table, which the user must own. InvalidOid under IF EXISTS if it is
- * missing. */
+static void
+require_truncate_privilege(const RangeVar *name, Oid table, Oid previous, void *argument)
+{
+	if (OidIsValid(table) && pg_class_aclcheck(table, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name->relname);
+}
+
+/* Locks the table, if the user has the right. InvalidOid if it is missing under IF EXISTS. */
 Oid
 dispatch_open_table(const Statement *statement, LOCKMODE lock)
 {
-	/* TRUNCATE checks its own privilege, on the partition. */
 	Oid table = RangeVarGetRelidExtended(
 		statement->table, lock, statement->if_exists ? RVR_MISSING_OK : 0,
-		statement->kind != STATEMENT_TRUNCATE_PARTITION ? RangeVarCallbackOwnsRelation : NULL,
+		statement->kind != STATEMENT_TRUNCATE_PARTITION ? RangeVarCallbackOwnsRelation
+														: require_truncate_privilege,
 		NULL);
 
 	if (!OidIsValid(table))
@@ -68,8 +75,10 @@ lock_for(StatementKind kind)
 	switch (kind)
 	{
 		case STATEMENT_REFRESH:
-		case STATEMENT_TRUNCATE_PARTITION:
 			return RowExclusiveLock;
+		case STATEMENT_TRUNCATE_PARTITION:
+			/* One at a time, as it locks the whole table if the rows have no partition yet. */
+			return ShareUpdateExclusiveLock;
 		case STATEMENT_SUSPEND:
 		case STATEMENT_RESUME:
 		case STATEMENT_SET_FRESHNESS:
