@@ -70,9 +70,11 @@ typedef struct StockCommand
 	TableDefinition *definition; /* as before a rename */
 } StockCommand;
 
-extern Statement *stock_ddl_reread(const Node *statement, const char *text);
 extern bool stock_ddl_before(StockCommand *command);
 extern void stock_ddl_after(const StockCommand *command);
+
+/* stock_reread.c */
+extern Statement *stock_reread(const Node *statement, const char *text);
 
 /* drops.c */
 extern void drops_install(void);

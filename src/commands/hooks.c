@@ -55,7 +55,7 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 	if (carried != NULL)
 		statement = statement_parse_one(carried);
 	else if (context != PROCESS_UTILITY_SUBCOMMAND && wrapper->stmt_location >= 0)
-		statement = stock_ddl_reread(wrapper->utilityStmt, query + offset);
+		statement = stock_reread(wrapper->utilityStmt, query + offset);
 	if (statement == NULL)
 		return false;
 	dispatch_statement(statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL, completion);

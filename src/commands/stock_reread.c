@@ -64,7 +64,7 @@ means_the_column(const Statement *statement)
  * such a statement as we read it, and otherwise NULL.
  */
 Statement *
-stock_ddl_reread(const Node *statement, const char *text)
+stock_reread(const Node *statement, const char *text)
 {
 	List *commands =
 		IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL;

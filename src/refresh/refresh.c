@@ -247,14 +247,22 @@ refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz sn
 		applied &= replace_rows(table, layout, lfirst(cell),
 								request->partitions_first && list_length(conditions) == 1, &run);
 	scope_leave(scope);
-	if (!applied || conditions == NIL)
-		return applied ? OUTCOME_DONE : OUTCOME_MADE_PARTITIONS;
+	if (conditions == NIL)
+		return OUTCOME_DONE;
+	if (!applied)
+	{
+		/* Their rows may never come. Only this is recorded, and not the ticks taken. */
+		state = state_read(table->table);
+		state->has_empty_partitions = true;
+		state_write(state);
+		return OUTCOME_MADE_PARTITIONS;
+	}
 
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = state->attempted_at - run.started_at;
 	if (!by_label)
 		note_success(table, by_tick, snapshot_time, state->attempted_at - plan_started_at);
-	if (layout->depth > 0 && run.rows_deleted > 0)
+	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
 	state_record_run(state, &run);
 	state_write(state);
