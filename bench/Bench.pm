@@ -10,7 +10,7 @@ use IPC::Run;
 use List::Util qw(max);
 use Time::HiRes qw(sleep time);
 
-our @EXPORT = qw(sql timed compare report peak_memory load_orders);
+our @EXPORT = qw(sql timed timed_then_dropped by_hand compare report peak_memory load_orders);
 
 my $RUNS = 5;
 my @PSQL = qw(psql -XAtq -v ON_ERROR_STOP=1);
@@ -32,6 +32,26 @@ sub timed
 
 	sql($script);
 	return time - $start;
+}
+
+# The statements that hash-partition a table on "id".
+sub by_hand
+{
+	my ($table, $columns, $buckets) = @_;
+
+	return join '', "CREATE TABLE $table ($columns) PARTITION BY HASH (id);\n", map {
+		"CREATE TABLE ${table}_$_ PARTITION OF $table FOR VALUES WITH (MODULUS $buckets, REMAINDER $_);\n"
+	} 0 .. $buckets - 1;
+}
+
+sub timed_then_dropped
+{
+	my ($table, $script) = @_;
+
+	sql('CHECKPOINT');
+	my $seconds = timed($script);
+	sql("DROP TABLE $table");
+	return $seconds;
 }
 
 sub median

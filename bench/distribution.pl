@@ -6,31 +6,7 @@ use FindBin;
 use lib $FindBin::Bin;
 use Bench;
 
-sub by_hand
-{
-	my ($table, $columns, $buckets) = @_;
-
-	return join '', "CREATE TABLE $table ($columns) PARTITION BY HASH (id);\n", map {
-		"CREATE TABLE ${table}_$_ PARTITION OF $table FOR VALUES WITH (MODULUS $buckets, REMAINDER $_);\n"
-	} 0 .. $buckets - 1;
-}
-
-sub timed_then_dropped
-{
-	my ($table, $script) = @_;
-
-	sql('CHECKPOINT');
-	my $seconds = timed($script);
-	sql("DROP TABLE $table");
-	return $seconds;
-}
-
 load_orders(2_000_000);
-
-my $columns = 'id bigint PRIMARY KEY, note text';
-report 'Create 480 buckets', 's', compare(
-	sub { timed_then_dropped('wide', 'BEGIN;' . by_hand('wide', $columns, 480) . 'COMMIT;') },
-	sub { timed_then_dropped('wide', "CREATE TABLE wide ($columns) DISTRIBUTED BY (id) INTO 480") });
 
 sql('ALTER TABLE orders ADD DISTRIBUTION BY (id) INTO 16');
 report 'Redistribute 16 to 32 buckets', 's', compare(

@@ -12,6 +12,7 @@
 #include "access/reloptions.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/toasting.h"
 #include "commands/tablecmds.h"
 #include "commands/tablespace.h"
@@ -21,6 +22,7 @@
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
@@ -358,13 +360,44 @@ default_bound(void)
 	return bound;
 }
 
+/*
+ * For each new partition, PostgreSQL reads all its siblings' bounds to rule out
+ * an overlap, which makes many buckets take quadratic time. Ours cannot overlap,
+ * and no one else can see the parent yet, so each stays out of pg_inherits until
+ * the last is made.
+ */
+static void
+create_buckets(Layout *layout, Part *parent)
+{
+	List *keys = layout->definition->distribution.keys;
+	bool descending = keys != NIL && ((Key *) linitial(keys))->descending;
+	int count = builder_leaves_per_partition(layout);
+	List *buckets = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < count; i++)
+	{
+		Oid bucket =
+			create_part(layout, parent, bucket_bound(layout, i), descending ? count - 1 - i : i)
+				->relation;
+
+		DeleteInheritsTuple(bucket, parent->relation, false, NULL);
+		CommandCounterIncrement();
+		buckets = lappend_oid(buckets, bucket);
+	}
+	foreach(cell, buckets)
+	{
+		StoreSingleInheritance(lfirst_oid(cell), parent->relation, 1);
+		CacheInvalidateRelcacheByRelid(lfirst_oid(cell));
+	}
+	CacheInvalidateRelcacheByRelid(parent->relation);
+	CommandCounterIncrement();
+}
+
 /* Creates what a new part always has below it: its buckets, or its default partition. */
 void
 builder_fill(Layout *layout, Part *part)
 {
-	List *keys = layout->definition->distribution.keys;
-	int count = builder_leaves_per_partition(layout);
-
 	if (part->is_leaf)
 		return;
 	if (part->depth < layout->depth)
@@ -373,9 +406,7 @@ builder_fill(Layout *layout, Part *part)
 			builder_add(layout, part, default_bound());
 		return;
 	}
-	for (int i = 0; i < count; i++)
-		create_part(layout, part, bucket_bound(layout, i),
-					keys != NIL && ((Key *) linitial(keys))->descending ? count - 1 - i : i);
+	create_buckets(layout, part);
 }
 
 /* Creates and fills a partition, or the default one, from a raw bound. */
