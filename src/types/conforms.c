@@ -44,7 +44,7 @@ compare_integers(const char *a, const char *b)
 		return sign;
 	if (strlen(a) != strlen(b))
 		return strlen(a) > strlen(b) ? sign : -sign;
-	return sign * strcmp(a, b);
+	return sign > 0 ? strcmp(a, b) : strcmp(b, a);
 }
 
 static bool
