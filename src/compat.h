@@ -110,7 +110,6 @@ compat_create_storage(Oid tablespace, Oid database, Oid number, char persistence
 #define compat_clear_visibility_counts(class) ((class)->relallvisible = (class)->relallfrozen = 0)
 #define compat_update_descriptor(descriptor, index) populate_compact_attribute(descriptor, index)
 #define compat_group_expressions(entry) ((entry)->groupexprs)
-#define COMPAT_NOT_NULL_IS_CONSTRAINT true
 #else
 #define compat_run_executor(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define compat_form_minimal_tuple(desc, values, nulls) heap_form_minimal_tuple(desc, values, nulls)
@@ -119,7 +118,6 @@ compat_create_storage(Oid tablespace, Oid database, Oid number, char persistence
 #define compat_clear_visibility_counts(class) ((class)->relallvisible = 0)
 #define compat_update_descriptor(descriptor, index) ((void) 0)
 #define compat_group_expressions(entry) NIL
-#define COMPAT_NOT_NULL_IS_CONSTRAINT false
 #endif
 
 #endif

@@ -162,6 +162,7 @@ replace_rows(const Materialized *table, Layout *layout, const char *condition,
 	/* A reader that misses a new partition must not see the rest of the change: see tidy.c. */
 	if (apply_create_partitions(layout, difference))
 	{
+		tidy_alert_readers_at_commit(table->table);
 		applies = !partitions_first || table->state->refreshed_at == NEVER;
 		if (applies)
 			tidy_fence_at_commit(table->table);

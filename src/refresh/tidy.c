@@ -17,6 +17,9 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
+#include "storage/procsignal.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
 #include "utils/wait_event.h"
 
 #include "catalog/system.h"
@@ -27,6 +30,10 @@
 #include "util/scope.h"
 
 #define PATIENCE_MS 200
+#define ANY_BACKEND (-1)
+
+/* The tables that got partitions in this transaction. */
+static List *grown_tables;
 
 static void
 pause_a_millisecond(void)
@@ -84,6 +91,50 @@ void
 tidy_at_commit(Oid table)
 {
 	commit_before(try_to_tidy, table);
+}
+
+/* Locks are released after the commit's cache invalidations have been sent. */
+static void
+alert_readers(ResourceReleasePhase phase, bool committed, bool top_level, void *argument)
+{
+	List *tables = grown_tables;
+	const LockData *locks;
+
+	if (tables == NIL || !top_level || phase != RESOURCE_RELEASE_LOCKS)
+		return;
+	grown_tables = NIL;
+	if (!committed)
+		return;
+
+	locks = GetLockStatusData();
+	for (int i = 0; i < locks->nelements; i++)
+	{
+		const LockInstanceData *lock = &locks->locks[i];
+
+		if (lock->pid != 0 && lock->pid != MyProcPid &&
+			lock->locktag.locktag_type == LOCKTAG_RELATION &&
+			lock->locktag.locktag_field1 == MyDatabaseId &&
+			list_member_oid(tables, lock->locktag.locktag_field2))
+			(void) SendProcSignal(lock->pid, PROCSIG_CATCHUP_INTERRUPT, ANY_BACKEND);
+	}
+}
+
+/*
+ * A transaction that has the table locked already reuses a cached plan without
+ * reading invalidations, and would miss the new partitions to its end. The
+ * signal has it read them before its next command.
+ */
+void
+tidy_alert_readers_at_commit(Oid table)
+{
+	static bool callback_registered;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (!callback_registered)
+		RegisterResourceReleaseCallback(alert_readers, NULL);
+	callback_registered = true;
+	grown_tables = list_append_unique_oid(grown_tables, table);
+	MemoryContextSwitchTo(caller);
 }
 
 /* Never queues for the lock, as readers would queue behind it. */

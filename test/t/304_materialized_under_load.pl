@@ -59,6 +59,21 @@ wait_for($node, $batches, $expected, name => 'the partitioned table equals its q
 wait_for($subscriber, $batches, $expected, name => 'and so does its copy on a subscriber');
 $subscriber->safe_psql('postgres', 'DROP SUBSCRIPTION everything');
 
+# A transaction that has the table locked already does not look for changes before it reuses a plan.
+my $reader = session($node);
+$reader->query('PREPARE total AS SELECT sum(total) FROM by_batch; BEGIN; EXECUTE total');
+$node->safe_psql('postgres', 'INSERT INTO ledger VALUES (0, -1), (1000, 1)');
+wait_for($node, 'SELECT total FROM by_batch WHERE batch = 1000', '1');
+is($reader->query('EXECUTE total'), '0', "a cached plan finds a worker's new partition");
+$node->safe_psql('postgres', <<~'SQL');
+	BEGIN;
+	INSERT INTO ledger VALUES (0, -1), (1001, 1);
+	ALTER MATERIALIZED TABLE by_batch REFRESH;
+	COMMIT;
+	SQL
+is($reader->query('EXECUTE total'), '0', 'and that of a manual refresh');
+$reader->close;
+
 # Writes that were open when the table was created arrive once, whenever they commit.
 my $writer = session($node);
 $node->safe_psql('postgres', "CREATE TABLE late (id int); BEGIN; INSERT INTO late VALUES (1); PREPARE TRANSACTION 'p'");
