@@ -15,6 +15,7 @@
 #include "commands/hooks.h"
 #include "layout/round_robin.h"
 #include "planner/planner.h"
+#include "planner/replan.h"
 #include "settings.h"
 #include "syntax/hook.h"
 #include "util/progress.h"
@@ -69,6 +70,7 @@ _PG_init(void)
 	define_settings();
 	hooks_install();
 	planner_install();
+	replan_install();
 
 	if (process_shared_preload_libraries_in_progress)
 	{

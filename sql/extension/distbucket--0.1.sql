@@ -105,6 +105,7 @@ SELECT NULL::oid AS table_id,
        NULL::timestamptz AS last_tick,
        NULL::boolean AS needs_full_refresh,
        NULL::boolean AS has_empty_partitions,
+       NULL::oid AS newest_partition,
        NULL::integer AS restored_by,
        NULL::bigint AS runs
 WHERE false;
@@ -276,13 +277,13 @@ CREATE FUNCTION distbucket.column_definitions(target oid)
     ORDER BY attnum
 $$;
 
--- Is pg_restore connected here, or is the given backend still sending statements?
-CREATE FUNCTION distbucket.restore_is_running(backend integer) RETURNS boolean
+-- Is the program connected here, or is the given backend still sending statements?
+CREATE FUNCTION distbucket.restore_is_running(program text, backend integer) RETURNS boolean
     LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (
         SELECT FROM pg_stat_activity
         WHERE datname = current_database()
-          AND (application_name = 'pg_restore'
+          AND (application_name = program
                OR pid = backend AND query ~* '^\s*(--[^\n]*\n\s*)*(CREATE|ALTER|GRANT|REVOKE|COMMENT|REFRESH)'
                   AND (state <> 'idle' OR state_change > clock_timestamp() - interval '1 second')))
 $$;

@@ -43,6 +43,7 @@ enum
 	STATE_LAST_TICK,
 	STATE_NEEDS_FULL_REFRESH,
 	STATE_HAS_EMPTY_PARTITIONS,
+	STATE_NEWEST_PARTITION,
 	STATE_RESTORED_BY,
 	STATE_RUNS,
 	STATE_COLUMNS
@@ -124,6 +125,7 @@ state_read_as_of(Oid table, Snapshot snapshot)
 		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
 		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
 		state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
+		state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
 		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
 		state->runs = DatumGetInt64(values[STATE_RUNS]);
 	}
@@ -170,6 +172,7 @@ state_write(const RefreshState *state)
 		[STATE_LAST_TICK] = TimestampTzGetDatum(state->last_tick),
 		[STATE_NEEDS_FULL_REFRESH] = BoolGetDatum(state->needs_full_refresh),
 		[STATE_HAS_EMPTY_PARTITIONS] = BoolGetDatum(state->has_empty_partitions),
+		[STATE_NEWEST_PARTITION] = ObjectIdGetDatum(state->newest_partition),
 		[STATE_RESTORED_BY] = Int32GetDatum(state->restored_by),
 		[STATE_RUNS] = Int64GetDatum(state->runs),
 	};

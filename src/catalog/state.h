@@ -23,8 +23,9 @@ typedef struct RefreshState
 	TimestampTz last_tick;	 /* the latest one served, under a date formatter */
 	bool needs_full_refresh; /* the contents may be anything */
 	bool has_empty_partitions;
-	int32 restored_by; /* the backend that restored it, until the first refresh */
-	int64 runs;		   /* numbers the history */
+	Oid newest_partition; /* that a refresh made; it may be gone */
+	int32 restored_by;	  /* the backend that restored it, until the first refresh */
+	int64 runs;			  /* numbers the history */
 
 	bool stored; /* false if the table has no row yet */
 } RefreshState;

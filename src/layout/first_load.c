@@ -11,9 +11,7 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "commands/trigger.h"
 #include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -24,8 +22,10 @@
 #include "catalog/tables.h"
 #include "layout/change.h"
 #include "util/commit.h"
+#include "util/restore.h"
 #include "util/rows.h"
 #include "util/scope.h"
+#include "util/trigger.h"
 
 /* A statement that writes this many rows is a load; a table that holds as many is loaded. */
 #define BULK_ROWS 100
@@ -130,17 +130,12 @@ PG_FUNCTION_INFO_V1(distbucket_layout);
 Datum
 distbucket_layout(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	Oid table;
-
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_STATEMENT(trigger->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("this function must be called as a statement trigger"));
+	TriggerData *trigger = trigger_data(fcinfo, TRIGGER_TYPE_STATEMENT);
+	Oid table = RelationGetRelid(trigger->tg_relation);
 
 	/* A parallel restore may still have indexes to attach to the buckets that it made. */
-	table = RelationGetRelid(trigger->tg_relation);
 	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event) && !list_member_oid(filled_tables, table) &&
-		strcmp(application_name, "pg_restore") != 0)
+		!restore_is_this_session())
 		commit_before(settle_at_commit, table);
 	return PointerGetDatum(NULL);
 }

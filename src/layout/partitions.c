@@ -13,7 +13,6 @@
 #include "access/tupconvert.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -36,6 +35,7 @@
 #include "util/rows.h"
 #include "util/scope.h"
 #include "util/sql.h"
+#include "util/trigger.h"
 
 static List *
 default_partitions(const Layout *layout)
@@ -344,16 +344,11 @@ PG_FUNCTION_INFO_V1(distbucket_no_partition);
 Datum
 distbucket_no_partition(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
-	Layout *layout;
+	TriggerData *trigger = trigger_data(fcinfo, TRIGGER_TYPE_ROW);
+	Layout *layout = layout_read(system_root(RelationGetRelid(trigger->tg_relation)));
 	Label label = {0};
 	char *text;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("distbucket.no_partition() must be called as a row trigger"));
-
-	layout = layout_read(system_root(RelationGetRelid(trigger->tg_relation)));
 	for (int i = 0; i < layout->depth; i++)
 	{
 		label.given[i] = true;

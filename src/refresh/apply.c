@@ -9,16 +9,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "layout/builder.h"
@@ -26,8 +23,10 @@
 #include "layout/label.h"
 #include "refresh/apply.h"
 #include "util/progress.h"
+#include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
+#include "util/trigger.h"
 
 #define DELETE_BATCH 10000
 
@@ -35,17 +34,16 @@
  */
 static Oid admitted;
 
-/* Creates the partitions that the new rows need, and returns whether there were any. */
-bool
-apply_create_partitions(Layout *layout, Difference *difference)
+/* Creates the partitions that the new rows need. The caller then writes the state: see replan.c. */
+void
+apply_create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 {
 	TupleTableSlot *row;
 	MemoryContext row_context;
-	bool created = false;
 	Label label;
 
 	if (layout->depth == 0)
-		return false;
+		return;
 	row = MakeSingleTupleTableSlot(difference->row_type, &TTSOpsMinimalTuple);
 	row_context = AllocSetContextCreate(CurrentMemoryContext, "new row", ALLOCSET_DEFAULT_SIZES);
 	while (tuplestore_gettupleslot(difference->inserts, true, false, row))
@@ -54,7 +52,8 @@ apply_create_partitions(Layout *layout, Difference *difference)
 
 		CHECK_FOR_INTERRUPTS();
 		label_from_row(layout, row, &label);
-		created |= builder_ensure(layout, &label, OVER_BUDGET_FAIL);
+		if (builder_ensure(layout, &label, OVER_BUDGET_FAIL))
+			state->newest_partition = llast_oid(layout->created);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);
 	}
@@ -62,7 +61,6 @@ apply_create_partitions(Layout *layout, Difference *difference)
 	ExecDropSingleTupleTableSlot(row);
 	MemoryContextDelete(row_context);
 	follow_created(layout);
-	return created;
 }
 
 static void
@@ -156,7 +154,7 @@ is_being_restored(Oid table)
 {
 	const RefreshState *state;
 
-	if (strcmp(application_name, "pg_restore") != 0)
+	if (!restore_is_this_session())
 		return false;
 	state = state_read(table);
 	return !state->stored || state->restored_by != 0;
@@ -168,12 +166,9 @@ PG_FUNCTION_INFO_V1(distbucket_guard);
 Datum
 distbucket_guard(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	TriggerData *trigger = trigger_data(fcinfo, TRIGGER_TYPE_STATEMENT);
 	Oid table;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_STATEMENT(trigger->tg_event))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("this function must be called as a statement trigger"));
 	if (RelationGetRelid(trigger->tg_relation) == admitted)
 	{
 		admitted = InvalidOid;

@@ -5,10 +5,11 @@
 #ifndef DISTBUCKET_APPLY_H
 #define DISTBUCKET_APPLY_H
 
+#include "catalog/state.h"
 #include "layout/layout.h"
 #include "refresh/difference.h"
 
-extern bool apply_create_partitions(Layout *layout, Difference *difference);
+extern void apply_create_partitions(Layout *layout, Difference *difference, RefreshState *state);
 extern void apply_difference(Oid table, Difference *difference);
 
 #endif

@@ -139,15 +139,12 @@ take_ticks(Materialized *table, const Layout *layout, TimestampTz now)
 	return conditions;
 }
 
-/* Makes the rows that meet the condition those of the query. Returns false if it only made
- * partitions. */
-static bool
-replace_rows(const Materialized *table, Layout *layout, const char *condition,
-			 bool partitions_first, RefreshRun *run)
+/* Makes the rows that meet the condition those of the query. */
+static void
+replace_rows(Materialized *table, Layout *layout, const char *condition, RefreshRun *run)
 {
 	TupleDesc row_type = query_row_type(table->table);
 	Difference *difference = difference_begin(row_type);
-	bool applies = true;
 
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
@@ -159,22 +156,11 @@ replace_rows(const Materialized *table, Layout *layout, const char *condition,
 	progress_phase(table->table, "comparing rows", PROGRESS_UNKNOWN);
 	difference_compute(difference);
 
-	/* A reader that misses a new partition must not see the rest of the change: see tidy.c. */
-	if (apply_create_partitions(layout, difference))
-	{
-		tidy_alert_readers_at_commit(table->table);
-		applies = !partitions_first || table->state->refreshed_at == NEVER;
-		if (applies)
-			tidy_fence_at_commit(table->table);
-	}
-	if (applies)
-	{
-		run->rows_deleted += difference->delete_count;
-		run->rows_inserted += tuplestore_tuple_count(difference->inserts);
-		apply_difference(table->table, difference);
-	}
+	apply_create_partitions(layout, difference, table->state);
+	run->rows_deleted += difference->delete_count;
+	run->rows_inserted += tuplestore_tuple_count(difference->inserts);
+	apply_difference(table->table, difference);
 	difference_end(difference);
-	return applies;
 }
 
 /* The table is no fresher than the materialized tables that it has read. */
@@ -226,7 +212,7 @@ note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time, int64
 	state->expected_duration = Max(duration, (3 * state->expected_duration + duration) / 4);
 }
 
-static RefreshOutcome
+static void
 refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz snapshot_time,
 			  TimestampTz plan_started_at)
 {
@@ -241,23 +227,13 @@ refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz sn
 	List *conditions =
 		by_tick ? take_ticks(table, layout, latest_servable_tick(table, snapshot_time))
 				: list_make1(by_label ? label_condition(layout, request->label) : "true");
-	bool applied = true;
 	ListCell *cell;
 
 	foreach(cell, conditions)
-		applied &= replace_rows(table, layout, lfirst(cell),
-								request->partitions_first && list_length(conditions) == 1, &run);
+		replace_rows(table, layout, lfirst(cell), &run);
 	scope_leave(scope);
 	if (conditions == NIL)
-		return OUTCOME_DONE;
-	if (!applied)
-	{
-		/* Their rows may never come. Only this is recorded, and not the ticks taken. */
-		state = state_read(table->table);
-		state->has_empty_partitions = true;
-		state_write(state);
-		return OUTCOME_MADE_PARTITIONS;
-	}
+		return;
 
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = state->attempted_at - run.started_at;
@@ -267,7 +243,6 @@ refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz sn
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
 	state_record_run(state, &run);
 	state_write(state);
-	return OUTCOME_DONE;
 }
 
 /* Returns a time by which all that the snapshot lacks was still uncommitted. */
@@ -297,37 +272,35 @@ name_table_in_errors(void *argument)
 	errcontext("refresh of materialized table \"%s\"", (const char *) argument);
 }
 
-static RefreshOutcome
+static void
 run_plan(RefreshRequest *request, List *plan)
 {
 	TimestampTz started_at = GetCurrentTimestamp();
-	RefreshOutcome outcome = OUTCOME_DONE;
 	TimestampTz snapshot_time;
+	ListCell *cell;
 
 	plan_lock_sources(plan);
 	snapshot_time = push_snapshot(plan);
-	for (int i = 0; i < list_length(plan) && outcome == OUTCOME_DONE; i++)
+	foreach(cell, plan)
 	{
-		Materialized *table = list_nth(plan, i);
+		Materialized *table = lfirst(cell);
 		ErrorContextCallback callback = {error_context_stack, name_table_in_errors,
 										 get_rel_name(table->table)};
 
 		request->working_on = table->table;
 		error_context_stack = &callback;
-		outcome = refresh_table(table, request, snapshot_time, started_at);
+		refresh_table(table, request, snapshot_time, started_at);
 		error_context_stack = callback.previous;
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
 			tidy_at_commit(table->table);
 	}
 	PopActiveSnapshot();
 	progress_end();
-	return outcome;
 }
 
 RefreshOutcome
 refresh_run(RefreshRequest *request)
 {
-	volatile RefreshOutcome outcome = OUTCOME_DONE;
 	List *plan;
 
 	if (refresh_is_running)
@@ -345,14 +318,14 @@ refresh_run(RefreshRequest *request)
 	refresh_is_running = true;
 	PG_TRY();
 	{
-		outcome = run_plan(request, plan);
+		run_plan(request, plan);
 	}
 	PG_FINALLY();
 	{
 		refresh_is_running = false;
 	}
 	PG_END_TRY();
-	return outcome;
+	return OUTCOME_DONE;
 }
 
 /*

@@ -11,18 +11,16 @@
 typedef enum RefreshOutcome
 {
 	OUTCOME_DONE,
-	OUTCOME_BUSY,			/* someone else has a lock that it needs */
-	OUTCOME_MADE_PARTITIONS /* commit, let readers notice them, and refresh again */
+	OUTCOME_BUSY /* someone else has a lock that it needs */
 } RefreshOutcome;
 
 typedef struct RefreshRequest
 {
 	Oid table;
 	RefreshCause cause;
-	const Label *label;	   /* CAUSE_COMMAND: only these partitions */
-	bool partitions_first; /* may end with OUTCOME_MADE_PARTITIONS */
+	const Label *label; /* CAUSE_COMMAND: only these partitions */
 
-	Oid working_on; /* out: the table that failed, or that got partitions */
+	Oid working_on; /* out: the table that failed */
 } RefreshRequest;
 
 extern RefreshOutcome refresh_run(RefreshRequest *request);

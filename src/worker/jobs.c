@@ -22,6 +22,7 @@
 #include "catalog/tables.h"
 #include "layout/partitions.h"
 #include "refresh/tidy.h"
+#include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
 #include "worker/jobs.h"
@@ -125,12 +126,6 @@ add_job(List **jobs, JobKind kind, Oid table, TimestampTz due)
 	job = palloc(sizeof(Job));
 	*job = (Job){kind, table, due != NEVER ? due : GetCurrentStatementStartTimestamp()};
 	*jobs = lappend(*jobs, job);
-}
-
-static bool
-restore_is_running(int backend)
-{
-	return sql_select("SELECT WHERE distbucket.restore_is_running($1::int)", (Oid) backend) != NIL;
 }
 
 static void
@@ -237,12 +232,6 @@ refresh(void *argument)
 }
 
 static void
-wait_for_readers(void *argument)
-{
-	tidy_wait_for_readers(((Attempt *) argument)->request.working_on);
-}
-
-static void
 record_failure(void *argument)
 {
 	const Attempt *attempt = argument;
@@ -257,21 +246,10 @@ record_failure(void *argument)
 static void
 run_refresh(const Job *job, bool (*is_yielding)(void))
 {
-	Attempt attempt = {{job->table, CAUSE_SCHEDULE, NULL, true, job->table},
-					   OUTCOME_DONE,
-					   GetCurrentTimestamp(),
-					   NULL};
+	Attempt attempt = {
+		{job->table, CAUSE_SCHEDULE, NULL, job->table}, OUTCOME_DONE, GetCurrentTimestamp(), NULL};
 
 	attempt.error = in_transaction(refresh, &attempt);
-	if (attempt.error == NULL && attempt.outcome == OUTCOME_MADE_PARTITIONS)
-	{
-		/* Only once, as each try could find rows for yet another partition. */
-		attempt.request.partitions_first = false;
-		attempt.error = in_transaction(wait_for_readers, &attempt);
-		if (attempt.error == NULL)
-			attempt.error = in_transaction(refresh, &attempt);
-	}
-
 	if (attempt.error != NULL && !is_yielding())
 		(void) in_transaction(record_failure, &attempt);
 	if (attempt.error != NULL || attempt.outcome == OUTCOME_BUSY)

@@ -72,6 +72,17 @@ $node->safe_psql('postgres', <<~'SQL');
 	COMMIT;
 	SQL
 is($reader->query('EXECUTE total'), '0', 'and that of a manual refresh');
+$reader->query(<<~'SQL');
+	SET LOCAL parallel_setup_cost = 0;
+	SET LOCAL parallel_tuple_cost = 0;
+	SET LOCAL min_parallel_table_scan_size = 0;
+	SET LOCAL parallel_leader_participation = off;
+	PREPARE in_parallel AS SELECT sum(total) FROM by_batch
+	SQL
+like($reader->query('EXPLAIN EXECUTE in_parallel'), qr/Gather/, 'a parallel plan is cached');
+$node->safe_psql('postgres', 'INSERT INTO ledger VALUES (0, -1), (999, 1)');
+wait_for($node, 'SELECT total FROM by_batch WHERE batch = 999', '1');
+is($reader->query('EXECUTE in_parallel'), '0', 'and finds a new partition too');
 $reader->close;
 
 # Writes that were open when the table was created arrive once, whenever they commit.
@@ -98,6 +109,14 @@ $node->safe_psql('postgres', 'INSERT INTO late VALUES (3)');
 wait_for($standby, 'SELECT count(*) FROM raced_0', '3', name => 'a standby gets the refreshes');
 is($standby->safe_psql('postgres', "SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'distbucket'"),
 	'0', 'and runs none');
+
+$reader = session($standby);
+$reader->query('PREPARE total AS SELECT sum(total) FROM by_batch; BEGIN; EXECUTE total');
+$node->safe_psql('postgres', 'INSERT INTO ledger VALUES (0, -1), (1002, 1)');
+wait_for($standby, 'SELECT total FROM by_batch WHERE batch = 1002', '1');
+is($reader->query('EXECUTE total'), '0', 'a cached plan on a standby finds a new partition');
+$reader->close;
+
 $standby->promote;
 $standby->safe_psql('postgres', 'INSERT INTO late VALUES (4)');
 wait_for($standby, 'SELECT count(*) FROM raced_0', '4', name => 'until it is promoted');

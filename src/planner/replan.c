@@ -1,0 +1,321 @@
+/*
+ * replan.c
+ *	  Plan a query again if its snapshot sees partitions of a materialized table
+ *	  that its plan may lack.
+ *
+ * A refresh attaches partitions without locking readers out. So a plan can be
+ * older than the snapshot that it runs under, and would return the refresh
+ * less the rows of its new partitions. Cache invalidations do not prevent that:
+ * they are sent only after the commit has become visible, a transaction that
+ * has its locks already does not read them, and a function may keep its plan
+ * in spite of them.
+ *
+ * A refresh therefore stores its newest partition in the table's state, which
+ * a reader reads under its own snapshot as the executor starts. If that is news
+ * to this backend, it invalidates its own caches of the table. A plan from
+ * before then is replaced, for this one execution, by planning the query that
+ * it carries. Nothing waits, and nothing is asked of the writer's commit, so
+ * this holds for prepared transactions and on standbys too.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
+#include "optimizer/planner.h"
+#include "storage/sinval.h"
+#include "tcop/tcopprot.h"
+#include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "catalog/anchor.h"
+#include "catalog/state.h"
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "planner/replan.h"
+
+/*
+ * What a plan carries. It has to survive copyObject(), so it travels in unused
+ * fields of a last range table entry that nothing refers to. Those fields are
+ * not sent to parallel workers, whose leader has done the checking.
+ */
+typedef struct Luggage
+{
+	Query *query; /* as it was before planning */
+	int options;
+	int epoch;	  /* when planning began */
+	List *tables; /* OIDs */
+} Luggage;
+
+/* Plans begun in this epoch or later know the table's partitions up to the newest. */
+typedef struct Knowledge
+{
+	Oid table;
+	Oid newest_partition;
+	int epoch;
+} Knowledge;
+
+static int current_epoch;
+static planner_hook_type previous_planner_hook;
+static ExecutorStart_hook_type previous_start_hook;
+
+static void
+pack(PlannedStmt *plan, const Luggage *luggage)
+{
+	RangeTblEntry *entry = makeNode(RangeTblEntry);
+
+	entry->rtekind = RTE_RESULT;
+	entry->eref = makeAlias("*distbucket*", NIL);
+	entry->subquery = luggage->query;
+	entry->coltypes = luggage->tables;
+	entry->coltypmods = list_make2_int(luggage->options, luggage->epoch);
+	plan->rtable = lappend(plan->rtable, entry);
+}
+
+static bool
+unpack(const PlannedStmt *plan, Luggage *luggage)
+{
+	const RangeTblEntry *entry = plan->rtable != NIL ? llast(plan->rtable) : NULL;
+
+	if (entry == NULL || entry->rtekind != RTE_RESULT || entry->subquery == NULL)
+		return false;
+	*luggage = (Luggage){entry->subquery, linitial_int(entry->coltypmods),
+						 lsecond_int(entry->coltypmods), entry->coltypes};
+	return true;
+}
+
+static Knowledge *
+find_knowledge(Oid table, HASHACTION action)
+{
+	static HTAB *tables;
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Knowledge)};
+
+	if (tables == NULL)
+		tables = hash_create("newest partitions", 16, &control, HASH_ELEM | HASH_BLOBS);
+	return hash_search(tables, &table, action, NULL);
+}
+
+static void
+invalidate_catalog_row(int cache, Oid relation)
+{
+	LocalExecuteInvalidationMessage(&(SharedInvalidationMessage){
+		.cc = {(int8) cache, MyDatabaseId,
+			   GetSysCacheHashValue1(cache, ObjectIdGetDatum(relation))}});
+}
+
+/* Acts on the messages that ATTACH PARTITION sends about a parent, at each level of partitions. */
+static void
+invalidate_parents(Oid parent, int levels)
+{
+	ListCell *cell;
+
+	invalidate_catalog_row(RELOID, parent);
+	invalidate_catalog_row(PARTRELID, parent);
+	LocalExecuteInvalidationMessage(
+		&(SharedInvalidationMessage){.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, parent}});
+	foreach(cell, levels > 1 ? find_inheritance_children(parent, NoLock) : NIL)
+		invalidate_parents(lfirst_oid(cell), levels - 1);
+}
+
+/* Returns the first epoch whose plans have all partitions of the table that the snapshot sees. */
+static int
+learn_partitions(Oid table, Snapshot snapshot)
+{
+	Oid newest = state_read_as_of(table, snapshot)->newest_partition;
+	Knowledge *known = find_knowledge(table, HASH_FIND);
+
+	if (known == NULL || known->newest_partition != newest)
+	{
+		invalidate_parents(table, list_length(tables_read(table)->partition_keys));
+		known = find_knowledge(table, HASH_ENTER);
+		known->newest_partition = newest;
+		known->epoch = ++current_epoch;
+	}
+	return known->epoch;
+}
+
+/* The materialized table, if the entry is one or a part of one, and can get partitions. */
+static Oid
+growing_table(const RangeTblEntry *entry)
+{
+	Oid table = InvalidOid;
+	Relation relation;
+
+	if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_PARTITIONED_TABLE)
+		return InvalidOid;
+	relation = table_open(entry->relid, AccessShareLock);
+
+	/* Only buckets are cut by hash. Each part of a materialized table has a trigger. */
+	if (relation->trigdesc != NULL && relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
+		RelationGetPartitionKey(relation)->strategy != PARTITION_STRATEGY_HASH)
+	{
+		Oid root = system_root(entry->relid);
+
+		if (root == entry->relid ? anchor_is_on(relation, ANCHOR_MATERIALIZED)
+								 : anchor_read(root, ANCHOR_MATERIALIZED) != NULL)
+			table = root;
+	}
+	table_close(relation, NoLock);
+	return table;
+}
+
+/* The planner may put the body of an SQL function in place of its call. */
+static bool
+may_be_inlined(const RangeTblEntry *entry)
+{
+	const Node *call;
+	HeapTuple function;
+	bool is_sql;
+
+	if (entry->rtekind != RTE_FUNCTION)
+		return false;
+	call = linitial_node(RangeTblFunction, entry->functions)->funcexpr;
+	if (!IsA(call, FuncExpr))
+		return false;
+	function = SearchSysCache1(PROCOID, ObjectIdGetDatum(((const FuncExpr *) call)->funcid));
+	if (function == NULL)
+		return false;
+	is_sql = ((Form_pg_proc) GETSTRUCT(function))->prolang == SQLlanguageId;
+	ReleaseSysCache(function);
+	return is_sql;
+}
+
+/* Finds out whether the plan could come to read a table that gets partitions. */
+static bool
+survey(Node *node, void *concerned)
+{
+	const int flags = QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		Query *query = (Query *) node;
+
+		return query->hasSubLinks || query->cteList != NIL
+				   ? query_tree_walker(query, survey, concerned, flags)
+				   : range_table_walker(query->rtable, survey, concerned, flags);
+	}
+	if (IsA(node, RangeTblEntry))
+	{
+		Oid table = growing_table((RangeTblEntry *) node);
+
+		/* Left to the executor, this would have each session plan its first query twice. */
+		if (OidIsValid(table) && find_knowledge(table, HASH_FIND) == NULL && ActiveSnapshotSet())
+			(void) learn_partitions(table, GetActiveSnapshot());
+		*(bool *) concerned |= OidIsValid(table) || may_be_inlined((RangeTblEntry *) node);
+		return false;
+	}
+	return expression_tree_walker(node, survey, concerned);
+}
+
+/* The range table keeps a table even if all its partitions were pruned. */
+static List *
+growing_tables(const PlannedStmt *plan)
+{
+	Bitmapset *children = NULL;
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->appendRelations)
+	{
+		const AppendRelInfo *link = lfirst(cell);
+
+		if (OidIsValid(link->parent_reloid))
+			children = bms_add_member(children, (int) link->child_relid);
+	}
+	foreach(cell, plan->rtable)
+	{
+		Oid table = bms_is_member(foreach_current_index(cell) + 1, children)
+						? InvalidOid
+						: growing_table(lfirst(cell));
+
+		if (OidIsValid(table))
+			tables = list_append_unique_oid(tables, table);
+	}
+	return tables;
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	planner_hook_type plan_as_before =
+		previous_planner_hook != NULL ? previous_planner_hook : standard_planner;
+	bool concerned = false;
+	PlannedStmt *plan;
+	Luggage luggage;
+
+	survey((Node *) query, &concerned);
+	if (!concerned)
+		return plan_as_before(query, text, options, parameters);
+
+	luggage = (Luggage){copyObject(query), options, current_epoch, NIL};
+	plan = plan_as_before(query, text, options, parameters);
+	luggage.tables = growing_tables(plan);
+	if (luggage.tables != NIL)
+		pack(plan, &luggage);
+	return plan;
+}
+
+static bool
+is_outdated(const Luggage *luggage, Snapshot snapshot)
+{
+	int needed = 0;
+	ListCell *cell;
+
+	foreach(cell, luggage->tables)
+	{
+		int epoch = learn_partitions(lfirst_oid(cell), snapshot);
+
+		needed = Max(needed, epoch);
+	}
+	return luggage->epoch < needed;
+}
+
+/* Returns the memory context of the new plan. */
+static MemoryContext
+replan(QueryDesc *execution, const Luggage *luggage, int flags)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "replanned query", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	/* A cursor may have been made scrollable only because its first plan happened to allow it. */
+	int options = luggage->options | (flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
+
+	execution->plannedstmt = pg_plan_query(copyObject(luggage->query), execution->sourceText,
+										   options, execution->params);
+	MemoryContextSwitchTo(caller);
+	return context;
+}
+
+static void
+start_executor(QueryDesc *execution, int flags)
+{
+	MemoryContext new_plan = NULL;
+	Luggage luggage;
+
+	if (unpack(execution->plannedstmt, &luggage) && is_outdated(&luggage, execution->snapshot))
+		new_plan = replan(execution, &luggage, flags);
+	(previous_start_hook != NULL ? previous_start_hook : standard_ExecutorStart)(execution, flags);
+	if (new_plan != NULL)
+		MemoryContextSetParent(new_plan, execution->estate->es_query_cxt);
+}
+
+void
+replan_install(void)
+{
+	previous_planner_hook = planner_hook;
+	planner_hook = plan_query;
+	previous_start_hook = ExecutorStart_hook;
+	ExecutorStart_hook = start_executor;
+}
