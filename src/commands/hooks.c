@@ -30,6 +30,7 @@ may_concern_tables(const Node *statement)
 	{
 		case T_AlterObjectSchemaStmt:
 		case T_AlterTableStmt:
+		case T_CreateForeignTableStmt:
 		case T_CreateStmt:
 		case T_CreateTableAsStmt:
 		case T_CreateTrigStmt:

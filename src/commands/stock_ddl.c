@@ -108,13 +108,30 @@ refuse_inheritance(Oid table)
 					   get_rel_name(table)));
 }
 
+/* It would have no guard, and its rows would not be the query's. */
+static void
+refuse_new_partition(Oid parent)
+{
+	Oid table = OidIsValid(parent) ? system_root(parent) : InvalidOid;
+
+	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot add a partition to materialized table \"%s\"", get_rel_name(table)),
+				errdetail("Its partitions come and go with its rows."));
+}
+
 static void
 check_parents(const CreateStmt *statement)
 {
 	ListCell *cell;
 
-	foreach(cell, statement->partbound == NULL ? statement->inhRelations : NIL)
-		refuse_inheritance(find_relation(lfirst(cell)));
+	foreach(cell, statement->inhRelations)
+	{
+		if (statement->partbound == NULL)
+			refuse_inheritance(find_relation(lfirst(cell)));
+		else
+			refuse_new_partition(find_relation(lfirst(cell)));
+	}
 }
 
 static void
@@ -132,7 +149,10 @@ check_step(Oid table, const AlterTableCmd *step)
 		refuse_inheritance(find_relation((RangeVar *) step->def));
 	}
 	if (step->subtype == AT_AttachPartition)
+	{
+		refuse_new_partition(table);
 		refuse_inheritance(find_relation(((PartitionCmd *) step->def)->name));
+	}
 
 	/* Before version 18, PostgreSQL would accept these and do nothing. */
 	if ((step->subtype == AT_SetLogged || step->subtype == AT_SetUnLogged) &&
@@ -280,6 +300,9 @@ stock_ddl_before(StockCommand *command)
 			create_dbo_if_named(((CreateStmt *) statement)->relation);
 			check_parents((CreateStmt *) statement);
 			translate_types(command);
+			break;
+		case T_CreateForeignTableStmt:
+			check_parents(&((CreateForeignTableStmt *) statement)->base);
 			break;
 		case T_CreateTableAsStmt:
 			create_dbo_if_named(((CreateTableAsStmt *) statement)->into->rel);
