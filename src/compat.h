@@ -41,17 +41,9 @@
 	((relation)->rd_createSubid != InvalidSubTransactionId ||                                      \
 	 (relation)->rd_firstRelfilelocatorSubid != InvalidSubTransactionId)
 
-/* Creates an empty file, and returns its number. */
-static inline Oid
-compat_create_storage(Oid tablespace, Oid database, Oid number, char persistence)
-{
-	smgrclose(
-		RelationCreateStorage((RelFileLocator){tablespace, database, number}, persistence, true));
-	return number;
-}
-
 #else
 
+#define RelFileLocator RelFileNode
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationSetNewRelfilenumber RelationSetNewRelfilenode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
@@ -78,14 +70,6 @@ compat_find_setting(const char *name)
 			return settings[i];
 	}
 	elog(ERROR, "no setting \"%s\"", name);
-}
-
-static inline Oid
-compat_create_storage(Oid tablespace, Oid database, Oid number, char persistence)
-{
-	smgrclose(
-		RelationCreateStorage((RelFileNode){tablespace, database, number}, persistence, true));
-	return number;
 }
 
 #endif

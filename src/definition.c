@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "commands/defrem.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
 #include "definition.h"
@@ -123,6 +124,16 @@ definition_is_empty(const TableDefinition *definition)
 {
 	return !definition_has_layout(definition) && definition->properties == NIL &&
 		   definition->clustered.relation == NULL && definition->unenforced_key.relation == NULL;
+}
+
+/* Its properties, with this value for 'partition.auto-create' unless they have one. */
+List *
+definition_default_auto_create(const TableDefinition *definition, bool value)
+{
+	String *text = makeString(value ? "true" : "false");
+
+	return definition_merge_options(
+		list_make1(makeDefElem(PROPERTY_AUTO_CREATE, (Node *) text, -1)), definition->properties);
 }
 
 /* Is a row that has no partition accepted? */

@@ -110,6 +110,7 @@ extern List *definition_routing_keys(const Distribution *distribution);
 
 extern bool definition_has_layout(const TableDefinition *definition);
 extern bool definition_is_empty(const TableDefinition *definition);
+extern List *definition_default_auto_create(const TableDefinition *definition, bool value);
 extern bool definition_creates_partitions(const TableDefinition *definition);
 
 extern DefElem *definition_find_option(List *options, const char *name);

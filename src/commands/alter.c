@@ -7,7 +7,6 @@
 
 #include "access/reloptions.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
@@ -98,9 +97,7 @@ add_clustered_index(const Statement *statement, Oid table)
 	{
 		refuse_if_materialized(table, "partition");
 		definition->partition_keys = given->partition_keys;
-		definition->properties = definition_merge_options(
-			list_make1(makeDefElem(PROPERTY_AUTO_CREATE, (Node *) makeString("false"), -1)),
-			definition->properties);
+		definition->properties = definition_default_auto_create(definition, false);
 	}
 
 	if (definition_has_layout(given))

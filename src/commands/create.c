@@ -13,7 +13,6 @@
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "parser/analyze.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
@@ -185,9 +184,7 @@ create_plain_table(Statement *statement, Oid schema, List *query_columns,
 	definition->storage_options = NIL;
 	definition->access_method = NULL;
 	if (statement->usql && !statement->materialized && definition->partition_keys != NIL)
-		definition->properties = definition_merge_options(
-			list_make1(makeDefElem(PROPERTY_AUTO_CREATE, (Node *) makeString("false"), -1)),
-			definition->properties);
+		definition->properties = definition_default_auto_create(definition, false);
 	definition->properties = definition_merge_options(NIL, definition->properties);
 	create_index(table, &definition->clustered, false);
 	create_index(table, &definition->unenforced_key, true);

@@ -18,7 +18,6 @@
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "layout/change.h"
-#include "nodes/makefuncs.h"
 #include "util/scope.h"
 #include "util/sql.h"
 
@@ -148,9 +147,7 @@ append_storage(StringInfo text, Oid table, const TableDefinition *definition, bo
 
 	/* A U-SQL statement has the other default. */
 	if (usql && definition->partition_keys != NIL)
-		properties = definition_merge_options(
-			list_make1(makeDefElem(PROPERTY_AUTO_CREATE, (Node *) makeString("true"), -1)),
-			properties);
+		properties = definition_default_auto_create(definition, true);
 	if (properties != NIL)
 		items = lappend(items, sql_options(properties, true));
 	if (options != NIL)

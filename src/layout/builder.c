@@ -204,8 +204,9 @@ builder_leaves_per_partition(const Layout *layout)
 	return Max(distribution->buckets, 1);
 }
 
-static bool
-refuses_rows(const Layout *layout, const Part *part)
+/* Is it a default partition that is there only to raise an error? */
+bool
+builder_refuses_rows(const Layout *layout, const Part *part)
 {
 	return part->role == PART_DEFAULT && !layout->materialized &&
 		   !definition_creates_partitions(layout->definition);
@@ -240,7 +241,7 @@ creation_statement(const Layout *layout, const Part *part)
 	statement->relation->relpersistence = table->relpersistence;
 	if (OidIsValid(table->reltablespace))
 		statement->tablespacename = get_tablespace_name(table->reltablespace);
-	if (part->role != PART_BUCKET && !refuses_rows(layout, part))
+	if (part->role != PART_BUCKET && !builder_refuses_rows(layout, part))
 		statement->partspec = builder_key(layout, part->depth, statement->relation->relname);
 	if (statement->partspec == NULL)
 	{
@@ -306,7 +307,7 @@ create_part(Layout *layout, Part *parent, PartitionBoundSpec *bound, int positio
 		part->relation = create_and_attach(layout, part, statement);
 	else
 		part->relation = create_in_place(layout, part, statement);
-	if (refuses_rows(layout, part))
+	if (builder_refuses_rows(layout, part))
 		anchor_create_trigger(part->relation, "distbucket_no_partition", "INSERT", "ROW",
 							  "no_partition");
 	MemoryContextSwitchTo(caller);

@@ -18,6 +18,7 @@ typedef enum OverBudget
 extern PartitionSpec *builder_key(const Layout *layout, int depth, const char *name);
 extern void builder_prepare(Layout *layout);
 extern int builder_leaves_per_partition(const Layout *layout);
+extern bool builder_refuses_rows(const Layout *layout, const Part *part);
 extern bool builder_has_room(Layout *layout, int depth_found);
 extern void builder_fill(Layout *layout, Part *part);
 extern Part *builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound);

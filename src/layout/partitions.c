@@ -267,22 +267,14 @@ static bool
 is_empty(Oid table, Oid relation, bool for_everyone)
 {
 	List *leaves = layout_leaves(relation, AccessShareLock);
+	VersionScan *scan;
 	bool empty;
 
-	if (for_everyone)
-	{
-		VersionScan *scan = versions_begin(table, versions_sources(leaves));
-
-		empty = versions_next(scan) == NULL;
-		versions_end(scan);
-	}
-	else
-	{
-		RowScan *scan = rows_begin(table, leaves, GetLatestSnapshot());
-
-		empty = rows_next(scan) == NULL;
-		rows_end(scan);
-	}
+	if (!for_everyone)
+		return !rows_exist(table, leaves, GetLatestSnapshot());
+	scan = versions_begin(table, versions_sources(leaves));
+	empty = versions_next(scan) == NULL;
+	versions_end(scan);
 	return empty;
 }
 

@@ -38,34 +38,6 @@ visible_layout(Oid table)
 	return tables_read_layout(table) != NULL ? layout_read(table) : NULL;
 }
 
-/* The leaves that can hold rows. */
-static List *
-buckets_of(const Layout *layout)
-{
-	bool explicit = !layout->materialized && !definition_creates_partitions(layout->definition);
-	List *buckets = NIL;
-	ListCell *cell;
-
-	foreach(cell, layout_parts(layout))
-	{
-		const Part *part = lfirst(cell);
-
-		if (part->is_leaf && !(part->role == PART_DEFAULT && explicit))
-			buckets = lappend(buckets, lfirst(cell));
-	}
-	return buckets;
-}
-
-static bool
-has_rows(Oid table)
-{
-	RowScan *scan = rows_begin(table, layout_leaves(table, NoLock), GetActiveSnapshot());
-	bool found = rows_next(scan) != NULL;
-
-	rows_end(scan);
-	return found;
-}
-
 /* Where RANGE found fewer bounds than asked for, that is the count. */
 static int
 bucket_count(Layout *layout)
@@ -124,7 +96,7 @@ advice(Layout *layout)
 	if (distribution->awaits_load)
 		items = lappend(
 			items,
-			has_rows(layout->table)
+			rows_exist(layout->table, layout_leaves(layout->table, NoLock), GetActiveSnapshot())
 				? psprintf("The layout is provisional, as no bulk load settled it; %s.", rebuild)
 				: "The table waits for its first load.");
 	else if (distribution->scheme != SCHEME_NONE && lacks_a_bucket(layout))
@@ -257,14 +229,15 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, layout != NULL ? buckets_of(layout) : NIL)
+	foreach(cell, layout != NULL ? layout_parts(layout) : NIL)
 	{
 		const Part *part = lfirst(cell);
 		Datum values[6] = {CStringGetTextDatum(part->label != NULL ? part->label : ""),
 						   Int32GetDatum(part->bucket), ObjectIdGetDatum(part->relation)};
 		bool nulls[6] = {part->label == NULL, part->role != PART_BUCKET};
 
-		if (measure(part->relation, &values[3]))
+		if (part->is_leaf && !builder_refuses_rows(layout, part) &&
+			measure(part->relation, &values[3]))
 			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;

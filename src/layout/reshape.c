@@ -244,13 +244,14 @@ static Form_pg_class
 with_stand_in_storage(Oid relation, char kind)
 {
 	Form_pg_class form = system_class(relation);
+	Oid tablespace = OidIsValid(form->reltablespace) ? form->reltablespace : MyDatabaseTableSpace;
 
 	form->relkind = kind;
 	form->relhassubclass = false;
 	depend_on_tablespace(relation, InvalidOid);
-	form->relfilenode = compat_create_storage(
-		OidIsValid(form->reltablespace) ? form->reltablespace : MyDatabaseTableSpace, MyDatabaseId,
-		GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence), form->relpersistence);
+	form->relfilenode = GetNewRelFileNumber(form->reltablespace, NULL, form->relpersistence);
+	smgrclose(RelationCreateStorage((RelFileLocator){tablespace, MyDatabaseId, form->relfilenode},
+									form->relpersistence, true));
 	return form;
 }
 

@@ -10,28 +10,19 @@
 
 #include "access/heapam.h"
 #include "access/tableam.h"
-#include "access/tupconvert.h"
 #include "access/xact.h"
-#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
-#include "utils/memutils.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "layout/versions.h"
 
 struct VersionScan
 {
-	List *sources;
-	int next_source;
+	RowScan *rows;
 	TransactionId horizon;
-	MemoryContext caller;
-	MemoryContext row_context;
-
-	Relation relation; /* the current source */
-	TableScanDesc heap;
-	TupleTableSlot *stored;
-	AttrMap *map;
 	Version version;
 };
 
@@ -71,50 +62,18 @@ versions_begin(Oid table, List *sources)
 	VersionScan *scan = palloc0(sizeof(VersionScan));
 	Relation relation = table_open(table, NoLock);
 
-	scan->sources = sources;
 	scan->horizon = GetOldestNonRemovableTransactionId(relation);
-	scan->caller = CurrentMemoryContext;
-	scan->row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "row version", ALLOCSET_DEFAULT_SIZES);
-	scan->version.row =
-		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(relation)), &TTSOpsVirtual);
 	table_close(relation, NoLock);
+	scan->rows = rows_begin_sources(table, sources, SnapshotAny);
 	return scan;
-}
-
-static void
-close_source(VersionScan *scan)
-{
-	if (scan->relation == NULL)
-		return;
-	ExecDropSingleTupleTableSlot(scan->stored);
-	table_endscan(scan->heap);
-	table_close(scan->relation, NoLock);
-	scan->relation = NULL;
-}
-
-static bool
-open_next_source(VersionScan *scan)
-{
-	const Source *source;
-
-	MemoryContextSwitchTo(scan->caller);
-	close_source(scan);
-	if (scan->next_source == list_length(scan->sources))
-		return false;
-	source = list_nth(scan->sources, scan->next_source++);
-	scan->relation = table_open(source->relation, NoLock);
-	scan->heap = table_beginscan_strat(scan->relation, SnapshotAny, 0, NULL, true, false);
-	scan->stored = MakeSingleTupleTableSlot(source->descriptor, &TTSOpsHeapTuple);
-	scan->map = compat_attrmap_by_name(source->descriptor, scan->version.row->tts_tupleDescriptor);
-	return true;
 }
 
 /* Fills in the version; returns false if nobody can see the tuple. */
 static bool
-classify(VersionScan *scan, HeapTuple tuple)
+classify(VersionScan *scan, TupleTableSlot *stored)
 {
-	Buffer buffer = ((HeapScanDesc) scan->heap)->rs_cbuf;
+	Buffer buffer = ((BufferHeapTupleTableSlot *) stored)->buffer;
+	HeapTuple tuple = ExecFetchSlotHeapTuple(stored, false, NULL);
 	Version *version = &scan->version;
 	HeapTupleHeader header = tuple->t_data;
 	HTSV_Result state;
@@ -137,7 +96,7 @@ classify(VersionScan *scan, HeapTuple tuple)
 		(state == HEAPTUPLE_DELETE_IN_PROGRESS &&
 		 !TransactionIdIsCurrentTransactionId(version->xmax)))
 		elog(ERROR, "concurrent write to locked relation \"%s\"",
-			 RelationGetRelationName(scan->relation));
+			 get_rel_name(stored->tts_tableOid));
 	return true;
 }
 
@@ -145,31 +104,20 @@ classify(VersionScan *scan, HeapTuple tuple)
 const Version *
 versions_next(VersionScan *scan)
 {
-	MemoryContextSwitchTo(scan->caller);
-	MemoryContextReset(scan->row_context);
-	for (;;)
+	while (rows_advance(scan->rows))
 	{
-		HeapTuple tuple =
-			scan->relation != NULL ? heap_getnext(scan->heap, ForwardScanDirection) : NULL;
-
-		CHECK_FOR_INTERRUPTS();
-		if (tuple == NULL && !open_next_source(scan))
-			return NULL;
-		if (tuple != NULL && classify(scan, tuple))
+		/* A dead tuple may not fit the descriptor. */
+		if (classify(scan, rows_stored(scan->rows)))
 		{
-			ExecStoreHeapTuple(tuple, scan->stored, false);
-			execute_attr_map_slot(scan->map, scan->stored, scan->version.row);
-			MemoryContextSwitchTo(scan->row_context);
+			scan->version.row = rows_current(scan->rows);
 			return &scan->version;
 		}
 	}
+	return NULL;
 }
 
 void
 versions_end(VersionScan *scan)
 {
-	MemoryContextSwitchTo(scan->caller);
-	close_source(scan);
-	ExecDropSingleTupleTableSlot(scan->version.row);
-	MemoryContextDelete(scan->row_context);
+	rows_end(scan->rows);
 }

@@ -6,14 +6,8 @@
 #define DISTBUCKET_VERSIONS_H
 
 #include "access/htup_details.h"
-#include "executor/tuptable.h"
 
-/* A heap to read. The descriptor is apart, as the heap may change hands. */
-typedef struct Source
-{
-	Oid relation;
-	TupleDesc descriptor;
-} Source;
+#include "util/rows.h"
 
 typedef struct Version
 {

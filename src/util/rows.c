@@ -19,8 +19,8 @@
 
 struct RowScan
 {
-	List *leaves;
-	int next_leaf;
+	List *sources;
+	int next_source;
 	Snapshot snapshot;
 	MemoryContext caller;
 	MemoryContext row_context;
@@ -35,11 +35,27 @@ struct RowScan
 RowScan *
 rows_begin(Oid table, List *leaves, Snapshot snapshot)
 {
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, leaves)
+	{
+		Source *source = palloc0(sizeof(Source));
+
+		source->relation = lfirst_oid(cell);
+		sources = lappend(sources, source);
+	}
+	return rows_begin_sources(table, sources, snapshot);
+}
+
+RowScan *
+rows_begin_sources(Oid table, List *sources, Snapshot snapshot)
+{
 	RowScan *scan = palloc0(sizeof(RowScan));
 	Relation relation;
 
-	scan->snapshot = RegisterSnapshot(snapshot);
-	scan->leaves = leaves;
+	scan->snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
+	scan->sources = sources;
 	scan->caller = CurrentMemoryContext;
 	scan->row_context = AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_DEFAULT_SIZES);
 	relation = table_open(table, AccessShareLock);
@@ -61,21 +77,23 @@ close_leaf(RowScan *scan)
 }
 
 static void
-open_leaf(RowScan *scan, Oid leaf)
+open_leaf(RowScan *scan, const Source *source)
 {
-	scan->leaf = table_open(leaf, AccessShareLock);
+	scan->leaf = table_open(source->relation, AccessShareLock);
 	if (scan->leaf->rd_tableam == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a local table", RelationGetRelationName(scan->leaf)));
 	scan->leaf_scan = table_beginscan_strat(scan->leaf, scan->snapshot, 0, NULL, true, false);
-	scan->stored = table_slot_create(scan->leaf, NULL);
+	scan->stored = MakeSingleTupleTableSlot(
+		source->descriptor != NULL ? source->descriptor : RelationGetDescr(scan->leaf),
+		table_slot_callbacks(scan->leaf));
 	scan->map =
-		compat_attrmap_by_name(RelationGetDescr(scan->leaf), scan->row->tts_tupleDescriptor);
+		compat_attrmap_by_name(scan->stored->tts_tupleDescriptor, scan->row->tts_tupleDescriptor);
 }
 
-/* NULL at the end. */
-TupleTableSlot *
-rows_next(RowScan *scan)
+/* Moves on to the next row without looking into it. Returns false at the end. */
+bool
+rows_advance(RowScan *scan)
 {
 	CHECK_FOR_INTERRUPTS();
 	MemoryContextSwitchTo(scan->caller);
@@ -84,12 +102,25 @@ rows_next(RowScan *scan)
 		   !table_scan_getnextslot(scan->leaf_scan, ForwardScanDirection, scan->stored))
 	{
 		close_leaf(scan);
-		if (scan->next_leaf == list_length(scan->leaves))
-			return NULL;
-		open_leaf(scan, list_nth_oid(scan->leaves, scan->next_leaf++));
+		if (scan->next_source == list_length(scan->sources))
+			return false;
+		open_leaf(scan, list_nth(scan->sources, scan->next_source++));
 	}
 	MemoryContextSwitchTo(scan->row_context);
+	return true;
+}
+
+TupleTableSlot *
+rows_current(RowScan *scan)
+{
 	return execute_attr_map_slot(scan->map, scan->stored, scan->row);
+}
+
+/* NULL at the end. */
+TupleTableSlot *
+rows_next(RowScan *scan)
+{
+	return rows_advance(scan) ? rows_current(scan) : NULL;
 }
 
 /* The current row as its leaf has it, with its system columns. */
@@ -105,6 +136,17 @@ rows_end(RowScan *scan)
 	MemoryContextSwitchTo(scan->caller);
 	close_leaf(scan);
 	ExecDropSingleTupleTableSlot(scan->row);
-	UnregisterSnapshot(scan->snapshot);
+	if (IsMVCCSnapshot(scan->snapshot))
+		UnregisterSnapshot(scan->snapshot);
 	MemoryContextDelete(scan->row_context);
+}
+
+bool
+rows_exist(Oid table, List *leaves, Snapshot snapshot)
+{
+	RowScan *scan = rows_begin(table, leaves, snapshot);
+	bool found = rows_advance(scan);
+
+	rows_end(scan);
+	return found;
 }

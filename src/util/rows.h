@@ -8,11 +8,23 @@
 #include "executor/tuptable.h"
 #include "utils/snapshot.h"
 
+/* A leaf to read. Its descriptor is apart, as a heap may change hands; NULL stands for its own. */
+typedef struct Source
+{
+	Oid relation;
+	TupleDesc descriptor;
+} Source;
+
 typedef struct RowScan RowScan;
 
 extern RowScan *rows_begin(Oid table, List *leaves, Snapshot snapshot);
+extern RowScan *rows_begin_sources(Oid table, List *sources, Snapshot snapshot);
 extern TupleTableSlot *rows_next(RowScan *scan);
+extern bool rows_advance(RowScan *scan);
+extern TupleTableSlot *rows_current(RowScan *scan);
 extern TupleTableSlot *rows_stored(const RowScan *scan);
 extern void rows_end(RowScan *scan);
+
+extern bool rows_exist(Oid table, List *leaves, Snapshot snapshot);
 
 #endif
