@@ -52,6 +52,52 @@ rewind('90 hours');
 is(sql("CALL distbucket.catch_up('days'); $redone"),
 	'{1,2,3,4}', 'missed ticks are made up across a change of the clock');
 
+# Zones where it is about noon, and whose clocks go back at a time of a day from now.
+sub zone_going_back
+{
+	my ($days, $hour) = @_;
+
+	return sql(<<~"SQL");
+		SELECT format('AAA%sBBB,%s,%s/$hour', extract(hour FROM now()) - 12,
+			extract(doy FROM now() - interval '99 days') - 1, extract(doy FROM now() + interval '$days days') - 1)
+		SQL
+}
+
+# The hour that comes twice is the last of a day, the first, or the second.
+for my $hour (0, 1, 2)
+{
+	my $in_zone = "SET TimeZone = '@{[ zone_going_back(-2, $hour) ]}';";
+
+	sql(<<~"SQL");
+		$in_zone
+		CREATE TABLE clock AS SELECT at, to_char(at, 'YYYY-MM-DD HH24') AS hour, at::date AS day, 0 AS version
+			FROM generate_series(date_trunc('hour', now()) - interval '150 hours', now(), '1 hour') at;
+		CREATE MATERIALIZED TABLE by_day $daily AS TABLE clock;
+		CREATE MATERIALIZED TABLE by_hour $hourly AS TABLE clock;
+		UPDATE clock SET version = 1;
+		SQL
+	is(sql('SELECT count(*) - count(DISTINCT hour) FROM clock'), 1, "the clock goes back at $hour:00");
+	rewind('96 hours');
+	is( sql(<<~"SQL"), "{1,2,3,4}|97\n96|t", 'and no tick is skipped or added');
+		$in_zone
+		CALL distbucket.catch_up('by_day');
+		CALL distbucket.catch_up('by_hour');
+		CALL distbucket.catch_up('by_hour');
+		SELECT array_agg(DISTINCT current_date - day), count(*) FROM by_day WHERE version = 1;
+		SELECT count(*) FILTER (WHERE at < (SELECT max(at) FROM clock)), max(at) - min(at) = (count(*) - 1) * interval '1 hour'
+		FROM by_hour WHERE version = 1;
+		SQL
+	sql('DROP TABLE clock CASCADE');
+}
+
+is( sql(<<~"SQL"), "25|t", 'on a day of 25 hours, the next tick is still at midnight');
+	SET TimeZone = '@{[ zone_going_back(0, 20) ]}';
+	DROP TABLE days;
+	CREATE MATERIALIZED TABLE days $daily AS TABLE source;
+	SELECT extract(epoch FROM next_refresh - current_date::timestamptz)::int / 3600, next_refresh = current_date + 1
+	FROM distbucket.materialized_tables;
+	SQL
+
 sql(<<~"SQL");
 	DROP TABLE days;
 	CREATE MATERIALIZED TABLE upstream REFRESH_MODE = FULL AS TABLE source;
