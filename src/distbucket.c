@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "catalog/idle.h"
 #include "commands/hooks.h"
 #include "layout/round_robin.h"
 #include "planner/planner.h"
@@ -20,6 +21,7 @@
 #include "syntax/hook.h"
 #include "util/progress.h"
 #include "util/shared.h"
+#include "worker/fatal.h"
 #include "worker/launcher.h"
 #include "worker/slots.h"
 
@@ -74,6 +76,8 @@ _PG_init(void)
 
 	if (process_shared_preload_libraries_in_progress)
 	{
+		fatal_request_memory();
+		idle_request_memory();
 		progress_request_memory();
 		round_robin_request_memory();
 		slots_request_memory();

@@ -4,7 +4,8 @@
  *
  * These hold only what can be lost: a table without a row is refreshed in
  * full. Whoever writes a table's rows holds its refresh lock, or a stronger
- * lock on the table. Reads see the latest commit at any isolation level.
+ * lock on the table. Reads see the latest commit at any isolation level,
+ * and take the timestamps of an idle table from idle.c.
  */
 #include "postgres.h"
 
@@ -22,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/extension.h"
+#include "catalog/idle.h"
 #include "catalog/state.h"
 
 #define RUNS_KEPT 100 /* per table */
@@ -92,15 +94,8 @@ error_datum(const char *error)
 		cstring_to_text_with_len(error, pg_mbcliplen(error, (int) strlen(error), MAX_ERROR_BYTES)));
 }
 
-RefreshState *
-state_read(Oid table)
-{
-	return state_read_as_of(table, NULL);
-}
-
-/* A NULL snapshot stands for the latest. */
-RefreshState *
-state_read_as_of(Oid table, Snapshot snapshot)
+static RefreshState *
+read_row(Oid table, Snapshot snapshot)
 {
 	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
 	HeapTuple tuple = systable_getnext(rows.scan);
@@ -115,6 +110,7 @@ state_read_as_of(Oid table, Snapshot snapshot)
 	{
 		heap_deform_tuple(tuple, RelationGetDescr(rows.relation), values, nulls);
 		state->stored = true;
+		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
 		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
 		state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
 		state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
@@ -131,6 +127,37 @@ state_read_as_of(Oid table, Snapshot snapshot)
 	}
 	close_rows(&rows);
 	return state;
+}
+
+RefreshState *
+state_read(Oid table)
+{
+	return state_read_as_of(table, NULL);
+}
+
+/* A NULL snapshot stands for the latest. */
+RefreshState *
+state_read_as_of(Oid table, Snapshot snapshot)
+{
+	RefreshState *state = read_row(table, snapshot);
+
+	idle_recall(state);
+	return state;
+}
+
+Oid
+state_newest_partition(Oid table, Snapshot snapshot)
+{
+	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
+	HeapTuple tuple = systable_getnext(rows.scan);
+	Oid newest = InvalidOid;
+	bool isnull;
+
+	if (tuple != NULL)
+		newest = DatumGetObjectId(heap_getattr(tuple, STATE_NEWEST_PARTITION + 1,
+											   RelationGetDescr(rows.relation), &isnull));
+	close_rows(&rows);
+	return newest;
 }
 
 static ItemPointerData

@@ -27,7 +27,9 @@ typedef struct RefreshState
 	int32 restored_by;	  /* the backend that restored it, until the first refresh */
 	int64 runs;			  /* numbers the history */
 
-	bool stored; /* false if the table has no row yet */
+	bool stored;		   /* false if the table has no row yet */
+	TransactionId version; /* of that row */
+	bool idle;			   /* has been seen to need no refresh since the row was written */
 } RefreshState;
 
 typedef struct RefreshRun
@@ -42,6 +44,7 @@ typedef struct RefreshRun
 
 extern RefreshState *state_read(Oid table);
 extern RefreshState *state_read_as_of(Oid table, Snapshot snapshot);
+extern Oid state_newest_partition(Oid table, Snapshot snapshot);
 extern bool state_is_current_in_transaction(Oid table);
 extern void state_write(const RefreshState *state);
 extern void state_record_run(RefreshState *state, const RefreshRun *run);

@@ -130,7 +130,7 @@ invalidate_parents(Oid parent, int levels)
 static int
 learn_partitions(Oid table, Snapshot snapshot)
 {
-	Oid newest = state_read_as_of(table, snapshot)->newest_partition;
+	Oid newest = state_newest_partition(table, snapshot);
 	Knowledge *known = find_knowledge(table, HASH_FIND);
 
 	if (known == NULL || known->newest_partition != newest)

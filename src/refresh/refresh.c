@@ -179,13 +179,8 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 			continue;
 
 		/* A refresh of it that has committed since our snapshot does not count. */
-		upstream->state = state_read_as_of(upstream->table, GetActiveSnapshot());
-		state->data_timestamp = Min(state->data_timestamp, upstream->state->data_timestamp);
-
-		/* Coming back early helps only if the upstream table can then be taken along. */
-		if (!upstream->ticks && !upstream->materialization->suspended &&
-			upstream->state->failures == 0 && upstream->state->refreshed_at != NEVER)
-			state->refreshed_at = Min(state->refreshed_at, upstream->state->refreshed_at);
+		schedule_read_state(upstream, GetActiveSnapshot());
+		schedule_trail_upstream(state, upstream);
 	}
 }
 

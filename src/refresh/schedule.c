@@ -37,14 +37,34 @@ schedule_read(Oid table)
 	if (result->materialization == NULL)
 		return NULL;
 	result->definition = tables_read(table);
-	result->state = state_read(table);
 	result->freshness = definition_interval_usecs(definition_freshness(result->materialization));
 	result->ticks = formatter_is_used(result->definition);
+	schedule_read_state(result, NULL);
+	return result;
+}
+
+/* A NULL snapshot stands for the latest. */
+void
+schedule_read_state(Materialized *table, Snapshot snapshot)
+{
+	RefreshState *state = state_read_as_of(table->table, snapshot);
 
 	/* The formatter may have been set since the latest refresh. */
-	if (result->ticks && result->state->last_tick == NEVER && result->state->refreshed_at != NEVER)
-		result->state->last_tick = schedule_tick_at_or_before(result, result->state->refreshed_at);
-	return result;
+	if (table->ticks && state->last_tick == NEVER && state->refreshed_at != NEVER)
+		state->last_tick = schedule_tick_at_or_before(table, state->refreshed_at);
+	table->state = state;
+}
+
+/* Holds a table's timestamps back to those of a materialized table that it reads. */
+void
+schedule_trail_upstream(RefreshState *state, const Materialized *upstream)
+{
+	state->data_timestamp = Min(state->data_timestamp, upstream->state->data_timestamp);
+
+	/* Coming back early helps only if the upstream table can then be taken along. */
+	if (!upstream->ticks && !upstream->materialization->suspended &&
+		upstream->state->failures == 0 && upstream->state->refreshed_at != NEVER)
+		state->refreshed_at = Min(state->refreshed_at, upstream->state->refreshed_at);
 }
 
 static pg_tz *
@@ -143,6 +163,10 @@ schedule_next_refresh(const Materialized *table)
 
 	lead = state->expected_duration * 3 / 2 + Min(table->freshness / 10, USECS_PER_MINUTE) +
 		   Min(table->freshness / 4, START_UP);
+
+	/* However long its refreshes take, an idle table is not looked at without pause. */
+	if (state->idle)
+		lead = Min(lead, table->freshness - Max(table->freshness / 4, MIN_PAUSE));
 	return Max(state->refreshed_at + table->freshness - lead, state->attempted_at + MIN_PAUSE);
 }
 

@@ -23,6 +23,8 @@ typedef struct Materialized
 } Materialized;
 
 extern Materialized *schedule_read(Oid table);
+extern void schedule_read_state(Materialized *table, Snapshot snapshot);
+extern void schedule_trail_upstream(RefreshState *state, const Materialized *upstream);
 extern TimestampTz schedule_next_refresh(const Materialized *table);
 extern bool schedule_can_keep_up(const Materialized *table);
 

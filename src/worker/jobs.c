@@ -16,7 +16,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/anchor.h"
 #include "catalog/extension.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
@@ -25,7 +24,9 @@
 #include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
+#include "worker/fatal.h"
 #include "worker/jobs.h"
+#include "worker/roster.h"
 #include "worker/slots.h"
 
 #define RETRY_BUSY_MS 100
@@ -56,9 +57,15 @@ typedef struct Attempt
 {
 	RefreshRequest request;
 	RefreshOutcome outcome;
-	TimestampTz started_at;
-	const ErrorData *error;
 } Attempt;
+
+typedef struct Failure
+{
+	Oid table;
+	TimestampTz started_at;
+	int sqlerrcode;
+	const char *message;
+} Failure;
 
 static Pause *
 find_pause(JobKind kind, Oid table, HASHACTION action)
@@ -112,36 +119,31 @@ in_transaction(void (*body)(void *), void *argument)
 
 /* A table that another worker is busy with is left to that worker. */
 static void
-add_job(List **jobs, JobKind kind, Oid table, TimestampTz due)
+add_job(Agenda *agenda, JobKind kind, Oid table, TimestampTz due)
 {
 	const Pause *pause = find_pause(kind, table, HASH_FIND);
 	Job *job;
 
-	if (pause != NULL && pause->until < GetCurrentTimestamp())
+	if (pause != NULL && pause->until < agenda->as_of)
 		find_pause(kind, table, HASH_REMOVE);
 	else if (pause != NULL)
 		due = Max(due, pause->until);
 	if (due == NOT_DUE || slots_is_refreshing(table))
 		return;
 	job = palloc(sizeof(Job));
-	*job = (Job){kind, table, due != NEVER ? due : GetCurrentStatementStartTimestamp()};
-	*jobs = lappend(*jobs, job);
+	*job = (Job){kind, table, due != NEVER ? due : agenda->as_of};
+	agenda->jobs = lappend(agenda->jobs, job);
 }
 
 static void
-list_refreshes(List **jobs)
+list_refreshes(Agenda *agenda, List *members)
 {
 	TimestampTz restored_at = NEVER;
-	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+	foreach(cell, members)
 	{
-		Materialized *table = schedule_read(((Anchor *) lfirst(cell))->table);
-
-		if (table == NULL)
-			continue;
-		tables = lappend(tables, table);
+		const Materialized *table = ((Member *) lfirst(cell))->table;
 
 		/* Restored tables wait together, as a refresh may take another along. */
 		if (restored_at == NEVER && table->state->restored_by != 0 &&
@@ -149,15 +151,15 @@ list_refreshes(List **jobs)
 			restored_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RESTORE_POLL_MS);
 	}
 
-	foreach(cell, tables)
+	foreach(cell, members)
 	{
-		const Materialized *table = lfirst(cell);
+		const Materialized *table = ((Member *) lfirst(cell))->table;
 
-		add_job(jobs, JOB_REFRESH, table->table,
+		add_job(agenda, JOB_REFRESH, table->table,
 				Max(schedule_next_refresh(table),
 					table->state->restored_by != 0 ? restored_at : NEVER));
 		if (table->state->has_empty_partitions)
-			add_job(jobs, JOB_DROP_PARTITIONS, table->table, NEVER);
+			add_job(agenda, JOB_DROP_PARTITIONS, table->table, NEVER);
 	}
 }
 
@@ -165,26 +167,26 @@ static void
 list_all(void *result)
 {
 	static bool cleaned_up;
+	const Roster *roster = roster_get();
+	Agenda *agenda = result;
 	ListCell *cell;
 
-	if (!extension_is_installed())
-		return;
-	if (!cleaned_up)
-		state_forget_dropped();
-	cleaned_up = true;
-
-	list_refreshes(result);
-	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	if (!cleaned_up && extension_is_installed())
 	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
-		const TableDefinition *definition = tables_read_layout(table);
-
-		if (definition != NULL && definition->partition_keys != NIL &&
-			definition_creates_partitions(definition) &&
-			tables_read_materialization(table) == NULL &&
-			get_rel_persistence(table) != RELPERSISTENCE_TEMP)
-			add_job(result, JOB_ADD_PARTITIONS, table, NEVER);
+		state_forget_dropped();
+		cleaned_up = true;
 	}
+
+	/* The snapshot must be no older than the roster, nor than the time. */
+	agenda->as_of = GetCurrentTimestamp();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, roster->materialized)
+		schedule_read_state(((Member *) lfirst(cell))->table, GetActiveSnapshot());
+	PopActiveSnapshot();
+
+	list_refreshes(agenda, roster->materialized);
+	foreach(cell, roster->growing)
+		add_job(agenda, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
 }
 
 static int
@@ -193,21 +195,38 @@ compare_due(const ListCell *a, const ListCell *b)
 	return timestamp_cmp_internal(((Job *) lfirst(a))->due, ((Job *) lfirst(b))->due);
 }
 
-/* In the order that they are due. Listing can fail as objects are dropped, and is then tried again.
- */
-List *
+static void
+record_failure(void *argument)
+{
+	const Failure *failure = argument;
+
+	if (refresh_record_failure(failure->table, failure->started_at, failure->message))
+		ereport(LOG, errcode(failure->sqlerrcode),
+				errmsg("could not refresh materialized table %s: %s", sql_table(failure->table),
+					   failure->message));
+}
+
+/* Listing can fail as objects are dropped, and is then tried again. */
+Agenda
 jobs_list(void)
 {
+	FatalNote note;
+
+	while (fatal_take_note(&note))
+		(void) in_transaction(
+			record_failure, &(Failure){note.table, note.started_at, note.sqlerrcode, note.message});
+
 	for (int attempt = 1;; attempt++)
 	{
-		List *jobs = NIL;
-		ErrorData *error = in_transaction(list_all, &jobs);
+		Agenda agenda = {NEVER, NIL};
+		ErrorData *error = in_transaction(list_all, &agenda);
 
-		list_sort(jobs, compare_due);
+		list_sort(agenda.jobs, compare_due);
 		if (error == NULL)
-			return jobs;
+			return agenda;
 		if (attempt == 3)
 			ReThrowError(error);
+		roster_forget();
 	}
 }
 
@@ -232,27 +251,21 @@ refresh(void *argument)
 }
 
 static void
-record_failure(void *argument)
-{
-	const Attempt *attempt = argument;
-	Oid table = attempt->request.working_on;
-
-	if (refresh_record_failure(table, attempt->started_at, attempt->error->message))
-		ereport(LOG, errcode(attempt->error->sqlerrcode),
-				errmsg("could not refresh materialized table %s: %s", sql_table(table),
-					   attempt->error->message));
-}
-
-static void
 run_refresh(const Job *job, bool (*is_yielding)(void))
 {
-	Attempt attempt = {
-		{job->table, CAUSE_SCHEDULE, NULL, job->table}, OUTCOME_DONE, GetCurrentTimestamp(), NULL};
+	Attempt attempt = {{.table = job->table, .cause = CAUSE_SCHEDULE, .working_on = job->table},
+					   OUTCOME_DONE};
+	TimestampTz started_at = GetCurrentTimestamp();
+	const ErrorData *error;
 
-	attempt.error = in_transaction(refresh, &attempt);
-	if (attempt.error != NULL && !is_yielding())
-		(void) in_transaction(record_failure, &attempt);
-	if (attempt.error != NULL || attempt.outcome == OUTCOME_BUSY)
+	fatal_watch(&attempt.request);
+	error = in_transaction(refresh, &attempt);
+	fatal_watch(NULL);
+
+	if (error != NULL && !is_yielding())
+		(void) in_transaction(record_failure, &(Failure){attempt.request.working_on, started_at,
+														 error->sqlerrcode, error->message});
+	if (error != NULL || attempt.outcome == OUTCOME_BUSY)
 		pause_job(job, RETRY_BUSY_MS);
 }
 

@@ -21,7 +21,13 @@ typedef struct Job
 	TimestampTz due;
 } Job;
 
-extern List *jobs_list(void);
+typedef struct Agenda
+{
+	TimestampTz as_of; /* a job that comes due later may by then have nothing to do */
+	List *jobs;		   /* in the order that they are due */
+} Agenda;
+
+extern Agenda jobs_list(void);
 extern void jobs_run(const Job *job, bool (*is_yielding)(void));
 
 #endif

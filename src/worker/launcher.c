@@ -31,7 +31,7 @@
 #include "worker/slots.h"
 #include "worker/yield.h"
 
-#define POLL_MS 50			/* while workers run, or wait for a slot */
+#define POLL_MS 50			/* while workers start or are busy, or wait for a slot */
 #define LIST_EVERY_MS 60000 /* in case a database has come unnoticed */
 #define GRACE_MS 50			/* before a busy worker gets company */
 #define START_WITHIN_MS 30000
@@ -313,12 +313,16 @@ serve(TimestampTz now)
 	const Database *first = NULL;
 	TimestampTz first_due = NOT_DUE;
 	bool running = false;
+	bool all_idle = true;
 	bool crowded;
 	ListCell *cell;
 
 	slots_copy(slots);
 	for (int i = 0; i < MAX_WORKER_SLOTS; i++)
+	{
 		running |= slots[i].state != SLOT_FREE;
+		all_idle &= slots[i].state == SLOT_FREE || slots[i].state == SLOT_IDLE;
+	}
 	foreach(cell, settings_max_workers > 0 ? databases : NIL)
 	{
 		TimestampTz due = needs_worker_at(lfirst(cell), slots);
@@ -345,7 +349,7 @@ serve(TimestampTz now)
 	if (crowded)
 		return POLL_MS;
 	return TimestampDifferenceMilliseconds(
-		now, Min(first_due, TimestampTzPlusMilliseconds(now, running ? POLL_MS : LIST_EVERY_MS)));
+		now, Min(first_due, TimestampTzPlusMilliseconds(now, all_idle ? LIST_EVERY_MS : POLL_MS)));
 }
 
 static void

@@ -95,13 +95,19 @@ slots_is_refreshing(Oid table)
 void
 slots_stop_workers(Oid database)
 {
-	Slot slots[MAX_WORKER_SLOTS];
-
-	slots_copy(slots);
-	for (int i = 0; i < MAX_WORKER_SLOTS; i++)
+	for (int i = 0; slots_shared != NULL && i < MAX_WORKER_SLOTS; i++)
 	{
-		if (slots[i].database == database &&
-			(slots[i].state == SLOT_IDLE || slots[i].state == SLOT_BUSY))
-			(void) kill(slots[i].pid, SIGTERM);
+		Slot *slot = &slots_shared->slots[i];
+		int pid = 0;
+
+		SpinLockAcquire(&slots_shared->lock);
+		if (slot->database == database && (slot->state == SLOT_IDLE || slot->state == SLOT_BUSY))
+		{
+			slot->stopping = true;
+			pid = slot->pid;
+		}
+		SpinLockRelease(&slots_shared->lock);
+		if (pid != 0)
+			(void) kill(pid, SIGTERM);
 	}
 }

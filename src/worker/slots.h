@@ -34,6 +34,7 @@ typedef struct Slot
 	TimestampTz next_due; /* of the database's other work */
 	bool woken;			  /* something changed since the worker listed its work */
 	bool yielding;		  /* its job was cancelled for a user's sake */
+	bool stopping;		  /* it was told to exit for a user's sake */
 } Slot;
 
 /* All under the one spinlock. */

@@ -19,7 +19,9 @@
 #include "utils/timestamp.h"
 
 #include "settings.h"
+#include "worker/fatal.h"
 #include "worker/jobs.h"
+#include "worker/roster.h"
 #include "worker/slots.h"
 
 #define LINGER_MS 5000
@@ -27,35 +29,66 @@
 /* A worker is started this much before its work is due. */
 #define HEAD_START_MS 200
 
+/* How soon one is replaced if a refresh has ended it, so that other tables are not late. */
+#define REPLACE_MS 100
+
 PGDLLEXPORT void distbucket_worker_main(Datum argument);
 
 static Slot *slot;
 static bool exit_is_planned;
 
+static Slot
+own_slot(void)
+{
+	Slot copy;
+
+	SpinLockAcquire(&slots_shared->lock);
+	copy = *slot;
+	SpinLockRelease(&slots_shared->lock);
+	return copy;
+}
+
+static bool
+is_yielding(void)
+{
+	return own_slot().yielding;
+}
+
+/* The launcher watches busy workers, but sleeps while all are idle. */
 static void
 publish(SlotState state, Oid table, TimestampTz next_due)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	Latch *launcher = NULL;
 
 	SpinLockAcquire(&slots_shared->lock);
+	if (state == SLOT_BUSY && slot->state != SLOT_BUSY)
+		launcher = slots_shared->launcher;
 	slot->state = state;
 	slot->since = now;
 	slot->table = table;
 	slot->next_due = next_due;
 	slot->yielding = false;
 	SpinLockRelease(&slots_shared->lock);
+	if (launcher != NULL)
+		SetLatch(launcher);
 }
 
+/* Runs after the transaction has been aborted. */
 static void
 release_slot(int code, Datum argument)
 {
+	TimestampTz come_back_at = NEVER;
 	Latch *launcher;
+
+	if (!own_slot().stopping && fatal_leave_note())
+		come_back_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), REPLACE_MS);
 
 	SpinLockAcquire(&slots_shared->lock);
 	slot->state = SLOT_EXITED;
 	slot->latch = NULL;
 	if (!exit_is_planned)
-		slot->next_due = NEVER;
+		slot->next_due = come_back_at;
 	launcher = slots_shared->launcher;
 	SpinLockRelease(&slots_shared->lock);
 	if (launcher != NULL)
@@ -86,32 +119,19 @@ claim_slot(int number)
 	return database;
 }
 
-static Slot
-own_slot(void)
-{
-	Slot copy;
-
-	SpinLockAcquire(&slots_shared->lock);
-	copy = *slot;
-	SpinLockRelease(&slots_shared->lock);
-	return copy;
-}
-
-static bool
-is_yielding(void)
-{
-	return own_slot().yielding;
-}
-
-static List *
+static Agenda
 list_jobs(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	bool woken;
 
 	SpinLockAcquire(&slots_shared->lock);
+	woken = slot->woken;
 	slot->woken = false;
 	slot->listed_at = now;
 	SpinLockRelease(&slots_shared->lock);
+	if (woken)
+		roster_forget();
 	return jobs_list();
 }
 
@@ -132,14 +152,13 @@ should_make_room(void)
 	return make_room || ahead >= settings_max_workers;
 }
 
-/* Runs the jobs that are due now, and returns whether there were any. */
+/* Runs the jobs that are due at the time, and returns whether there were any. */
 static bool
-run_due_jobs(List *jobs)
+run_due_jobs(List *jobs, TimestampTz now)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "distbucket job", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	TimestampTz now = GetCurrentTimestamp();
 	int done = 0;
 
 	for (; done < list_length(jobs) && ((Job *) list_nth(jobs, done))->due <= now; done++)
@@ -246,18 +265,18 @@ distbucket_worker_main(Datum argument)
 
 	for (;;)
 	{
-		List *jobs;
+		Agenda agenda;
 		TimestampTz first_due;
 
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
 		handle_signals();
-		jobs = list_jobs();
-		first_due = jobs != NIL ? ((Job *) linitial(jobs))->due : NOT_DUE;
+		agenda = list_jobs();
+		first_due = agenda.jobs != NIL ? ((Job *) linitial(agenda.jobs))->due : NOT_DUE;
 
-		if (had_turn && first_due <= GetCurrentTimestamp() && should_make_room())
+		if (had_turn && first_due <= agenda.as_of && should_make_room())
 			leave(first_due);
-		if (run_due_jobs(jobs))
+		if (run_due_jobs(agenda.jobs, agenda.as_of))
 			had_turn = true;
 		else
 			rest(first_due);

@@ -1,0 +1,26 @@
+/*
+ * roster.h
+ *	  The tables that a worker looks after.
+ */
+#ifndef DISTBUCKET_ROSTER_H
+#define DISTBUCKET_ROSTER_H
+
+#include "refresh/schedule.h"
+
+typedef struct Member
+{
+	Materialized *table; /* its state is for the caller to read anew */
+	List *upstream;		 /* the Members that it reads directly */
+	bool visited;		 /* for the caller's use */
+} Member;
+
+typedef struct Roster
+{
+	List *materialized; /* Members */
+	List *growing;		/* OIDs of the other tables that get partitions for their rows */
+} Roster;
+
+extern const Roster *roster_get(void);
+extern void roster_forget(void);
+
+#endif
