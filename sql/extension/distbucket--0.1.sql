@@ -94,7 +94,8 @@ CREATE OPERATOR CLASS distbucket.round_robin_ops FOR TYPE integer USING btree AS
 -- subscriber. Emptying both costs one full refresh of each table.
 --
 
-CREATE MATERIALIZED VIEW distbucket.refresh_state AS
+-- Queries on partitioned tables read this one, and must not wait for VACUUM to shorten it.
+CREATE MATERIALIZED VIEW distbucket.refresh_state WITH (vacuum_truncate = off) AS
 SELECT NULL::oid AS table_id,
        NULL::timestamptz AS data_timestamp,
        NULL::timestamptz AS refreshed_at,
