@@ -13,7 +13,9 @@
 #include "catalog/pg_database.h"
 #include "catalog/pg_type.h"
 #include "catalog/storage.h"
+#include "common/jsonapi.h"
 #include "executor/executor.h"
+#include "mb/pg_wchar.h"
 #include "nodes/parsenodes.h"
 #include "optimizer/optimizer.h"
 #include "utils/acl.h"
@@ -36,6 +38,8 @@
 	(object_aclcheck(DatabaseRelationId, database, role, ACL_CREATE) == ACLCHECK_OK)
 #define compat_attrmap_by_name(from, to) build_attrmap_by_name(from, to, false)
 #define compat_strategy(spec) ((char) (spec)->strategy)
+#define CompatJsonResult JsonParseErrorType
+#define compat_json_continue() return JSON_SUCCESS
 #define compat_find_setting(name) find_option(name, false, false, ERROR)
 #define compat_storage_is_new(relation)                                                            \
 	((relation)->rd_createSubid != InvalidSubTransactionId ||                                      \
@@ -55,6 +59,8 @@
 	(pg_database_aclcheck(database, role, ACL_CREATE) == ACLCHECK_OK)
 #define compat_attrmap_by_name(from, to) build_attrmap_by_name(from, to)
 #define compat_strategy(spec) ((spec)->strategy[0])
+#define CompatJsonResult void
+#define compat_json_continue() return
 #define compat_storage_is_new(relation)                                                            \
 	((relation)->rd_createSubid != InvalidSubTransactionId ||                                      \
 	 (relation)->rd_firstRelfilenodeSubid != InvalidSubTransactionId)
@@ -77,11 +83,15 @@ compat_find_setting(const char *name)
 #if PG_VERSION_NUM >= 170000
 #define compat_reindex(table, flags, params) reindex_relation(NULL, table, flags, params)
 #define compat_backend_number() MyProcNumber
+#define compat_json_lexer(text)                                                                    \
+	makeJsonLexContextCstringLen(NULL, text, strlen(text), GetDatabaseEncoding(), true)
 #define compat_move_type(type, schema)                                                             \
 	AlterTypeNamespace_oid(type, schema, false, new_object_addresses())
 #else
 #define compat_reindex(table, flags, params) reindex_relation(table, flags, params)
 #define compat_backend_number() (MyProc->pgprocno)
+#define compat_json_lexer(text)                                                                    \
+	makeJsonLexContextCstringLen(text, (int) strlen(text), GetDatabaseEncoding(), true)
 #define compat_move_type(type, schema) AlterTypeNamespace_oid(type, schema, new_object_addresses())
 #endif
 

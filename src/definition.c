@@ -85,7 +85,8 @@ definition_same_keys(List *a, List *b)
 		const Key *y = list_nth(b, i);
 
 		if (strcmp(x->column, y->column) != 0 || x->descending != y->descending ||
-			x->transform != y->transform || x->width != y->width)
+			x->nulls_reversed != y->nulls_reversed || x->transform != y->transform ||
+			x->width != y->width)
 			return false;
 	}
 	return true;
@@ -146,6 +147,14 @@ definition_creates_partitions(const TableDefinition *definition)
 	if (property != NULL)
 		parse_bool(defGetString(property), &value);
 	return value;
+}
+
+/* The property has one value, and needs HASH on one column. */
+bool
+definition_has_iceberg_buckets(const TableDefinition *definition)
+{
+	return definition->distribution.scheme == SCHEME_HASH &&
+		   definition_find_option(definition->properties, PROPERTY_BUCKET_FUNCTION) != NULL;
 }
 
 static bool

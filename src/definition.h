@@ -39,6 +39,7 @@ typedef struct Key
 {
 	char *column;
 	bool descending;
+	bool nulls_reversed; /* of an index: NULLS FIRST when ascending, NULLS LAST when descending */
 	Transform transform;
 	int width; /* of TRANSFORM_TRUNCATE */
 	int location;
@@ -95,6 +96,7 @@ typedef struct Materialization
 } Materialization;
 
 #define PROPERTY_AUTO_CREATE "partition.auto-create"
+#define PROPERTY_BUCKET_FUNCTION "bucket.function"
 
 /* What the name of a materialized table's view adds to that of the table. */
 #define QUERY_VIEW_SUFFIX "query"
@@ -112,6 +114,7 @@ extern bool definition_has_layout(const TableDefinition *definition);
 extern bool definition_is_empty(const TableDefinition *definition);
 extern List *definition_default_auto_create(const TableDefinition *definition, bool value);
 extern bool definition_creates_partitions(const TableDefinition *definition);
+extern bool definition_has_iceberg_buckets(const TableDefinition *definition);
 
 extern DefElem *definition_find_option(List *options, const char *name);
 extern List *definition_merge_options(List *options, List *changes);

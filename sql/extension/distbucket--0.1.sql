@@ -27,13 +27,38 @@ CREATE FUNCTION distbucket.describe(statement text)
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_describe';
 
 --
+-- Iceberg
+--
+
+CREATE FUNCTION distbucket.create_iceberg_table(namespace text, name text, metadata text,
+                                                format text DEFAULT 'ICEBERG') RETURNS regclass
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_create_iceberg_table';
+CREATE FUNCTION distbucket.create_iceberg_table(namespace text, name text, metadata json,
+                                                format text DEFAULT 'ICEBERG') RETURNS regclass
+    RETURN distbucket.create_iceberg_table(namespace, name, metadata::text, format);
+CREATE FUNCTION distbucket.create_iceberg_table(namespace text, name text, metadata jsonb,
+                                                format text DEFAULT 'ICEBERG') RETURNS regclass
+    RETURN distbucket.create_iceberg_table(namespace, name, metadata::text, format);
+
+CREATE FUNCTION distbucket.iceberg_metadata(regclass) RETURNS jsonb
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_iceberg_metadata';
+
+-- The second takes a literal that has no type yet.
+CREATE FUNCTION distbucket.iceberg_bucket(value anyelement, n integer) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_iceberg_bucket';
+CREATE FUNCTION distbucket.iceberg_bucket(value text, n integer) RETURNS integer
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_iceberg_bucket';
+
+--
 -- What users' tables refer to. These names are in their dumps.
 --
 
--- The triggers of the first three hold a table's definition in their arguments.
+-- The triggers of the first four hold a table's definition in their arguments.
 CREATE FUNCTION distbucket.layout() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_layout';
 CREATE FUNCTION distbucket.helper_types() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_layout';
+CREATE FUNCTION distbucket.iceberg_schema() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_layout';
 CREATE FUNCTION distbucket.materialized() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_guard';
@@ -64,6 +89,43 @@ CREATE OPERATOR CLASS distbucket.direct_int8_ops
     FOR TYPE bigint USING hash FAMILY distbucket.direct_ops AS
     OPERATOR 1 =, FUNCTION 1 hashint8(bigint), FUNCTION 2 distbucket.direct_hash(bigint, bigint);
 ALTER OPERATOR FAMILY distbucket.direct_ops USING hash ADD
+    OPERATOR 1 = (smallint, integer), OPERATOR 1 = (smallint, bigint),
+    OPERATOR 1 = (integer, smallint), OPERATOR 1 = (integer, bigint),
+    OPERATOR 1 = (bigint, smallint), OPERATOR 1 = (bigint, integer);
+
+-- Iceberg's buckets: see iceberg/hash.c. A class for each type, and for each scale of numeric.
+-- Outside of partitioning, they hash as the type's own class does.
+CREATE OPERATOR FAMILY distbucket.iceberg_integer_ops USING hash;
+DO $$
+DECLARE
+    class record;
+BEGIN
+    FOR class IN
+        SELECT concat(typname, '_' || scale) AS name, typname AS type,
+               amproc::regprocedure AS standard_hash
+        FROM pg_type t
+             JOIN pg_opclass c ON opcintype = t.oid AND opcdefault
+             JOIN pg_am am ON am.oid = opcmethod AND amname = 'hash'
+             JOIN pg_amproc ON amprocfamily = opcfamily AND amproclefttype = t.oid AND amprocnum = 1
+             LEFT JOIN generate_series(0, 38) scale ON typname = 'numeric'
+        WHERE t.oid = ANY ('{int2, int4, int8, numeric, date, time, timestamp, timestamptz,
+                             text, uuid, bytea}'::regtype[])
+    LOOP
+        EXECUTE format(
+            'CREATE FUNCTION distbucket.iceberg_hash_%s(%s, bigint) RETURNS bigint
+                 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS %L, %L',
+            class.name, class.type, 'MODULE_PATHNAME', 'distbucket_iceberg_hash');
+        EXECUTE format(
+            'CREATE OPERATOR CLASS distbucket.iceberg_%1$s_ops FOR TYPE %2$s USING hash %3$s AS
+                 OPERATOR 1 =, FUNCTION 1 (%2$s, %2$s) %4$s,
+                 FUNCTION 2 distbucket.iceberg_hash_%1$s(%2$s, bigint)',
+            class.name, class.type,
+            CASE WHEN class.type LIKE 'int_' THEN 'FAMILY distbucket.iceberg_integer_ops' END,
+            class.standard_hash);
+    END LOOP;
+END
+$$;
+ALTER OPERATOR FAMILY distbucket.iceberg_integer_ops USING hash ADD
     OPERATOR 1 = (smallint, integer), OPERATOR 1 = (smallint, bigint),
     OPERATOR 1 = (integer, smallint), OPERATOR 1 = (integer, bigint),
     OPERATOR 1 = (bigint, smallint), OPERATOR 1 = (bigint, integer);

@@ -43,6 +43,7 @@ static const char *const functions[ANCHOR_KINDS] = {
 	[ANCHOR_LAYOUT] = "layout",
 	[ANCHOR_MATERIALIZED] = "materialized",
 	[ANCHOR_TYPES] = "helper_types",
+	[ANCHOR_ICEBERG] = "iceberg_schema",
 };
 
 static List *

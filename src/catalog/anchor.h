@@ -12,10 +12,11 @@ typedef enum AnchorKind
 {
 	ANCHOR_LAYOUT,
 	ANCHOR_MATERIALIZED,
-	ANCHOR_TYPES
+	ANCHOR_TYPES,
+	ANCHOR_ICEBERG
 } AnchorKind;
 
-#define ANCHOR_KINDS 3
+#define ANCHOR_KINDS 4
 
 typedef struct Anchor
 {

@@ -81,6 +81,8 @@ system_index_keys(Oid index)
 			continue;
 		key = definition_make_key(get_attname(form->indrelid, form->indkey.values[i], false));
 		key->descending = (options->values[i] & INDOPTION_DESC) != 0;
+		key->nulls_reversed =
+			((options->values[i] & INDOPTION_NULLS_FIRST) != 0) != key->descending;
 		keys = lappend(keys, key);
 	}
 	ReleaseSysCache(tuple);

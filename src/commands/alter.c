@@ -15,6 +15,7 @@
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "iceberg/iceberg.h"
 #include "layout/change.h"
 #include "layout/follow.h"
 #include "layout/label.h"
@@ -30,6 +31,19 @@ refuse_if_materialized(Oid table, const char *what)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot %s materialized table \"%s\"", what, get_rel_name(table)),
 				errdetail("Its columns and partitions follow its query."));
+}
+
+/* The bucket function goes with the HASH that it was for. */
+static void
+reset_bucket_function(TableDefinition *definition)
+{
+	DefElem *property = definition_find_option(definition->properties, PROPERTY_BUCKET_FUNCTION);
+
+	if (property == NULL || definition->distribution.scheme == SCHEME_HASH)
+		return;
+	ereport(NOTICE, errmsg("resetting property \"%s\", which needs a HASH distribution",
+						   property->defname));
+	definition->properties = list_delete_ptr(definition->properties, property);
 }
 
 static void
@@ -66,6 +80,7 @@ alter_distribution(const Statement *statement, Oid table)
 		if (!old.awaits_load)
 			new->kept_buckets = old.buckets;
 	}
+	reset_bucket_function(definition);
 	change_layout(table, definition, 0);
 }
 
@@ -115,6 +130,7 @@ add_columns(Statement *statement, Oid table)
 	TypeMaker maker = {get_rel_namespace(table), get_rel_name(table), statement->usql, NIL};
 	TableDefinition *definition = tables_read(table);
 	List *added = NIL;
+	List *names = NIL;
 	ListCell *cell;
 
 	refuse_if_materialized(table, "add a column to");
@@ -129,6 +145,9 @@ add_columns(Statement *statement, Oid table)
 	sql_run_node(statement->stock, statement->text);
 	helpers_adopt(table, maker.created);
 	columns_comment(table, added);
+	foreach(cell, added)
+		names = lappend(names, makeString(((Column *) lfirst(cell))->name));
+	stored_follow(table, names);
 
 	if (added == NIL || statement->definition.unenforced_key.keys == NIL)
 		return;
@@ -218,14 +237,26 @@ alter_properties(const Statement *statement, Oid table)
 	List *given = statement->definition.properties;
 	Layout *layout;
 	bool was_automatic;
+	bool was_iceberg;
 
 	alter_storage_options(table, statement->definition.storage_options, reset);
 	layout = layout_read(table);
 	was_automatic = definition_creates_partitions(layout->definition);
+	was_iceberg = definition_has_iceberg_buckets(layout->definition);
 	layout->definition->properties =
 		reset ? definition_remove_options(layout->definition->properties, given)
 			  : definition_merge_options(layout->definition->properties, given);
 	properties_check(table, layout->definition, given, layout->materialized);
+	if (was_iceberg != definition_has_iceberg_buckets(layout->definition))
+	{
+		/* Another function puts the rows in other buckets, of which there are as many. */
+		if (!layout->definition->distribution.awaits_load)
+			layout->definition->distribution.kept_buckets =
+				layout->definition->distribution.buckets;
+		change_layout(table, layout->definition, 0);
+		stored_follow(table, NIL);
+		return;
+	}
 	tables_write(table, layout->definition);
 
 	if (layout->depth > 0 && was_automatic != definition_creates_partitions(layout->definition))
@@ -256,9 +287,11 @@ alter_table(Statement *statement, Oid table)
 		case STATEMENT_MODIFY_DISTRIBUTION:
 		case STATEMENT_DROP_DISTRIBUTION:
 			alter_distribution(statement, table);
+			stored_follow(table, NIL);
 			break;
 		case STATEMENT_CREATE_CLUSTERED_INDEX:
 			add_clustered_index(statement, table);
+			stored_follow(table, NIL);
 			break;
 		case STATEMENT_ADD_COLUMN:
 			add_columns(statement, table);

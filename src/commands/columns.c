@@ -12,7 +12,6 @@
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/regproc.h"
 #include "utils/syscache.h"
 
 #include "catalog/system.h"
@@ -27,16 +26,6 @@ columns_need_translation(const ColumnDef *column)
 {
 	return IsA(column, ColumnDef) && column->typeName != NULL &&
 		   scalars_alias(column->typeName) != NULL;
-}
-
-static void
-add_constraint(ColumnDef *column, const char *constraint)
-{
-	CreateStmt *parsed =
-		castNode(CreateStmt, sql_parse(psprintf("CREATE TABLE x (x x %s)", constraint)));
-
-	column->constraints =
-		list_concat(column->constraints, linitial_node(ColumnDef, parsed->tableElts)->constraints);
 }
 
 static bool
@@ -70,7 +59,8 @@ columns_translate(Column *column, TypeMaker *maker, bool materialized)
 		TypeName *written = stock->typeName;
 
 		stock->typeName = scalars_translate(written, &range, maker->usql);
-		if (range != NULL && (written->arrayBounds != NIL || materialized))
+		if (range != NULL &&
+			(written->arrayBounds != NIL || materialized || range->minimum == NULL))
 		{
 			column->nested = palloc0(sizeof(NestedType));
 			column->nested->scalar = written;
@@ -81,10 +71,10 @@ columns_translate(Column *column, TypeMaker *maker, bool materialized)
 		stock->typeName = nested_make(maker, column->nested, column->name, &needs_check);
 
 	if (needs_check)
-		add_constraint(stock, psprintf("CHECK (distbucket.conforms(%s, %s))", name,
-									   quote_literal_cstr(nested_text(column->nested, false))));
+		sql_add_constraint(stock, psprintf("CHECK (distbucket.conforms(%s, %s))", name,
+										   quote_literal_cstr(nested_text(column->nested, false))));
 	else if (range != NULL)
-		add_constraint(
+		sql_add_constraint(
 			stock,
 			psprintf(
 				"CHECK (%1$s OPERATOR(pg_catalog.>=) %2$s AND %1$s OPERATOR(pg_catalog.<=) %3$s)",
@@ -94,7 +84,7 @@ columns_translate(Column *column, TypeMaker *maker, bool materialized)
 			   ? LookupTypeNameOid(NULL, stock->typeName, true)
 			   : InvalidOid;
 	if (OidIsValid(type) && nested_is_value_type(type))
-		add_constraint(stock, "NOT NULL");
+		sql_add_constraint(stock, "NOT NULL");
 }
 
 /* The type in a column's distbucket.conforms() constraint, or NULL if it has none. */
@@ -110,16 +100,13 @@ columns_promised_type(Oid table, AttrNumber attnum, Oid *constraint)
 		Datum source = tuple != NULL
 						   ? SysCacheGetAttr(CONSTROID, tuple, Anum_pg_constraint_conbin, &isnull)
 						   : 0;
-		FuncExpr *call = isnull ? NULL : stringToNode(TextDatumGetCString(source));
+		AttrNumber checked;
+		char *type = isnull ? NULL : nested_promise(TextDatumGetCString(source), &checked);
 
-		if (call == NULL || !IsA(call, FuncExpr) || list_length(call->args) != 2 ||
-			strcmp(format_procedure_qualified(call->funcid),
-				   "distbucket.conforms(pg_catalog.anyelement,pg_catalog.text)") != 0 ||
-			!IsA(linitial(call->args), Var) || linitial_node(Var, call->args)->varattno != attnum ||
-			!IsA(lsecond(call->args), Const) || lsecond_node(Const, call->args)->constisnull)
+		if (type == NULL || checked != attnum)
 			continue;
 		*constraint = lfirst_oid(cell);
-		return TextDatumGetCString(lsecond_node(Const, call->args)->constvalue);
+		return type;
 	}
 	return NULL;
 }

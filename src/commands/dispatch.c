@@ -70,9 +70,12 @@ dispatch_open_table(const Statement *statement, LOCKMODE lock)
 
 /* Changing only the definition waits for writers and refreshes, but blocks no reader. */
 static LOCKMODE
-lock_for(StatementKind kind)
+lock_for(const Statement *statement)
 {
-	switch (kind)
+	/* This property moves the rows. */
+	if (definition_find_option(statement->definition.properties, PROPERTY_BUCKET_FUNCTION) != NULL)
+		return AccessExclusiveLock;
+	switch (statement->kind)
 	{
 		case STATEMENT_REFRESH:
 			return RowExclusiveLock;
@@ -110,7 +113,7 @@ run(Statement *statement, QueryCompletion *completion)
 	}
 	else
 	{
-		table = dispatch_open_table(statement, lock_for(statement->kind));
+		table = dispatch_open_table(statement, lock_for(statement));
 		if (OidIsValid(table) && statement->materialized)
 			materialized_alter(statement, table);
 		else if (OidIsValid(table))

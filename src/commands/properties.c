@@ -48,17 +48,27 @@ check_auto_create(DefElem *property, bool materialized)
 }
 
 static void
+check_bucket_function(const TableDefinition *definition, DefElem *property)
+{
+	if (strcmp(defGetString(property), "iceberg") != 0)
+		refuse(property, "Its value must be 'iceberg'. Without it, PostgreSQL's hash is used.");
+	if (definition->distribution.scheme != SCHEME_HASH)
+		refuse(property, "It needs a HASH distribution.");
+}
+
+static void
 refuse_if_unknown(const DefElem *property)
 {
 	const char *key = property->defname;
 
-	if (formatter_column(key) != NULL || strcmp(key, PROPERTY_AUTO_CREATE) == 0)
+	if (formatter_column(key) != NULL || strcmp(key, PROPERTY_AUTO_CREATE) == 0 ||
+		strcmp(key, PROPERTY_BUCKET_FUNCTION) == 0)
 		return;
 	if (key[0] == '\0' || strncmp(key, "partition.", strlen("partition.")) == 0 ||
 		strncmp(key, "bucket.", strlen("bucket.")) == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("unknown property \"%s\"", key),
-				errhint("Known are '" PROPERTY_AUTO_CREATE
+				errhint("Known are '" PROPERTY_BUCKET_FUNCTION "', '" PROPERTY_AUTO_CREATE
 						"' and 'partition.fields.<column>.date-formatter'."),
 				sql_cursor(property->location));
 }
@@ -78,6 +88,8 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 			check_formatter(definition, property, materialized);
 		else if (strcmp(key, PROPERTY_AUTO_CREATE) == 0)
 			check_auto_create(property, materialized);
+		else if (strcmp(key, PROPERTY_BUCKET_FUNCTION) == 0)
+			check_bucket_function(definition, property);
 		else
 			refuse_if_unknown(property);
 	}

@@ -360,6 +360,7 @@ want_layout(const Statement *statement, TableDefinition *definition, List *key_c
 {
 	Distribution wanted = statement->definition.distribution;
 	const Distribution *present = &definition->distribution;
+	bool was_iceberg = definition_has_iceberg_buckets(definition);
 	bool differs;
 
 	if (wanted.scheme == SCHEME_UNNAMED)
@@ -377,7 +378,7 @@ want_layout(const Statement *statement, TableDefinition *definition, List *key_c
 		definition->partition_keys = statement->definition.partition_keys;
 	}
 	definition->properties = definition_merge_options(NIL, statement->definition.properties);
-	return differs;
+	return differs || was_iceberg != definition_has_iceberg_buckets(definition);
 }
 
 /* The new rows need not fit a DIRECT HASH that is about to go. */

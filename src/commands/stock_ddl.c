@@ -22,6 +22,7 @@
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "iceberg/iceberg.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
 #include "types/helpers.h"
@@ -134,6 +135,19 @@ check_parents(const CreateStmt *statement)
 	}
 }
 
+/* A column's constraint knows the fields of its type by position, which a dump would close up. */
+static void
+refuse_field_removal(Oid composite, const char *field)
+{
+	Oid table = helpers_table_of(get_rel_type_id(composite));
+
+	if (OidIsValid(table))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot drop field \"%s\" of a type that was made for table \"%s\"", field,
+					   get_rel_name(table)),
+				errhint("Add a column of the type that you want, and drop the old column."));
+}
+
 static void
 check_step(Oid table, const AlterTableCmd *step)
 {
@@ -143,6 +157,8 @@ check_step(Oid table, const AlterTableCmd *step)
 		refuse_column_change(table);
 	if (alters_column)
 		refuse_key_change(table, step->name);
+	if (step->subtype == AT_DropColumn && get_rel_relkind(table) == RELKIND_COMPOSITE_TYPE)
+		refuse_field_removal(table, step->name);
 	if (step->subtype == AT_AddInherit)
 	{
 		refuse_inheritance(table);
@@ -220,6 +236,8 @@ after_rename(const StockCommand *command)
 	const char *old_name = constraint ? statement->subname : statement->relation->relname;
 	Oid table = constraint ? command->relation : IndexGetRelation(command->relation, true);
 
+	if (statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE)
+		stored_follow_rename(command->relation, statement->subname, statement->newname);
 	if ((statement->subname != NULL) != constraint)
 		return;
 	if (definition == NULL)
@@ -327,11 +345,35 @@ stock_ddl_before(StockCommand *command)
 	return true;
 }
 
+/* A column that has the name of one that was dropped is a new column all the same. */
+static void
+after_column_changes(List *steps, Oid relation)
+{
+	bool changed = false;
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, steps)
+	{
+		const AlterTableCmd *step = lfirst(cell);
+
+		changed |= step->subtype == AT_AddColumn || step->subtype == AT_DropColumn ||
+				   step->subtype == AT_AlterColumnType;
+		if (step->subtype == AT_DropColumn)
+			names = lappend(names, makeString(step->name));
+		else if (step->subtype == AT_AddColumn && !step->missing_ok)
+			names = lappend(names, makeString(castNode(ColumnDef, step->def)->colname));
+	}
+	if (changed)
+		stored_follow(relation, names);
+}
+
 static void
 after_alter_table(const AlterTableStmt *statement, Oid table)
 {
 	ListCell *cell;
 
+	after_column_changes(statement->cmds, table);
 	foreach(cell, statement->cmds)
 	{
 		switch (lfirst_node(AlterTableCmd, cell)->subtype)

@@ -4,8 +4,8 @@
  *
  * CASCADE is needed for any table that we know, because of its trigger, and
  * most tables lose only that. But the partition key of a ROUND ROBIN or DIRECT
- * HASH table uses our operator classes, so PostgreSQL would drop the table.
- * Those lose their distribution first.
+ * HASH table, or one with Iceberg's buckets, uses our operator classes, so
+ * PostgreSQL would drop the table. Those lose their distribution first.
  */
 #include "postgres.h"
 
@@ -23,9 +23,11 @@
 static bool
 needs_extension(Oid table)
 {
-	Scheme scheme = tables_read(table)->distribution.scheme;
+	const TableDefinition *definition = tables_read(table);
+	Scheme scheme = definition->distribution.scheme;
 
-	return scheme == SCHEME_ROUND_ROBIN || scheme == SCHEME_DIRECT_HASH;
+	return scheme == SCHEME_ROUND_ROBIN || scheme == SCHEME_DIRECT_HASH ||
+		   definition_has_iceberg_buckets(definition);
 }
 
 void

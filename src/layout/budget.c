@@ -26,6 +26,9 @@
 
 #define MIN_LOCKS_PER_LEAF 12
 
+/* Dropping a composite type locks it, its array type and its relation. */
+#define LOCKS_PER_HELPER_TYPE 3
+
 typedef struct LeafCost
 {
 	int create;
@@ -99,6 +102,20 @@ budget_setting_needed(Oid table, int old_leaves, int64 leaves)
 	int64 slots = Max(leaves, old_leaves) * cost.drop + leaves * cost.create;
 
 	return (int) Min((slots + lock_holders() - 1) / lock_holders(), PG_INT32_MAX);
+}
+
+/* A nested column also has a constraint to drop. */
+void
+budget_check_helper_types(int types, int columns)
+{
+	int needed = (types * LOCKS_PER_HELPER_TYPE + columns) / lock_holders() + 1;
+
+	if (needed > max_locks_per_xact)
+		ereport(
+			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg("%d helper types need max_locks_per_transaction to be at least %d", types,
+				   needed),
+			errdetail("Each struct and each list in a list needs one, unless it is inside a map."));
 }
 
 void

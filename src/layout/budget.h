@@ -8,5 +8,6 @@
 extern int budget_max_leaves(Oid table, int old_leaves);
 extern int budget_setting_needed(Oid table, int old_leaves, int64 leaves);
 extern void budget_check(Oid table, int old_leaves, int64 leaves);
+extern void budget_check_helper_types(int types, int columns);
 
 #endif

@@ -30,6 +30,7 @@
 #include "catalog/anchor.h"
 #include "catalog/system.h"
 #include "compat.h"
+#include "iceberg/hash.h"
 #include "layout/budget.h"
 #include "layout/builder.h"
 #include "layout/label.h"
@@ -65,6 +66,9 @@ bucket_key(const Layout *layout, const char *name)
 		return psprintf("HASH (%s distbucket.direct_int%d_ops)", (char *) linitial(columns),
 						get_typlen(type));
 	}
+	if (definition_has_iceberg_buckets(layout->definition))
+		return psprintf("HASH (%s %s)", (char *) linitial(columns),
+						hash_operator_class(layout->table, linitial(distribution->keys)));
 	return psprintf("%s (%s)", distribution->scheme == SCHEME_RANGE ? "RANGE" : "HASH",
 					sql_join(columns, ", "));
 }

@@ -20,6 +20,7 @@
 
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "iceberg/hash.h"
 #include "layout/checks.h"
 #include "layout/layout.h"
 #include "layout/transform.h"
@@ -89,6 +90,17 @@ check_key_columns(Oid table, List *keys, Scheme scheme)
 						   format_type_be(column->atttypid), role),
 					errdetail("%s", reason), sql_cursor(key->location));
 	}
+}
+
+static void
+check_iceberg_key(Oid table, List *keys)
+{
+	if (list_length(keys) > 1)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("Iceberg's buckets need a key of one column"),
+				errhint("Choose one, or do without the property '" PROPERTY_BUCKET_FUNCTION "'."),
+				sql_cursor(((Key *) lsecond(keys))->location));
+	hash_operator_class(table, linitial(keys));
 }
 
 /* Does the index keep rows apart by this column, the way the partitions would? */
@@ -181,6 +193,8 @@ checks_resolve_keys(Oid table, TableDefinition *definition)
 	}
 	check_key_columns(table, distribution->keys, distribution->scheme);
 	check_key_columns(table, definition->partition_keys, SCHEME_NONE);
+	if (definition_has_iceberg_buckets(definition))
+		check_iceberg_key(table, distribution->keys);
 
 	foreach(cell, definition_has_layout(definition) ? unique : NIL)
 	{

@@ -51,9 +51,9 @@ close_list(Parser *parser)
 		parser_error(parser, "\",\" or \")\"");
 }
 
-/* (column [ASC|DESC], ...) */
+/* (column [ASC|DESC] [NULLS {FIRST|LAST}], ...) */
 List *
-grammar_keys(Parser *parser, bool directions)
+grammar_keys(Parser *parser, KeyOrder order)
 {
 	List *keys = NIL;
 
@@ -62,8 +62,16 @@ grammar_keys(Parser *parser, bool directions)
 	{
 		Key *key = key_column(parser);
 
-		if (directions && !parser_accept(parser, "ASC"))
+		if (order != KEY_UNORDERED && !parser_accept(parser, "ASC"))
 			key->descending = parser_accept(parser, "DESC");
+		if (order == KEY_DIRECTION_AND_NULLS && parser_accept(parser, "NULLS"))
+		{
+			bool first = parser_accept(parser, "FIRST");
+
+			if (!first && !parser_accept(parser, "LAST"))
+				parser_error(parser, "FIRST or LAST");
+			key->nulls_reversed = first != key->descending;
+		}
 		keys = append_key(parser, keys, key);
 	} while (parser_accept(parser, ","));
 	close_list(parser);
@@ -99,7 +107,8 @@ scheme(Parser *parser, Distribution *distribution)
 	else
 		parser_error(parser, "HASH, RANGE, DIRECT HASH, ROUND ROBIN or a list of columns");
 
-	distribution->keys = grammar_keys(parser, distribution->scheme == SCHEME_RANGE);
+	distribution->keys =
+		grammar_keys(parser, distribution->scheme == SCHEME_RANGE ? KEY_DIRECTION : KEY_UNORDERED);
 	if (distribution->scheme == SCHEME_DIRECT_HASH && list_length(distribution->keys) > 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 				errmsg("DIRECT HASH takes one column"),

@@ -198,7 +198,7 @@ create_clustered_index(Parser *parser)
 	statement->definition.clustered.name = parser_name(parser, "an index name");
 	parser_expect(parser, "ON");
 	statement->table = parser_table_name(parser);
-	statement->definition.clustered.keys = grammar_keys(parser, true);
+	statement->definition.clustered.keys = grammar_keys(parser, KEY_DIRECTION_AND_NULLS);
 	while (!parser_at_end(parser))
 	{
 		if (!grammar_layout_clause(parser))

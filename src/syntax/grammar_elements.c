@@ -109,7 +109,7 @@ unenforced_key(Parser *parser, const Column *column)
 	parser->claimed = true;
 	parser->token = key_list;
 	if (column == NULL)
-		keys = grammar_keys(parser, false);
+		keys = grammar_keys(parser, KEY_UNORDERED);
 	else
 		keys = list_make1(definition_make_key(column->name));
 	set_unenforced_key(parser, name, keys);
@@ -211,7 +211,7 @@ clustered_index(Parser *parser)
 	grammar_once(parser, index->keys != NIL, "a clustered index");
 	parser_advance(parser);
 	index->name = name;
-	index->keys = grammar_keys(parser, true);
+	index->keys = grammar_keys(parser, KEY_DIRECTION_AND_NULLS);
 	while (grammar_layout_clause(parser))
 		continue;
 	parser_overwrite(parser, first.start, parser->consumed, STAND_IN);

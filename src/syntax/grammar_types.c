@@ -10,8 +10,6 @@
 #include "syntax/parser.h"
 #include "syntax/stock.h"
 
-#define MAX_TYPE_DEPTH 32
-
 static const struct
 {
 	const char *opening;
@@ -78,12 +76,14 @@ member(Parser *parser, int depth)
 	return type;
 }
 
-/* name type ['description'], ... */
+/* [name type ['description'], ...] */
 static List *
 fields(Parser *parser, int depth)
 {
 	List *members = NIL;
 
+	if (parser_at(parser, ">"))
+		return NIL;
 	do
 	{
 		char *name = parser_name(parser, "a field name");

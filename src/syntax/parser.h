@@ -64,7 +64,14 @@ extern void parser_overwrite(Parser *parser, int start, int end, const char *rep
 extern Node *parser_read_shadow(Parser *parser, int start, int end, const char *head);
 
 /* grammar_clauses.c */
-extern List *grammar_keys(Parser *parser, bool directions);
+typedef enum KeyOrder
+{
+	KEY_UNORDERED,
+	KEY_DIRECTION,
+	KEY_DIRECTION_AND_NULLS
+} KeyOrder;
+
+extern List *grammar_keys(Parser *parser, KeyOrder order);
 extern void grammar_distribution_spec(Parser *parser);
 extern bool grammar_layout_clause(Parser *parser);
 extern void grammar_options(Parser *parser, bool values);

@@ -36,6 +36,8 @@ typedef enum StatementKind
 	STATEMENT_USE
 } StatementKind;
 
+#define MAX_TYPE_DEPTH 32
+
 typedef enum TypeKind
 {
 	TYPE_SCALAR,

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -65,12 +66,23 @@ range_of(const NestedType *type)
 	return alias != NULL && alias->minimum != NULL ? alias : NULL;
 }
 
+static bool
+has_its_length(Datum value, Oid value_type, const NestedType *type)
+{
+	int length = scalars_fixed_length(type->scalar);
+
+	return length == 0 || (getBaseType(value_type) == BYTEAOID &&
+						   toast_raw_datum_size(value) == (Size) length + VARHDRSZ);
+}
+
 /* A scalar in a map is a built-in type, whatever the search path. */
 static Oid
 scalar_type(NestedType *type)
 {
 	if (range_of(type) != NULL)
 		return NUMERICOID;
+	if (scalars_fixed_length(type->scalar) > 0)
+		return BYTEAOID;
 	if (!OidIsValid(type->type))
 	{
 		TypeName *name = copyObject(type->scalar);
@@ -91,8 +103,8 @@ text_conforms(char *text, NestedType *type)
 	if (range_of(type) != NULL)
 		return in_range(text, range_of(type));
 	getTypeInputInfo(scalar_type(type), &input, &parameter);
-	OidInputFunctionCall(input, text, parameter, type->typmod);
-	return true;
+	return has_its_length(OidInputFunctionCall(input, text, parameter, type->typmod),
+						  scalar_type(type), type);
 }
 
 static bool
@@ -234,8 +246,8 @@ datum_conforms(Datum value, bool isnull, Oid value_type, NestedType *type)
 	if (isnull)
 		return type->nullability != NULLABILITY_REQUIRED;
 	if (type->kind == TYPE_SCALAR)
-		return range_of(type) == NULL ||
-			   in_range(sql_value_text(value, value_type), range_of(type));
+		return range_of(type) != NULL ? in_range(sql_value_text(value, value_type), range_of(type))
+									  : has_its_length(value, value_type, type);
 
 	value_type = getBaseType(value_type);
 	if (type->kind == TYPE_MAP)

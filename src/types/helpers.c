@@ -10,12 +10,14 @@
 
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_trigger.h"
 #include "commands/typecmds.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/anchor.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "compat.h"
@@ -71,6 +73,22 @@ helpers_follow(Oid table)
 		AlterTypeOwner_oid(type, system_owner(table), true);
 		CommandCounterIncrement();
 	}
+}
+
+/* InvalidOid unless the type is a table's helper. */
+Oid
+helpers_table_of(Oid type)
+{
+	ListCell *cell;
+
+	foreach(cell, system_dependents(TypeRelationId, type, TriggerRelationId))
+	{
+		const Anchor *anchor = anchor_of_trigger(lfirst_oid(cell));
+
+		if (anchor != NULL && anchor->kind == ANCHOR_TYPES)
+			return anchor->table;
+	}
+	return InvalidOid;
 }
 
 static void

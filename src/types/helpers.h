@@ -9,6 +9,7 @@
 
 extern void helpers_adopt(Oid table, List *types);
 extern void helpers_follow(Oid table);
+extern Oid helpers_table_of(Oid type);
 extern void helpers_drop_unused(List *types);
 
 #endif

@@ -12,17 +12,22 @@
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
+#include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
 #include "utils/syscache.h"
 
 #include "types/nested.h"
 #include "types/scalars.h"
 #include "util/scope.h"
 #include "util/sql.h"
+
+/* Leaves room for "_type", a number, and the underscore of the array type. */
+#define MAX_HELPER_STEM (NAMEDATALEN - 12)
 
 /* In U-SQL, values of these types are NOT NULL unless marked; C#'s references are not. */
 bool
@@ -87,6 +92,9 @@ resolve(const TypeMaker *maker, NestedType *type, bool in_map)
 						errdetail("Only built-in data types can be checked inside jsonb."),
 						sql_cursor(type->location));
 			type->spelling = alias != NULL ? alias->name : qualified_type(type->type, type->typmod);
+			if (alias != NULL && scalars_fixed_length(type->scalar) > 0)
+				type->spelling =
+					psprintf("%s(%d)", alias->name, scalars_fixed_length(type->scalar));
 			return alias != NULL;
 		}
 		unfold_array(type, translated, alias);
@@ -109,15 +117,18 @@ resolve(const TypeMaker *maker, NestedType *type, bool in_map)
 static Oid
 create_helper(TypeMaker *maker, const char *path, const char *kind, const char *definition)
 {
-	char *name = makeObjectName(maker->table, path, "type");
+	char *stem = makeObjectName(maker->table, path, NULL);
+	int length = pg_mbcliplen(stem, (int) strlen(stem), MAX_HELPER_STEM);
+	char *name = psprintf("%.*s_type", length, stem);
 	Scope scope = scope_enter_qualified();
 	Oid type;
 
-	for (int attempt = 1;
+	/* Many helpers can share a stem, so the numbers start past those given out. */
+	for (int attempt = Max(list_length(maker->created), 1);
 		 OidIsValid(get_relname_relid(name, maker->schema)) ||
 		 SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name), ObjectIdGetDatum(maker->schema));
 		 attempt++)
-		name = makeObjectName(maker->table, path, psprintf("type%d", attempt));
+		name = psprintf("%.*s_type%d", length, stem, attempt);
 	sql_run("CREATE %s %s AS %s", kind,
 			quote_qualified_identifier(get_namespace_name_or_temp(maker->schema), name),
 			definition);
@@ -192,6 +203,25 @@ nested_make(TypeMaker *maker, NestedType *type, const char *column, bool *needs_
 	*needs_check = resolve(maker, type, false);
 	build(maker, type, column);
 	return makeTypeNameFromOid(type->type, type->typmod);
+}
+
+/*
+ * From the stored expression of a check constraint: the type that it promises
+ * through distbucket.conforms(), and for which column. NULL for any other check.
+ */
+char *
+nested_promise(const char *check, AttrNumber *attnum)
+{
+	const FuncExpr *call = stringToNode(check);
+
+	if (!IsA(call, FuncExpr) || list_length(call->args) != 2 ||
+		strcmp(format_procedure_qualified(call->funcid),
+			   "distbucket.conforms(pg_catalog.anyelement,pg_catalog.text)") != 0 ||
+		!IsA(linitial(call->args), Var) || linitial_node(Var, call->args)->varattno <= 0 ||
+		!IsA(lsecond(call->args), Const) || lsecond_node(Const, call->args)->constisnull)
+		return NULL;
+	*attnum = linitial_node(Var, call->args)->varattno;
+	return TextDatumGetCString(lsecond_node(Const, call->args)->constvalue);
 }
 
 static char *

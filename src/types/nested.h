@@ -20,5 +20,6 @@ extern TypeName *nested_make(TypeMaker *maker, NestedType *type, const char *col
 							 bool *needs_check);
 extern bool nested_is_value_type(Oid type);
 extern char *nested_text(const NestedType *type, bool usql);
+extern char *nested_promise(const char *check, AttrNumber *attnum);
 
 #endif

@@ -52,6 +52,38 @@ scalars_alias(const TypeName *type)
 	return alias != NULL && !OidIsValid(TypenameGetTypid(alias->name)) ? alias : NULL;
 }
 
+/* The n of Flink's BINARY(n), which is Iceberg's fixed[n]; 0 for any other type. */
+int
+scalars_fixed_length(const TypeName *type)
+{
+	const TypeAlias *alias = list_length(type->typmods) == 1 ? scalars_spelling(type) : NULL;
+	const A_Const *length = alias != NULL ? linitial(type->typmods) : NULL;
+
+	if (length == NULL || strcmp(alias->name, "binary") != 0 || !IsA(length, A_Const) ||
+		!IsA(&length->val, Integer))
+		return 0;
+	return Max(intVal(&length->val), 0);
+}
+
+static List *
+modifier(int value)
+{
+	A_Const *constant = makeNode(A_Const);
+
+	constant->val.ival = *makeInteger(value);
+	constant->location = -1;
+	return list_make1(constant);
+}
+
+TypeName *
+scalars_fixed_binary(int length)
+{
+	TypeName *type = makeTypeName("binary");
+
+	type->typmods = modifier(length);
+	return type;
+}
+
 static List *
 built_in(const char *name)
 {
@@ -71,7 +103,7 @@ is_bare_float(const TypeName *type)
 		   sql_source[lexer_next(sql_source, word.end).start] != '(';
 }
 
-/* Returns PostgreSQL's type, and sets *alias if its range needs a check. */
+/* Returns PostgreSQL's type, and sets *alias if its range or its length needs a check. */
 TypeName *
 scalars_translate(const TypeName *type, const TypeAlias **alias, bool usql)
 {
@@ -89,17 +121,17 @@ scalars_translate(const TypeName *type, const TypeAlias **alias, bool usql)
 		result->names = built_in("bytea");
 		result->arrayBounds = list_delete_last(result->arrayBounds);
 	}
+	else if (scalars_fixed_length(type) > 0)
+	{
+		result->names = built_in(found->type);
+		result->typmods = NIL;
+		*alias = found;
+	}
 	else
 	{
 		result->names = built_in(found->type);
 		if (strcmp(found->type, "numeric") == 0 && result->typmods == NIL)
-		{
-			A_Const *digits = makeNode(A_Const);
-
-			digits->val.ival = *makeInteger(ULONG_DIGITS);
-			digits->location = -1;
-			result->typmods = list_make1(digits);
-		}
+			result->typmods = modifier(ULONG_DIGITS);
 		*alias = found->minimum != NULL ? found : NULL;
 	}
 	return result;

@@ -17,6 +17,8 @@ typedef struct TypeAlias
 
 extern const TypeAlias *scalars_spelling(const TypeName *type);
 extern const TypeAlias *scalars_alias(const TypeName *type);
+extern int scalars_fixed_length(const TypeName *type);
+extern TypeName *scalars_fixed_binary(int length);
 extern TypeName *scalars_translate(const TypeName *type, const TypeAlias **alias, bool usql);
 
 #endif

@@ -84,7 +84,11 @@ sql_keys(List *keys)
 			column = psprintf("truncate(%d, %s)", key->width, column);
 		else if (key->transform != TRANSFORM_IDENTITY)
 			column = psprintf("%s(%s)", definition_transform_name(key->transform), column);
-		items = lappend(items, psprintf("%s%s", column, key->descending ? " DESC" : ""));
+		if (key->descending)
+			column = psprintf("%s DESC", column);
+		if (key->nulls_reversed)
+			column = psprintf("%s NULLS %s", column, key->descending ? "LAST" : "FIRST");
+		items = lappend(items, pstrdup(column));
 	}
 	return sql_join(items, ", ");
 }
@@ -123,6 +127,16 @@ Node *
 sql_parse(const char *text)
 {
 	return linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt;
+}
+
+void
+sql_add_constraint(ColumnDef *column, const char *constraint)
+{
+	CreateStmt *parsed =
+		castNode(CreateStmt, sql_parse(psprintf("CREATE TABLE x (x x %s)", constraint)));
+
+	column->constraints =
+		list_concat(column->constraints, linitial_node(ColumnDef, parsed->tableElts)->constraints);
 }
 
 /*

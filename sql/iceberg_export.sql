@@ -1,0 +1,113 @@
+-- iceberg_metadata follows a table through its changes, and describes tables made in SQL.
+\pset format unaligned
+\pset tuples_only on
+SET search_path = public, distbucket;
+CREATE FUNCTION ids(t regclass) RETURNS text
+    RETURN (SELECT string_agg((field ->> 'name') || '=' || (field ->> 'id'), ' ' ORDER BY (field -> 'id')::int)
+            FROM jsonb_path_query(iceberg_metadata(t), 'strict $.**.fields[*] ? (exists (@.id))') field);
+CREATE FUNCTION part(t regclass, key text) RETURNS jsonb RETURN iceberg_metadata(t) -> 'iceberg' -> key;
+CREATE FUNCTION fields(t regclass) RETURNS SETOF jsonb LANGUAGE sql
+    AS $$ SELECT jsonb_array_elements(part(t, 'schemaV2') -> 'fields') $$;
+
+SELECT create_iceberg_table('public', 't', '{"iceberg": {
+    "schemaV2": {"type": "struct", "identifier-field-ids": [10], "fields": [
+        {"id": 10, "name": "id", "type": "long", "required": true, "doc": "the key"},
+        {"id": 20, "name": "a", "type": "int", "initial-default": 1, "write-default": 1},
+        {"id": 30, "name": "b", "type": "timestamp_ns"},
+        {"id": 40, "name": "s", "type": {"type": "list", "element-id": 41, "element": {"type": "struct", "fields": [
+            {"id": 42, "name": "x", "type": "int", "required": true, "doc": "across"}]}}},
+        {"id": 50, "name": "last", "type": "string"}]},
+    "partitionSpec": {"fields": [{"source-id": 10, "name": "shard", "transform": "bucket[2]"}]},
+    "writeOrder": {"order-id": 3, "fields": [{"source-id": 30, "transform": "day", "direction": "asc", "null-order": "nulls-first"}]}}}');
+INSERT INTO t (id) SELECT generate_series(1, 10);
+
+-- Renames keep ids, also when two columns trade names.
+ALTER TABLE t RENAME a TO tmp;
+ALTER TABLE t RENAME b TO a;
+ALTER TABLE t RENAME tmp TO b;
+ALTER TABLE t RENAME id TO key;
+ALTER TYPE t_s_type RENAME ATTRIBUTE x TO y;
+ALTER TABLE t RENAME TO u;
+CREATE SCHEMA elsewhere;
+ALTER TABLE u SET SCHEMA elsewhere;
+ALTER TABLE elsewhere.u SET SCHEMA public;
+SELECT ids('u'), part('u', 'schemaV2') -> 'identifier-field-ids', part('u', 'writeOrder');
+
+-- A new column never gets an id that has been used, even under an old name.
+ALTER TABLE u DROP last;
+ALTER TABLE u ADD last text;
+SELECT ids('u');
+ALTER TABLE u DROP last, ADD last text;
+ALTER TABLE u ADD IF NOT EXISTS last text;
+ALTER TABLE u ADD COLUMN r ROW<p int, q ARRAY<int>>;
+ALTER TYPE t_s_type ADD ATTRIBUTE z date;
+ALTER TABLE u ADD flag boolean DEFAULT true;
+SELECT ids('u');
+CREATE TYPE mood AS ENUM ('fine');
+ALTER TABLE u ADD m mood;
+DROP TYPE mood CASCADE;
+ALTER TABLE u ADD m text;
+ALTER TABLE u DROP r, DROP last;
+SELECT ids('u');
+ALTER TYPE t_s_type DROP ATTRIBUTE y;
+
+-- Types, docs, defaults and "required" are the table's own.
+ALTER TABLE u ALTER b TYPE bigint, ALTER b SET DEFAULT 5, ALTER b SET NOT NULL;
+COMMENT ON COLUMN u.key IS NULL;
+COMMENT ON COLUMN t_s_type.z IS 'when';
+SELECT fields('u');
+
+-- Another layout is another spec, over the same ids.
+SELECT ids('u') AS before \gset
+SELECT part('u', 'partitionSpec');
+ALTER TABLE u MODIFY DISTRIBUTION INTO 3 BUCKETS;
+SELECT part('u', 'partitionSpec');
+ALTER TABLE u MODIFY DISTRIBUTION BY RANGE (key);
+SELECT part('u', 'partitionSpec');
+ALTER TABLE u DROP DISTRIBUTION;
+ALTER TABLE u ADD DISTRIBUTION BY (b) INTO 2;
+ALTER TABLE u SET ('bucket.function' = 'iceberg', 'owner' = 'me');
+ALTER TABLE u REBUILD;
+SELECT part('u', 'partitionSpec'), part('u', 'properties'), ids('u') = :'before', count(*) FROM u;
+
+-- And another index is another order.
+DROP INDEX t_write_order;
+SELECT part('u', 'writeOrder') IS NULL;
+CREATE CLUSTERED INDEX again ON u (b DESC NULLS LAST, key);
+SELECT part('u', 'writeOrder');
+
+-- An identifier field inside a struct has no index, and is kept all the same.
+SELECT part(create_iceberg_table('public', 'inside', '{"type": "struct", "identifier-field-ids": [2], "fields": [
+    {"id": 1, "name": "s", "required": true, "type": {"type": "struct", "fields": [{"id": 2, "name": "k", "required": true, "type": "int"}]}}]}'),
+    'schemaV2') -> 'identifier-field-ids';
+
+-- An ordinary table.
+CREATE TYPE pair AS (x real, tags varchar(5)[]);
+CREATE DOMAIN money2 AS numeric(12, 2);
+CREATE TABLE plain (
+    id serial PRIMARY KEY, small smallint DEFAULT -1, price money2 DEFAULT 2, total numeric, doc jsonb,
+    at timestamptz DEFAULT '2030-01-01 12:00+02', until date DEFAULT 'infinity', since date DEFAULT current_date,
+    broken int DEFAULT 1 / 0, code binary(2) DEFAULT 'ab', p pair, m MAP<ulong, ARRAY<Guid NOT NULL>>);
+COMMENT ON COLUMN plain.price IS 'in euros';
+SELECT fields('plain');
+SET client_min_messages = warning;
+SELECT part('plain', 'schemaV2') - 'fields';
+ALTER TABLE plain DROP small, DROP total, ADD later int;
+ALTER TABLE plain RENAME doc TO body;
+SELECT ids('plain');
+RESET client_min_messages;
+
+-- Distributed and materialized tables.
+CREATE TABLE spread (id bigint, at timestamp, at_day text, PRIMARY KEY (id) NOT ENFORCED)
+    PARTITIONED BY (day(at), truncate(2, at_day)) DISTRIBUTED BY (id) INTO 2;
+SELECT part('spread', 'partitionSpec'), part('spread', 'schemaV2') -> 'identifier-field-ids';
+CREATE MATERIALIZED TABLE daily PARTITIONED BY (ds) DISTRIBUTED BY (id) INTO 2
+    WITH ('bucket.function' = 'iceberg', 'partition.fields.ds.date-formatter' = 'yyyy-MM-dd')
+    FRESHNESS = INTERVAL '1' DAY AS SELECT at::date AS ds, id, count(*) FROM spread GROUP BY 1, 2;
+SELECT iceberg_metadata('daily');
+
+-- What comes out can go in again.
+SET client_min_messages = warning;
+SELECT name, iceberg_metadata(create_iceberg_table('elsewhere', name, iceberg_metadata(name::regclass)))
+             = iceberg_metadata(name::regclass)
+FROM unnest('{u, inside, plain, spread, daily}'::text[]) name;

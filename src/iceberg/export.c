@@ -1,0 +1,413 @@
+/*
+ * export.c
+ *	  The Iceberg metadata of a table as it is now.
+ *
+ * The table itself is the truth. The stored metadata adds what PostgreSQL has
+ * no place for, such as ids, and each part of it counts only while the table
+ * still agrees with it. The caller has locked the table.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/system.h"
+#include "catalog/tables.h"
+#include "iceberg/metadata.h"
+#include "refresh/formatter.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* The name that a member of the struct had before the change; NULL if it is new. */
+static const char *
+former_name(const Field *parent, const char *name, const ColumnChange *change)
+{
+	if (change == NULL || parent->catalog_type != get_rel_type_id(change->relation))
+		return name;
+	if (change->new_name != NULL && strcmp(name, change->new_name) == 0)
+		return change->old_name;
+	return list_member(change->added, makeString(unconstify(char *, name))) ? NULL : name;
+}
+
+/* Members keep their order, so the search starts where the last one ended. */
+static Field *
+find_member(List *members, const char *name, int *next)
+{
+	for (int i = 0; name != NULL && i < list_length(members); i++)
+	{
+		int position = (*next + i) % list_length(members);
+		Field *member = list_nth(members, position);
+
+		if (strcmp(member->name, name) == 0 && member->successor == NULL)
+		{
+			*next = position + 1;
+			return member;
+		}
+	}
+	return NULL;
+}
+
+/* Does a default of the old type still mean the same? Iceberg's promotions keep it. */
+static bool
+keeps_defaults(const Field *before, const Field *field)
+{
+	Oid from = before->kind == TYPE_SCALAR ? before->primitive->type : InvalidOid;
+	Oid to = field->kind == TYPE_SCALAR ? field->primitive->type : InvalidOid;
+
+	if (from == NUMERICOID && to == NUMERICOID)
+		return field->scale == before->scale && field->size >= before->size;
+	return (from == INT4OID && to == INT8OID) || (from == FLOAT4OID && to == FLOAT8OID) ||
+		   strcmp(metadata_type_name(before), metadata_type_name(field)) == 0;
+}
+
+static void
+inherit(Field *field, Field *before, const ColumnChange *change)
+{
+	int next = 0;
+	ListCell *cell;
+
+	field->predecessor = before;
+	before->successor = field;
+	field->id = before->id;
+	if (field->kind == TYPE_SCALAR && before->kind == TYPE_SCALAR &&
+		before->primitive->type == field->catalog_type &&
+		(before->primitive->nanoseconds || field->catalog_type == JSONBOID))
+	{
+		field->primitive = before->primitive;
+		field->approximate = false;
+	}
+	if (keeps_defaults(before, field))
+	{
+		field->initial_default = before->initial_default;
+		field->write_default = before->write_default;
+	}
+
+	foreach(cell, field->kind == before->kind ? field->members : NIL)
+	{
+		Field *member = lfirst(cell);
+		Field *former =
+			field->kind == TYPE_STRUCT
+				? find_member(before->members, former_name(field, member->name, change), &next)
+				: list_nth(before->members, foreach_current_index(cell));
+
+		if (former != NULL)
+			inherit(member, former, change);
+	}
+}
+
+/*
+ * Depth first, so that adding a column moves no other's id even if none is
+ * stored. For the same reason, a dropped column then keeps its place.
+ */
+static void
+give_ids(Field *parent, int *last_id, bool ids_are_stored)
+{
+	ListCell *cell;
+
+	foreach(cell, parent->members)
+	{
+		Field *field = lfirst(cell);
+
+		if (!ids_are_stored)
+			*last_id += field->dropped_before;
+		if (field->id == NO_ID)
+			field->id = metadata_next_id(last_id);
+		give_ids(field, last_id, ids_are_stored);
+	}
+}
+
+/* The term on the table's present field; NULL if that is gone or has another kind of type. */
+static Term *
+carry_over(const Term *stored)
+{
+	Term *term = palloc(sizeof(Term));
+
+	*term = *stored;
+	term->source = stored->source->successor;
+	return term->source != NULL && metadata_term_applies(term) ? term : NULL;
+}
+
+static Term *
+term_of(const Metadata *metadata, const Key *key)
+{
+	Term *term = palloc0(sizeof(Term));
+
+	term->source = metadata_column(metadata, key->column);
+	term->kind = (TermKind) key->transform;
+	term->width = key->width;
+	term->descending = key->descending;
+	term->nulls_first = key->descending != key->nulls_reversed;
+	return term;
+}
+
+/* NULL unless the table has Iceberg's buckets. */
+static Term *
+bucket_term(const Metadata *metadata, const TableDefinition *definition)
+{
+	Term *term;
+
+	if (!definition_has_iceberg_buckets(definition))
+		return NULL;
+	term = term_of(metadata, linitial(definition->distribution.keys));
+	term->kind = TERM_BUCKET;
+	term->width = definition->distribution.buckets;
+	return term;
+}
+
+/* Iceberg lets a partition field have a column's name only as that column's identity. */
+static bool
+name_is_taken(const Metadata *metadata, const Term *term)
+{
+	const Field *column = metadata_column(metadata, term->name);
+	ListCell *cell;
+
+	foreach(cell, metadata->spec)
+	{
+		if (strcmp(((Term *) lfirst(cell))->name, term->name) == 0)
+			return true;
+	}
+	return column != NULL && (column != term->source || term->kind != TERM_IDENTITY);
+}
+
+/* Returns whether the term is new to the spec. */
+static bool
+add_partition_field(Metadata *metadata, Term *term)
+{
+	ListCell *cell;
+
+	if (term == NULL || !metadata_term_applies(term))
+		return false;
+	foreach(cell, metadata->spec)
+	{
+		if (metadata_same_term(lfirst(cell), term))
+			return false;
+	}
+	term->id = metadata_next_id(&metadata->last_partition_id);
+	term->name = term->source->name;
+	if (term->kind != TERM_IDENTITY)
+		term->name =
+			psprintf("%s_%s", term->name,
+					 term->kind == TERM_TRUNCATE ? "trunc" : metadata_term_name(term->kind));
+	while (name_is_taken(metadata, term))
+		term->name = psprintf("%s_%d", term->name, term->id);
+	metadata->spec = lappend(metadata->spec, term);
+	return true;
+}
+
+static bool
+is_laid_out(const Term *term, const TableDefinition *definition, const Term *bucket)
+{
+	if (term->kind == TERM_BUCKET)
+		return bucket != NULL && metadata_same_term(term, bucket);
+	return term->kind == TERM_VOID ||
+		   (metadata_is_column(term->source) && keys_imply(definition->partition_keys, term));
+}
+
+/* A spec that differs from the stored one gets the next id, as in Iceberg. */
+static void
+export_spec(Metadata *metadata, const Metadata *stored, const TableDefinition *definition)
+{
+	Term *bucket = bucket_term(metadata, definition);
+	bool changed = false;
+	ListCell *cell;
+
+	foreach(cell, stored->spec)
+	{
+		Term *term = carry_over(lfirst(cell));
+
+		if (term != NULL && is_laid_out(term, definition, bucket))
+			metadata->spec = lappend(metadata->spec, term);
+		else
+			changed = true;
+	}
+	foreach(cell, definition->partition_keys)
+		changed |= add_partition_field(metadata, term_of(metadata, lfirst(cell)));
+	changed |= add_partition_field(metadata, bucket);
+	metadata->spec_id = stored->spec_id + changed;
+}
+
+static List *
+index_keys(Oid index)
+{
+	return OidIsValid(index) ? system_index_keys(index) : NIL;
+}
+
+/* Does the index have the keys that the stored order gave it, whatever their names are now? */
+static bool
+index_follows_order(const Metadata *stored, List *keys)
+{
+	const Term *left_out;
+	List *expected = keys_of_order(stored->order, stored->spec, &left_out);
+	ListCell *cell;
+
+	foreach(cell, stored->order)
+	{
+		if (carry_over(lfirst(cell)) == NULL)
+			return false;
+	}
+	foreach(cell, expected)
+	{
+		Key *key = lfirst(cell);
+
+		key->column = metadata_column(stored, key->column)->successor->name;
+	}
+	return definition_same_keys(expected, keys);
+}
+
+static void
+export_order(Metadata *metadata, const Metadata *stored, List *keys)
+{
+	ListCell *cell;
+
+	if (index_follows_order(stored, keys))
+	{
+		metadata->order_id = stored->order_id;
+		foreach(cell, stored->order)
+			metadata->order = lappend(metadata->order, carry_over(lfirst(cell)));
+		return;
+	}
+	foreach(cell, keys)
+	{
+		Term *term = term_of(metadata, lfirst(cell));
+
+		if (!metadata_term_applies(term) || term->source->approximate)
+			break;
+		metadata->order = lappend(metadata->order, term);
+	}
+	if (metadata->order != NIL)
+		metadata->order_id = Max(stored->order_id, 0) + 1;
+}
+
+/* The primary key, or else stored identifier fields that no key could have. */
+static void
+export_identifiers(Metadata *metadata, const Metadata *stored, List *keys)
+{
+	List *fields = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+		fields = lappend(fields, metadata_column(metadata, ((Key *) lfirst(cell))->column));
+	if (keys == NIL && keys_of_identifiers(stored->identifiers) == NIL)
+	{
+		foreach(cell, stored->identifiers)
+			fields = lappend(fields, ((Field *) lfirst(cell))->successor);
+	}
+	foreach(cell, fields)
+	{
+		if (lfirst(cell) == NULL || metadata_unfit_identifier(lfirst(cell)) != NULL)
+			return;
+	}
+	metadata->identifiers = fields;
+}
+
+/* Without those that the spec stands for, or that only a materialized table can have. */
+static List *
+plain_properties(List *properties)
+{
+	List *plain = NIL;
+	ListCell *cell;
+
+	foreach(cell, properties)
+	{
+		const char *key = lfirst_node(DefElem, cell)->defname;
+
+		if (strcmp(key, PROPERTY_BUCKET_FUNCTION) != 0 && formatter_column(key) == NULL)
+			plain = lappend(plain, lfirst(cell));
+	}
+	return plain;
+}
+
+static void
+export_schema(Metadata *metadata, const Metadata *stored, Relation table,
+			  const ColumnChange *change)
+{
+	ListCell *cell;
+
+	metadata->schema = catalog_schema(table);
+	if (stored->schema != NULL)
+		inherit(metadata->schema, stored->schema, change);
+	give_ids(metadata->schema, &metadata->last_field_id, stored->schema != NULL);
+	foreach(cell, metadata->schema->members)
+	{
+		Field *column = lfirst(cell);
+
+		column->write_default = defaults_of_column(table, column);
+
+		/* ADD COLUMN gives the default to the rows that are there. */
+		if (stored->schema != NULL && column->predecessor == NULL)
+			column->initial_default = column->write_default;
+	}
+}
+
+/* "stored" is empty for a table that did not come from Iceberg, and "change" may be NULL. */
+Metadata *
+export_table(Relation table, const Metadata *stored, const ColumnChange *change)
+{
+	Oid oid = RelationGetRelid(table);
+	const TableDefinition *definition = tables_read(oid);
+	Metadata *metadata = metadata_make();
+	Scope scope = scope_enter_qualified();
+	Oid key = system_primary_key(oid);
+
+	if (!OidIsValid(key))
+		key = system_index_named(oid, definition->unenforced_key.relation);
+	metadata->schema_id = stored->schema_id;
+	metadata->last_field_id = stored->last_field_id;
+	metadata->last_partition_id = stored->last_partition_id;
+	metadata->lists_identifiers = stored->lists_identifiers;
+	metadata->lists_properties = stored->lists_properties;
+
+	export_schema(metadata, stored, table, change);
+	export_identifiers(metadata, stored, index_keys(key));
+	export_spec(metadata, stored, definition);
+	export_order(metadata, stored,
+				 index_keys(system_index_named(oid, definition->clustered.relation)));
+	metadata->properties = plain_properties(definition->properties);
+	scope_leave(scope);
+	return metadata;
+}
+
+static bool
+is_approximate(const Field *field)
+{
+	ListCell *cell;
+
+	foreach(cell, field->members)
+	{
+		if (is_approximate(lfirst(cell)))
+			return true;
+	}
+	return field->approximate;
+}
+
+/* Says what the table has that the metadata does not. */
+void
+export_report_losses(Relation table, const Metadata *metadata)
+{
+	const TableDefinition *definition = tables_read(RelationGetRelid(table));
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, metadata->schema->members)
+	{
+		if (is_approximate(lfirst(cell)))
+			columns = lappend(columns, definition_make_key(((Field *) lfirst(cell))->name));
+	}
+	if (columns != NIL)
+		ereport(NOTICE, errmsg("types that Iceberg lacks are given as \"string\" in: %s",
+							   sql_keys(columns)));
+	foreach(cell, definition->partition_keys)
+	{
+		if (!metadata_term_applies(term_of(metadata, lfirst(cell))))
+			ereport(NOTICE, errmsg("the partition spec leaves out %s, which Iceberg cannot express",
+								   sql_keys(list_make1(lfirst(cell)))));
+	}
+	if (definition->distribution.scheme != SCHEME_NONE &&
+		!definition_has_iceberg_buckets(definition))
+		ereport(NOTICE,
+				errmsg("the partition spec leaves out the buckets, which are not Iceberg's"),
+				errhint("Those need HASH on one column, and '" PROPERTY_BUCKET_FUNCTION
+						"' = 'iceberg'."));
+}

@@ -1,0 +1,88 @@
+# Ids, helper types and Iceberg's buckets come through every kind of dump.
+use strict;
+use warnings;
+
+use Distbucket;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = start_node('main', init => { extra => [ '--encoding=UTF8', '--no-locale' ] });
+my $directory = PostgreSQL::Test::Utils::tempdir();
+
+# The dropped columns make the column numbers differ after a restore.
+$node->safe_psql('postgres', 'CREATE DATABASE source');
+$node->safe_psql('source', <<~'SQL');
+	CREATE EXTENSION distbucket;
+	SELECT distbucket.create_iceberg_table('public', 'first', '{"iceberg": {
+	    "schemaV2": {"type": "struct", "identifier-field-ids": [20], "fields": [
+	        {"id": 10, "name": "gone", "type": "int"},
+	        {"id": 20, "name": "price", "type": "decimal(9, 2)", "required": true, "doc": "it''s \\ a doc"},
+	        {"id": 30, "name": "at", "type": "timestamptz_ns", "write-default": "2030-01-01T00:00:00.000000001+00:00"},
+	        {"id": 40, "name": "it''s \\", "type": {"type": "list", "element-id": 41, "element": {
+	            "type": "list", "element-id": 42, "element": {"type": "struct", "fields": [
+	                {"id": 43, "name": "code", "type": "fixed[2]", "required": true, "doc": "two bytes"}]}}}},
+	        {"id": 50, "name": "m", "type": {"type": "map", "key-id": 51, "key": "int", "value-id": 52, "value": "variant"}},
+	        {"id": 60, "name": "highest", "type": "int"}]},
+	    "partitionSpec": {"fields": [{"sourceId": 30, "name": "y", "transform": "year"},
+	                                 {"sourceId": 20, "name": "b", "transform": "bucket[2]"}]},
+	    "writeOrder": {"fields": [{"sourceId": 30, "transform": "day", "direction": "asc", "nullOrder": "nulls-first"}]},
+	    "properties": {"owner": "me"}}}');
+	ALTER TABLE first ADD PARTITION ('2030-01-01');
+	ALTER TABLE first RENAME TO t;
+	ALTER TABLE t RENAME "it's \" TO codes;
+	ALTER TABLE t DROP gone, DROP highest;
+	INSERT INTO t (price, codes, m) SELECT n / 4.0, '{"{(ab)}"}', '{"1": []}' FROM generate_series(1, 100) n;
+	ALTER TABLE t MODIFY DISTRIBUTION INTO 3 BUCKETS;
+	SQL
+my $metadata = $node->safe_psql('source', q{SELECT distbucket.iceberg_metadata('t')});
+like($metadata, qr/"id": 43, "doc": "two bytes".*"bucket\[3\]"/, 'the source has its metadata');
+
+sub check_copy
+{
+	my ($database, $rows) = @_;
+
+	is($node->safe_psql($database, q{SELECT distbucket.iceberg_metadata('t')}), $metadata, "$database: the same metadata");
+	is( $node->safe_psql($database, <<~'SQL'), ($rows + 1) . '|0', "$database: old and new rows are in Iceberg's buckets");
+		INSERT INTO t (price) VALUES (14.2);
+		SELECT count(*), count(*) FILTER (WHERE bucket <> distbucket.iceberg_bucket(price, 3))
+		FROM t JOIN distbucket.buckets ON relation = t.tableoid
+		SQL
+	like(
+		($node->psql($database, q{INSERT INTO t (price, codes) VALUES (1, '{"{()}"}')}))[2],
+		qr/violates check constraint/,
+		"$database: a required field is still required");
+	is( $node->safe_psql($database, <<~'SQL'), '61', "$database: a new column gets a fresh id");
+		ALTER TABLE t ADD highest int;
+		SELECT distbucket.iceberg_metadata('t') #> '{iceberg,schemaV2,fields,-1,id}'
+		SQL
+	is( $node->safe_psql($database, <<~'SQL'), '0', "$database: the helper types go with the table");
+		DROP TABLE t;
+		SELECT count(*) FROM pg_type WHERE typnamespace = 'public'::regnamespace
+		SQL
+	return;
+}
+
+for my $kind ([ 'plain', 100 ], [ 'schema_only', 0, '--schema-only' ])
+{
+	my ($database, $rows, @options) = @$kind;
+
+	$node->safe_psql('postgres', "CREATE DATABASE $database");
+	command_ok([ 'pg_dump', @options, '-f', "$directory/$database", $node->connstr('source') ], "$database: dumps");
+	$node->safe_psql($database, slurp_file("$directory/$database"));
+	check_copy($database, $rows);
+}
+
+$node->safe_psql('postgres', 'CREATE DATABASE parallel');
+command_ok([ 'pg_dump', '-Fc', '-f', "$directory/custom", $node->connstr('source') ], 'parallel: dumps');
+my @restore = ('pg_restore', '-d', $node->connstr('parallel'), "$directory/custom");
+command_ok([ @restore, '-j2' ], 'parallel: restores');
+command_ok([ @restore, '--clean', '--if-exists' ], 'parallel: restores again over the copy');
+check_copy('parallel', 100);
+
+# Iceberg hashes UTF-8, whatever the database holds.
+$node->safe_psql('postgres', q{CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'});
+$node->safe_psql('latin', 'CREATE EXTENSION distbucket');
+my $hash = q{SELECT distbucket.iceberg_bucket(U&'caf\00e9', 2147483647)};
+is($node->safe_psql('latin', $hash), $node->safe_psql('source', $hash), 'a LATIN1 database has the same buckets');
+
+done_testing();
