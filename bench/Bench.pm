@@ -1,8 +1,13 @@
 # What the benchmarks share: running SQL, the standard tables, and interleaved timing.
+#
+# For a quicker look, the environment can set BENCH_RUNS (5), and for the benchmarks of refresh
+# BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("2 10 30 100": the batch
+# sizes) and BENCH_SECONDS (2: one run of inserts).
 package Bench;
 
 use strict;
 use warnings;
+use feature 'state';
 
 use Carp;
 use Exporter 'import';
@@ -10,9 +15,20 @@ use IPC::Run;
 use List::Util qw(max);
 use Time::HiRes qw(sleep time);
 
-our @EXPORT = qw(sql timed timed_then_dropped by_hand compare report peak_memory load_orders);
+our @EXPORT = qw(sql timed timed_warm timed_then_dropped by_hand compare report peak_memory
+  $ORDERS load_orders change_orders query_names query create_table timed_increment in_schema);
 
-my $RUNS = 5;
+our $ORDERS = $ENV{BENCH_ORDERS} // 2_000_000;
+
+my $RUNS = $ENV{BENCH_RUNS} // 5;
+my $JOIN = 'orders o JOIN customers c ON c.id = customer_id';
+my %QUERIES = (
+	V1 => "SELECT day, region, count(*), sum(amount) FROM $JOIN GROUP BY 1, 2",
+	V2 => 'SELECT customer_id, count(*), sum(amount), min(amount), max(amount) FROM orders GROUP BY 1',
+	V3 => "SELECT o.id, day, amount, region, segment FROM $JOIN WHERE status = 'status 1'",
+	V4 => 'SELECT c.id, count(o.id), sum(amount) FROM customers c LEFT JOIN orders o ON c.id = customer_id GROUP BY 1',
+	V5 => 'SELECT * FROM (SELECT customer_id, id, amount, row_number() OVER '
+	  . '(PARTITION BY customer_id ORDER BY amount DESC, id) AS place FROM orders) ranked WHERE place <= 3');
 my @PSQL = qw(psql -XAtq -v ON_ERROR_STOP=1);
 
 sub sql
@@ -32,6 +48,28 @@ sub timed
 
 	sql($script);
 	return time - $start;
+}
+
+# As timed, but in a session that stays connected, as a worker does.
+sub timed_warm
+{
+	my ($script) = @_;
+	state($input, $output);
+	state $psql = IPC::Run::start(\@PSQL, \$input, \$output);
+	my $start = time;
+
+	($input, $output) = ("$script;\n\\echo done\n", '');
+	$psql->pump until $output =~ /^done$/m;
+	return time - $start;
+}
+
+# Calls the function with the schema as the search path of sql, timed and pgbench.
+sub in_schema
+{
+	my ($schema, $function) = @_;
+	local $ENV{PGOPTIONS} = "-c search_path=$schema";
+
+	return $function->();
 }
 
 # The statements that hash-partition a table on "id".
@@ -141,6 +179,59 @@ sub load_orders
 		VACUUM ANALYZE customers, orders;
 		SQL
 	return;
+}
+
+# Inserts, updates and deletes scattered orders, in equal parts.
+sub change_orders
+{
+	my ($changes) = @_;
+	my $scattered = '(SELECT array_agg(1 + floor(random() * highest)::bigint) '
+	  . "FROM (SELECT max(id) FROM orders) o (highest), generate_series(1, ($changes + 2) / 3))::bigint[]";
+
+	sql(<<~"SQL");
+		INSERT INTO orders
+		SELECT (SELECT max(id) FROM orders) + row_number() OVER (), customer_id, day, amount, status
+		FROM orders WHERE id = ANY ($scattered);
+		UPDATE orders SET amount = amount + 1 WHERE id = ANY ($scattered);
+		DELETE FROM orders WHERE id = ANY ($scattered);
+		SQL
+	return;
+}
+
+sub query_names
+{
+	return split ' ', $ENV{BENCH_QUERIES} // join ' ', sort keys %QUERIES;
+}
+
+sub query
+{
+	my ($name) = @_;
+
+	return $QUERIES{$name} // croak "there is no query $name";
+}
+
+# Creates a materialized table that workers leave alone.
+sub create_table
+{
+	my ($table, $mode, $name) = @_;
+
+	sql(<<~"SQL");
+		CREATE MATERIALIZED TABLE $table FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = $mode AS @{[ query($name) ]} \\;
+		ALTER MATERIALIZED TABLE $table SUSPEND;
+		VACUUM ANALYZE $table;
+		SQL
+	return;
+}
+
+# The seconds that catch_up takes, which must choose an incremental refresh.
+sub timed_increment
+{
+	my ($table) = @_;
+	my $seconds = timed_warm("CALL distbucket.catch_up('$table')");
+
+	sql("SELECT kind FROM distbucket.refresh_history WHERE table_name = '$table'::regclass ORDER BY started_at DESC LIMIT 1")
+	  eq 'incremental' or carp "$table was refreshed in full";
+	return $seconds;
 }
 
 1;

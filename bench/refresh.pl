@@ -6,34 +6,8 @@ use FindBin;
 use lib $FindBin::Bin;
 use Bench;
 
-# Name, the unique key that only the baseline needs, and query.
-my @QUERIES = (
-	[
-		'V1', 'day, region',
-		'SELECT day, region, count(*), sum(amount) FROM orders o JOIN customers c ON c.id = customer_id GROUP BY 1, 2'
-	],
-	[
-		'V2', 'customer_id',
-		'SELECT customer_id, count(*), sum(amount), min(amount), max(amount) FROM orders GROUP BY 1'
-	],
-	[
-		'V3', 'id',
-		"SELECT o.id, day, amount, region, segment FROM orders o JOIN customers c ON c.id = customer_id WHERE status = 'status 1'"
-	]);
-
-sub change_orders
-{
-	my $scattered = '(SELECT array_agg(1 + floor(random() * 2000000)::bigint) FROM generate_series(1, 667))';
-
-	sql(<<~"SQL");
-		INSERT INTO orders
-		SELECT (SELECT max(id) FROM orders) + row_number() OVER (), customer_id, day, amount, status
-		FROM orders WHERE id = ANY (${scattered}::bigint[]);
-		UPDATE orders SET amount = amount + 1 WHERE id = ANY (${scattered}::bigint[]);
-		DELETE FROM orders WHERE id = ANY (${scattered}::bigint[]);
-		SQL
-	return;
-}
+# The unique keys, which only the baseline needs.
+my %KEYS = (V1 => 'day, region', V2 => 'customer_id', V3 => 'id');
 
 # Seconds, and MB of WAL. Reading the sources first keeps their pruning out of both.
 sub measure
@@ -46,10 +20,10 @@ sub measure
 	return ($seconds, sql("SELECT (pg_current_wal_insert_lsn() - '$start') / 1048576"));
 }
 
-load_orders(2_000_000);
-for my $entry (@QUERIES)
+load_orders($ORDERS);
+for my $name (grep { $KEYS{$_} } query_names())
 {
-	my ($name, $key, $query) = @$entry;
+	my ($key, $query) = ($KEYS{$name}, query($name));
 
 	sql(<<~"SQL");
 		CREATE MATERIALIZED VIEW theirs WITH (autovacuum_enabled = off) AS $query;
@@ -60,7 +34,7 @@ for my $entry (@QUERIES)
 		VACUUM ANALYZE theirs, ours;
 		SQL
 	my @medians = compare(
-		sub { change_orders(); measure('REFRESH MATERIALIZED VIEW CONCURRENTLY theirs') },
+		sub { change_orders(2000); measure('REFRESH MATERIALIZED VIEW CONCURRENTLY theirs') },
 		sub { measure('ALTER MATERIALIZED TABLE ours REFRESH') });
 	report "$name, time", 's', @medians[ 0, 1 ];
 	report "$name, WAL", 'MB', @medians[ 2, 3 ];
