@@ -61,7 +61,7 @@ SELECT 'altered.t'::regclass::oid = :first_oid;
 CALL redefine('');
 CALL redefine('(kind, id, name)', 'SELECT * FROM source');
 CALL redefine('(id bigint, kind int, name text)', 'SELECT * FROM source');
-CALL redefine('REFRESH_MODE = CONTINUOUS', 'SELECT * FROM source');
+CALL redefine('REFRESH_MODE = CONTINUOUS', 'SELECT * FROM source WHERE random() < 2');
 CREATE OR ALTER MATERIALIZED TABLE source AS SELECT 1 AS one;
 
 -- A cycle is refused, however it would come about.

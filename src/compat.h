@@ -7,20 +7,24 @@
 #define DISTBUCKET_COMPAT_H
 
 #include "access/attmap.h"
+#include "access/genam.h"
 #include "catalog/catalog.h"
 #include "catalog/index.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_type.h"
 #include "catalog/storage.h"
+#include "commands/defrem.h"
 #include "common/jsonapi.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "nodes/parsenodes.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/guc_tables.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
@@ -80,6 +84,62 @@ compat_find_setting(const char *name)
 
 #endif
 
+/* Version 16 moved privileges out of the range table, and marks the Vars that outer joins null. */
+#if PG_VERSION_NUM >= 160000
+#define compat_define_index(table, statement)                                                      \
+	DefineIndex(table, statement, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false,     \
+				false, true)
+#define compat_check_rights(query)                                                                 \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
+#define compat_nulling(var) ((var)->varnullingrels)
+#define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
+
+/* For a query over one table, which the parse state has added. */
+static inline void
+compat_check_rights_as(Query *query, const ParseState *state, Oid role)
+{
+	query->rteperminfos = state->p_rteperminfos;
+	linitial_node(RTEPermissionInfo, query->rteperminfos)->checkAsUser = role;
+}
+
+static inline void
+compat_forget_rights(Query *query)
+{
+	ListCell *cell;
+
+	query->rteperminfos = NIL;
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->perminfoindex = 0;
+}
+#else
+#define compat_define_index(table, statement)                                                      \
+	DefineIndex(table, statement, InvalidOid, InvalidOid, InvalidOid, false, false, false, false,  \
+				true)
+#define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
+#define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
+#define compat_nulling(var) NULL
+#define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
+#define compat_check_rights_as(query, state, role)                                                 \
+	(linitial_node(RangeTblEntry, (query)->rtable)->checkAsUser = (role))
+#define compat_forget_rights(query) ((void) 0)
+#endif
+
+/* The nodes of SQL/JSON syntax. */
+static inline bool
+compat_is_json_node(const Node *node)
+{
+#if PG_VERSION_NUM >= 170000
+	if (IsA(node, JsonExpr) || IsA(node, JsonBehavior))
+		return true;
+#endif
+#if PG_VERSION_NUM >= 160000
+	return IsA(node, JsonConstructorExpr) || IsA(node, JsonIsPredicate) || IsA(node, JsonValueExpr);
+#else
+	return false;
+#endif
+}
+
 #if PG_VERSION_NUM >= 170000
 #define compat_reindex(table, flags, params) reindex_relation(NULL, table, flags, params)
 #define compat_backend_number() MyProcNumber
@@ -104,6 +164,22 @@ compat_find_setting(const char *name)
 #define compat_clear_visibility_counts(class) ((class)->relallvisible = (class)->relallfrozen = 0)
 #define compat_update_descriptor(descriptor, index) populate_compact_attribute(descriptor, index)
 #define compat_group_expressions(entry) ((entry)->groupexprs)
+#define compat_is_btree_operator(operator) (get_op_index_interpretation(operator) != NIL)
+#define compat_begin_index_scan(table, index, snapshot)                                            \
+	index_beginscan(table, index, snapshot, NULL, 1, 0)
+#define compat_expand_entry(entry, names, columns)                                                 \
+	expandRTE(entry, 1, 0, VAR_RETURNING_DEFAULT, -1, true, names, columns)
+
+/* Puts the grouped expressions themselves where the query refers to them. */
+static inline void
+compat_flatten_groups(Query *query)
+{
+	if (!query->hasGroupRTE)
+		return;
+	query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);
+	query->havingQual = flatten_group_exprs(NULL, query, query->havingQual);
+	query->hasGroupRTE = false;
+}
 #else
 #define compat_run_executor(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #define compat_form_minimal_tuple(desc, values, nulls) heap_form_minimal_tuple(desc, values, nulls)
@@ -112,6 +188,11 @@ compat_find_setting(const char *name)
 #define compat_clear_visibility_counts(class) ((class)->relallvisible = 0)
 #define compat_update_descriptor(descriptor, index) ((void) 0)
 #define compat_group_expressions(entry) NIL
+#define compat_is_btree_operator(operator) (get_op_btree_interpretation(operator) != NIL)
+#define compat_begin_index_scan(table, index, snapshot)                                            \
+	index_beginscan(table, index, snapshot, 1, 0)
+#define compat_expand_entry(entry, names, columns) expandRTE(entry, 1, 0, -1, true, names, columns)
+#define compat_flatten_groups(query) ((void) 0)
 #endif
 
 #endif

@@ -33,6 +33,8 @@ bool settings_extended_syntax = true;
 int settings_target_bucket_size = 2 * 1024 * 1024;
 int settings_continuous_threshold = 30 * 60;
 int settings_max_workers = 4;
+int settings_max_backlog = 1024 * 1024;
+bool settings_full_refresh_fallback = true;
 
 static bool parser_is_hooked;
 
@@ -63,6 +65,14 @@ define_settings(void)
 							"Most background workers that refresh tables at one time.", NULL,
 							&settings_max_workers, settings_max_workers, 0, MAX_WORKER_SLOTS,
 							PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"distbucket.max_backlog", "Most changes to one source that are kept for a table that lags.",
+		"A table that is further behind is refreshed in full.", &settings_max_backlog,
+		settings_max_backlog, 1, PG_INT32_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomBoolVariable("distbucket.full_refresh_fallback",
+							 "Refreshes a CONTINUOUS table in full when that is cheaper.", NULL,
+							 &settings_full_refresh_fallback, settings_full_refresh_fallback,
+							 PGC_USERSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("distbucket");
 }
 

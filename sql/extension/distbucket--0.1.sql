@@ -21,6 +21,9 @@ CREATE FUNCTION distbucket.show(statement text) RETURNS SETOF text
 CREATE PROCEDURE distbucket.catch_up(table_name regclass)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_catch_up';
 
+CREATE FUNCTION distbucket.explain_refresh(table_name regclass) RETURNS SETOF text
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_explain_refresh';
+
 -- The rows of DESCRIBE.
 CREATE FUNCTION distbucket.describe(statement text)
     RETURNS TABLE (name text, type text, "null" boolean, key text, comment text)
@@ -66,6 +69,12 @@ CREATE FUNCTION distbucket.guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_guard';
 CREATE FUNCTION distbucket.no_partition() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_no_partition';
+CREATE FUNCTION distbucket.capture() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_capture';
+
+-- A hash of the values' bytes, by which a CONTINUOUS table's rows are found.
+CREATE FUNCTION distbucket.row_hash(VARIADIC "any") RETURNS bigint
+    IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_row_hash';
 
 CREATE FUNCTION distbucket.conforms(value anyelement, type text) RETURNS boolean
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_conforms';
@@ -170,7 +179,8 @@ SELECT NULL::oid AS table_id,
        NULL::boolean AS has_empty_partitions,
        NULL::oid AS newest_partition,
        NULL::integer AS restored_by,
-       NULL::bigint AS runs
+       NULL::bigint AS runs,
+       NULL::bigint AS signature
 WHERE false;
 CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
 
@@ -185,6 +195,20 @@ SELECT NULL::oid AS table_id,
        NULL::text AS error
 WHERE false;
 CREATE INDEX refresh_runs_key ON distbucket.refresh_runs (table_id, run);
+
+-- How far each CONTINUOUS table has read each change log: see position.c.
+CREATE MATERIALIZED VIEW distbucket.log_positions AS
+SELECT NULL::oid AS table_id,
+       NULL::oid AS source_id,
+       NULL::smallint[] AS columns,
+       NULL::boolean AS valid,
+       NULL::bigint AS stamp,
+       NULL::xid8 AS horizon,
+       NULL::xid8[] AS running,
+       NULL::xid8 AS own_xid,
+       NULL::cid AS own_command
+WHERE false;
+CREATE UNIQUE INDEX log_positions_key ON distbucket.log_positions (table_id, source_id);
 
 --
 -- Catalog queries that the C code runs

@@ -48,6 +48,7 @@ enum
 	STATE_NEWEST_PARTITION,
 	STATE_RESTORED_BY,
 	STATE_RUNS,
+	STATE_SIGNATURE,
 	STATE_COLUMNS
 };
 
@@ -124,6 +125,7 @@ read_row(Oid table, Snapshot snapshot)
 		state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
 		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
 		state->runs = DatumGetInt64(values[STATE_RUNS]);
+		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
 	}
 	close_rows(&rows);
 	return state;
@@ -202,6 +204,7 @@ state_write(const RefreshState *state)
 		[STATE_NEWEST_PARTITION] = ObjectIdGetDatum(state->newest_partition),
 		[STATE_RESTORED_BY] = Int32GetDatum(state->restored_by),
 		[STATE_RUNS] = Int64GetDatum(state->runs),
+		[STATE_SIGNATURE] = UInt64GetDatum(state->signature),
 	};
 	bool nulls[STATE_COLUMNS] = {[STATE_LAST_ERROR] = state->last_error == NULL};
 	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rows.relation), values, nulls);

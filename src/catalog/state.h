@@ -26,6 +26,7 @@ typedef struct RefreshState
 	Oid newest_partition; /* that a refresh made; it may be gone */
 	int32 restored_by;	  /* the backend that restored it, until the first refresh */
 	int64 runs;			  /* numbers the history */
+	uint64 signature;	  /* of the circuit that computed a CONTINUOUS table, or 0 */
 
 	bool stored;		   /* false if the table has no row yet */
 	TransactionId version; /* of that row */

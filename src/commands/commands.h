@@ -50,6 +50,7 @@ extern void materialized_alter(Statement *statement, Oid table);
 extern void materialized_drop(const Statement *statement);
 extern Query *materialized_analyze_query(const Statement *statement);
 extern Oid materialized_create_view(const Statement *statement, Oid schema);
+extern void materialized_settle_mode(const Statement *statement, Oid table);
 extern void materialized_apply_clauses(const Statement *statement,
 									   Materialization *materialization);
 extern void materialized_set_replica_identity(Oid table);

@@ -26,6 +26,7 @@
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "incremental/incremental.h"
 #include "types/helpers.h"
 #include "util/sql.h"
 
@@ -106,7 +107,10 @@ finish_loss(const Loss *loss)
 		performDeletion(&(ObjectAddress){RelationRelationId, loss->view, 0}, DROP_RESTRICT, 0);
 	}
 	if (extension_is_installed())
+	{
 		state_forget(loss->table);
+		incremental_stop(loss->table);
+	}
 }
 
 void

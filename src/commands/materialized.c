@@ -21,9 +21,13 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "incremental/circuit.h"
+#include "incremental/incremental.h"
+#include "incremental/target.h"
 #include "layout/change.h"
 #include "layout/follow.h"
 #include "layout/label.h"
+#include "refresh/owner.h"
 #include "refresh/refresh.h"
 #include "settings.h"
 #include "types/helpers.h"
@@ -133,36 +137,69 @@ read_freshness(const Statement *statement)
 	return freshness;
 }
 
-/* Takes the statement's FRESHNESS and REFRESH_MODE, where it has them, and settles the mode. */
+/* Takes the statement's FRESHNESS and REFRESH_MODE, where it has them. */
 void
 materialized_apply_clauses(const Statement *statement, Materialization *materialization)
 {
-	const char *obstacle = "this version has no incremental refresh";
-	bool had_reason =
-		materialization->mode_reason != NULL && strcmp(materialization->mode_reason, obstacle) == 0;
-
 	if (statement->freshness != NULL)
 		materialization->declared_freshness = read_freshness(statement);
 	if (statement->refresh_mode != REFRESH_UNSPECIFIED)
 		materialization->declared_mode = statement->refresh_mode;
-	if (materialization->declared_mode == REFRESH_CONTINUOUS)
+}
+
+/* Why the table is to be refreshed in full, though it was not declared so; or NULL. */
+static char *
+reason_for_full(const Statement *statement, Oid table, const Materialization *materialization)
+{
+	bool demanded = materialization->declared_mode == REFRESH_CONTINUOUS;
+	char *obstacle;
+	Scope scope;
+
+	if (!demanded && definition_interval_usecs(definition_freshness(materialization)) >=
+						 settings_continuous_threshold * USECS_PER_SEC)
+		return "the freshness is not under distbucket.continuous_threshold";
+	scope = owner_become(table, materialization);
+	obstacle = incremental_compile(table, materialization)->obstacle;
+	scope_leave(scope);
+
+	if (obstacle != NULL && demanded)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot use REFRESH_MODE = CONTINUOUS: %s", obstacle),
-				errhint("Use REFRESH_MODE = FULL."), sql_cursor(statement->refresh_mode_location));
+				errhint("Use REFRESH_MODE = FULL."),
+				sql_cursor(statement->refresh_mode != REFRESH_UNSPECIFIED
+							   ? statement->refresh_mode_location
+							   : -1));
+	if (obstacle != NULL && (materialization->mode_reason == NULL ||
+							 strcmp(materialization->mode_reason, obstacle) != 0))
+		ereport(NOTICE, errmsg("materialized table \"%s\" will be refreshed in FULL mode: %s",
+							   get_rel_name(table), obstacle));
+	return obstacle;
+}
 
-	materialization->mode = REFRESH_FULL;
-	if (materialization->declared_mode == REFRESH_FULL)
-		materialization->mode_reason = NULL;
-	else if (definition_interval_usecs(definition_freshness(materialization)) >=
-			 settings_continuous_threshold * USECS_PER_SEC)
-		materialization->mode_reason = "the freshness is not under distbucket.continuous_threshold";
-	else
+/* Once the query or a clause has changed: chooses the mode, and starts or stops the capture. */
+void
+materialized_settle_mode(const Statement *statement, Oid table)
+{
+	Materialization *materialization = tables_read_materialization(table);
+	bool full = materialization->declared_mode == REFRESH_FULL;
+	Scope scope;
+
+	materialization->mode_reason = full ? NULL : reason_for_full(statement, table, materialization);
+	full |= materialization->mode_reason != NULL;
+	materialization->mode = full ? REFRESH_FULL : REFRESH_CONTINUOUS;
+	tables_write_materialization(table, materialization);
+	if (full)
 	{
-		materialization->mode_reason = pstrdup(obstacle);
-		if (!had_reason)
-			ereport(NOTICE, errmsg("materialized table \"%s\" will be refreshed in FULL mode: %s",
-								   statement->table->relname, obstacle));
+		incremental_stop(table);
+		return;
 	}
+
+	/* Both take locks that a worker had better not wait for. */
+	scope = owner_become(table, materialization);
+	incremental_prepare(schedule_read(table));
+	if (statement->query == NULL || statement->skip_data)
+		target_create_index(table);
+	scope_leave(scope);
 }
 
 /* Under a publication, refresh could not delete from a table that has no key. */
@@ -195,7 +232,7 @@ void
 materialized_create(Statement *statement)
 {
 	TableDefinition *definition = palloc(sizeof(TableDefinition));
-	Materialization materialization = {.settings = refresh_current_settings()};
+	Materialization materialization = {.settings = owner_current_settings(), .mode = REFRESH_FULL};
 	List *columns;
 	bool rows_first;
 	Oid schema;
@@ -226,6 +263,7 @@ materialized_create(Statement *statement)
 	rows_first = create_needs_rows_first(definition);
 	if (!rows_first)
 		change_layout(table, definition, CHANGE_NEW_TABLE);
+	materialized_settle_mode(statement, table);
 	materialized_recompute(table, !statement->skip_data);
 	if (rows_first)
 		change_layout(table, definition, CHANGE_NEW_TABLE);
@@ -270,6 +308,7 @@ materialized_alter(Statement *statement, Oid table)
 			materialization->declared_freshness = definition_freshness(materialization);
 			materialized_apply_clauses(statement, materialization);
 			tables_write_materialization(table, materialization);
+			materialized_settle_mode(statement, table);
 			break;
 		case STATEMENT_REFRESH:
 			if (statement->labels != NIL)

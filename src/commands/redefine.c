@@ -29,7 +29,7 @@
 #include "layout/checks.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
-#include "refresh/refresh.h"
+#include "refresh/owner.h"
 #include "util/sql.h"
 #include "worker/slots.h"
 
@@ -130,7 +130,7 @@ replace_query(const Statement *statement, Oid table, Query *query)
 	if (view_has_query(old_view, query))
 		return false;
 	materialization->view = materialized_create_view(statement, get_rel_namespace(table));
-	materialization->settings = refresh_current_settings();
+	materialization->settings = owner_current_settings();
 	ATExecChangeOwner(materialization->view, system_owner(table), true, AccessExclusiveLock);
 	tables_write_materialization(table, materialization);
 	performDeletion(&(ObjectAddress){RelationRelationId, old_view, 0}, DROP_RESTRICT,
@@ -155,6 +155,7 @@ redefine_query(Statement *statement, Oid table)
 	if (!replace_query(statement, table, query))
 		return;
 	append_columns(table, list_copy_tail(columns, present->natts));
+	materialized_settle_mode(statement, table);
 	materialized_recompute(table, !statement->skip_data);
 }
 
@@ -336,7 +337,7 @@ match_storage(const Statement *statement, Oid table)
 	alter_storage_options(table, wanted, false);
 }
 
-static void
+static bool
 match_materialization(const Statement *statement, Oid table)
 {
 	Materialization *present = tables_read_materialization(table);
@@ -348,9 +349,10 @@ match_materialization(const Statement *statement, Oid table)
 	if (wanted.declared_mode == present->declared_mode &&
 		definition_interval_usecs(definition_freshness(&wanted)) ==
 			definition_interval_usecs(definition_freshness(present)))
-		return;
+		return false;
 	tables_write_materialization(table, &wanted);
 	slots_wake_at_commit();
+	return true;
 }
 
 /* Sets the definition's layout and properties to the statement's, and returns whether the layout
@@ -402,17 +404,22 @@ redefine_table(Statement *statement, Oid table)
 	TupleDesc present = columns_of(table);
 	TableDefinition *definition;
 	List *old_properties;
+	bool new_clauses;
+	bool new_query;
 	bool new_layout;
 
 	refuse_columns(table, mismatch(present, columns));
-	match_materialization(statement, table);
+	new_clauses = match_materialization(statement, table);
 	match_storage(statement, table);
 	drop_other_keys(table, tables_read(table), &enforced, unenforced);
 	append_columns(table, list_copy_tail(columns, present->natts));
 	match_not_null(table, columns, key_columns, false);
 	loosen_direct_hash(statement, table, key_columns);
 	match_column_details(statement, table);
-	if (replace_query(statement, table, query))
+	new_query = replace_query(statement, table, query);
+	if (new_clauses || new_query)
+		materialized_settle_mode(statement, table);
+	if (new_query)
 		materialized_recompute(table, !statement->skip_data);
 
 	definition = tables_read(table);

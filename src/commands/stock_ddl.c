@@ -23,6 +23,7 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"
+#include "incremental/store.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
 #include "types/helpers.h"
@@ -380,6 +381,7 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 		{
 			case AT_ChangeOwner:
 				follow_owner(table);
+				store_drop_all(table);
 				helpers_follow(table);
 				break;
 			case AT_EnableRowSecurity:

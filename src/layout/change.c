@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/resowner.h"
 
+#include "capture/wiring.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "layout/budget.h"
@@ -262,6 +263,7 @@ replace_storage(const Layout *old, Layout *layout)
 	set_direct_hash_constraint(table, &old->definition->distribution,
 							   &layout->definition->distribution);
 	foreign_keys = foreign_keys_set_aside(table);
+	wiring_release_leaves(table, leaves);
 
 	if (definition_has_layout(old->definition))
 	{
@@ -279,6 +281,7 @@ replace_storage(const Layout *old, Layout *layout)
 	{
 		reshape_to_plain(table, layout->definition);
 		move_rows(table, sources, list_make1_oid(table));
+		wiring_adopt_leaves(table, list_make1_oid(table));
 	}
 	else
 	{

@@ -28,6 +28,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "capture/wiring.h"
 #include "catalog/anchor.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
@@ -323,5 +324,6 @@ follow_created(Layout *layout)
 		foreach(name, not_valid)
 			mark_not_valid(part, ((char **) lfirst(name))[0]);
 	}
+	wiring_adopt_leaves(layout->table, layout->created);
 	layout->created = NIL;
 }

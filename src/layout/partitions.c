@@ -20,6 +20,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "capture/wiring.h"
 #include "catalog/system.h"
 #include "compat.h"
 #include "layout/budget.h"
@@ -128,6 +129,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 		foreign_keys = foreign_keys_set_aside(layout->table);
 	}
 
+	wiring_release_leaves(layout->table, leaves);
 	retired = move_retire(defaults);
 	layout->leaves -= list_length(leaves);
 	foreach(cell, defaults)
@@ -309,14 +311,19 @@ partitions_empty(const Layout *layout, bool for_everyone)
 	return empty;
 }
 
+/* They must be empty. */
 void
 partitions_drop(List *parts)
 {
 	ListCell *cell;
 
 	foreach(cell, parts)
-		drop_partition(((Part *) lfirst(cell))->parent->relation,
-					   ((Part *) lfirst(cell))->relation);
+	{
+		const Part *part = lfirst(cell);
+
+		wiring_release_leaves(system_root(part->relation), layout_leaves(part->relation, NoLock));
+		drop_partition(part->parent->relation, part->relation);
+	}
 }
 
 /* An UPDATE can bring a row to the default partition whose values the user may not read. */

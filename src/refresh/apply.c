@@ -35,8 +35,8 @@
 static Oid admitted;
 
 /* Creates the partitions that the new rows need. The caller then writes the state: see replan.c. */
-void
-apply_create_partitions(Layout *layout, Difference *difference, RefreshState *state)
+static void
+create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 {
 	TupleTableSlot *row;
 	MemoryContext row_context;
@@ -133,12 +133,19 @@ insert_rows(Oid table, Difference *difference)
 	SPI_finish();
 }
 
-/* Deletes go first, so that a changed row does not meet itself in a unique index. */
+/* Ends the difference. Deletes go first, so that a changed row does not meet itself in a unique
+ * index. */
 void
-apply_difference(Oid table, Difference *difference)
+apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
 {
-	Scope scope = scope_enter_above_row_security();
+	Oid table = layout->table;
+	Scope scope;
 
+	create_partitions(layout, difference, state);
+	run->rows_deleted += difference->delete_count;
+	run->rows_inserted += tuplestore_tuple_count(difference->inserts);
+
+	scope = scope_enter_above_row_security();
 	progress_phase(table, "writing changes",
 				   difference->delete_count + tuplestore_tuple_count(difference->inserts));
 	scope_set("enable_seqscan", "off");
@@ -146,6 +153,7 @@ apply_difference(Oid table, Difference *difference)
 	delete_rows(difference);
 	insert_rows(table, difference);
 	scope_leave(scope);
+	difference_end(difference);
 }
 
 /* A parallel restore may load a table through its root after it has created the guard. */

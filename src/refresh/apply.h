@@ -9,7 +9,7 @@
 #include "layout/layout.h"
 #include "refresh/difference.h"
 
-extern void apply_create_partitions(Layout *layout, Difference *difference, RefreshState *state);
-extern void apply_difference(Oid table, Difference *difference);
+extern void apply_difference(Layout *layout, Difference *difference, RefreshState *state,
+							 RefreshRun *run);
 
 #endif

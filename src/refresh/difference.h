@@ -5,27 +5,28 @@
 #ifndef DISTBUCKET_DIFFERENCE_H
 #define DISTBUCKET_DIFFERENCE_H
 
-#include "utils/tuplesort.h"
 #include "utils/tuplestore.h"
+
+#include "refresh/images.h"
 
 typedef struct Difference
 {
 	TupleDesc row_type;
 	Tuplestorestate *inserts;
-	Tuplesortstate *deletes; /* of (leaf, place), in that order */
-	TupleTableSlot *deleted;
+	SimpleSort deletes; /* of (leaf, place), in that order */
 	int64 delete_count;
 
 	/* While rows are being added. */
-	Tuplesortstate *images;
-	TupleTableSlot *image;
-	Datum *values;
-	int64 old_rows;
+	Images *images;
+	bool has_old_rows;
 } Difference;
 
 extern Difference *difference_begin(TupleDesc row_type);
+extern void difference_add_stored(Difference *difference, TupleTableSlot *row, Oid leaf,
+								  ItemPointer place);
 extern void difference_add_old(TupleTableSlot *row, void *argument);
 extern void difference_add_new(TupleTableSlot *row, void *argument);
+extern void difference_add_delete(Difference *difference, Oid leaf, ItemPointer place);
 extern void difference_compute(Difference *difference);
 extern bool difference_next_delete(Difference *difference, Oid *leaf, ItemPointer place);
 extern void difference_end(Difference *difference);

@@ -57,10 +57,12 @@ analyze(const char *text)
 	return query;
 }
 
-static void
-run(Query *query, const char *text, int options, RowHandler handler, void *argument)
+/* Runs a rewritten query, and uses it up. The environment has the tuplestores that it names. */
+void
+query_run(Query *query, QueryEnvironment *environment, RowHandler handler, void *argument)
 {
-	PlannedStmt *plan = pg_plan_query(linitial(QueryRewrite(query)), text, options, NULL);
+	const char *text = "refresh of a materialized table";
+	PlannedStmt *plan = pg_plan_query(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "refreshed row", ALLOCSET_DEFAULT_SIZES);
 	Receiver receiver = {*None_Receiver, handler, argument, row_context};
@@ -68,7 +70,7 @@ run(Query *query, const char *text, int options, RowHandler handler, void *argum
 
 	receiver.callbacks.receiveSlot = receive;
 	execution = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot,
-								&receiver.callbacks, NULL, NULL, 0);
+								&receiver.callbacks, NULL, environment, 0);
 	ExecutorStart(execution, 0);
 	compat_run_executor(execution);
 	ExecutorFinish(execution);
@@ -111,10 +113,9 @@ cast_to_column(const FormData_pg_attribute *column)
 	return psprintf("CAST(q.%s AS %s) AS %s", name, format_type_with_typemod(type, typmod), name);
 }
 
-/* Gives the handler the rows of the query that meet the condition, in the table's row type. */
-void
-query_read_result(Oid view, TupleDesc row_type, const char *condition, RowHandler handler,
-				  void *argument)
+/* A rewritten query for the view's rows, in the table's row type. The condition may be NULL. */
+Query *
+query_for_result(Oid view, TupleDesc row_type, const char *condition)
 {
 	List *columns = NIL;
 	Query *query;
@@ -122,8 +123,9 @@ query_read_result(Oid view, TupleDesc row_type, const char *condition, RowHandle
 
 	for (int i = 0; i < row_type->natts; i++)
 		columns = lappend(columns, cast_to_column(TupleDescAttr(row_type, i)));
-	text = psprintf("SELECT * FROM (SELECT %s FROM %s q) r WHERE %s", sql_join(columns, ", "),
-					sql_table(view), condition);
+	text = psprintf("SELECT %s FROM %s q", sql_join(columns, ", "), sql_table(view));
+	if (condition != NULL)
+		text = psprintf("SELECT * FROM (%s) r WHERE %s", text, condition);
 	query = analyze(text);
 
 	for (int i = 0; i < row_type->natts; i++)
@@ -136,7 +138,7 @@ query_read_result(Oid view, TupleDesc row_type, const char *condition, RowHandle
 			TupleDescAttr(row_type, i)->atttypmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
 		assign_expr_collations(NULL, (Node *) target->expr);
 	}
-	run(query, text, CURSOR_OPT_PARALLEL_OK, handler, argument);
+	return linitial(QueryRewrite(query));
 }
 
 /* Gives the handler the table's rows that meet the condition, each followed by tableoid and ctid.
@@ -147,6 +149,7 @@ query_read_contents(Oid table, const char *condition, RowHandler handler, void *
 	Scope scope = scope_enter_above_row_security();
 	char *text = psprintf("SELECT *, tableoid, ctid FROM %s WHERE %s", sql_table(table), condition);
 
-	run(analyze(text), text, 0, handler, argument);
+	scope_set("max_parallel_workers_per_gather", "0");
+	query_run(linitial(QueryRewrite(analyze(text))), NULL, handler, argument);
 	scope_leave(scope);
 }

@@ -6,13 +6,16 @@
 #define DISTBUCKET_QUERY_H
 
 #include "executor/tuptable.h"
+#include "nodes/parsenodes.h"
+#include "utils/queryenvironment.h"
 
 /* Called in a memory context that lasts for the one row. */
 typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
 
 extern TupleDesc query_row_type(Oid table);
-extern void query_read_result(Oid view, TupleDesc row_type, const char *condition,
-							  RowHandler handler, void *argument);
+extern Query *query_for_result(Oid view, TupleDesc row_type, const char *condition);
+extern void query_run(Query *query, QueryEnvironment *environment, RowHandler handler,
+					  void *argument);
 extern void query_read_contents(Oid table, const char *condition, RowHandler handler,
 								void *argument);
 

@@ -5,27 +5,24 @@
  * Locks: see plan.c. None blocks a reader, or a writer of the sources.
  * Snapshot: one for the whole plan, taken after the locks; in a REPEATABLE READ
  * transaction, that transaction's own.
- * User: each table's owner, in a security-restricted operation, with a fixed
- * search path and the settings that the table was created under.
+ * User: each table's owner: see owner.c.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/system.h"
+#include "incremental/incremental.h"
 #include "layout/label.h"
 #include "layout/partitions.h"
 #include "refresh/apply.h"
 #include "refresh/formatter.h"
 #include "refresh/graph.h"
+#include "refresh/owner.h"
 #include "refresh/query.h"
 #include "refresh/refresh.h"
 #include "refresh/tidy.h"
@@ -37,57 +34,10 @@
 #define MAX_TICKS 100000
 #define MAX_TICK_PARTITIONS 64
 
-/* The settings that can change a query's result. The first few are always recorded. */
-static const char *const recorded_settings[] = {
-	"TimeZone",	   "DateStyle",	 "IntervalStyle", "extra_float_digits",			"bytea_output",
-	"lc_monetary", "lc_numeric", "lc_time",		  "default_text_search_config",
-};
-#define ALWAYS_RECORDED 5
+#define WORKER_LOCK_TIMEOUT "200ms"
 
 /* A function in a query could try to refresh its own table. */
 static bool refresh_is_running;
-
-/* A locale may be missing where a dump is restored, so those are kept only if the session set them.
- */
-List *
-refresh_current_settings(void)
-{
-	List *settings = NIL;
-
-	for (size_t i = 0; i < lengthof(recorded_settings); i++)
-	{
-		char *name = pstrdup(recorded_settings[i]);
-		char *value = pstrdup(GetConfigOption(name, false, false));
-
-		if (i < ALWAYS_RECORDED || strcmp(value, GetConfigOptionResetString(name)) != 0)
-			settings = lappend(settings, makeDefElem(name, (Node *) makeString(value), -1));
-	}
-	return settings;
-}
-
-static Scope
-become_owner(const Materialized *table)
-{
-	Oid owner = system_owner(table->table);
-	Scope scope;
-
-	if (system_owner(table->materialization->view) != owner)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("materialized table \"%s\" and its view \"%s\" have different owners",
-					   get_rel_name(table->table), get_rel_name(table->materialization->view)),
-				errhint("Give the view the table's owner."));
-
-	scope = scope_enter_as(owner);
-	scope_set("row_security", "on");
-	for (size_t i = 0; i < lengthof(recorded_settings); i++)
-	{
-		DefElem *setting =
-			definition_find_option(table->materialization->settings, recorded_settings[i]);
-
-		scope_set(recorded_settings[i], setting != NULL ? defGetString(setting) : NULL);
-	}
-	return scope;
-}
 
 /* A tick is served once, so it waits for the ticks that upstream tables have yet to make up. */
 static TimestampTz
@@ -141,26 +91,20 @@ take_ticks(Materialized *table, const Layout *layout, TimestampTz now)
 
 /* Makes the rows that meet the condition those of the query. */
 static void
-replace_rows(Materialized *table, Layout *layout, const char *condition, RefreshRun *run)
+replace_rows(Materialized *table, Layout *layout, const char *condition, Query *query,
+			 RefreshRun *run)
 {
-	TupleDesc row_type = query_row_type(table->table);
-	Difference *difference = difference_begin(row_type);
+	Difference *difference = difference_begin(query_row_type(table->table));
 
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 	progress_phase(table->table, "reading the table", PROGRESS_UNKNOWN);
 	query_read_contents(table->table, condition, difference_add_old, difference);
 	progress_phase(table->table, "running the query", PROGRESS_UNKNOWN);
-	query_read_result(table->materialization->view, row_type, condition, difference_add_new,
-					  difference);
+	query_run(query, NULL, difference_add_new, difference);
 	progress_phase(table->table, "comparing rows", PROGRESS_UNKNOWN);
 	difference_compute(difference);
-
-	apply_create_partitions(layout, difference, table->state);
-	run->rows_deleted += difference->delete_count;
-	run->rows_inserted += tuplestore_tuple_count(difference->inserts);
-	apply_difference(table->table, difference);
-	difference_end(difference);
+	apply_difference(layout, difference, table->state, run);
 }
 
 /* The table is no fresher than the materialized tables that it has read. */
@@ -186,7 +130,7 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 
 /* Unless some ticks are still to be made up, the table is now as of the snapshot. */
 static void
-note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time, int64 duration)
+note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time)
 {
 	RefreshState *state = table->state;
 
@@ -202,30 +146,51 @@ note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time, int64
 	state->needs_full_refresh = false;
 	state->failures = state->restored_by = 0;
 	state->last_error = NULL;
+}
 
-	/* The estimate rises at once, and falls slowly. */
+/* The estimate rises at once, and falls slowly. */
+static void
+note_duration(RefreshState *state, int64 duration)
+{
 	state->expected_duration = Max(duration, (3 * state->expected_duration + duration) / 4);
 }
 
+/* The stores and the positions are for the whole table, so a label cannot narrow this. */
 static void
-refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz snapshot_time,
-			  TimestampTz plan_started_at)
+refresh_continuous(Maintenance *maintenance, Layout *layout, bool in_full, RefreshRun *run)
+{
+	run->kind = "incremental";
+	if (!in_full && incremental_apply(maintenance, layout, run))
+		return;
+	run->kind = "full";
+	replace_rows(maintenance->table, layout, "true", incremental_begin_full(maintenance), run);
+	incremental_end_full(maintenance);
+}
+
+static void
+refresh_table(Materialized *table, Maintenance *maintenance, const RefreshRequest *request,
+			  TimestampTz snapshot_time, TimestampTz plan_started_at)
 {
 	RefreshState *state = table->state;
 	bool commanded = request->cause == CAUSE_COMMAND && table->table == request->table;
-	bool by_label = commanded && request->label != NULL;
+	bool by_label = commanded && request->label != NULL && maintenance == NULL;
 	bool by_tick = table->ticks && !commanded && !state->needs_full_refresh;
 	RefreshRun run = {
 		GetCurrentTimestamp(), 0, by_label || by_tick ? "partition" : "full", 0, 0, NULL};
 	Layout *layout = layout_make(table->table, table->definition, true);
-	Scope scope = become_owner(table);
+	Scope scope = owner_become(table->table, table->materialization);
 	List *conditions =
 		by_tick ? take_ticks(table, layout, latest_servable_tick(table, snapshot_time))
 				: list_make1(by_label ? label_condition(layout, request->label) : "true");
 	ListCell *cell;
 
-	foreach(cell, conditions)
-		replace_rows(table, layout, lfirst(cell), &run);
+	if (maintenance != NULL)
+		refresh_continuous(maintenance, layout, commanded, &run);
+	foreach(cell, maintenance == NULL ? conditions : NIL)
+		replace_rows(table, layout, lfirst(cell),
+					 query_for_result(table->materialization->view, query_row_type(table->table),
+									  lfirst(cell)),
+					 &run);
 	scope_leave(scope);
 	if (conditions == NIL)
 		return;
@@ -233,7 +198,11 @@ refresh_table(Materialized *table, const RefreshRequest *request, TimestampTz sn
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = state->attempted_at - run.started_at;
 	if (!by_label)
-		note_success(table, by_tick, snapshot_time, state->attempted_at - plan_started_at);
+		note_success(table, by_tick, snapshot_time);
+
+	/* A full refresh says nothing of how long the next batch of changes will take. */
+	if (!by_label && (maintenance == NULL || strcmp(run.kind, "full") != 0))
+		note_duration(state, state->attempted_at - plan_started_at);
 	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
 	state_record_run(state, &run);
@@ -264,38 +233,82 @@ push_snapshot(List *plan)
 static void
 name_table_in_errors(void *argument)
 {
-	errcontext("refresh of materialized table \"%s\"", (const char *) argument);
+	const RefreshRequest *request = argument;
+
+	if (request->working_name != NULL)
+		errcontext("refresh of materialized table \"%s\"", request->working_name);
 }
 
 static void
+work_on(RefreshRequest *request, Oid table)
+{
+	request->working_on = table;
+	request->working_name = get_rel_name(table);
+}
+
+/* NULL for a table that can only be refreshed in full. */
+static Maintenance *
+prepare_table(Materialized *table, RefreshCause cause)
+{
+	Maintenance *maintenance;
+	Scope scope;
+
+	if (table->materialization->mode != REFRESH_CONTINUOUS)
+		return NULL;
+	scope = owner_become(table->table, table->materialization);
+
+	/* Writers would queue behind a worker that waits to put triggers on their table. */
+	if (cause == CAUSE_SCHEDULE)
+		scope_set("lock_timeout", WORKER_LOCK_TIMEOUT);
+	maintenance = incremental_prepare(table);
+	scope_leave(scope);
+	return maintenance;
+}
+
+static RefreshOutcome
 run_plan(RefreshRequest *request, List *plan)
 {
 	TimestampTz started_at = GetCurrentTimestamp();
+	List *prepared = NIL;
 	TimestampTz snapshot_time;
 	ListCell *cell;
 
 	plan_lock_sources(plan);
+	foreach(cell, plan)
+	{
+		Maintenance *maintenance;
+
+		work_on(request, ((Materialized *) lfirst(cell))->table);
+		maintenance = prepare_table(lfirst(cell), request->cause);
+		prepared = lappend(prepared, maintenance);
+
+		/* A worker commits, to let the writers go on, and comes back. */
+		if (maintenance != NULL && maintenance->blocks_others && request->cause == CAUSE_SCHEDULE)
+			return OUTCOME_BUSY;
+	}
+	request->working_name = NULL;
+
 	snapshot_time = push_snapshot(plan);
 	foreach(cell, plan)
 	{
 		Materialized *table = lfirst(cell);
-		ErrorContextCallback callback = {error_context_stack, name_table_in_errors,
-										 get_rel_name(table->table)};
 
-		request->working_on = table->table;
-		error_context_stack = &callback;
-		refresh_table(table, request, snapshot_time, started_at);
-		error_context_stack = callback.previous;
+		work_on(request, table->table);
+		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), request,
+					  snapshot_time, started_at);
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
 			tidy_at_commit(table->table);
 	}
 	PopActiveSnapshot();
 	progress_end();
+	return OUTCOME_DONE;
 }
 
 RefreshOutcome
 refresh_run(RefreshRequest *request)
 {
+	ErrorContextCallback callback = {error_context_stack, name_table_in_errors, request};
+	volatile RefreshOutcome outcome = OUTCOME_DONE;
 	List *plan;
 
 	if (refresh_is_running)
@@ -313,14 +326,15 @@ refresh_run(RefreshRequest *request)
 	refresh_is_running = true;
 	PG_TRY();
 	{
-		run_plan(request, plan);
+		error_context_stack = &callback;
+		outcome = run_plan(request, plan);
 	}
 	PG_FINALLY();
 	{
 		refresh_is_running = false;
 	}
 	PG_END_TRY();
-	return OUTCOME_DONE;
+	return outcome;
 }
 
 /*
@@ -346,7 +360,12 @@ refresh_record_failure(Oid table, TimestampTz started_at, const char *error)
 	state->restored_by = 0;
 
 	run.duration = state->attempted_at - started_at;
-	run.kind = failed->ticks && !state->needs_full_refresh ? "partition" : "full";
+	if (state->needs_full_refresh)
+		run.kind = "full";
+	else if (failed->materialization->mode == REFRESH_CONTINUOUS)
+		run.kind = "incremental";
+	else
+		run.kind = failed->ticks ? "partition" : "full";
 	state_record_run(state, &run);
 	state_write(state);
 	return is_news;

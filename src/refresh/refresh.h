@@ -11,7 +11,7 @@
 typedef enum RefreshOutcome
 {
 	OUTCOME_DONE,
-	OUTCOME_BUSY /* someone else has a lock that it needs */
+	OUTCOME_BUSY /* commit, and try again soon */
 } RefreshOutcome;
 
 typedef struct RefreshRequest
@@ -21,10 +21,10 @@ typedef struct RefreshRequest
 	const Label *label; /* CAUSE_COMMAND: only these partitions */
 
 	Oid working_on; /* out: the table that failed */
+	const char *working_name;
 } RefreshRequest;
 
 extern RefreshOutcome refresh_run(RefreshRequest *request);
 extern bool refresh_record_failure(Oid table, TimestampTz started_at, const char *error);
-extern List *refresh_current_settings(void);
 
 #endif

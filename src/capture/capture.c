@@ -1,0 +1,270 @@
+/*
+ * capture.c
+ *	  Subscribe to a source's log, read it, and trim what all have read.
+ *
+ * Trimming goes by the committed positions. A reader that is about to take its
+ * first position has none to protect the entries that its snapshot cannot see,
+ * so it shares the trim lock until it commits. Writers never take that lock.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "capture/capture.h"
+#include "capture/record.h"
+#include "capture/wiring.h"
+#include "catalog/workspace.h"
+#include "compat.h"
+#include "refresh/plan.h"
+#include "settings.h"
+
+/* An object lock on a part of a trigger, which nothing else takes. */
+static bool
+trim_lock(Oid source, LOCKMODE mode, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, source, 2);
+	if (LockAcquire(&tag, mode, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}
+
+/*
+ * Call before the snapshot is taken. Sees to it that the columns are logged from
+ * now on, and returns whether that took locks that keep the source's writers out.
+ */
+bool
+capture_subscribe(Position *position, const Bitmapset *columns)
+{
+	bool complete;
+
+	position->valid = position->valid && bms_equal(position->columns, columns) &&
+					  wiring_is_complete(position->source, columns);
+	if (position->valid)
+		return false;
+
+	trim_lock(position->source, ShareLock, true);
+	complete = wiring_is_complete(position->source, columns);
+	if (!complete)
+		wiring_complete(position->source, columns);
+	position->columns = bms_copy(columns);
+	position_write(position);
+	return !complete;
+}
+
+/* The log and its triggers go with their last reader. Returns whether that locked the source. */
+bool
+capture_unsubscribe(const Position *position)
+{
+	position_delete(position);
+	if (position_list_of_source(position->source) != NIL)
+		return false;
+
+	/* Writers lock their table before the log. */
+	LockRelationOid(position->source, AccessExclusiveLock);
+	if (!OidIsValid(log_find(position->source)))
+		return true;
+	find_all_inheritors(position->source, AccessExclusiveLock, NULL);
+	trim_lock(position->source, ExclusiveLock, true);
+	if (position_list_of_source(position->source) == NIL)
+		workspace_drop(log_find(position->source));
+	return true;
+}
+
+static bool
+pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeHandler handler,
+		void *argument)
+{
+	Datum *values;
+	bool *nulls;
+
+	if (image == NULL)
+		return true;
+	values = palloc0(width * sizeof(Datum));
+	nulls = memset(palloc(width * sizeof(bool)), true, width * sizeof(bool));
+	if (!record_read_image(image, position->columns, values, nulls))
+		return false;
+	handler(values, nulls, weight, argument);
+	return true;
+}
+
+/*
+ * Gives the handler the changes that the active snapshot sees past the position,
+ * in arrays of the given width, and counts them off the allowance. Returns false
+ * if that runs out, or if the log does not tell all that has happened.
+ */
+bool
+capture_read(const Position *position, int width, int64 *allowance, ChangeHandler handler,
+			 void *argument)
+{
+	LogScan *scan = log_begin(log_find(position->source), AccessShareLock, GetActiveSnapshot());
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
+	uint64 stamp = position->stamp;
+	const LogEntry *entry;
+	bool usable = true;
+
+	while (usable && (entry = log_next(scan)) != NULL)
+	{
+		MemoryContext caller;
+
+		if (position_has_read(position, entry))
+			continue;
+		stamp += entry->stamp;
+		caller = MemoryContextSwitchTo(row_context);
+		usable = --*allowance >= 0 &&
+				 pass_on(position, entry->old_row, width, -1, handler, argument) &&
+				 pass_on(position, entry->new_row, width, 1, handler, argument);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_context);
+	}
+	log_end(scan);
+	MemoryContextDelete(row_context);
+	return usable && stamp == wiring_stamp(position->source, GetActiveSnapshot());
+}
+
+/* Does the active snapshot see any entry past the position? */
+bool
+capture_has_changes(const Position *position, Oid log)
+{
+	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
+	const LogEntry *entry;
+
+	do
+		entry = log_next(scan);
+	while (entry != NULL && position_has_read(position, entry));
+	log_end(scan);
+	UnlockRelationOid(log, AccessShareLock);
+	return entry != NULL;
+}
+
+/* Records that the table now reflects all that the active snapshot sees. */
+void
+capture_advance(Position *position)
+{
+	position->valid = true;
+	position->stamp = wiring_stamp(position->source, GetActiveSnapshot());
+	position_move(position, GetActiveSnapshot());
+	position_write(position);
+}
+
+/* The table will be refreshed in full. If it is being refreshed now, it keeps its backlog. */
+static void
+abandon(Position *position)
+{
+	ListCell *cell;
+
+	if (!plan_lock(position->table, false))
+		return;
+	foreach(cell, position_list_of_table(position->table))
+	{
+		Position *latest = lfirst(cell);
+
+		if (!FullTransactionIdEquals(latest->own_xid, position->own_xid))
+			return;
+		latest->valid = false;
+		position_write(latest);
+	}
+	CacheInvalidateRelcacheByRelid(position->table);
+	ereport(LOG,
+			errmsg("materialized table \"%s\" will be refreshed in full",
+				   get_rel_name(position->table)),
+			errdetail("Its backlog of changes to \"%s\" has grown past distbucket.max_backlog.",
+					  get_rel_name(position->source)));
+}
+
+static int64
+entry_bytes(const LogScan *scan)
+{
+	const bytea *images[] = {scan->entry.old_row, scan->entry.new_row};
+	int64 bytes = scan->tuple->t_len;
+
+	for (size_t i = 0; i < lengthof(images); i++)
+	{
+		if (images[i] != NULL && VARATT_IS_EXTERNAL(images[i]))
+			bytes += (int64) toast_datum_size(PointerGetDatum(images[i]));
+	}
+	return bytes;
+}
+
+/* Deletes the entries that no reader needs, and gives up on readers that are too far behind. */
+void
+capture_trim(Oid source)
+{
+	List *readers;
+	int64 *backlogs;
+	Snapshot snapshot;
+	const LogEntry *entry;
+	LogScan *scan;
+	ListCell *cell;
+
+	if (!ConditionalLockRelationOid(source, AccessShareLock) ||
+		!trim_lock(source, ExclusiveLock, false) || !OidIsValid(log_find(source)))
+		return;
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	readers = position_list_of_source(source);
+	backlogs = palloc0(list_length(readers) * sizeof(int64));
+
+	scan = log_begin(log_find(source), RowExclusiveLock, snapshot);
+	while ((entry = log_next(scan)) != NULL)
+	{
+		bool needed = false;
+
+		foreach(cell, readers)
+		{
+			const Position *reader = lfirst(cell);
+
+			if (!reader->valid || position_has_read(reader, entry))
+				continue;
+			needed = true;
+			backlogs[foreach_current_index(cell)] += entry_bytes(scan);
+		}
+		if (!needed)
+			simple_heap_delete(scan->log, &scan->tuple->t_self);
+	}
+	log_end(scan);
+	UnregisterSnapshot(snapshot);
+	CommandCounterIncrement();
+
+	foreach(cell, readers)
+	{
+		if (backlogs[foreach_current_index(cell)] > settings_max_backlog * INT64CONST(1024))
+			abandon(lfirst(cell));
+	}
+}
+
+/* Also forgets the tables that a session without our library dropped. */
+void
+capture_trim_all(void)
+{
+	List *positions = position_list_of_table(InvalidOid);
+	List *sources = NIL;
+	ListCell *cell;
+
+	/* Catalogs older than the positions would lack a table that was created just now. */
+	InvalidateCatalogSnapshot();
+	foreach(cell, positions)
+	{
+		const Position *position = lfirst(cell);
+
+		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(position->table)))
+			capture_unsubscribe(position);
+		else
+			sources = list_append_unique_oid(sources, position->source);
+	}
+	foreach(cell, sources)
+		capture_trim(lfirst_oid(cell));
+}

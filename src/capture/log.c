@@ -1,0 +1,127 @@
+/*
+ * log.c
+ *	  Create, append to and scan the log of a source.
+ *
+ * A log has no index, so a writer pays for one heap insert. Rows are stored as
+ * images (see record.c), so no DDL on the source has to alter the log.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/xid8.h"
+
+#include "capture/log.h"
+#include "catalog/workspace.h"
+
+enum
+{
+	LOG_XID,
+	LOG_COMMAND,
+	LOG_OLD_ROW,
+	LOG_NEW_ROW,
+	LOG_STAMP,
+	LOG_COLUMNS
+};
+
+static char *
+log_name(Oid source)
+{
+	return psprintf("distbucket_log_%u", source);
+}
+
+/* InvalidOid if the source is not captured. */
+Oid
+log_find(Oid source)
+{
+	return workspace_find(log_name(source));
+}
+
+Oid
+log_create(Oid source)
+{
+	static const char *const names[] = {"xid", "command", "old_row", "new_row", "stamp"};
+	static const Oid types[] = {XID8OID, CIDOID, BYTEAOID, BYTEAOID, INT8OID};
+	TupleDesc type = CreateTemplateTupleDesc(LOG_COLUMNS);
+
+	for (int i = 0; i < LOG_COLUMNS; i++)
+		TupleDescInitEntry(type, (AttrNumber) (i + 1), names[i], types[i], -1, 0);
+	return workspace_create(log_name(source), type, BOOTSTRAP_SUPERUSERID, source);
+}
+
+static void
+append(Oid log, bytea *old_row, bytea *new_row, uint64 stamp)
+{
+	Relation relation = table_open(log, RowExclusiveLock);
+	CommandId command = GetCurrentCommandId(true);
+	Datum values[] = {FullTransactionIdGetDatum(GetTopFullTransactionId()),
+					  CommandIdGetDatum(command), PointerGetDatum(old_row),
+					  PointerGetDatum(new_row), UInt64GetDatum(stamp)};
+	bool nulls[] = {false, false, old_row == NULL, new_row == NULL, stamp == 0};
+
+	heap_insert(relation, heap_form_tuple(RelationGetDescr(relation), values, nulls), command,
+				HEAP_INSERT_NO_LOGICAL, NULL);
+	table_close(relation, NoLock);
+}
+
+void
+log_append_rows(Oid log, bytea *old_row, bytea *new_row)
+{
+	append(log, old_row, new_row, 0);
+}
+
+void
+log_append_stamp(Oid log, uint64 stamp)
+{
+	append(log, NULL, NULL, stamp);
+}
+
+/* Tells readers that changes went unlogged, by throwing their account of the stamp off. */
+void
+log_append_break(Oid log)
+{
+	log_append_stamp(log, 1);
+}
+
+LogScan *
+log_begin(Oid log, LOCKMODE lock, Snapshot snapshot)
+{
+	LogScan *scan = palloc0(sizeof(LogScan));
+
+	scan->log = table_open(log, lock);
+	scan->scan = table_beginscan_strat(scan->log, snapshot, 0, NULL, true, false);
+	return scan;
+}
+
+/* The rows of the entry may be toasted, and last until the next call. */
+const LogEntry *
+log_next(LogScan *scan)
+{
+	Datum values[LOG_COLUMNS];
+	bool nulls[LOG_COLUMNS];
+
+	CHECK_FOR_INTERRUPTS();
+	scan->tuple = heap_getnext(scan->scan, ForwardScanDirection);
+	if (scan->tuple == NULL)
+		return NULL;
+	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->log), values, nulls);
+	scan->entry = (LogEntry){
+		.xid = DatumGetFullTransactionId(values[LOG_XID]),
+		.command = DatumGetCommandId(values[LOG_COMMAND]),
+		.old_row = nulls[LOG_OLD_ROW] ? NULL : (bytea *) DatumGetPointer(values[LOG_OLD_ROW]),
+		.new_row = nulls[LOG_NEW_ROW] ? NULL : (bytea *) DatumGetPointer(values[LOG_NEW_ROW]),
+		.stamp = nulls[LOG_STAMP] ? 0 : DatumGetUInt64(values[LOG_STAMP]),
+	};
+	return &scan->entry;
+}
+
+void
+log_end(LogScan *scan)
+{
+	table_endscan(scan->scan);
+	table_close(scan->log, NoLock);
+	pfree(scan);
+}

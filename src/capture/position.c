@@ -1,0 +1,246 @@
+/*
+ * position.c
+ *	  Read and write distbucket.log_positions.
+ *
+ * A position is a snapshot: the entries that it could see have been applied. Any
+ * mark that only grows, such as a time or a number, would skip a transaction that
+ * wrote early and committed late. A refresh may also see some of its own
+ * transaction's writes and not others, which the command tells apart.
+ *
+ * Whoever writes a table's positions holds its refresh lock, or a stronger lock
+ * on the table. Reads see the latest commit at any isolation level.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/xid8.h"
+
+#include "capture/position.h"
+#include "catalog/extension.h"
+#include "compat.h"
+
+#define POSITIONS "log_positions"
+
+enum
+{
+	POSITION_TABLE,
+	POSITION_SOURCE,
+	POSITION_SOURCE_COLUMNS,
+	POSITION_VALID,
+	POSITION_STAMP,
+	POSITION_HORIZON,
+	POSITION_RUNNING,
+	POSITION_OWN_XID,
+	POSITION_OWN_COMMAND,
+	POSITION_COLUMNS
+};
+
+/* InvalidOid matches any. The index serves if there is a table. */
+static List *
+find_rows(Relation relation, Oid table, Oid source)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	ScanKeyData keys[2];
+	int count = 0;
+	List *rows = NIL;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (OidIsValid(table))
+		ScanKeyInit(&keys[count++], POSITION_TABLE + 1, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(table));
+	if (OidIsValid(source))
+		ScanKeyInit(&keys[count++], POSITION_SOURCE + 1, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(source));
+	scan = systable_beginscan(relation, extension_relation(POSITIONS "_key"), OidIsValid(table),
+							  snapshot, count, keys);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		rows = lappend(rows, heap_copytuple(tuple));
+	systable_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	return rows;
+}
+
+static Position *
+from_row(HeapTuple tuple, TupleDesc type)
+{
+	Position *position = palloc0(sizeof(Position));
+	Datum values[POSITION_COLUMNS];
+	bool nulls[POSITION_COLUMNS];
+	ArrayType *array;
+
+	heap_deform_tuple(tuple, type, values, nulls);
+	position->table = DatumGetObjectId(values[POSITION_TABLE]);
+	position->source = DatumGetObjectId(values[POSITION_SOURCE]);
+	position->valid = DatumGetBool(values[POSITION_VALID]);
+	position->stamp = DatumGetUInt64(values[POSITION_STAMP]);
+	position->horizon = DatumGetFullTransactionId(values[POSITION_HORIZON]);
+	position->own_xid = DatumGetFullTransactionId(values[POSITION_OWN_XID]);
+	position->own_command = DatumGetCommandId(values[POSITION_OWN_COMMAND]);
+
+	array = DatumGetArrayTypePCopy(values[POSITION_RUNNING]);
+	position->running = (FullTransactionId *) ARR_DATA_PTR(array);
+	position->running_count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+
+	array = DatumGetArrayTypeP(values[POSITION_SOURCE_COLUMNS]);
+	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); i++)
+		position->columns = bms_add_member(position->columns, ((int16 *) ARR_DATA_PTR(array))[i]);
+	return position;
+}
+
+static HeapTuple
+to_row(const Position *position, TupleDesc type)
+{
+	ArrayBuildState *columns = initArrayResult(INT2OID, CurrentMemoryContext, false);
+	ArrayBuildState *running = initArrayResult(XID8OID, CurrentMemoryContext, false);
+	bool nulls[POSITION_COLUMNS] = {0};
+	int column = -1;
+
+	while ((column = bms_next_member(position->columns, column)) >= 0)
+		accumArrayResult(columns, Int16GetDatum(column), false, INT2OID, CurrentMemoryContext);
+	for (int i = 0; i < position->running_count; i++)
+		accumArrayResult(running, FullTransactionIdGetDatum(position->running[i]), false, XID8OID,
+						 CurrentMemoryContext);
+	return heap_form_tuple(
+		type,
+		(Datum[POSITION_COLUMNS]){
+			[POSITION_TABLE] = ObjectIdGetDatum(position->table),
+			[POSITION_SOURCE] = ObjectIdGetDatum(position->source),
+			[POSITION_SOURCE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext),
+			[POSITION_VALID] = BoolGetDatum(position->valid),
+			[POSITION_STAMP] = UInt64GetDatum(position->stamp),
+			[POSITION_HORIZON] = FullTransactionIdGetDatum(position->horizon),
+			[POSITION_RUNNING] = makeArrayResult(running, CurrentMemoryContext),
+			[POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid),
+			[POSITION_OWN_COMMAND] = CommandIdGetDatum(position->own_command),
+		},
+		nulls);
+}
+
+static List *
+read_positions(Oid table, Oid source)
+{
+	Relation relation = table_open(extension_relation(POSITIONS), AccessShareLock);
+	List *positions = find_rows(relation, table, source);
+	ListCell *cell;
+
+	foreach(cell, positions)
+		lfirst(cell) = from_row(lfirst(cell), RelationGetDescr(relation));
+	table_close(relation, AccessShareLock);
+	return positions;
+}
+
+/* InvalidOid finds those of all tables. */
+List *
+position_list_of_table(Oid table)
+{
+	return read_positions(table, InvalidOid);
+}
+
+List *
+position_list_of_source(Oid source)
+{
+	return read_positions(InvalidOid, source);
+}
+
+/* The columns that any reader needs. */
+Bitmapset *
+position_columns(Oid source)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, position_list_of_source(source))
+		columns = bms_add_members(columns, ((Position *) lfirst(cell))->columns);
+	return columns;
+}
+
+static void
+store(const Position *position, bool keep)
+{
+	Relation relation = table_open(extension_relation(POSITIONS), RowExclusiveLock);
+	List *rows = find_rows(relation, position->table, position->source);
+	HeapTuple old = rows != NIL ? linitial(rows) : NULL;
+
+	if (keep && old != NULL)
+		CatalogTupleUpdate(relation, &old->t_self, to_row(position, RelationGetDescr(relation)));
+	else if (keep)
+		CatalogTupleInsert(relation, to_row(position, RelationGetDescr(relation)));
+	else if (old != NULL)
+		CatalogTupleDelete(relation, &old->t_self);
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+}
+
+void
+position_write(const Position *position)
+{
+	store(position, true);
+}
+
+void
+position_delete(const Position *position)
+{
+	store(position, false);
+}
+
+Position *
+position_copy(const Position *position)
+{
+	Position *copy = palloc(sizeof(Position));
+	Size size = position->running_count * sizeof(FullTransactionId);
+
+	*copy = *position;
+	copy->columns = bms_copy(position->columns);
+	copy->running = memcpy(palloc(size), position->running, size);
+	return copy;
+}
+
+static int
+compare_xids(const void *a, const void *b)
+{
+	FullTransactionId left = *(const FullTransactionId *) a;
+	FullTransactionId right = *(const FullTransactionId *) b;
+
+	return FullTransactionIdFollows(left, right) - FullTransactionIdPrecedes(left, right);
+}
+
+/* No ID of a snapshot in use is as much as half an epoch away from our own. */
+static FullTransactionId
+with_epoch(TransactionId xid, FullTransactionId own)
+{
+	return FullTransactionIdFromU64(U64FromFullTransactionId(own) +
+									(int32) (xid - XidFromFullTransactionId(own)));
+}
+
+void
+position_move(Position *position, Snapshot snapshot)
+{
+	position->own_xid = GetTopFullTransactionId();
+	position->own_command = snapshot->curcid;
+	position->horizon = with_epoch(snapshot->xmax, position->own_xid);
+	position->running_count = (int) snapshot->xcnt;
+	position->running = palloc(snapshot->xcnt * sizeof(FullTransactionId));
+	for (int i = 0; i < position->running_count; i++)
+		position->running[i] = with_epoch(snapshot->xip[i], position->own_xid);
+	qsort(position->running, position->running_count, sizeof(FullTransactionId), compare_xids);
+}
+
+/* The entry must be one that a later snapshot can see. */
+bool
+position_has_read(const Position *position, const LogEntry *entry)
+{
+	if (FullTransactionIdEquals(entry->xid, position->own_xid))
+		return entry->command < position->own_command;
+	return FullTransactionIdPrecedes(entry->xid, position->horizon) &&
+		   bsearch(&entry->xid, position->running, position->running_count,
+				   sizeof(FullTransactionId), compare_xids) == NULL;
+}

@@ -1,0 +1,385 @@
+/*
+ * wiring.c
+ *	  Put capture triggers on the leaves of a source, and tell whether they have
+ *	  been there all along.
+ *
+ * Each leaf has a row trigger and a TRUNCATE trigger. They are internal, so they
+ * are not dumped, and ENABLE ALWAYS, so they fire on a subscriber.
+ *
+ * Rows can also come and go unseen: with ATTACH, DETACH or DROP of a partition,
+ * or while a trigger is disabled. We do not rely on a hook to hear of that, as
+ * the session may not have loaded us. All such DDL writes new versions of rows in
+ * pg_trigger or pg_inherits. A leaf's stamp is a hash of those versions, and a
+ * source's stamp is the sum over its leaves. DDL of our own that moves no row in
+ * or out logs the amount by which it changes the sum. A reader adds those amounts
+ * to the stamp that it last saw; if that is not the present stamp, it cannot
+ * trust the log.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "capture/log.h"
+#include "capture/position.h"
+#include "capture/record.h"
+#include "capture/wiring.h"
+#include "catalog/extension.h"
+#include "catalog/system.h"
+#include "compat.h"
+
+#define TRIGGERS_PER_LEAF 2
+
+/* What one leaf has of a log's triggers. */
+typedef struct Wires
+{
+	List *triggers; /* their rows in pg_trigger */
+	bool intact;
+	Bitmapset *columns;
+	uint64 stamp;
+} Wires;
+
+static uint64
+version_hash(HeapTuple tuple)
+{
+	return hash_bytes_extended((unsigned char *) &tuple->t_self, sizeof(ItemPointerData),
+							   HeapTupleHeaderGetRawXmin(tuple->t_data));
+}
+
+/* The rows of a catalog whose given column, the first of the index, is the OID. */
+static List *
+catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
+{
+	Relation relation = table_open(catalog, AccessShareLock);
+	List *rows = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+	scan = systable_beginscan(relation, index, true, snapshot, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		rows = lappend(rows, heap_copytuple(tuple));
+	systable_endscan(scan);
+	table_close(relation, AccessShareLock);
+	return rows;
+}
+
+/* The two arguments, each ended by a zero byte. */
+static const char *
+arguments_of(HeapTuple trigger)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	bool isnull;
+	Datum arguments =
+		heap_getattr(trigger, Anum_pg_trigger_tgargs, RelationGetDescr(catalog), &isnull);
+
+	table_close(catalog, AccessShareLock);
+	return VARDATA_ANY(DatumGetByteaPP(arguments));
+}
+
+/* A NULL snapshot stands for the latest. */
+static Wires
+read_wires(Oid log, Oid leaf, Snapshot snapshot)
+{
+	Oid function = extension_function("capture");
+	Wires wires = {.intact = true, .stamp = hash_bytes_uint32_extended(leaf, 0)};
+	ListCell *cell;
+
+	foreach(cell, catalog_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							   leaf, snapshot))
+	{
+		HeapTuple tuple = lfirst(cell);
+		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
+		const char *arguments;
+
+		if (trigger->tgfoid != function || !trigger->tgisinternal)
+			continue;
+		arguments = arguments_of(tuple);
+		if (atooid(arguments) != log)
+			continue;
+		wires.triggers = lappend(wires.triggers, tuple);
+		wires.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
+		wires.columns = record_argument_columns(arguments + strlen(arguments) + 1);
+		wires.stamp += version_hash(tuple);
+	}
+	wires.intact &= list_length(wires.triggers) == TRIGGERS_PER_LEAF;
+	return wires;
+}
+
+/* A hash of the ties from the relation up to the source. */
+static uint64
+ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
+{
+	uint64 stamp = 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (relation == source)
+		return 0;
+	foreach(cell, catalog_rows(InheritsRelationId, InheritsRelidSeqnoIndexId,
+							   Anum_pg_inherits_inhrelid, relation, snapshot))
+	{
+		HeapTuple tuple = lfirst(cell);
+
+		stamp += version_hash(tuple) +
+				 ancestry_stamp(source, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent, snapshot);
+	}
+	return stamp;
+}
+
+static uint64
+leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
+{
+	uint64 stamp = read_wires(log, leaf, snapshot).stamp + ancestry_stamp(source, leaf, snapshot);
+	Relation relation = try_table_open(leaf, AccessShareLock);
+
+	if (relation == NULL)
+		return stamp;
+
+	/* SET EXPRESSION changes a generated column's values, and leaves no trace but a new file. */
+	if (relation->rd_att->constr != NULL && relation->rd_att->constr->has_generated_stored)
+		stamp += hash_bytes_uint32_extended(relation->rd_rel->relfilenode, 1);
+	table_close(relation, NoLock);
+	return stamp;
+}
+
+/* Of the source and its descendants, those that can hold rows. */
+static List *
+find_leaves(Oid source, Snapshot snapshot)
+{
+	List *relations = list_make1_oid(source);
+	List *leaves = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(relations); i++)
+	{
+		Oid relation = list_nth_oid(relations, i);
+
+		if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
+			leaves = lappend_oid(leaves, relation);
+		foreach(cell, catalog_rows(InheritsRelationId, InheritsParentIndexId,
+								   Anum_pg_inherits_inhparent, relation, snapshot))
+			relations = lappend_oid(
+				relations, ((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhrelid);
+	}
+	list_sort(leaves, list_oid_cmp);
+	list_deduplicate_oid(leaves);
+	return leaves;
+}
+
+/* Under the snapshot that the log is read with, so that the two agree. */
+uint64
+wiring_stamp(Oid source, Snapshot snapshot)
+{
+	Oid log = log_find(source);
+	uint64 stamp = hash_bytes_uint32_extended(log, 2);
+	ListCell *cell;
+
+	foreach(cell, find_leaves(source, snapshot))
+		stamp += leaf_stamp(source, log, lfirst_oid(cell), snapshot);
+	return stamp;
+}
+
+static void
+create_trigger(Oid log, Oid leaf, const char *columns, bool for_rows)
+{
+	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
+	ObjectAddress trigger;
+
+	statement->trigname = "distbucket_capture";
+	statement->args =
+		list_make2(makeString(psprintf("%u", log)), makeString(unconstify(char *, columns)));
+	statement->row = for_rows;
+	statement->timing = TRIGGER_TYPE_AFTER;
+	statement->events = for_rows ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
+								 : TRIGGER_TYPE_TRUNCATE;
+	trigger = CreateTriggerFiringOn(statement, NULL, leaf, InvalidOid, InvalidOid, InvalidOid,
+									extension_function("capture"), InvalidOid, NULL, true, false,
+									TRIGGER_FIRES_ALWAYS);
+	recordDependencyOn(&trigger, &(ObjectAddress){RelationRelationId, log, 0}, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+/* Dropping the trigger to make it anew would lock readers out too. */
+static void
+update_trigger(Oid log, HeapTuple trigger, const char *columns)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	char *arguments = psprintf("%u\\000%s\\000", log, columns);
+	int changed[] = {Anum_pg_trigger_tgenabled, Anum_pg_trigger_tgargs};
+	Datum values[] = {CharGetDatum(TRIGGER_FIRES_ALWAYS),
+					  DirectFunctionCall1(byteain, CStringGetDatum(arguments))};
+
+	CatalogTupleUpdate(catalog, &trigger->t_self,
+					   heap_modify_tuple_by_cols(trigger, RelationGetDescr(catalog),
+												 lengthof(changed), changed, values,
+												 (bool[]){false, false}));
+	table_close(catalog, RowExclusiveLock);
+	CacheInvalidateRelcacheByRelid(((Form_pg_trigger) GETSTRUCT(trigger))->tgrelid);
+	CommandCounterIncrement();
+}
+
+static void
+drop_trigger(Oid trigger)
+{
+	performDeletion(&(ObjectAddress){TriggerRelationId, trigger, 0}, DROP_RESTRICT,
+					PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+static void
+unwire(const Wires *wires)
+{
+	ListCell *cell;
+
+	foreach(cell, wires->triggers)
+		drop_trigger(((Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell)))->oid);
+}
+
+/* Columns are only ever added, as a reader that has yet to commit may count on them. */
+static void
+wire(Oid source, Oid log, Oid leaf, const Wires *wires, const Bitmapset *columns)
+{
+	const char *argument = record_argument(source, leaf, bms_union(columns, wires->columns));
+	ListCell *cell;
+
+	if (list_length(wires->triggers) == TRIGGERS_PER_LEAF)
+	{
+		foreach(cell, wires->triggers)
+			update_trigger(log, lfirst(cell), argument);
+		return;
+	}
+	unwire(wires);
+	create_trigger(log, leaf, argument, true);
+	create_trigger(log, leaf, argument, false);
+}
+
+/* The log's triggers on tables that have been detached. */
+static List *
+stray_triggers(Oid log, List *leaves)
+{
+	List *strays = NIL;
+	ListCell *cell;
+
+	foreach(cell, system_dependents(RelationRelationId, log, TriggerRelationId))
+	{
+		List *rows = catalog_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
+								  lfirst_oid(cell), NULL);
+
+		if (rows != NIL &&
+			!list_member_oid(leaves,
+							 ((Form_pg_trigger) GETSTRUCT((HeapTuple) linitial(rows)))->tgrelid))
+			strays = lappend_oid(strays, lfirst_oid(cell));
+	}
+	return strays;
+}
+
+/* Are these columns of all the source's rows being logged, and no other table's rows? */
+bool
+wiring_is_complete(Oid source, const Bitmapset *columns)
+{
+	Oid log = log_find(source);
+	List *leaves = find_leaves(source, NULL);
+	ListCell *cell;
+
+	if (!OidIsValid(log))
+		return false;
+	foreach(cell, leaves)
+	{
+		Wires wires = read_wires(log, lfirst_oid(cell), NULL);
+
+		if (!wires.intact || !bms_is_subset(columns, wires.columns))
+			return false;
+	}
+	return list_length(system_dependents(RelationRelationId, log, TriggerRelationId)) ==
+		   TRIGGERS_PER_LEAF * list_length(leaves);
+}
+
+/* Waits for the source's writers, and keeps new ones out until the transaction ends. */
+void
+wiring_complete(Oid source, const Bitmapset *columns)
+{
+	bool broken = false;
+	List *leaves;
+	ListCell *cell;
+	Oid log;
+
+	LockRelationOid(source, ShareRowExclusiveLock);
+	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
+	log = log_find(source);
+	if (!OidIsValid(log))
+		log = log_create(source);
+	columns = bms_union(columns, position_columns(source));
+	leaves = find_leaves(source, NULL);
+
+	foreach(cell, leaves)
+	{
+		Oid leaf = lfirst_oid(cell);
+		Wires wires = read_wires(log, leaf, NULL);
+
+		if (wires.intact && bms_is_subset(columns, wires.columns))
+			continue;
+		wire(source, log, leaf, &wires, columns);
+		if (wires.intact)
+			log_append_stamp(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
+		broken |= !wires.intact;
+	}
+	foreach(cell, stray_triggers(log, leaves))
+	{
+		drop_trigger(lfirst_oid(cell));
+		broken = true;
+	}
+	if (broken)
+		log_append_break(log);
+}
+
+/* Call before leaves are removed that are empty, or whose rows move to other leaves. */
+void
+wiring_release_leaves(Oid source, List *leaves)
+{
+	Oid log = log_find(source);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(log) ? leaves : NIL)
+	{
+		Wires wires = read_wires(log, lfirst_oid(cell), NULL);
+
+		if (wires.intact)
+			log_append_stamp(log, -leaf_stamp(source, log, lfirst_oid(cell), NULL));
+		else
+			log_append_break(log);
+		unwire(&wires);
+	}
+}
+
+/* Call once new parts are in place that are empty, or whose rows came from released leaves. */
+void
+wiring_adopt_leaves(Oid source, List *relations)
+{
+	Oid log = log_find(source);
+	Bitmapset *columns = OidIsValid(log) ? position_columns(source) : NULL;
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(log) ? relations : NIL)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
+			continue;
+		wire(source, log, lfirst_oid(cell), &(Wires){0}, columns);
+		log_append_stamp(log, leaf_stamp(source, log, lfirst_oid(cell), NULL));
+	}
+}

@@ -1,0 +1,19 @@
+/*
+ * wiring.h
+ *	  The capture triggers on the leaves of a source.
+ */
+#ifndef DISTBUCKET_WIRING_H
+#define DISTBUCKET_WIRING_H
+
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+extern bool wiring_is_complete(Oid source, const Bitmapset *columns);
+extern void wiring_complete(Oid source, const Bitmapset *columns);
+extern uint64 wiring_stamp(Oid source, Snapshot snapshot);
+
+extern void wiring_release_leaves(Oid source, List *leaves);
+extern void wiring_adopt_leaves(Oid source, List *relations);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * workspace.h
+ *	  Relations that incremental refresh keeps for itself.
+ */
+#ifndef DISTBUCKET_WORKSPACE_H
+#define DISTBUCKET_WORKSPACE_H
+
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+
+extern Oid workspace_find(const char *name);
+extern Oid workspace_create(const char *name, TupleDesc type, Oid owner, Oid table);
+extern void workspace_index(Oid relation, List *columns, const char *method);
+extern List *workspace_list(Oid table);
+extern void workspace_drop(Oid relation);
+
+#endif

@@ -1,0 +1,197 @@
+/*
+ * bind.c
+ *	  Replace what a query reads with references to operators.
+ *
+ * A table becomes a source, and a subquery that stands on its own is compiled.
+ * A correlated subquery stays where it is, with its own inputs bound. What reads
+ * no table, such as VALUES or a function, stays as it is.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "incremental/circuit.h"
+#include "incremental/normalize.h"
+#include "incremental/template.h"
+
+static bool
+is_grouped_on(const TargetEntry *target, const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+	{
+		const WindowClause *window = lfirst(cell);
+
+		if (get_sortgroupref_clause_noerr(target->ressortgroupref, window->partitionClause) ||
+			get_sortgroupref_clause_noerr(target->ressortgroupref, window->orderClause))
+			return true;
+	}
+	return get_sortgroupref_clause_noerr(target->ressortgroupref,
+										 list_concat_copy(query->groupClause, query->sortClause)) ||
+		   get_sortgroupref_clause_noerr(target->ressortgroupref, query->distinctClause);
+}
+
+/* What is not computed need not be logged. A SELECT * in a view or a CTE is common. */
+static void
+drop_unused_columns(Query *query, const Bitmapset *used)
+{
+	ListCell *cell;
+
+	if (query->limitCount == NULL && query->limitOffset == NULL && !query->hasDistinctOn)
+		query->sortClause = NIL;
+	foreach(cell, query->setOperations == NULL ? query->targetList : NIL)
+	{
+		TargetEntry *target = lfirst(cell);
+
+		if (!bms_is_member(target->resno, used) && !is_grouped_on(target, query) &&
+			!expression_returns_set((Node *) target->expr))
+			target->expr = (Expr *) makeBoolConst(false, true);
+	}
+}
+
+/* The built-in aggregates that collect their inputs all have "agg" in their name. */
+static bool
+may_collect(Oid aggregate)
+{
+	return aggregate >= FirstNormalObjectId || strstr(get_func_name(aggregate), "agg") != NULL;
+}
+
+static bool
+depends_on_order(Node *node, int depth, void *query)
+{
+	const Aggref *aggregate = (Aggref *) node;
+	const WindowFunc *function = (WindowFunc *) node;
+
+	if (depth == 0 && IsA(node, WindowFunc))
+		return (!function->winagg || may_collect(function->winfnoid)) &&
+			   list_nth_node(WindowClause, ((Query *) query)->windowClause, function->winref - 1)
+					   ->orderClause == NIL;
+	return depth == 0 && IsA(node, Aggref) && aggregate->aggorder == NIL &&
+		   aggregate->aggdistinct == NIL && may_collect(aggregate->aggfnoid);
+}
+
+/* Is the query's result in an order that PostgreSQL would pass on, though SQL does not say so? */
+static bool
+is_ordered(const Query *query)
+{
+	const RangeTblEntry *only =
+		list_length(query->jointree->fromlist) == 1 &&
+				IsA(linitial(query->jointree->fromlist), RangeTblRef)
+			? rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex,
+					   query->rtable)
+			: NULL;
+
+	return query->sortClause != NIL || (only != NULL && only->rtekind == RTE_SUBQUERY &&
+										!query->hasAggs && is_ordered(only->subquery));
+}
+
+/* Operators keep no order, so a query that counts on a subquery's would change its result. */
+static void
+check_order(Circuit *circuit, Query *query, const Query *subquery)
+{
+	if (is_ordered(subquery) && (tree_search(query->targetList, depends_on_order, query) ||
+								 (query->limitCount != NULL && query->sortClause == NIL) ||
+								 (query->hasDistinctOn && list_length(query->sortClause) <=
+															  list_length(query->distinctClause))))
+		circuit_refuse(circuit, "the query relies on the ORDER BY of a subquery");
+}
+
+/*
+ * The conditions of WHERE on this entry alone, as if it were entry 1. Applied in
+ * a window operator, they keep rows such as "rank > 3" out of its store.
+ */
+static Node *
+conditions_on(Query *query, int index)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	if (list_length(query->jointree->fromlist) != 1 ||
+		!IsA(linitial(query->jointree->fromlist), RangeTblRef))
+		return NULL;
+	foreach(cell, tree_conjuncts(query->jointree->quals))
+	{
+		Query *alone = tree_select(NIL, list_make1(lfirst(cell)));
+
+		if (!checkExprHasSubLink(lfirst(cell)) && !tree_is_correlated(alone))
+			conditions = lappend(conditions, copyObject(lfirst(cell)));
+	}
+	if (index != 1)
+		ChangeVarNodes((Node *) conditions, index, 1, 0);
+	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
+}
+
+static void
+bind_subquery(Circuit *circuit, Query *query, int index)
+{
+	RangeTblEntry *entry = rt_fetch(index, query->rtable);
+	Query *subquery = entry->subquery;
+	int width = ExecCleanTargetListLength(subquery->targetList);
+
+	if (tree_is_correlated(subquery))
+		bind_inputs(circuit, subquery);
+	else if (query->setOperations != NULL)
+		entry->subquery = circuit_select(compile_query(circuit, subquery, NULL), width);
+	else
+	{
+		check_order(circuit, query, subquery);
+		drop_unused_columns(subquery, tree_used_columns(query, index));
+		*entry = *circuit_reference(compile_query(circuit, subquery, conditions_on(query, index)));
+	}
+}
+
+/* An operator for an uncorrelated subquery tells whether its value has changed at all. */
+static void
+bind_sublink(Circuit *circuit, SubLink *sublink)
+{
+	Query *subquery = (Query *) sublink->subselect;
+
+	if (sublink->subLinkType == ARRAY_SUBLINK && subquery->sortClause == NIL &&
+		is_ordered(subquery))
+		circuit_refuse(circuit, "the query relies on the ORDER BY of a subquery");
+	if (tree_is_correlated(subquery) ||
+		(sublink->subLinkType != EXISTS_SUBLINK && sublink->subLinkType != EXPR_SUBLINK))
+	{
+		if (sublink->subLinkType == EXISTS_SUBLINK && !subquery->hasAggs)
+			drop_unused_columns(subquery, NULL);
+		bind_inputs(circuit, subquery);
+		return;
+	}
+	if (sublink->subLinkType == EXISTS_SUBLINK)
+		subquery = template_query("SELECT count(*) > 0 FROM t1", list_make1(subquery));
+	sublink->subLinkType = EXPR_SUBLINK;
+	sublink->subselect = (Node *) circuit_select(compile_query(circuit, subquery, NULL), 1);
+}
+
+/* Changes the query in place. */
+void
+bind_inputs(Circuit *circuit, Query *query)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	setops_replace_full_joins(circuit, query);
+	normalize_comparisons(query);
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+		int index = foreach_current_index(cell) + 1;
+
+		if (entry->rtekind == RTE_RELATION)
+			*entry = *circuit_reference(
+				circuit_source(circuit, entry->relid, tree_used_columns(query, index)));
+		else if (entry->rtekind == RTE_SUBQUERY && tree_reads_tables(entry))
+			bind_subquery(circuit, query, index);
+	}
+	foreach(cell, tree_sublinks(query))
+		bind_sublink(circuit, lfirst(cell));
+}

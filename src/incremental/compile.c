@@ -1,0 +1,432 @@
+/*
+ * compile.c
+ *	  Cut a query into operators, in the order in which SQL evaluates its clauses.
+ *
+ * Each step compiles the lowest clause that is left, and rewrites the query to
+ * read the result.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "incremental/circuit.h"
+#include "incremental/normalize.h"
+#include "incremental/support.h"
+#include "incremental/template.h"
+
+/* What goes into the operator below, besides the columns that are used above it. */
+typedef struct Cut
+{
+	Lowering lowering;
+	List *whole;	 /* these expressions */
+	bool aggregates; /* and all aggregates, if true */
+	Index window;	 /* and the functions over this window, if not 0 */
+} Cut;
+
+static Node *
+lower_node(Node *node, int depth, void *argument)
+{
+	Cut *cut = argument;
+	bool goes = depth == 0 && !IsA(node, Const) && list_member(cut->whole, node);
+
+	if (IsA(node, Var))
+		goes = (int) ((Var *) node)->varlevelsup == depth;
+	else if (IsA(node, Aggref))
+		goes = cut->aggregates && (int) ((Aggref *) node)->agglevelsup == depth;
+	else if (IsA(node, WindowFunc))
+		goes = depth == 0 && ((WindowFunc *) node)->winref == cut->window;
+	return goes ? (Node *) tree_lower(&cut->lowering, node, depth) : NULL;
+}
+
+/* Returns the query's FROM and WHERE with what the cut takes, which read_from() must follow. */
+static Query *
+cut_below(Query *query, Cut cut)
+{
+	Query *below;
+
+	cut.lowering = (Lowering){1, list_copy(cut.whole)};
+	query->targetList = tree_replace(query->targetList, lower_node, &cut);
+	query->havingQual = tree_replace(query->havingQual, lower_node, &cut);
+	below = tree_select(NIL, cut.lowering.expressions);
+	below->rtable = query->rtable;
+	below->jointree = query->jointree;
+	return below;
+}
+
+static void
+read_from(Query *query, const Operator *op)
+{
+	Query *reader = circuit_select(op, 0);
+
+	query->rtable = reader->rtable;
+	query->jointree = reader->jointree;
+}
+
+/* The query's FROM, WHERE and targets. Those that were hidden become columns too. */
+static Query *
+rows_of(const Query *query)
+{
+	Query *rows = tree_select(NIL, NIL);
+	ListCell *cell;
+
+	rows->rtable = query->rtable;
+	rows->jointree = query->jointree;
+	rows->targetList = copyObject(query->targetList);
+	foreach(cell, rows->targetList)
+		lfirst_node(TargetEntry, cell)->resjunk = false;
+	return rows;
+}
+
+/* Has the query take each of its targets from the same column of the operator. */
+static void
+pass_through(Query *query, const Operator *op)
+{
+	List *columns = tree_columns(1, op->type, list_length(query->targetList));
+	ListCell *cell;
+
+	read_from(query, op);
+	foreach(cell, query->targetList)
+		lfirst_node(TargetEntry, cell)->expr = list_nth(columns, foreach_current_index(cell));
+}
+
+static Operator *
+add_keyed(Circuit *circuit, const char *purpose, Query *query, List *keys)
+{
+	Operator *op = circuit_add(circuit, OPERATOR_KEYED, purpose, list_make1(query), NULL);
+
+	probes_make(op, keys);
+	return op;
+}
+
+/* Keys are stored with the rows, so they must be among the targets. */
+static void
+add_key_targets(Query *query, List *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (tlist_member(lfirst(cell), query->targetList) == NULL)
+			tree_add_target(query, lfirst(cell));
+	}
+}
+
+/* The operator whose first columns the query selects, if that is all it does. */
+static Operator *
+find_passed_through(const Circuit *circuit, const Query *query)
+{
+	Operator *op = list_length(query->rtable) == 1 && query->jointree->quals == NULL
+					   ? circuit_resolve(circuit, linitial(query->rtable))
+					   : NULL;
+
+	if (op == NULL || op->kind == OPERATOR_SOURCE ||
+		list_length(query->targetList) > op->type->natts)
+		return NULL;
+	return equal(get_tlist_exprs(query->targetList, true),
+				 tree_columns(1, op->type, list_length(query->targetList)))
+			   ? op
+			   : NULL;
+}
+
+/* Compiles a bound query that has only FROM, WHERE and targets. */
+Operator *
+compile_rows(Circuit *circuit, Query *query)
+{
+	Operator *op = find_passed_through(circuit, query);
+	List *keys;
+
+	if (op != NULL)
+		return op;
+	if (probes_is_linear(query))
+		return circuit_add(circuit, OPERATOR_LINEAR,
+						   bms_num_members(tree_entries((Node *) query->jointree)) > 1
+							   ? "join"
+							   : "filter and project",
+						   list_make1(query), NULL);
+	keys = probes_row_keys(circuit, query);
+	add_key_targets(query, keys);
+	return add_keyed(circuit, "outer join or subquery", query, keys);
+}
+
+/* The expressions of the clauses, but for those that compare in a way of their own. */
+static List *
+keys_of(const Query *query, List *clauses)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Node *key = get_sortgroupclause_expr(clause, query->targetList);
+
+		if (clause->eqop == lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr)
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/* If changes cannot be traced to the keys, an operator below computes those first. */
+static void
+expose_keys(Circuit *circuit, Query *query, List *clauses)
+{
+	List *keys = get_sortgrouplist_exprs(clauses, query->targetList);
+
+	if (!probes_can_reach(query, keys))
+		read_from(query, compile_rows(circuit, cut_below(query, (Cut){.whole = keys})));
+}
+
+/*
+ * Sums need the exact changes to their rows, for which an outer join or a
+ * subquery would store all of those. That is a waste if each group is no more
+ * than such an operator would recompute anyway.
+ */
+static bool
+are_sums_worthwhile(const Circuit *circuit, Query *groups, List *keys)
+{
+	Query *rows = tree_select(NIL, NIL);
+	List *row_keys;
+
+	rows->rtable = groups->rtable;
+	rows->jointree = groups->jointree;
+	if (probes_is_linear(rows))
+		return true;
+	row_keys = probes_row_keys(circuit, groups);
+	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
+}
+
+static void
+compile_groups(Circuit *circuit, Query *query)
+{
+	List *clauses = query->groupClause;
+	List *expressions = get_sortgrouplist_exprs(clauses, query->targetList);
+	List *keys = keys_of(query, clauses);
+	Query *groups = cut_below(query, (Cut){.whole = expressions, .aggregates = true});
+	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
+	Operator *op;
+	ListCell *cell;
+
+	if (list_length(keys) == list_length(clauses) && sums_can_keep(keys, outputs) &&
+		are_sums_worthwhile(circuit, groups, keys))
+		op = sums_compile(circuit, groups, keys, outputs);
+	else
+	{
+		groups->groupClause = clauses;
+		foreach(cell, clauses)
+			list_nth_node(TargetEntry, groups->targetList, foreach_current_index(cell))
+				->ressortgroupref = lfirst_node(SortGroupClause, cell)->tleSortGroupRef;
+		expose_keys(circuit, groups, clauses);
+		op = add_keyed(circuit, "aggregate", groups, keys_of(groups, clauses));
+	}
+	read_from(query, op);
+	query->jointree->quals = query->havingQual;
+	query->havingQual = NULL;
+	query->groupClause = NIL;
+}
+
+static bool
+note_window(Node *node, int depth, void *argument)
+{
+	Bitmapset **used = argument;
+
+	if (depth == 0 && IsA(node, WindowFunc))
+		*used = bms_add_member(*used, (int) ((WindowFunc *) node)->winref);
+	return false;
+}
+
+/* Drops the windows that no function is over, and returns the keys that the rest all have. */
+static List *
+shared_partitioning(Query *query)
+{
+	Bitmapset *used = NULL;
+	List *shared = NIL;
+	List *windows = NIL;
+	ListCell *cell;
+
+	tree_search(query->targetList, note_window, &used);
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+
+		if (!bms_is_member((int) window->winref, used))
+			continue;
+		shared = windows == NIL ? window->partitionClause
+								: list_intersection(shared, window->partitionClause);
+		windows = lappend(windows, window);
+	}
+	query->windowClause = windows;
+	return shared;
+}
+
+static Operator *
+add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
+{
+	Query *shell = NULL;
+	Operator *op;
+
+	if (partitioning == NIL)
+		circuit_refuse(circuit, "the query has a window function without PARTITION BY");
+	expose_keys(circuit, rows, partitioning);
+	if (filter != NULL)
+	{
+		shell = template_analyze("SELECT * FROM t1", list_make1(rows));
+		shell->jointree->quals = filter;
+	}
+	op = circuit_add(circuit, OPERATOR_KEYED, "window", list_make1(rows), shell);
+	probes_make(op, keys_of(rows, partitioning));
+	return op;
+}
+
+/* Computes the functions over the first window apart from the others. */
+static void
+compile_first_window(Circuit *circuit, Query *query)
+{
+	WindowClause *window = linitial(query->windowClause);
+	List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
+	List *targets = query->targetList;
+	Query *rows = cut_below(query, (Cut){.window = window->winref});
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		TargetEntry *target = get_sortgroupclause_tle(lfirst(cell), targets);
+
+		tree_add_target(rows, target->expr);
+		llast_node(TargetEntry, rows->targetList)->ressortgroupref = target->ressortgroupref;
+	}
+	rows->windowClause = list_make1(window);
+	read_from(query, add_windows(circuit, rows, window->partitionClause, NULL));
+}
+
+static void
+compile_windows(Circuit *circuit, Query *query, Node *filter)
+{
+	List *shared = shared_partitioning(query);
+	Query *rows;
+
+	for (; shared == NIL && list_length(query->windowClause) > 1;
+		 shared = shared_partitioning(query))
+		compile_first_window(circuit, query);
+	if (query->windowClause == NIL)
+		return;
+	rows = rows_of(query);
+	rows->windowClause = query->windowClause;
+	if (query->distinctClause != NIL || query->limitCount != NULL)
+		filter = NULL;
+	pass_through(query, add_windows(circuit, rows, shared, filter));
+	query->windowClause = NIL;
+}
+
+static void
+compile_distinct(Circuit *circuit, Query *query)
+{
+	List *clauses = query->distinctClause;
+	Query *first;
+
+	pass_through(query, compile_rows(circuit, rows_of(query)));
+	query->distinctClause = NIL;
+	if (!query->hasDistinctOn)
+	{
+		query->groupClause = clauses;
+		compile_groups(circuit, query);
+		return;
+	}
+	first = rows_of(query);
+	first->distinctClause = clauses;
+	first->hasDistinctOn = true;
+	first->sortClause = query->sortClause;
+	pass_through(query, add_keyed(circuit, "DISTINCT ON", first, keys_of(first, clauses)));
+}
+
+/* NULL for LIMIT ALL and OFFSET 0, which do nothing. */
+static Node *
+simplify_bound(Node *bound, bool is_offset)
+{
+	Const *value = (Const *) eval_const_expressions(NULL, bound);
+
+	if (value != NULL && IsA(value, Const) &&
+		(value->constisnull || (is_offset && DatumGetInt64(value->constvalue) == 0)))
+		return NULL;
+	return bound;
+}
+
+static Operator *
+compile_limit(Circuit *circuit, Query *query)
+{
+	Query *first;
+
+	pass_through(query, compile_rows(circuit, rows_of(query)));
+	first = rows_of(query);
+	first->sortClause = query->sortClause;
+	first->limitCount = query->limitCount;
+	first->limitOffset = query->limitOffset;
+	first->limitOption = query->limitOption;
+	return circuit_add(circuit, OPERATOR_LIMIT, "LIMIT", list_make1(first), NULL);
+}
+
+/*
+ * Compiles a normalized query that is not correlated, and uses it up. The reader
+ * will apply the filter, if there is one, so rows that fail it may be left out.
+ */
+Operator *
+compile_query(Circuit *circuit, Query *query, Node *filter)
+{
+	check_stack_depth();
+	query->limitCount = simplify_bound(query->limitCount, false);
+	query->limitOffset = simplify_bound(query->limitOffset, true);
+	if (query->limitCount == NULL && query->limitOffset != NULL)
+		circuit_refuse(circuit, "the query has OFFSET without LIMIT");
+
+	if (query->setOperations != NULL)
+		pass_through(query, setops_compile(circuit, query));
+	else
+		bind_inputs(circuit, query);
+	if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)
+		compile_groups(circuit, query);
+	compile_windows(circuit, query, filter);
+	if (query->distinctClause != NIL)
+		compile_distinct(circuit, query);
+	if (query->limitCount != NULL)
+		return compile_limit(circuit, query);
+	return compile_rows(circuit, rows_of(query));
+}
+
+static bool
+note_relation(Node *node, int depth, void *argument)
+{
+	Circuit *circuit = argument;
+
+	if (IsA(node, RangeTblEntry) && OidIsValid(((RangeTblEntry *) node)->relid))
+		circuit->relations =
+			list_append_unique_oid(circuit->relations, ((RangeTblEntry *) node)->relid);
+	return false;
+}
+
+/* Takes a rewritten query, and uses it up. The current user is the one it will run as. */
+Circuit *
+compile_circuit(Query *query)
+{
+	Circuit *circuit = palloc0(sizeof(Circuit));
+	int width = list_length(query->targetList);
+	Operator *result;
+
+	tree_search(query, note_relation, circuit);
+	circuit->obstacle = support_find_obstacle(query);
+	if (circuit->obstacle != NULL)
+		return circuit;
+
+	normalize_query(query);
+	result = compile_query(circuit, query, NULL);
+	if (result != llast(circuit->operators) || result->type->natts != width ||
+		circuit_has_store(result))
+		circuit_add(circuit, OPERATOR_LINEAR, "filter and project",
+					list_make1(circuit_select(result, width)), NULL);
+	circuit_sign(circuit);
+	return circuit;
+}

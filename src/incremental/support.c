@@ -1,0 +1,327 @@
+/*
+ * support.c
+ *	  Decide whether a query's result depends on nothing but logged changes.
+ *
+ * This is an allow-list: a kind of node or table that is not named here is an
+ * obstacle. The query has been rewritten, so views are looked through.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "incremental/support.h"
+#include "incremental/tree.h"
+
+typedef struct Survey
+{
+	List *levels; /* the queries around the node, outermost first */
+	char *obstacle;
+} Survey;
+
+/*
+ * Built-in functions with these prefixes are STABLE only for the sake of settings
+ * that every refresh pins, such as TimeZone, or of a type's output function.
+ */
+static const char *const pinned_functions[] = {
+	"anytextcat",
+	"array_to_json",
+	"array_to_string",
+	"cash_",
+	"concat",
+	"date",
+	"enum_cmp",
+	"extract",
+	"format",
+	"generate_series",
+	"in_range",
+	"interval_",
+	"json",
+	"make_timestamptz",
+	"money",
+	"numeric",
+	"overlaps",
+	"phraseto_tsquery",
+	"plainto_tsquery",
+	"quote_",
+	"row_to_json",
+	"textanycat",
+	"time",
+	"to_char",
+	"to_date",
+	"to_json",
+	"to_number",
+	"to_timestamp",
+	"to_tsquery",
+	"to_tsvector",
+	"ts_headline",
+	"ts_match_",
+	"websearch_to_tsquery",
+	"xml",
+};
+
+/* These have such a prefix, but look at the clock or the catalogs. */
+static bool
+is_exception(Oid function)
+{
+	return function == F_FORMAT_TYPE || function == F_TIMETZ_TIME ||
+		   function == F_TIMEZONE_TEXT_TIMETZ;
+}
+
+static bool
+converts_text(const char *name)
+{
+	const char *suffix = strrchr(name, '_');
+
+	return suffix != NULL && (strcmp(suffix, "_in") == 0 || strcmp(suffix, "_out") == 0);
+}
+
+static bool
+is_deterministic(Oid function)
+{
+	char *name;
+
+	if (func_volatile(function) != PROVOLATILE_STABLE)
+		return func_volatile(function) == PROVOLATILE_IMMUTABLE;
+	if (function >= FirstNormalObjectId || is_exception(function))
+		return false;
+	name = get_func_name(function);
+	for (size_t i = 0; i < lengthof(pinned_functions); i++)
+	{
+		if (strncmp(name, pinned_functions[i], strlen(pinned_functions[i])) == 0)
+			return true;
+	}
+	return converts_text(name) || function == F_AGE_TIMESTAMPTZ_TIMESTAMPTZ;
+}
+
+static bool
+refuse(Survey *survey, const char *obstacle)
+{
+	survey->obstacle = pstrdup(obstacle);
+	return true;
+}
+
+static bool
+refuse_function(Oid function, void *survey)
+{
+	return !is_deterministic(function) &&
+		   refuse(survey, psprintf("the query calls %s(), which is %s", get_func_name(function),
+								   func_volatile(function) == PROVOLATILE_STABLE ? "not immutable"
+																				 : "volatile"));
+}
+
+/* An aggregate is marked immutable, whatever it calls. */
+static bool
+refuse_aggregate(Oid aggregate, Survey *survey)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(aggregate));
+	Form_pg_aggregate form = tuple != NULL ? (Form_pg_aggregate) GETSTRUCT(tuple) : NULL;
+
+	if (form == NULL || aggregate < FirstNormalObjectId)
+		return false;
+	return refuse_function(form->aggtransfn, survey) ||
+		   (OidIsValid(form->aggfinalfn) && refuse_function(form->aggfinalfn, survey));
+}
+
+/* What is wrong with a source, or with one of its partitions or children. */
+static const char *
+describe_storage(Oid relation)
+{
+	if (get_rel_relkind(relation) == RELKIND_FOREIGN_TABLE)
+		return "foreign table";
+	if (get_rel_relkind(relation) == RELKIND_MATVIEW)
+		return "materialized view";
+	if (get_rel_relkind(relation) == RELKIND_SEQUENCE)
+		return "sequence";
+	if (relation < FirstNormalObjectId)
+		return "system table";
+	if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE)
+		return NULL;
+
+	/* A crash empties it, and no trigger fires. */
+	if (get_rel_persistence(relation) != RELPERSISTENCE_PERMANENT)
+		return "unlogged or temporary table";
+	return get_rel_relkind(relation) == RELKIND_RELATION ? NULL : "relation";
+}
+
+static bool
+refuse_table(const RangeTblEntry *entry, Survey *survey)
+{
+	const char *name = get_rel_name(entry->relid);
+	List *members;
+	ListCell *cell;
+
+	/* Before version 16, an expanded view keeps an entry for the privileges on it. */
+	if (entry->relkind == RELKIND_VIEW)
+		return false;
+	members = find_all_inheritors(entry->relid, AccessShareLock, NULL);
+	foreach(cell, members)
+	{
+		const char *kind = describe_storage(lfirst_oid(cell));
+
+		if (kind != NULL)
+			return refuse(survey, psprintf("the query reads %s \"%s\"", kind,
+										   get_rel_name(lfirst_oid(cell))));
+	}
+	if (entry->tablesample != NULL)
+		return refuse(survey, "the query uses TABLESAMPLE");
+	if (!entry->inh && (list_length(members) > 1 || entry->relkind != RELKIND_RELATION))
+		return refuse(survey, psprintf("the query reads ONLY \"%s\", which has children", name));
+	if (entry->securityQuals != NIL)
+		return refuse(survey, psprintf("row-level security applies to table \"%s\"", name));
+	if (pg_class_aclcheck(entry->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		return refuse(survey,
+					  psprintf("the owner lacks the TRIGGER privilege on table \"%s\"", name));
+	return false;
+}
+
+static bool
+refuse_column(const Var *var, int depth, Survey *survey)
+{
+	const Query *query = list_nth(survey->levels, depth - (int) var->varlevelsup);
+	const RangeTblEntry *entry = rt_fetch(var->varno, query->rtable);
+	bool is_virtual = false;
+
+	if (var->varattno < 0)
+		return refuse(survey, "the query reads a system column");
+	if (var->varattno == 0 && entry->rtekind == RTE_JOIN)
+		return refuse(survey, "the query uses the whole row of a join");
+	if (entry->rtekind == RTE_RELATION)
+	{
+		Relation table = table_open(entry->relid, NoLock);
+
+		for (int i = 0; i < RelationGetDescr(table)->natts; i++)
+			is_virtual |= (var->varattno == 0 || var->varattno == i + 1) &&
+						  TupleDescAttr(RelationGetDescr(table), i)->attgenerated == 'v';
+		table_close(table, NoLock);
+	}
+	return is_virtual && refuse(survey, "the query reads a virtual generated column");
+}
+
+static bool
+refuse_clauses(Query *query, Survey *survey)
+{
+	List *bounds = list_make2(query->limitCount, query->limitOffset);
+	ListCell *cell;
+
+	foreach(cell, query->cteList)
+	{
+		if (lfirst_node(CommonTableExpr, cell)->cterecursive)
+			return refuse(survey, "the query uses WITH RECURSIVE");
+	}
+	if (query->groupingSets != NIL)
+		return refuse(survey, "the query uses GROUPING SETS, ROLLUP or CUBE");
+	if (query->rowMarks != NIL)
+		return refuse(survey, "the query uses FOR UPDATE or FOR SHARE");
+	foreach(cell, query->windowClause)
+		bounds = lappend(lappend(bounds, lfirst_node(WindowClause, cell)->startOffset),
+						 lfirst_node(WindowClause, cell)->endOffset);
+	return checkExprHasSubLink((Node *) bounds) &&
+		   refuse(survey, "the query has a subquery in LIMIT, OFFSET or a window frame");
+}
+
+static bool
+refuse_node(Node *node, int depth, void *argument)
+{
+	Survey *survey = argument;
+
+	if (check_functions_in_node(node, refuse_function, survey))
+		return true;
+	switch (nodeTag(node))
+	{
+		case T_Query:
+			survey->levels = lappend(list_truncate(survey->levels, depth), node);
+			return refuse_clauses((Query *) node, survey);
+		case T_RangeTblEntry:
+			return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+				   refuse_table((RangeTblEntry *) node, survey);
+		case T_Var:
+			return refuse_column((Var *) node, depth, survey);
+		case T_Aggref:
+			return refuse_aggregate(((Aggref *) node)->aggfnoid, survey);
+		case T_WindowFunc:
+			return refuse_aggregate(((WindowFunc *) node)->winfnoid, survey);
+		case T_GroupingFunc:
+			return refuse(survey, "the query uses GROUPING");
+		case T_SQLValueFunction:
+			return refuse(survey, "the query uses CURRENT_DATE, CURRENT_USER or the like");
+		case T_ArrayCoerceExpr:
+		case T_ArrayExpr:
+		case T_BoolExpr:
+		case T_BooleanTest:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_CoerceToDomain:
+		case T_CoerceViaIO:
+		case T_CollateExpr:
+		case T_CommonTableExpr:
+		case T_Const:
+		case T_ConvertRowtypeExpr:
+		case T_DistinctExpr:
+		case T_FieldSelect:
+		case T_FromExpr:
+		case T_FuncExpr:
+		case T_JoinExpr:
+		case T_List:
+		case T_MinMaxExpr:
+		case T_NamedArgExpr:
+		case T_NullIfExpr:
+		case T_NullTest:
+		case T_OpExpr:
+		case T_Param:
+		case T_RangeTblFunction:
+		case T_RangeTblRef:
+		case T_RelabelType:
+		case T_RowCompareExpr:
+		case T_RowExpr:
+		case T_ScalarArrayOpExpr:
+		case T_SetOperationStmt:
+		case T_SortGroupClause:
+		case T_SubLink:
+		case T_SubscriptingRef:
+		case T_TableFunc:
+		case T_TargetEntry:
+		case T_XmlExpr:
+			return false;
+		default:
+			return !compat_is_json_node(node) &&
+				   refuse(survey, "the query has an expression of an unknown kind");
+	}
+}
+
+/* Returns the reason why the current user cannot have the query maintained, or NULL. */
+char *
+support_find_obstacle(Query *query)
+{
+	Survey survey = {0};
+
+	tree_search(query, refuse_node, &survey);
+	return survey.obstacle;
+}
+
+static bool
+check_level(Node *node, int depth, void *argument)
+{
+	if (IsA(node, Query))
+		compat_check_rights((Query *) node);
+	return false;
+}
+
+/* Raises the error that running the query would raise for want of a privilege on a table. */
+void
+support_check_privileges(Query *query)
+{
+	tree_search(query, check_level, NULL);
+}
