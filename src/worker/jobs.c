@@ -28,6 +28,7 @@
 #include "worker/jobs.h"
 #include "worker/roster.h"
 #include "worker/slots.h"
+#include "worker/sweep.h"
 
 #define RETRY_BUSY_MS 100
 #define RESTORE_POLL_MS 500
@@ -182,6 +183,7 @@ list_all(void *result)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, roster->materialized)
 		schedule_read_state(((Member *) lfirst(cell))->table, GetActiveSnapshot());
+	sweep_idle_tables(roster->materialized, agenda->as_of);
 	PopActiveSnapshot();
 
 	list_refreshes(agenda, roster->materialized);
