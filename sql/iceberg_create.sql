@@ -111,6 +111,12 @@ SELECT create_iceberg_table('my_namespace', 'saved', U&'\FEFF' || replace('{"ice
 SHOW CREATE TABLE saved;
 SELECT iceberg_metadata('saved') #- '{iceberg,schemaV2,fields}';
 
+-- SHOW CREATE TABLE gives SQL for the same table.
+CREATE SCHEMA copy;
+SELECT replace(show('SHOW CREATE TABLE ' || name), 'my_namespace', 'copy') FROM unnest('{deep, saved}'::text[]) name \gexec
+SELECT show('SHOW CREATE TABLE copy.' || name) = replace(show('SHOW CREATE TABLE ' || name), 'my_namespace', 'copy')
+FROM unnest('{deep, saved}'::text[]) name;
+
 -- Table-metadata files: version 1, and later ones with a history to choose from.
 SELECT iceberg_metadata(create_iceberg_table('my_namespace', 'v1', '{"format-version": 1, "location": "s3://b/t",
     "schema": {"type": "struct", "fields": [{"id": 1, "name": "x", "required": true, "type": "long"}]},

@@ -97,6 +97,16 @@ ALTER TABLE plain RENAME doc TO body;
 SELECT ids('plain');
 RESET client_min_messages;
 
+-- A default is worked out as the table's owner, and one that fails is left out.
+CREATE ROLE regress_iceberg_owner;
+CREATE FUNCTION who() RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN current_user; END';
+CREATE FUNCTION fails() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+CREATE TABLE theirs (a text DEFAULT who(), b text DEFAULT fails());
+ALTER TABLE theirs OWNER TO regress_iceberg_owner;
+SELECT fields('theirs');
+DROP TABLE theirs;
+DROP ROLE regress_iceberg_owner;
+
 -- Distributed and materialized tables.
 CREATE TABLE spread (id bigint, at timestamp, at_day text, PRIMARY KEY (id) NOT ENFORCED)
     PARTITIONED BY (day(at), truncate(2, at_day)) DISTRIBUTED BY (id) INTO 2;

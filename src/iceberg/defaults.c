@@ -269,6 +269,17 @@ find_default(void *argument)
 	scope_leave(owner);
 }
 
+/* Such an error says nothing about the default. */
+static bool
+is_interruption(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_OPERATOR_INTERVENTION ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
 /*
  * A column's write-default: the one that came in, if the column still has it,
  * or else a constant of a primitive type. NULL for any other default, and for
@@ -284,7 +295,7 @@ defaults_of_column(Relation table, const Field *column)
 	if (!attribute->atthasdef || attribute->attgenerated != '\0')
 		return NULL;
 	error = scope_try(find_default, &task);
-	if (error != NULL && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+	if (error != NULL && is_interruption(error))
 		ReThrowError(error);
 	return task.result;
 }

@@ -12,7 +12,7 @@ typedef struct Metadata Metadata;
 /* import.c */
 extern Metadata *import_read(const text *document);
 extern Statement *import_statement(const Metadata *metadata, RangeVar *table);
-extern void import_report_path(void *metadata);
+extern void import_report_path(void *argument);
 
 /* stored.c */
 extern void stored_write(Oid table, Metadata *metadata);

@@ -237,6 +237,7 @@ json_find(Json *object, const char *key)
 	Json *found = NULL;
 	ListCell *cell;
 
+	CHECK_FOR_INTERRUPTS();
 	foreach(cell, json_expect(object, KIND_OBJECT)->members)
 	{
 		Json *member = lfirst(cell);
