@@ -86,6 +86,16 @@ INSERT INTO moved SELECT generate_series(201, 250);
 ALTER MATERIALIZED TABLE copied REFRESH;
 SELECT misplaced('copied', 'id'), count(*) FROM copied;
 
+-- A continuous table sees the changes on both sides of such a move.
+CREATE TABLE source DISTRIBUTED BY (id) INTO 2 AS SELECT generate_series(1, 10) AS id;
+CREATE MATERIALIZED TABLE follower DISTRIBUTED BY (id) INTO 3 WITH ('bucket.function' = 'iceberg')
+    REFRESH_MODE = CONTINUOUS AS TABLE source;
+DELETE FROM source WHERE id = 1;
+ALTER TABLE source SET ('bucket.function' = 'iceberg');
+INSERT INTO source VALUES (100);
+CALL catch_up('follower');
+SELECT misplaced('follower', 'id'), sum(id) FROM follower;
+
 -- A spec and an order become the clauses of CREATE TABLE, and come back as they were.
 CREATE FUNCTION lay_out(spec text[], sort text[] DEFAULT '{}') RETURNS text LANGUAGE plpgsql AS $$
 DECLARE

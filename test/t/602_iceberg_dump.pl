@@ -1,4 +1,4 @@
-# Ids, helper types and Iceberg's buckets come through every kind of dump.
+# Ids, helper types and Iceberg's buckets come through every kind of dump, and through a file.
 use strict;
 use warnings;
 
@@ -78,6 +78,14 @@ my @restore = ('pg_restore', '-d', $node->connstr('parallel'), "$directory/custo
 command_ok([ @restore, '-j2' ], 'parallel: restores');
 command_ok([ @restore, '--clean', '--if-exists' ], 'parallel: restores again over the copy');
 check_copy('parallel', 100);
+
+# A file that an editor on Windows has saved, read the way that the docs show.
+append_to_file("$directory/table.json", "\xef\xbb\xbf" . $metadata =~ s/, "(?=name")/,\r\n"/gr . "\r\n");
+is( $node->safe_psql('source', <<~"SQL"), $metadata, 'the exported file makes the same table');
+	\\encoding UTF8
+	\\set metadata `cat $directory/table.json`
+	SELECT distbucket.iceberg_metadata(distbucket.create_iceberg_table('public', 'from_file', :'metadata'))
+	SQL
 
 # Iceberg hashes UTF-8, whatever the database holds.
 $node->safe_psql('postgres', q{CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1'});
