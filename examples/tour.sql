@@ -44,5 +44,15 @@ ALTER TABLE dbo.Visits ADD PARTITION ('2030-01-01');
 INSERT INTO dbo.Visits VALUES (7, 'https://example.org', NULL, '2030-01-01');
 SELECT tableoid::regclass, * FROM dbo.Visits;
 
+-- A table from an Iceberg schema. Bucket 3 here is bucket 3 there.
+SELECT distbucket.create_iceberg_table('public', 'clicks', '{"iceberg": {
+    "schemaV2": {"type": "struct", "fields": [
+        {"id": 1, "name": "user_id", "type": "long", "required": true},
+        {"id": 2, "name": "tags", "type": {"type": "list", "element-id": 3, "element": "string"}}]},
+    "partitionSpec": {"fields": [{"source-id": 1, "name": "shard", "transform": "bucket[4]"}]}}}');
+INSERT INTO clicks VALUES (34, ARRAY['new']);
+SELECT tableoid::regclass, distbucket.iceberg_bucket(user_id, 4), tags[1] FROM clicks;
+SELECT jsonb_pretty(distbucket.iceberg_metadata('clicks') #> '{iceberg,partitionSpec}');
+
 DROP MATERIALIZED TABLE daily;
 SELECT table_name, scheme, keys, buckets, partition_keys, skew FROM distbucket.tables;
