@@ -8,14 +8,11 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "incremental/circuit.h"
@@ -58,53 +55,6 @@ drop_unused_columns(Query *query, const Bitmapset *used)
 	}
 }
 
-/* The built-in aggregates that collect their inputs all have "agg" in their name. */
-static bool
-may_collect(Oid aggregate)
-{
-	return aggregate >= FirstNormalObjectId || strstr(get_func_name(aggregate), "agg") != NULL;
-}
-
-static bool
-depends_on_order(Node *node, int depth, void *query)
-{
-	const Aggref *aggregate = (Aggref *) node;
-	const WindowFunc *function = (WindowFunc *) node;
-
-	if (depth == 0 && IsA(node, WindowFunc))
-		return (!function->winagg || may_collect(function->winfnoid)) &&
-			   list_nth_node(WindowClause, ((Query *) query)->windowClause, function->winref - 1)
-					   ->orderClause == NIL;
-	return depth == 0 && IsA(node, Aggref) && aggregate->aggorder == NIL &&
-		   aggregate->aggdistinct == NIL && may_collect(aggregate->aggfnoid);
-}
-
-/* Is the query's result in an order that PostgreSQL would pass on, though SQL does not say so? */
-static bool
-is_ordered(const Query *query)
-{
-	const RangeTblEntry *only =
-		list_length(query->jointree->fromlist) == 1 &&
-				IsA(linitial(query->jointree->fromlist), RangeTblRef)
-			? rt_fetch(linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex,
-					   query->rtable)
-			: NULL;
-
-	return query->sortClause != NIL || (only != NULL && only->rtekind == RTE_SUBQUERY &&
-										!query->hasAggs && is_ordered(only->subquery));
-}
-
-/* Operators keep no order, so a query that counts on a subquery's would change its result. */
-static void
-check_order(Circuit *circuit, Query *query, const Query *subquery)
-{
-	if (is_ordered(subquery) && (tree_search(query->targetList, depends_on_order, query) ||
-								 (query->limitCount != NULL && query->sortClause == NIL) ||
-								 (query->hasDistinctOn && list_length(query->sortClause) <=
-															  list_length(query->distinctClause))))
-		circuit_refuse(circuit, "the query relies on the ORDER BY of a subquery");
-}
-
 /*
  * The conditions of WHERE on this entry alone, as if it were entry 1. Applied in
  * a window operator, they keep rows such as "rank > 3" out of its store.
@@ -115,8 +65,7 @@ conditions_on(Query *query, int index)
 	List *conditions = NIL;
 	ListCell *cell;
 
-	if (list_length(query->jointree->fromlist) != 1 ||
-		!IsA(linitial(query->jointree->fromlist), RangeTblRef))
+	if (tree_only_entry(query) == NULL)
 		return NULL;
 	foreach(cell, tree_conjuncts(query->jointree->quals))
 	{
@@ -143,7 +92,7 @@ bind_subquery(Circuit *circuit, Query *query, int index)
 		entry->subquery = circuit_select(compile_query(circuit, subquery, NULL), width);
 	else
 	{
-		check_order(circuit, query, subquery);
+		ordering_carry_up(circuit, query, index);
 		drop_unused_columns(subquery, tree_used_columns(query, index));
 		*entry = *circuit_reference(compile_query(circuit, subquery, conditions_on(query, index)));
 	}
@@ -155,9 +104,8 @@ bind_sublink(Circuit *circuit, SubLink *sublink)
 {
 	Query *subquery = (Query *) sublink->subselect;
 
-	if (sublink->subLinkType == ARRAY_SUBLINK && subquery->sortClause == NIL &&
-		is_ordered(subquery))
-		circuit_refuse(circuit, "the query relies on the ORDER BY of a subquery");
+	if (sublink->subLinkType == ARRAY_SUBLINK)
+		ordering_check_array(circuit, subquery);
 	if (tree_is_correlated(subquery) ||
 		(sublink->subLinkType != EXISTS_SUBLINK && sublink->subLinkType != EXPR_SUBLINK))
 	{

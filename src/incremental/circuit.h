@@ -96,6 +96,10 @@ extern Operator *compile_rows(Circuit *circuit, Query *query);
 /* bind.c */
 extern void bind_inputs(Circuit *circuit, Query *query);
 
+/* ordering.c */
+extern void ordering_carry_up(Circuit *circuit, Query *query, int index);
+extern void ordering_check_array(Circuit *circuit, const Query *query);
+
 /* setops.c */
 extern Operator *setops_compile(Circuit *circuit, Query *query);
 extern void setops_replace_full_joins(Circuit *circuit, Query *query);

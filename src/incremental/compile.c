@@ -264,6 +264,33 @@ shared_partitioning(Query *query)
 	return shared;
 }
 
+static bool
+renumber_function(Node *node, int depth, void *windows)
+{
+	ListCell *cell;
+
+	foreach(cell, depth == 0 && IsA(node, WindowFunc) ? (List *) windows : NIL)
+	{
+		if (lfirst_node(WindowClause, cell)->winref != ((WindowFunc *) node)->winref)
+			continue;
+		((WindowFunc *) node)->winref = foreach_current_index(cell) + 1;
+		break;
+	}
+	return false;
+}
+
+/* The planner wants windows numbered from 1, without a gap. */
+static void
+renumber_windows(Query *query)
+{
+	ListCell *cell;
+
+	tree_search(query->targetList, renumber_function, query->windowClause);
+	query->windowClause = copyObject(query->windowClause);
+	foreach(cell, query->windowClause)
+		lfirst_node(WindowClause, cell)->winref = foreach_current_index(cell) + 1;
+}
+
 static Operator *
 add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 {
@@ -272,6 +299,7 @@ add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 
 	if (partitioning == NIL)
 		circuit_refuse(circuit, "the query has a window function without PARTITION BY");
+	renumber_windows(rows);
 	expose_keys(circuit, rows, partitioning);
 	if (filter != NULL)
 	{

@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
@@ -149,6 +150,17 @@ tree_entries(Node *from)
 
 	tree_search(from, note_entry, &entries);
 	return entries;
+}
+
+/* NULL unless FROM has exactly one entry. */
+RangeTblEntry *
+tree_only_entry(const Query *query)
+{
+	List *from = query->jointree->fromlist;
+
+	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return NULL;
+	return rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
 }
 
 static bool

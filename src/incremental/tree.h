@@ -23,6 +23,7 @@ extern bool tree_reads_tables(void *node);
 extern bool tree_is_correlated(Query *query);
 extern Bitmapset *tree_used_columns(Query *query, int entry);
 extern Bitmapset *tree_entries(Node *from);
+extern RangeTblEntry *tree_only_entry(const Query *query);
 extern List *tree_sublinks(void *node);
 extern List *tree_conjuncts(Node *condition);
 extern TupleDesc tree_row_type(List *targets);
