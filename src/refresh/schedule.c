@@ -6,8 +6,8 @@
  * since the previous refresh began. So a refresh is due one expected duration,
  * and a margin, before the freshness runs out.
  *
- * A table with a date formatter is due on ticks instead: the multiples of its
- * freshness on the clock of its time zone. Ticks of up to an hour run on
+ * A FULL table with a date formatter is due on ticks instead: the multiples of
+ * its freshness on the clock of its time zone. Ticks of up to an hour run on
  * through a change of the clock; longer ones keep their time of day.
  */
 #include "postgres.h"
@@ -38,7 +38,8 @@ schedule_read(Oid table)
 		return NULL;
 	result->definition = tables_read(table);
 	result->freshness = definition_interval_usecs(definition_freshness(result->materialization));
-	result->ticks = formatter_is_used(result->definition);
+	result->ticks =
+		result->materialization->mode == REFRESH_FULL && formatter_is_used(result->definition);
 	schedule_read_state(result, NULL);
 	return result;
 }

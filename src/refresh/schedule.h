@@ -18,7 +18,7 @@ typedef struct Materialized
 	TableDefinition *definition;
 	RefreshState *state;
 	int64 freshness; /* microseconds */
-	bool ticks;		 /* has a date formatter */
+	bool ticks;		 /* is FULL, and has a date formatter */
 	int inputs;		 /* how many tables it reads through all chains; set only in a plan */
 } Materialized;
 

@@ -37,7 +37,7 @@ has_nothing_to_do(const Materialized *table)
 	Question question = {table->table, false};
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS || table->materialization->suspended ||
-		table->ticks || state->needs_full_refresh || state->failures > 0)
+		state->needs_full_refresh || state->failures > 0)
 		return false;
 	return scope_try(ask, &question) == NULL && question.is_current;
 }
@@ -69,8 +69,7 @@ visit(Member *member, TimestampTz snapshot_time)
 static bool
 is_half_way(const Materialized *table, TimestampTz due, TimestampTz now)
 {
-	return table->state->idle && due != NOT_DUE &&
-		   due - now <= now - table->state->refreshed_at;
+	return table->state->idle && due != NOT_DUE && due - now <= now - table->state->refreshed_at;
 }
 
 void

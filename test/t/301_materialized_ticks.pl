@@ -128,7 +128,7 @@ wait_for($node, 'SELECT version FROM days WHERE ago = 3', '2', timeout => 30);
 
 sql(<<~'SQL');
 	CREATE TABLE moments (second text);
-	CREATE MATERIALIZED TABLE seconds PARTITIONED BY (second) FRESHNESS = INTERVAL '1' SECOND
+	CREATE MATERIALIZED TABLE seconds PARTITIONED BY (second) FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = FULL
 		WITH ('partition.fields.second.date-formatter' = 'yyyyMMdd HHmmss') AS TABLE moments;
 	ALTER MATERIALIZED TABLE seconds SUSPEND;
 	INSERT INTO moments SELECT to_char(now() + i * interval '1 second', 'YYYYMMDD HH24MISS')
@@ -136,5 +136,12 @@ sql(<<~'SQL');
 	ALTER MATERIALIZED TABLE seconds RESUME;
 	SQL
 wait_for($node, 'SELECT count(*) FROM seconds', '3', name => 'the worker serves each tick');
+
+sql(<<~"SQL");
+	CREATE MATERIALIZED TABLE untimed $daily REFRESH_MODE = CONTINUOUS AS TABLE source;
+	UPDATE source SET version = 3;
+	CALL distbucket.catch_up('untimed');
+	SQL
+is(sql('SELECT min(version) FROM untimed'), 3, 'a CONTINUOUS table has no ticks');
 
 done_testing();
