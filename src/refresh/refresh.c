@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "capture/capture.h"
 #include "incremental/incremental.h"
 #include "layout/label.h"
 #include "layout/partitions.h"
@@ -26,8 +27,11 @@
 #include "refresh/query.h"
 #include "refresh/refresh.h"
 #include "refresh/tidy.h"
+#include "settings.h"
+#include "util/commit.h"
 #include "util/progress.h"
 #include "util/scope.h"
+#include "util/shared.h"
 #include "worker/slots.h"
 
 /* One run makes up for at most so many ticks, and so many partitions. */
@@ -265,6 +269,18 @@ prepare_table(Materialized *table, RefreshCause cause)
 	return maintenance;
 }
 
+/* Where workers run, they do this. */
+static void
+trim_logs_at_commit(const Maintenance *maintenance)
+{
+	ListCell *cell;
+
+	if (maintenance == NULL || (shared_is_available() && settings_max_workers > 0))
+		return;
+	foreach(cell, maintenance->positions)
+		commit_before(capture_trim, ((const Position *) lfirst(cell))->source);
+}
+
 static RefreshOutcome
 run_plan(RefreshRequest *request, List *plan)
 {
@@ -281,6 +297,7 @@ run_plan(RefreshRequest *request, List *plan)
 		work_on(request, ((Materialized *) lfirst(cell))->table);
 		maintenance = prepare_table(lfirst(cell), request->cause);
 		prepared = lappend(prepared, maintenance);
+		trim_logs_at_commit(maintenance);
 
 		/* A worker commits, to let the writers go on, and comes back. */
 		if (maintenance != NULL && maintenance->blocks_others && request->cause == CAUSE_SCHEDULE)

@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "capture/capture.h"
 #include "catalog/extension.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
@@ -35,12 +36,14 @@
 #define MIN_PARTITION_POLL_MS 1000
 #define MAX_PARTITION_POLL_MS 4000
 #define PARTITION_RETRY_MS 60000 /* after an error that trying again will not cure */
+#define MIN_TRIM_POLL_MS 5000
 
 /* Between those bounds, a job that polls takes 1/n of the time. */
 #define POLL_DUTY 20
 
 /* Adding a partition holds up the table's users for as long as it waits for its lock. */
 #define PARTITION_LOCK_TIMEOUT "100ms"
+#define TRIM_LOCK_TIMEOUT "100ms"
 #define SOURCE_LOCK_TIMEOUT "10s"
 
 /* What only this worker remembers: not to try a job again before a time. */
@@ -189,6 +192,8 @@ list_all(void *result)
 	list_refreshes(agenda, roster->materialized);
 	foreach(cell, roster->growing)
 		add_job(agenda, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
+	if (roster->has_logs)
+		add_job(agenda, JOB_TRIM_LOGS, InvalidOid, slots_next_trim());
 }
 
 static int
@@ -301,6 +306,15 @@ add_partitions(void *argument)
 	scope_leave(scope);
 }
 
+/* Is it only that someone was in the way? */
+static bool
+is_passing(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+}
+
 static void
 run_partition_job(const Job *job)
 {
@@ -310,9 +324,7 @@ run_partition_job(const Job *job)
 		in_transaction(job->kind == JOB_ADD_PARTITIONS ? add_partitions : drop_partitions, &table);
 	int64 took = TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp());
 
-	if (error == NULL || error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-		error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
+	if (error == NULL || is_passing(error))
 	{
 		pause_job(job, Min(Max(MIN_PARTITION_POLL_MS, took * POLL_DUTY), MAX_PARTITION_POLL_MS));
 		return;
@@ -323,12 +335,45 @@ run_partition_job(const Job *job)
 	pause_job(job, PARTITION_RETRY_MS);
 }
 
+static void
+trim_logs(void *argument)
+{
+	Scope scope = scope_enter();
+
+	scope_set("lock_timeout", TRIM_LOCK_TIMEOUT);
+	pgstat_report_activity(STATE_RUNNING, "distbucket: trimming change logs");
+	if (extension_is_installed())
+		capture_trim_all();
+	scope_leave(scope);
+}
+
+static void
+run_trim(void)
+{
+	TimestampTz started_at = GetCurrentTimestamp();
+	const ErrorData *error;
+	int64 took;
+
+	/* First, so that a trim that ends its worker is not tried without pause. */
+	slots_set_next_trim(TimestampTzPlusMilliseconds(started_at, MIN_TRIM_POLL_MS));
+	error = in_transaction(trim_logs, NULL);
+	took = TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp());
+	slots_set_next_trim(
+		TimestampTzPlusMilliseconds(started_at, Max(MIN_TRIM_POLL_MS, took * POLL_DUTY)));
+
+	if (error != NULL && !is_passing(error))
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("could not trim the change logs: %s", error->message));
+}
+
 /* "is_yielding" tells a cancel that is no failure of the job. */
 void
 jobs_run(const Job *job, bool (*is_yielding)(void))
 {
 	if (job->kind == JOB_REFRESH)
 		run_refresh(job, is_yielding);
+	else if (job->kind == JOB_TRIM_LOGS)
+		run_trim();
 	else
 		run_partition_job(job);
 	pgstat_report_activity(STATE_IDLE, NULL);

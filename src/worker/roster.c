@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "capture/position.h"
 #include "catalog/anchor.h"
 #include "catalog/extension.h"
 #include "catalog/tables.h"
@@ -80,6 +81,7 @@ list_materialized(HTAB *tables)
 			continue;
 		entry->member = palloc0(sizeof(Member));
 		entry->member->table = table;
+		roster.has_logs |= table->materialization->mode == REFRESH_CONTINUOUS;
 		roster.materialized = lappend(roster.materialized, entry->member);
 	}
 
@@ -124,7 +126,7 @@ rebuild(void)
 
 	listed = NULL;
 	is_outdated = false;
-	roster = (Roster){NIL, NIL};
+	roster = (Roster){NIL, NIL, false};
 	MemoryContextReset(roster_context);
 
 	tables = hash_create("listed tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -132,6 +134,9 @@ rebuild(void)
 	{
 		list_materialized(tables);
 		list_growing(tables);
+
+		/* A session without our library leaves them behind when it drops a table. */
+		roster.has_logs = roster.has_logs || position_list_of_table(InvalidOid) != NIL;
 	}
 	listed = tables;
 	MemoryContextSwitchTo(caller);

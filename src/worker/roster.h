@@ -18,6 +18,7 @@ typedef struct Roster
 {
 	List *materialized; /* Members */
 	List *growing;		/* OIDs of the other tables that get partitions for their rows */
+	bool has_logs;		/* of changes to sources */
 } Roster;
 
 extern const Roster *roster_get(void);

@@ -8,6 +8,7 @@
 
 #include "miscadmin.h"
 
+#include "catalog/state.h"
 #include "util/commit.h"
 #include "util/shared.h"
 #include "worker/slots.h"
@@ -89,6 +90,42 @@ slots_is_refreshing(Oid table)
 			return true;
 	}
 	return false;
+}
+
+/* This database's entry, or else the one that is due first. The caller holds the spinlock. */
+static NextTrim *
+find_trim(void)
+{
+	NextTrim *first = slots_shared->trims;
+
+	for (NextTrim *trim = slots_shared->trims; trim < slots_shared->trims + MAX_TRIMS; trim++)
+	{
+		if (trim->database == MyDatabaseId)
+			return trim;
+		if (trim->due < first->due)
+			first = trim;
+	}
+	return first;
+}
+
+/* When this database's logs of changes are due to be trimmed; NEVER if that has been forgotten. */
+TimestampTz
+slots_next_trim(void)
+{
+	NextTrim trim;
+
+	SpinLockAcquire(&slots_shared->lock);
+	trim = *find_trim();
+	SpinLockRelease(&slots_shared->lock);
+	return trim.database == MyDatabaseId ? trim.due : NEVER;
+}
+
+void
+slots_set_next_trim(TimestampTz due)
+{
+	SpinLockAcquire(&slots_shared->lock);
+	*find_trim() = (NextTrim){MyDatabaseId, due};
+	SpinLockRelease(&slots_shared->lock);
 }
 
 /* The caller holds a lock on the database, which keeps new workers out. */

@@ -11,6 +11,7 @@
 
 #define MAX_WORKER_SLOTS 64
 #define MAX_WAKE_UPS 64
+#define MAX_TRIMS 64
 
 typedef enum SlotState
 {
@@ -37,6 +38,13 @@ typedef struct Slot
 	bool stopping;		  /* it was told to exit for a user's sake */
 } Slot;
 
+/* Workers come and go, so they keep this here. */
+typedef struct NextTrim
+{
+	Oid database;
+	TimestampTz due;
+} NextTrim;
+
 /* All under the one spinlock. */
 typedef struct Slots
 {
@@ -46,6 +54,7 @@ typedef struct Slots
 	int wake_ups; /* more than MAX_WAKE_UPS stands for all databases */
 	Oid to_wake[MAX_WAKE_UPS];
 	Slot slots[MAX_WORKER_SLOTS];
+	NextTrim trims[MAX_TRIMS];
 } Slots;
 
 /* NULL unless the library was preloaded. */
@@ -56,6 +65,8 @@ extern void slots_copy(Slot *copy);
 extern void slots_wake(Oid database);
 extern void slots_wake_at_commit(void);
 extern bool slots_is_refreshing(Oid table);
+extern TimestampTz slots_next_trim(void);
+extern void slots_set_next_trim(TimestampTz due);
 extern void slots_stop_workers(Oid database);
 
 #endif
