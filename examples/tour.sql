@@ -14,11 +14,12 @@ EXPLAIN (COSTS OFF) SELECT * FROM orders WHERE id = 42;
 -- A query that keeps itself fresh.
 CREATE MATERIALIZED TABLE daily
     DISTRIBUTED BY (ds) INTO 4 BUCKETS
-    FRESHNESS = INTERVAL '2' SECOND REFRESH_MODE = FULL
+    FRESHNESS = INTERVAL '2' SECOND
     AS SELECT ds, count(*), sum(amount) FROM orders GROUP BY ds;
 INSERT INTO orders VALUES (0, '2030-01-01', 5);
 SELECT pg_sleep(2);
 SELECT * FROM daily WHERE ds >= '2029-12-30' ORDER BY ds;
+SELECT distbucket.explain_refresh('daily');
 
 SHOW MATERIALIZED TABLES;
 SELECT table_name, status, fresh, staleness FROM distbucket.materialized_tables;

@@ -53,13 +53,6 @@ typedef struct Wires
 	uint64 stamp;
 } Wires;
 
-static uint64
-version_hash(HeapTuple tuple)
-{
-	return hash_bytes_extended((unsigned char *) &tuple->t_self, sizeof(ItemPointerData),
-							   HeapTupleHeaderGetRawXmin(tuple->t_data));
-}
-
 /* The rows of a catalog whose given column, the first of the index, is the OID. */
 static List *
 catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
@@ -115,7 +108,7 @@ read_wires(Oid log, Oid leaf, Snapshot snapshot)
 		wires.triggers = lappend(wires.triggers, tuple);
 		wires.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
 		wires.columns = record_argument_columns(arguments + strlen(arguments) + 1);
-		wires.stamp += version_hash(tuple);
+		wires.stamp += system_row_version(tuple);
 	}
 	wires.intact &= list_length(wires.triggers) == TRIGGERS_PER_LEAF;
 	return wires;
@@ -136,7 +129,7 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 	{
 		HeapTuple tuple = lfirst(cell);
 
-		stamp += version_hash(tuple) +
+		stamp += system_row_version(tuple) +
 				 ancestry_stamp(source, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent, snapshot);
 	}
 	return stamp;

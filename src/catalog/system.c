@@ -14,6 +14,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -204,4 +205,12 @@ List *
 system_dependents(Oid class, Oid object, Oid dependent_class)
 {
 	return scan_dependencies(false, class, object, dependent_class);
+}
+
+/* Changes with each update of a catalog row, also within a transaction, and with VACUUM FULL. */
+uint64
+system_row_version(HeapTuple tuple)
+{
+	return hash_bytes_extended((unsigned char *) &tuple->t_self, sizeof(ItemPointerData),
+							   HeapTupleHeaderGetRawXmin(tuple->t_data));
 }

@@ -16,6 +16,7 @@ extern Oid system_index_named(Oid table, const char *name);
 extern List *system_storage_options(Oid table);
 extern Oid system_primary_key(Oid table);
 extern bool system_is_locked(Oid relation);
+extern uint64 system_row_version(HeapTuple tuple);
 extern Oid system_root(Oid relation);
 extern List *system_references(Oid class, Oid object, Oid referenced_class);
 extern List *system_dependents(Oid class, Oid object, Oid dependent_class);

@@ -12,8 +12,8 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
-#include "utils/typcache.h"
 
+#include "catalog/system.h"
 #include "incremental/circuit.h"
 #include "incremental/template.h"
 
@@ -176,31 +176,44 @@ sign_text(Circuit *circuit, const char *string)
 											 circuit->signature);
 }
 
+/* Releases the cached row. */
+static void
+sign_version(Circuit *circuit, HeapTuple tuple)
+{
+	sign_text(circuit, psprintf("%llu", (unsigned long long) system_row_version(tuple)));
+	ReleaseSysCache(tuple);
+}
+
 static bool
 sign_function(Oid function, void *circuit)
 {
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	HeapTuple tuple = function >= FirstNormalObjectId
+						  ? SearchSysCache1(PROCOID, ObjectIdGetDatum(function))
+						  : NULL;
 
-	if (tuple == NULL)
-		elog(ERROR, "cache lookup failed for function %u", function);
-	if (function >= FirstNormalObjectId)
-		sign_text(circuit, psprintf("%u", HeapTupleHeaderGetRawXmin(tuple->t_data)));
-	ReleaseSysCache(tuple);
+	if (tuple != NULL)
+		sign_version(circuit, tuple);
 	return false;
 }
 
-/* The names of a row's fields show in its JSON. */
+/* A table's whole row shows its columns' names, and does not keep ALTER TABLE from changing them. */
+static void
+sign_columns(Circuit *circuit, Oid relation)
+{
+	HeapTuple column;
+
+	for (int16 number = 1;
+		 (column = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relation), Int16GetDatum(number))) != NULL;
+		 number++)
+		sign_version(circuit, column);
+}
+
 static bool
 sign_node(Node *node, int depth, void *circuit)
 {
 	check_functions_in_node(node, sign_function, circuit);
-	if (IsA(node, RowExpr) && ((RowExpr *) node)->row_typeid != RECORDOID)
-	{
-		TupleDesc type = lookup_rowtype_tupdesc_copy(((RowExpr *) node)->row_typeid, -1);
-
-		for (int i = 0; i < type->natts; i++)
-			sign_text(circuit, NameStr(TupleDescAttr(type, i)->attname));
-	}
+	if (IsA(node, RowExpr))
+		sign_columns(circuit, get_typ_typrelid(((RowExpr *) node)->row_typeid));
 	return false;
 }
 
