@@ -9,7 +9,7 @@ use IPC::Run;
 use List::Util qw(sum0);
 use Time::HiRes qw(sleep);
 
-my $SECONDS = 20;
+my $SECONDS = $ENV{BENCH_SECONDS} // 20;
 my $continuous = q{FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = CONTINUOUS};
 
 sub cpu_seconds
@@ -36,15 +36,15 @@ sql('SELECT bool_and(fresh) FROM distbucket.materialized_tables') eq 't' or die 
 report 'Share of a core for 200 idle tables', '%', 2, 100 * $used / $SECONDS;
 
 # The idle tables stay. One more session commits an order now and then, and waits to see it.
-load_orders(2_000_000);
+load_orders($ORDERS);
 sql(<<~"SQL");
-	CREATE SEQUENCE new_orders START 3000000 OWNED BY orders.id;
+	CREATE SEQUENCE new_orders START @{[ $ORDERS + 1 ]} OWNED BY orders.id;
 	CREATE MATERIALIZED TABLE daily $continuous
 	    AS SELECT day, region, count(*), sum(amount) FROM orders JOIN customers c ON c.id = customer_id
 	       GROUP BY day, region;
 	CREATE INDEX ON daily (day);
 	SQL
-my $order = q{INSERT INTO orders VALUES (nextval('new_orders'), 1 + floor(random() * 100000),
+my $order = qq{INSERT INTO orders VALUES (nextval('new_orders'), 1 + floor(random() * @{[ $ORDERS / 20 ]}),
 	date '2030-01-01' + floor(random() * 365)::int, 1, 'new')};
 my $writers =
   IPC::Run::start([ qw(pgbench --no-vacuum --protocol=prepared --client=2 --rate=2000 --file=-), "--time=$SECONDS" ],
