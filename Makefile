@@ -2,6 +2,7 @@
 #   make && make install && make installcheck [PG_CONFIG=...]
 # These targets install what they need, and leave the system's PostgreSQL alone:
 #   make demo | test | bench [PG_CONFIG=...] [TESTS="name ..."]
+#   make fuzz-refresh [PG_CONFIG=...] [FUZZ_QUERIES=20000] [FUZZ_SEED=...] [FUZZ_DEPTH=3]
 #   make lint | format [FILES="path ..."]
 
 root := $(dir $(firstword $(MAKEFILE_LIST)))
@@ -24,7 +25,7 @@ override with_llvm = no
 # The tests need a server that preloads the library, which PGXS's rule does not arrange.
 NO_INSTALLCHECK = 1
 
-SELF_CONTAINED = demo test bench lint format
+SELF_CONTAINED = demo test fuzz-refresh bench lint format
 
 ifeq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
 
