@@ -1,0 +1,131 @@
+# Creation that races with writers, and refreshes that are interrupted, lose and double nothing.
+use strict;
+use warnings;
+
+use Distbucket;
+use Test::More;
+
+my $node = start_node('races', conf => <<~'CONF');
+	distbucket.max_workers = 0
+	distbucket.full_refresh_fallback = off
+	max_prepared_transactions = 1
+	restart_after_crash = on
+	CONF
+
+sub sql
+{
+	my ($script) = @_;
+
+	return $node->safe_psql('postgres', $script);
+}
+
+# Sends a statement, and returns once it has finished or waits for a lock.
+sub start
+{
+	my ($session, $statement) = @_;
+
+	$session->send("$statement; SET application_name = 'finished'");
+	$node->poll_query_until('postgres', <<~"SQL") or BAIL_OUT("$statement neither ends nor waits");
+		SELECT application_name = 'finished' OR state ~ 'aborted' OR wait_event_type = 'Lock'
+		FROM pg_stat_activity WHERE pid = @{[ $session->pid ]}
+		SQL
+	return;
+}
+
+sql('\i test/lib/verify.sql');
+
+my $create = 'CREATE MATERIALIZED TABLE raced REFRESH_MODE = CONTINUOUS AS SELECT id, sum(v) FROM source GROUP BY id';
+my %earlier_readers = (
+	'first reader' => '',
+	'second reader' => 'CREATE MATERIALIZED TABLE earlier REFRESH_MODE = CONTINUOUS AS TABLE source',
+	'reader of one more column' => 'CREATE MATERIALIZED TABLE earlier REFRESH_MODE = CONTINUOUS AS SELECT id FROM source');
+
+for my $level ('READ COMMITTED', 'REPEATABLE READ', 'SERIALIZABLE')
+{
+	for my $case (sort keys %earlier_readers)
+	{
+		my ($writer, $creator, $idler) = map { session($node) } 1 .. 3;
+
+		sql("CREATE TABLE source AS SELECT 1 AS id, 1 AS v; $earlier_readers{$case}");
+		$idler->query("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+		$writer->query("BEGIN ISOLATION LEVEL $level; INSERT INTO source VALUES (1, 10); UPDATE source SET v = 2 WHERE v = 1");
+		$creator->query("BEGIN ISOLATION LEVEL $level; SELECT 1");
+		sql('INSERT INTO source VALUES (1, 100)');
+		start($creator, $create);
+		$writer->query('COMMIT');
+		is($creator->try_finish, '', "$level, $case: creation succeeds");
+		$creator->query('COMMIT');
+
+		# This transaction is older than the table.
+		$idler->query('INSERT INTO source VALUES (1, 1000); COMMIT');
+		is(sql('SELECT verify(true); TABLE raced'), "ok\n1|1112", "$level, $case: each row arrives once");
+		$_->close for $writer, $creator, $idler;
+		sql('DROP TABLE source CASCADE');
+	}
+}
+
+my $creator = session($node);
+sql(q{CREATE TABLE source (id int, v int); BEGIN; INSERT INTO source VALUES (1, 1); PREPARE TRANSACTION 'p'});
+start($creator, $create);
+sql(q{COMMIT PREPARED 'p'});
+$creator->finish;
+$creator->close;
+is(sql('SELECT verify(true); TABLE raced'), "ok\n1|1", 'and so does that of a prepared transaction');
+sql('DROP TABLE source CASCADE');
+
+# A refresh stops at whichever gate another session has locked.
+sql(<<~'SQL');
+	CREATE FUNCTION gate(number int, value int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+	BEGIN
+	    PERFORM pg_advisory_xact_lock_shared(number);
+	    RETURN value;
+	END $$;
+	CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS $$
+	BEGIN
+	    PERFORM pg_advisory_xact_lock_shared(TG_ARGV[0]::int);
+	    RETURN NULL;
+	END $$;
+	CREATE TABLE source AS SELECT i % 3 AS id, i AS v FROM generate_series(1, 9) i;
+	CREATE MATERIALIZED TABLE gated REFRESH_MODE = CONTINUOUS
+	    AS SELECT id, gate(2, max(v)), sum(gate(1, v)) FROM source GROUP BY id;
+	CREATE TRIGGER gate AFTER INSERT OR UPDATE OR DELETE ON gated FOR EACH ROW EXECUTE FUNCTION gate(3);
+	SQL
+
+my @phases = (undef, 'reading changes', 'computing the result', 'writing the table', 'about to commit');
+my %interruptions = (
+	'cancel' => sub { sql("SELECT pg_cancel_backend($_[0])") },
+	'kill -9' => sub { kill 'KILL', $_[0] },
+	'immediate shutdown' => sub { $node->stop('immediate') });
+
+for my $interruption (sort keys %interruptions)
+{
+	for my $gate (1 .. $#phases)
+	{
+		my $name = "$interruption while $phases[$gate]";
+		my $before = sql('SELECT * FROM gated ORDER BY id');
+		my ($keeper, $refresher) = map { session($node) } 1 .. 2;
+
+		sql('UPDATE source SET v = v + 1 WHERE id > 0');
+		$keeper->query("SELECT pg_advisory_lock($gate)");
+		start($refresher, q{BEGIN \; CALL distbucket.catch_up('gated') \; SELECT gate(4, 0) \; COMMIT});
+		$interruptions{$interruption}->($refresher->pid);
+		isnt($refresher->try_finish, '', "$name: the refresh fails");
+		eval { $_->close; 1 } or note 'the session was lost' for $keeper, $refresher;
+		$node->start if $interruption =~ /shutdown/;
+
+		wait_for($node, 'SELECT * FROM gated ORDER BY id', $before, name => "$name: the old contents stay");
+		sql('UPDATE source SET v = v + 1 WHERE id < 2');
+		is(sql('SELECT verify()'), 'ok', "$name: the next refresh is right");
+	}
+}
+
+# A crash empties an unlogged table, and no trigger tells of it.
+sql(<<~'SQL');
+	CREATE UNLOGGED TABLE fleeting AS SELECT 1 AS id;
+	CREATE MATERIALIZED TABLE of_fleeting AS SELECT count(*) FROM fleeting;
+	SQL
+$node->stop('immediate');
+$node->start;
+is(sql(q{CALL distbucket.catch_up('of_fleeting'); TABLE of_fleeting}), '0', 'an unlogged source is followed through a crash');
+
+done_testing();
