@@ -1,0 +1,25 @@
+# Incremental refresh of 2,000 changes: distbucket -> REFRESH MATERIALIZED VIEW.
+use strict;
+use warnings;
+
+use FindBin;
+use lib $FindBin::Bin;
+use Bench;
+
+load_orders($ORDERS);
+for my $name (query_names())
+{
+	sql("CREATE MATERIALIZED VIEW theirs WITH (autovacuum_enabled = off) AS @{[ query($name) ]} WITH NO DATA");
+	create_table('ours', 'CONTINUOUS', $name);
+	change_orders(2000);
+	timed_increment('ours');
+
+	# Ours goes first, so it is the one to set hint bits on the changed rows.
+	report "$name, times faster", 's', compare(
+		sub { change_orders(2000); timed_increment('ours') },
+		sub { timed_warm('REFRESH MATERIALIZED VIEW theirs') });
+
+	my ($ours, $theirs) = map { sql("SELECT count(*), sum(hashtext(t::text)) FROM $_ t") } qw(ours theirs);
+	$ours eq $theirs or die "$name does not equal its query\n";
+	sql('DROP MATERIALIZED VIEW theirs; DROP MATERIALIZED TABLE ours');
+}
