@@ -92,7 +92,6 @@ bind_subquery(Circuit *circuit, Query *query, int index)
 		entry->subquery = circuit_select(compile_query(circuit, subquery, NULL), width);
 	else
 	{
-		ordering_carry_up(circuit, query, index);
 		drop_unused_columns(subquery, tree_used_columns(query, index));
 		*entry = *circuit_reference(compile_query(circuit, subquery, conditions_on(query, index)));
 	}
@@ -105,7 +104,7 @@ bind_sublink(Circuit *circuit, SubLink *sublink)
 	Query *subquery = (Query *) sublink->subselect;
 
 	if (sublink->subLinkType == ARRAY_SUBLINK)
-		ordering_check_array(circuit, subquery);
+		ordering_carry_up(circuit, subquery, true);
 	if (tree_is_correlated(subquery) ||
 		(sublink->subLinkType != EXISTS_SUBLINK && sublink->subLinkType != EXPR_SUBLINK))
 	{
@@ -127,6 +126,7 @@ bind_inputs(Circuit *circuit, Query *query)
 	ListCell *cell;
 
 	check_stack_depth();
+	ordering_carry_up(circuit, query, false);
 	setops_replace_full_joins(circuit, query);
 	normalize_comparisons(query);
 	foreach(cell, query->rtable)

@@ -97,8 +97,7 @@ extern Operator *compile_rows(Circuit *circuit, Query *query);
 extern void bind_inputs(Circuit *circuit, Query *query);
 
 /* ordering.c */
-extern void ordering_carry_up(Circuit *circuit, Query *query, int index);
-extern void ordering_check_array(Circuit *circuit, const Query *query);
+extern void ordering_carry_up(Circuit *circuit, Query *query, bool is_array);
 
 /* setops.c */
 extern Operator *setops_compile(Circuit *circuit, Query *query);

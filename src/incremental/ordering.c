@@ -4,19 +4,20 @@
  *
  * SQL does not pass that order on, but PostgreSQL does when the subquery is all of
  * FROM, and its manual suggests that for aggregates. Operators keep no order. So
- * such an aggregate gets the ORDER BY as its own, and any other use is refused.
+ * an aggregate, a LIMIT, a DISTINCT ON or an ARRAY() gets the ORDER BY as its own.
+ * A window cannot, as that would change its frame.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
 #include "utils/lsyscache.h"
 
 #include "incremental/circuit.h"
-
-#define OBSTACLE "the query relies on the ORDER BY of a subquery"
 
 /* The built-in aggregates that collect their inputs all have "agg" in their name. */
 static bool
@@ -25,15 +26,51 @@ may_collect(Oid aggregate)
 	return aggregate >= FirstNormalObjectId || strstr(get_func_name(aggregate), "agg") != NULL;
 }
 
-/* Is its FROM a subquery whose rows come in order, and does it leave them so? */
 static bool
-inherits_order(const Query *query)
+keeps_order(const Query *query)
+{
+	return !query->hasAggs && query->groupClause == NIL && query->havingQual == NULL &&
+		   !query->hasWindowFuncs && query->distinctClause == NIL;
+}
+
+/* The subquery that is all of FROM, if its rows come in order; or NULL. */
+static Query *
+ordered_input(const Query *query)
 {
 	const RangeTblEntry *only = tree_only_entry(query);
+	Query *input = only != NULL && only->rtekind == RTE_SUBQUERY ? only->subquery : NULL;
 
-	return only != NULL && only->rtekind == RTE_SUBQUERY && tree_reads_tables(only->subquery) &&
-		   (only->subquery->sortClause != NIL ||
-			(!only->subquery->hasAggs && inherits_order(only->subquery)));
+	check_stack_depth();
+	if (input == NULL || !tree_reads_tables(input) ||
+		(input->sortClause == NIL && !(keeps_order(input) && ordered_input(input) != NULL)))
+		return NULL;
+	return input;
+}
+
+/* Appends the order of the query's input to a sort over these targets. */
+static void
+take_order(const Query *query, List **targets, List **clauses)
+{
+	Query *input = ordered_input(query);
+	int index = linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex;
+	ListCell *cell;
+
+	if (input->sortClause == NIL)
+		take_order(input, &input->targetList, &input->sortClause);
+	foreach(cell, input->targetList)
+		lfirst_node(TargetEntry, cell)->resjunk = false;
+	foreach(cell, input->sortClause)
+	{
+		SortGroupClause *clause = copyObject(lfirst(cell));
+		Var *column =
+			makeVarFromTargetEntry(index, get_sortgroupclause_tle(clause, input->targetList));
+
+		*targets = lappend(
+			*targets,
+			makeTargetEntry((Expr *) column, (AttrNumber) (list_length(*targets) + 1), NULL, true));
+		clause->tleSortGroupRef = assignSortGroupRef(llast(*targets), *targets);
+		*clauses = lappend(*clauses, clause);
+	}
 }
 
 static bool
@@ -58,60 +95,30 @@ is_unordered_window(Node *node, int depth, void *windows)
 		   list_nth_node(WindowClause, windows, function->winref - 1)->orderClause == NIL;
 }
 
-static bool
-picks_by_order(const Query *query)
-{
-	return tree_search(query->targetList, is_unordered_window, query->windowClause) ||
-		   (query->limitCount != NULL && query->sortClause == NIL) ||
-		   (query->hasDistinctOn &&
-			list_length(query->sortClause) <= list_length(query->distinctClause));
-}
-
-static void
-order_aggregate(Aggref *aggregate, const Query *subquery, int index)
-{
-	ListCell *cell;
-
-	foreach(cell, subquery->sortClause)
-	{
-		SortGroupClause *clause = copyObject(lfirst(cell));
-		TargetEntry *key = makeTargetEntry(
-			(Expr *) makeVarFromTargetEntry(index,
-											get_sortgroupclause_tle(clause, subquery->targetList)),
-			(AttrNumber) (list_length(aggregate->args) + 1), NULL, true);
-
-		key->ressortgroupref = clause->tleSortGroupRef = key->resno;
-		aggregate->args = lappend(aggregate->args, key);
-		aggregate->aggorder = lappend(aggregate->aggorder, clause);
-	}
-}
-
-/* Call before this entry of the query, a subquery, is compiled. */
+/* Call before the query's inputs are compiled. */
 void
-ordering_carry_up(Circuit *circuit, Query *query, int index)
+ordering_carry_up(Circuit *circuit, Query *query, bool is_array)
 {
 	List *aggregates = NIL;
-	const Query *subquery;
 	ListCell *cell;
 
-	if (!inherits_order(query))
+	if (ordered_input(query) == NULL)
 		return;
-	subquery = tree_only_entry(query)->subquery;
 	tree_search(list_make2(query->targetList, query->havingQual), note_aggregate, &aggregates);
-	if ((!query->hasAggs && picks_by_order(query)) ||
-		(aggregates != NIL && subquery->sortClause == NIL))
-		circuit_refuse(circuit, OBSTACLE);
-
-	foreach(cell, aggregates != NIL ? subquery->targetList : NIL)
-		lfirst_node(TargetEntry, cell)->resjunk = false;
 	foreach(cell, aggregates)
-		order_aggregate(lfirst(cell), subquery, index);
-}
+		take_order(query, &lfirst_node(Aggref, cell)->args, &lfirst_node(Aggref, cell)->aggorder);
+	if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)
+		return;
 
-/* For the query of an ARRAY(). */
-void
-ordering_check_array(Circuit *circuit, const Query *query)
-{
-	if (query->sortClause == NIL && !query->hasAggs && inherits_order(query))
-		circuit_refuse(circuit, OBSTACLE);
+	if (tree_search(query->targetList, is_unordered_window, query->windowClause))
+		circuit_refuse(circuit, "a window function relies on the ORDER BY of a subquery");
+	if (query->hasDistinctOn &&
+		list_length(query->sortClause) <= list_length(query->distinctClause))
+	{
+		query->sortClause = list_concat_unique(query->sortClause, query->distinctClause);
+		take_order(query, &query->targetList, &query->sortClause);
+	}
+	else if ((is_array || query->limitCount != NULL) && query->sortClause == NIL &&
+			 keeps_order(query))
+		take_order(query, &query->targetList, &query->sortClause);
 }
