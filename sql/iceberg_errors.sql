@@ -107,8 +107,9 @@ SELECT (SELECT count(*) FROM pg_class WHERE relnamespace = 'lake'::regnamespace)
 SELECT attempt(document, name), jsonb_path_query_array(distbucket.iceberg_metadata(('lake.' || name)::regclass), 'strict $.**.id')
                                 = jsonb_path_query_array(document::jsonb, 'strict $.**.id')
 FROM (VALUES ('lists', nested(32, :'list')), ('structs', nested(32, :'struct')),
-             ('wide', wide(1600, :'struct' || '"int"}]}')), ('large', rpad(typed('"int"'), 16 * 1024 * 1024))) limits (name, document);
-DROP TABLE lake.lists, lake.structs, lake.wide, lake.large;
+             ('wide', wide(1600, '"int"')), ('many', wide(400, :'struct' || '"int"}]}')),
+             ('large', rpad(typed('"int"'), 16 * 1024 * 1024))) limits (name, document);
+DROP TABLE lake.lists, lake.structs, lake.wide, lake.many, lake.large;
 SELECT count(*) FROM pg_type WHERE typnamespace = 'lake'::regnamespace;
 
 -- The caller needs the right to create the table, and some right on it to see it.

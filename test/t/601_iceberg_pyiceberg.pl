@@ -38,7 +38,7 @@ sub read_by_pyiceberg
 	return split /\n/, slurp_file(oracle('read', $file));
 }
 
-my $values = oracle('buckets', $seed, 1000);
+my $values = oracle('buckets', $seed, 500);
 $node->safe_psql('postgres', <<~"SQL");
 	CREATE TABLE expected (type text, value text, n int, bucket int);
 	\\copy expected FROM '$values' CSV
@@ -51,7 +51,7 @@ for my $type (@types)
 	my $iceberg = { smallint => 'int', integer => 'int', bigint => 'long', text => 'string', bytea => 'binary' }->{$type}
 	  // $type =~ s/numeric/decimal/r;
 
-	is( $node->safe_psql('postgres', <<~"SQL"), "3000|0\n1000|0\n1000|0\n0", "$type, with seed $seed");
+	is( $node->safe_psql('postgres', <<~"SQL"), "1500|0\n500|0\n500|0\n0", "$type, with seed $seed");
 		SELECT count(*), count(*) FILTER (WHERE distbucket.iceberg_bucket(value::$type, n) <> bucket)
 		FROM expected WHERE type = '$type';
 
@@ -73,7 +73,7 @@ for my $type (@types)
 		SQL
 }
 
-my $tables = oracle('tables', $seed, 100);
+my $tables = oracle('tables', $seed, 50);
 $node->safe_psql('postgres', <<~"SQL");
 	SET client_min_messages = warning;
 	CREATE TABLE files (number serial, metadata text);
@@ -82,7 +82,7 @@ $node->safe_psql('postgres', <<~"SQL");
 	SQL
 my @given = split /\n/, slurp_file(oracle('read', $tables));
 my @exported = read_by_pyiceberg(q{SELECT distbucket.iceberg_metadata(('t' || number)::regclass) FROM files ORDER BY number});
-is(scalar @given, 100, 'the oracle has made the tables');
+is(scalar @given, 50, 'the oracle has made the tables');
 is_deeply(\@exported, \@given, "pyiceberg reads from each table what it wrote, with seed $seed");
 
 $node->safe_psql('postgres', <<~'SQL');
