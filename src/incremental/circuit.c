@@ -5,15 +5,9 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/transam.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
-#include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
-#include "catalog/system.h"
 #include "incremental/circuit.h"
 #include "incremental/template.h"
 
@@ -167,78 +161,4 @@ circuit_expand(const Circuit *circuit, const Query *query)
 
 	tree_search(copy, expand_reference, unconstify(Circuit *, circuit));
 	return copy;
-}
-
-static void
-sign_text(Circuit *circuit, const char *string)
-{
-	circuit->signature = hash_bytes_extended((const unsigned char *) string, (int) strlen(string),
-											 circuit->signature);
-}
-
-/* Releases the cached row. */
-static void
-sign_version(Circuit *circuit, HeapTuple tuple)
-{
-	sign_text(circuit, psprintf("%llu", (unsigned long long) system_row_version(tuple)));
-	ReleaseSysCache(tuple);
-}
-
-static bool
-sign_function(Oid function, void *circuit)
-{
-	HeapTuple tuple = function >= FirstNormalObjectId
-						  ? SearchSysCache1(PROCOID, ObjectIdGetDatum(function))
-						  : NULL;
-
-	if (tuple != NULL)
-		sign_version(circuit, tuple);
-	return false;
-}
-
-/* A table's whole row shows its columns' names, and does not keep ALTER TABLE from changing them. */
-static void
-sign_columns(Circuit *circuit, Oid relation)
-{
-	HeapTuple column;
-
-	for (int16 number = 1;
-		 (column = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relation), Int16GetDatum(number))) != NULL;
-		 number++)
-		sign_version(circuit, column);
-}
-
-static bool
-sign_node(Node *node, int depth, void *circuit)
-{
-	check_functions_in_node(node, sign_function, circuit);
-	if (IsA(node, RowExpr))
-		sign_columns(circuit, get_typ_typrelid(((RowExpr *) node)->row_typeid));
-	return false;
-}
-
-/*
- * Stores are of use only to the circuit that filled them. So the signature takes
- * in each operator's query, the version of each function, and the owner.
- */
-void
-circuit_sign(Circuit *circuit)
-{
-	ListCell *cell;
-
-	circuit->signature = GetUserId();
-	foreach(cell, circuit->operators)
-	{
-		const Operator *op = lfirst(cell);
-		List *queries = lcons(op->shell, list_copy(op->inputs));
-
-		/* A scan's tree holds the names of the table and its columns, which do not matter. */
-		if (op->kind == OPERATOR_SOURCE)
-			queries = list_make2(list_make1_oid(op->source),
-								 linitial_node(Query, op->inputs)->targetList);
-		else
-			tree_search(queries, sign_node, circuit);
-		sign_text(circuit,
-				  psprintf("%d %d %s", op->kind, list_length(op->keys), nodeToString(queries)));
-	}
 }

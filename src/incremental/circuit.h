@@ -67,7 +67,7 @@ typedef struct Circuit
 {
 	List *operators; /* each after those that it reads; the last gives the table's rows */
 	char *obstacle;	 /* if set, the query cannot be maintained, and the rest is of no use */
-	List *relations; /* the tables and views that the query names */
+	List *relations; /* the tables, views and composite types that the query uses */
 	uint64 signature;
 
 	/* During a refresh. */
@@ -86,7 +86,9 @@ extern Query *circuit_expand(const Circuit *circuit, const Query *query);
 extern Query *circuit_definition(const Operator *op, List *inputs);
 extern bool circuit_has_store(const Operator *op);
 extern void circuit_refuse(Circuit *circuit, const char *obstacle);
-extern void circuit_sign(Circuit *circuit);
+
+/* signature.c */
+extern void signature_compute(Circuit *circuit);
 
 /* compile.c */
 extern Circuit *compile_circuit(Query *query);

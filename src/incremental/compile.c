@@ -455,6 +455,6 @@ compile_circuit(Query *query)
 		circuit_has_store(result))
 		circuit_add(circuit, OPERATOR_LINEAR, "filter and project",
 					list_make1(circuit_select(result, width)), NULL);
-	circuit_sign(circuit);
+	signature_compute(circuit);
 	return circuit;
 }

@@ -68,6 +68,7 @@ find_entry(Oid table)
 		checked_tables = hash_create("idle tables", 64, &layout, HASH_ELEM | HASH_BLOBS);
 		CacheRegisterRelcacheCallback(forget_relation, 0);
 		CacheRegisterSyscacheCallback(PROCOID, forget_all, 0);
+		CacheRegisterSyscacheCallback(ENUMOID, forget_all, 0);
 		CacheRegisterSyscacheCallback(AUTHOID, forget_all, 0);
 		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, forget_all, 0);
 	}

@@ -59,6 +59,7 @@ take_order(const Query *query, List **targets, List **clauses)
 		take_order(input, &input->targetList, &input->sortClause);
 	foreach(cell, input->targetList)
 		lfirst_node(TargetEntry, cell)->resjunk = false;
+	tree_only_entry(query)->eref = tree_subquery(input)->eref;
 	foreach(cell, input->sortClause)
 	{
 		SortGroupClause *clause = copyObject(lfirst(cell));

@@ -100,7 +100,7 @@ query_row_type(Oid table)
 
 /* An explicit cast would cut a string that is too long, so the length is left to an assignment. */
 static char *
-cast_to_column(const FormData_pg_attribute *column)
+cast_to_column(Oid view, const FormData_pg_attribute *column)
 {
 	const char *name = quote_identifier(NameStr(column->attname));
 	int32 typmod = column->atttypmod;
@@ -108,6 +108,10 @@ cast_to_column(const FormData_pg_attribute *column)
 	char category =
 		TypeCategory(OidIsValid(get_element_type(type)) ? get_element_type(type) : type);
 
+	/* An outer join gives nulls even of a domain that forbids them, and a cast would check. */
+	if (type != column->atttypid &&
+		get_atttype(view, get_attnum(view, NameStr(column->attname))) == column->atttypid)
+		return psprintf("q.%s", name);
 	if (category == TYPCATEGORY_STRING || category == TYPCATEGORY_BITSTRING)
 		typmod = -1;
 	return psprintf("CAST(q.%s AS %s) AS %s", name, format_type_with_typemod(type, typmod), name);
@@ -122,7 +126,7 @@ query_for_result(Oid view, TupleDesc row_type, const char *condition)
 	char *text;
 
 	for (int i = 0; i < row_type->natts; i++)
-		columns = lappend(columns, cast_to_column(TupleDescAttr(row_type, i)));
+		columns = lappend(columns, cast_to_column(view, TupleDescAttr(row_type, i)));
 	text = psprintf("SELECT %s FROM %s q", sql_join(columns, ", "), sql_table(view));
 	if (condition != NULL)
 		text = psprintf("SELECT * FROM (%s) r WHERE %s", text, condition);
