@@ -92,6 +92,8 @@ compat_find_setting(const char *name)
 #define compat_check_rights(query)                                                                 \
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
+#define compat_require_no_rights(query)                                                            \
+	(linitial_node(RTEPermissionInfo, (query)->rteperminfos)->requiredPerms = 0)
 #define compat_nulling(var) ((var)->varnullingrels)
 #define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
 
@@ -118,6 +120,8 @@ compat_forget_rights(Query *query)
 				true)
 #define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
+#define compat_require_no_rights(query)                                                            \
+	(linitial_node(RangeTblEntry, (query)->rtable)->requiredPerms = 0)
 #define compat_nulling(var) NULL
 #define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_check_rights_as(query, state, role)                                                 \

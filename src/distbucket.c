@@ -17,6 +17,7 @@
 #include "layout/round_robin.h"
 #include "planner/planner.h"
 #include "planner/replan.h"
+#include "remote/stale.h"
 #include "settings.h"
 #include "syntax/hook.h"
 #include "util/progress.h"
@@ -83,6 +84,7 @@ _PG_init(void)
 	hooks_install();
 	planner_install();
 	replan_install();
+	stale_install();
 
 	if (process_shared_preload_libraries_in_progress)
 	{

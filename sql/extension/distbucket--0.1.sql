@@ -30,6 +30,19 @@ CREATE FUNCTION distbucket.describe(statement text)
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_describe';
 
 --
+-- Buckets on other servers. A null server is this one.
+--
+
+CREATE PROCEDURE distbucket.move_bucket(table_name regclass, bucket integer, server text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_move_bucket';
+
+CREATE PROCEDURE distbucket.spread(table_name regclass, servers text[])
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_spread';
+
+CREATE PROCEDURE distbucket.drop_leftovers()
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_drop_leftovers';
+
+--
 -- Iceberg
 --
 
@@ -71,6 +84,8 @@ CREATE FUNCTION distbucket.no_partition() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_no_partition';
 CREATE FUNCTION distbucket.capture() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_capture';
+CREATE FUNCTION distbucket.remote_bucket() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_remote_bucket';
 
 -- A hash of the values' bytes, by which a CONTINUOUS table's rows are found.
 CREATE FUNCTION distbucket.row_hash(VARIADIC "any") RETURNS bigint
@@ -210,6 +225,14 @@ SELECT NULL::oid AS table_id,
 WHERE false;
 CREATE UNIQUE INDEX log_positions_key ON distbucket.log_positions (table_id, source_id);
 
+-- Tables on other servers that are to be dropped: see leftovers.c.
+CREATE MATERIALIZED VIEW distbucket.leftover_tables AS
+SELECT NULL::oid AS server_id,
+       NULL::oid AS owner_id,
+       NULL::text AS schema_name,
+       NULL::text AS table_name
+WHERE false;
+
 --
 -- Catalog queries that the C code runs
 --
@@ -264,6 +287,7 @@ CREATE FUNCTION distbucket.table_obstacles(target oid) RETURNS TABLE (reason tex
   UNION ALL
     SELECT format('index %s is invalid', indexrelid::regclass), 'Rebuild or drop the index first.'
     FROM pg_index WHERE indrelid = target AND NOT indisvalid
+      AND NOT EXISTS (SELECT FROM pg_partition_tree(target) JOIN pg_foreign_table ON ftrelid = relid)
   UNION ALL
     SELECT format('its part %s is being detached', inhrelid::regclass),
            'Finish that with DETACH PARTITION ... FINALIZE.'
@@ -296,14 +320,21 @@ CREATE FUNCTION distbucket.publication_obstacles(target oid) RETURNS TABLE (reas
 $$;
 
 -- What would be lost with these partitions or buckets: all that they do not inherit.
-CREATE FUNCTION distbucket.part_obstacles(parts oid[]) RETURNS TABLE (reason text, hint text)
+CREATE FUNCTION distbucket.part_obstacles(parts oid[], foreign_allowed boolean DEFAULT false)
+    RETURNS TABLE (reason text, hint text)
     STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH part AS MATERIALIZED (
         SELECT c.oid, c.reltype, c.relkind
         FROM unnest(parts) top, pg_partition_tree(top) tree, pg_class c
         WHERE c.oid = tree.relid)
-    SELECT format('%s is a foreign table', oid::regclass), 'Detach it first.'
-    FROM part WHERE relkind = 'f'
+    SELECT format('%s is on server "%s"', part.oid::regclass, srvname),
+           CASE WHEN EXISTS (SELECT FROM pg_trigger
+                             WHERE tgrelid = part.oid AND tgfoid = 'distbucket.remote_bucket'::regproc)
+                THEN format('Bring the buckets home first, with CALL distbucket.spread(%L, NULL).',
+                            pg_partition_root(part.oid))
+                ELSE 'Detach it first.' END
+    FROM part JOIN pg_foreign_table ON ftrelid = part.oid JOIN pg_foreign_server s ON s.oid = ftserver
+    WHERE NOT foreign_allowed
   UNION ALL
     SELECT format('its part %s is the target of a subscription', oid::regclass),
            'Subscribe to the table itself, with publish_via_partition_root on the publisher.'
@@ -326,9 +357,79 @@ CREATE FUNCTION distbucket.part_obstacles(parts oid[]) RETURNS TABLE (reason tex
              FROM pg_constraint c WHERE c.oid = objid)
         WHEN 'pg_trigger'::regclass THEN
             (SELECT tgisinternal OR tgparentid <> 0
-                    OR tgfoid IN ('distbucket.guard'::regproc, 'distbucket.no_partition'::regproc)
+                    OR tgfoid IN ('distbucket.guard'::regproc, 'distbucket.no_partition'::regproc,
+                                  'distbucket.remote_bucket'::regproc)
              FROM pg_trigger t WHERE t.oid = objid)
         END, false)
+$$;
+
+-- What a table has that would not hold for a foreign partition.
+CREATE FUNCTION distbucket.remote_obstacles(target oid) RETURNS TABLE (reason text, hint text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT reason,
+           format('Do without that, or keep the buckets home: CALL distbucket.spread(%L, NULL) brings them back.',
+                  target::regclass)
+    FROM (SELECT 'it is a materialized table'
+          FROM pg_trigger WHERE tgrelid = target AND tgfoid = 'distbucket.materialized'::regproc
+        UNION ALL
+          SELECT 'it is temporary or unlogged' FROM pg_class WHERE oid = target AND relpersistence <> 'p'
+        UNION ALL
+          SELECT 'it has row security' FROM pg_class WHERE oid = target AND relrowsecurity
+        UNION ALL
+          SELECT CASE referenced WHEN target
+                 THEN format('foreign key "%s" of table %s points to it', name, on_table::regclass)
+                 ELSE format('it has foreign key "%s"', name) END
+          FROM distbucket.foreign_keys_of(target)
+        UNION ALL
+          SELECT format('trigger "%s" is a constraint trigger or has a transition table', tgname)
+          FROM pg_trigger
+          WHERE tgrelid = target AND NOT tgisinternal
+            AND (tgconstraint <> 0 OR tgoldtable IS NOT NULL OR tgnewtable IS NOT NULL)
+        UNION ALL
+          SELECT format('constraint "%s" checks a nested type', conname)
+          FROM pg_constraint c JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = c.oid
+          WHERE conrelid = target
+            AND refclassid = 'pg_proc'::regclass AND refobjid = 'distbucket.conforms'::regproc
+        UNION ALL
+          SELECT format('it is in publication "%s"', pubname)
+          FROM pg_publication p, pg_class c
+          WHERE c.oid = target
+            AND (puballtables
+                 OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = target)
+                 OR EXISTS (SELECT FROM pg_publication_namespace
+                            WHERE pnpubid = p.oid AND pnnspid = relnamespace))
+        UNION ALL
+          SELECT 'it is the target of a subscription' FROM pg_subscription_rel WHERE srrelid = target
+         ) obstacle (reason)
+$$;
+
+-- The columns, constraints and indexes that a bucket has on another server: see shape.h.
+CREATE FUNCTION distbucket.remote_elements(target oid, with_definitions boolean)
+    RETURNS TABLE (kind "char", id oid, name name, is_strict boolean, type text, definition text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'a'::"char", attnum::integer::oid, attname, attnotnull,
+           concat_ws(' ', atttypid, atttypmod, attcollation, attgenerated, adbin),
+           CASE WHEN with_definitions THEN concat(
+               ' COLLATE ' || nullif(nullif(attcollation, 0), '"default"'::regcollation)::regcollation,
+               ' GENERATED ALWAYS AS (' || pg_get_expr(adbin, adrelid) || ') '
+                   || CASE attgenerated WHEN 's' THEN 'STORED' ELSE 'VIRTUAL' END) END
+    FROM pg_attribute
+         LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum AND attgenerated <> ''
+    WHERE attrelid = target AND attnum > 0 AND NOT attisdropped
+  UNION ALL
+    SELECT CASE contype WHEN 'c' THEN 'c' ELSE 'k' END::"char", oid, conname, convalidated, '',
+           CASE WHEN with_definitions THEN pg_get_constraintdef(oid) END
+    FROM pg_constraint WHERE conrelid = target AND contype IN ('c', 'p', 'u', 'x')
+  UNION ALL
+    SELECT 'i', indexrelid, relname, indisunique, '',
+           CASE WHEN with_definitions THEN
+               substr(pg_get_indexdef(indexrelid),
+                      length(format('CREATE %sINDEX %I ON ONLY %s ', CASE WHEN indisunique THEN 'UNIQUE ' END,
+                                    relname, target::regclass)) + 1) END
+    FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+    WHERE indrelid = target
+      AND NOT EXISTS (SELECT FROM pg_constraint
+                      WHERE conrelid = target AND conindid = indexrelid AND contype IN ('p', 'u', 'x'))
 $$;
 
 -- The parts of each column's definition, for SHOW CREATE.
@@ -431,6 +532,11 @@ WHERE distbucket.is_visible(table_id);
 CREATE VIEW distbucket.progress AS
 SELECT * FROM distbucket.list_progress();
 
+CREATE VIEW distbucket.leftovers WITH (security_barrier) AS
+SELECT srvname::text AS server, schema_name, table_name, owner_id::regrole AS owner
+FROM distbucket.leftover_tables JOIN pg_foreign_server s ON s.oid = server_id
+WHERE pg_has_role(owner_id, 'USAGE');
+
 -- The installer's default privileges must not open these to anyone.
 DO $$
 DECLARE
@@ -446,5 +552,5 @@ BEGIN
 END
 $$;
 GRANT SELECT ON distbucket.buckets, distbucket.tables, distbucket.materialized_tables,
-                distbucket.refresh_history, distbucket.progress TO PUBLIC;
+                distbucket.refresh_history, distbucket.progress, distbucket.leftovers TO PUBLIC;
 GRANT EXECUTE ON ALL ROUTINES IN SCHEMA distbucket TO PUBLIC;

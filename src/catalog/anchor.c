@@ -40,10 +40,9 @@
 #define FORMAT_VERSION 1
 
 static const char *const functions[ANCHOR_KINDS] = {
-	[ANCHOR_LAYOUT] = "layout",
-	[ANCHOR_MATERIALIZED] = "materialized",
-	[ANCHOR_TYPES] = "helper_types",
-	[ANCHOR_ICEBERG] = "iceberg_schema",
+	[ANCHOR_LAYOUT] = "layout",		   [ANCHOR_MATERIALIZED] = "materialized",
+	[ANCHOR_TYPES] = "helper_types",   [ANCHOR_ICEBERG] = "iceberg_schema",
+	[ANCHOR_REMOTE] = "remote_bucket",
 };
 
 static List *

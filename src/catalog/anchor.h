@@ -13,10 +13,11 @@ typedef enum AnchorKind
 	ANCHOR_LAYOUT,
 	ANCHOR_MATERIALIZED,
 	ANCHOR_TYPES,
-	ANCHOR_ICEBERG
+	ANCHOR_ICEBERG,
+	ANCHOR_REMOTE /* on a foreign table that stands for a bucket */
 } AnchorKind;
 
-#define ANCHOR_KINDS 4
+#define ANCHOR_KINDS 5
 
 typedef struct Anchor
 {

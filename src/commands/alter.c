@@ -20,6 +20,8 @@
 #include "layout/follow.h"
 #include "layout/label.h"
 #include "layout/partitions.h"
+#include "remote/keys.h"
+#include "remote/remote.h"
 #include "types/helpers.h"
 #include "util/sql.h"
 #include "worker/slots.h"
@@ -188,6 +190,7 @@ static void
 remove_partitions(const Statement *statement, Layout *layout)
 {
 	bool truncate = statement->kind == STATEMENT_TRUNCATE_PARTITION;
+	bool may_drop_remote = !truncate && remote_buckets(layout->table) != NIL;
 	ListCell *cell;
 
 	foreach(cell, statement->labels)
@@ -201,6 +204,8 @@ remove_partitions(const Statement *statement, Layout *layout)
 						   label_text(layout, label), get_rel_name(layout->table),
 						   statement->partition_if_exists ? ", skipping" : ""));
 	}
+	if (may_drop_remote)
+		keys_settle(layout->table);
 }
 
 /* PostgreSQL's storage parameters: on the table, or on its buckets, present and future. */
@@ -208,6 +213,7 @@ void
 alter_storage_options(Oid table, List *options, bool reset)
 {
 	TableDefinition *definition = tables_read_layout(table);
+	bool has_remote = false;
 	ListCell *cell;
 
 	foreach(cell, options != NIL
@@ -220,8 +226,14 @@ alter_storage_options(Oid table, List *options, bool reset)
 											   reset ? "RESET" : "SET")));
 
 		linitial_node(AlterTableCmd, alter->cmds)->def = (Node *) copyObject(options);
-		sql_run_node((Node *) alter, "");
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			has_remote = true;
+		else
+			sql_run_node((Node *) alter, "");
 	}
+	if (has_remote)
+		ereport(NOTICE,
+				errmsg("buckets on other servers get these parameters when they next move"));
 	if (definition == NULL || options == NIL)
 		return;
 	definition->storage_options =

@@ -22,6 +22,7 @@
 #include "catalog/extension.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "remote/ddl.h"
 #include "syntax/stock.h"
 #include "util/sql.h"
 
@@ -172,6 +173,17 @@ run_as_ddl(Statement *statement, QueryCompletion *completion)
 }
 
 static void
+run_on_all_servers(Statement *statement, bool top_level, QueryCompletion *completion)
+{
+	const Node *stock =
+		statement->kind == STATEMENT_ADD_COLUMN ? statement->stock : stand_in_for(statement);
+	CommandId first_command = ddl_before(stock);
+
+	run_as_ddl(statement, completion);
+	ddl_after(stock, first_command, top_level);
+}
+
+static void
 use_database(const char *name)
 {
 	if (strcmp(name, get_database_name(MyDatabaseId)) != 0)
@@ -209,7 +221,7 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 			result.commandTag = CMDTAG_CREATE_DATABASE;
 		}
 		else
-			run_as_ddl(statement, &result);
+			run_on_all_servers(statement, top_level, &result);
 	}
 	PG_FINALLY();
 	{

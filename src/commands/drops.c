@@ -27,6 +27,7 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "incremental/incremental.h"
+#include "remote/dropped.h"
 #include "types/helpers.h"
 #include "util/sql.h"
 
@@ -75,7 +76,9 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void 
 	{
 		const Anchor *anchor = anchor_of_trigger(object);
 
-		if (anchor != NULL && anchor->kind != ANCHOR_LAYOUT)
+		if (anchor != NULL && anchor->kind == ANCHOR_REMOTE)
+			dropped_note(anchor->table);
+		else if (anchor != NULL && anchor->kind != ANCHOR_LAYOUT)
 			note_loss(anchor);
 	}
 }

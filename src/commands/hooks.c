@@ -17,6 +17,7 @@
 #include "catalog/extension.h"
 #include "commands/commands.h"
 #include "commands/hooks.h"
+#include "remote/ddl.h"
 #include "syntax/carrier.h"
 #include "util/sql.h"
 
@@ -70,6 +71,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 				QueryCompletion *completion)
 {
 	StockCommand command = {.statement = wrapper->utilityStmt};
+	CommandId first_command = InvalidCommandId;
 	bool watched;
 
 	if (run_if_ours(wrapper, query, context, completion))
@@ -86,6 +88,8 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	if (watched)
 		uninstall_before(command.statement);
 	databases_before(command.statement);
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		first_command = ddl_before(command.statement);
 
 	(previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility)(
 		wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
@@ -95,6 +99,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 		stock_ddl_after(&command);
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		drops_finish();
+	ddl_after(command.statement, first_command, context == PROCESS_UTILITY_TOPLEVEL);
 }
 
 static char *

@@ -424,6 +424,13 @@ builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound)
 	return part;
 }
 
+/* Creates an empty bucket in the place of one that has been retired. */
+Oid
+builder_add_bucket(Layout *layout, const Part *old)
+{
+	return create_part(layout, old->parent, builder_raw_bound(old->bound), old->bucket)->relation;
+}
+
 static Part *
 part_at(const Layout *layout, const Oid *path, int depth)
 {

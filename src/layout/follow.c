@@ -242,7 +242,9 @@ copy_index_marks(const IndexMarks *marks, Oid part)
 	Relation relation = table_open(part, ShareUpdateExclusiveLock);
 	Oid identity_index = index_on_part(relation, marks->identity_index);
 	Oid clustered_index = index_on_part(relation, marks->clustered_index);
-	char identity = relation->rd_rel->relreplident;
+	char identity = relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE
+						? marks->identity /* it can have none */
+						: relation->rd_rel->relreplident;
 
 	if (OidIsValid(clustered_index) && relation->rd_rel->relkind == RELKIND_RELATION)
 		mark_index_clustered(relation, clustered_index, true);
@@ -293,8 +295,11 @@ follow_tablespace(Oid table, const char *tablespace)
 	ListCell *cell;
 
 	foreach(cell, descendants(table, AccessExclusiveLock))
-		sql_run("ALTER TABLE %s SET TABLESPACE %s", sql_table(lfirst_oid(cell)),
-				quote_identifier(tablespace));
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_FOREIGN_TABLE)
+			sql_run("ALTER TABLE %s SET TABLESPACE %s", sql_table(lfirst_oid(cell)),
+					quote_identifier(tablespace));
+	}
 }
 
 /* Finishes the parts that the builder made. They have the name, schema and owner already. */

@@ -1,0 +1,101 @@
+/*
+ * dropped.c
+ *	  List the tables of dropped foreign buckets as leftovers.
+ *
+ * A DROP can still roll back, so it touches no other server. We note each bucket as
+ * its anchor goes, and at the end of the command see whether it is gone too.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "foreign/foreign.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/extension.h"
+#include "catalog/system.h"
+#include "remote/dropped.h"
+#include "remote/keys.h"
+#include "remote/leftovers.h"
+#include "util/restore.h"
+
+typedef struct Dropped
+{
+	Oid bucket;
+	Oid table;
+	Oid owner;
+	Remote *remote;
+	bool made_here;
+} Dropped;
+
+static List *noted; /* in TopTransactionContext */
+
+static void
+forget_noted(void *argument)
+{
+	noted = NIL;
+}
+
+/* Call as its anchor is about to be dropped. */
+void
+dropped_note(Oid bucket)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
+	Dropped *dropped = palloc(sizeof(Dropped));
+
+	*dropped = (Dropped){bucket, system_root(bucket), system_owner(bucket), remote_of(bucket),
+						 remote_was_made_here(bucket)};
+
+	/* A restore drops a table to create it again, and its dump lacks these rows. */
+	if (dropped->remote != NULL && !restore_is_this_session())
+		noted = lappend(noted, dropped);
+	callback->func = forget_noted;
+	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+list_leftover(const Dropped *dropped)
+{
+	const ForeignServer *server = GetForeignServerExtended(dropped->remote->server, FSV_MISSING_OK);
+
+	if (server == NULL || !extension_is_installed())
+		return false;
+	if (dropped->made_here)
+		leftovers_add(dropped->remote, dropped->owner);
+	else
+		ereport(WARNING,
+				errmsg("table %s stays on server \"%s\"", remote_table(dropped->remote),
+					   server->servername),
+				errdetail("It was made by the database that this one is a copy of."),
+				errhint("Drop it there once that database no longer needs it."));
+	return dropped->made_here;
+}
+
+/* Returns whether it listed any. */
+bool
+dropped_finish(void)
+{
+	List *all = noted;
+	List *tables = NIL;
+	bool listed = false;
+	ListCell *cell;
+
+	if (all == NIL || !IsTransactionState())
+		return false;
+	noted = NIL;
+	CommandCounterIncrement();
+	foreach(cell, all)
+	{
+		const Dropped *dropped = lfirst(cell);
+
+		if (get_rel_relkind(dropped->bucket) != '\0')
+			continue;
+		listed |= list_leftover(dropped);
+		tables = list_append_unique_oid(tables, dropped->table);
+	}
+	foreach(cell, tables)
+		keys_settle(lfirst_oid(cell));
+	return listed;
+}

@@ -1,0 +1,16 @@
+/*
+ * leftovers.h
+ *	  Tables on other servers that hold no bucket, and are to be dropped.
+ */
+#ifndef DISTBUCKET_LEFTOVERS_H
+#define DISTBUCKET_LEFTOVERS_H
+
+#include "remote/remote.h"
+
+extern void leftovers_add(const Remote *remote, Oid owner);
+extern void leftovers_remove(const Remote *remote);
+extern void leftovers_reserve(const Remote *remote);
+extern void leftovers_release(const Remote *remote);
+extern void leftovers_drop(void);
+
+#endif

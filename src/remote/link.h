@@ -1,0 +1,15 @@
+/*
+ * link.h
+ *	  A transaction on another server, through dblink.
+ */
+#ifndef DISTBUCKET_LINK_H
+#define DISTBUCKET_LINK_H
+
+typedef struct Link Link;
+
+extern Link *link_begin(Oid server);
+extern char *link_run(Link *link, const char *statement);
+extern void link_commit(Link *link);
+extern void link_close(Link *link);
+
+#endif

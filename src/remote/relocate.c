@@ -1,0 +1,180 @@
+/*
+ * relocate.c
+ *	  Move one bucket to another server, or home.
+ *
+ * A move is three local transactions:
+ *
+ *	1. List the new copy as a leftover, before it exists.
+ *	2. Lock the table. Make the copy, and commit it on its server. Replace the
+ *	   partition, strike the new copy off the list, and list the old one.
+ *	3. Drop what is listed.
+ *
+ * The commit of the second is the move. Before it the table reads the old copy,
+ * which nothing has changed, and after it the new one, which is whole and durable.
+ * No failure can leave more than a listed table that nothing reads.
+ *
+ * The caller is a procedure that may commit, and holds a session lock that keeps
+ * DDL off the table. All is done as the table's owner, with that user's mappings.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "capture/wiring.h"
+#include "catalog/system.h"
+#include "layout/change.h"
+#include "layout/follow.h"
+#include "layout/move.h"
+#include "remote/copy.h"
+#include "remote/dropped.h"
+#include "remote/keys.h"
+#include "remote/leftovers.h"
+#include "remote/obstacles.h"
+#include "remote/relocate.h"
+#include "remote/shape.h"
+#include "util/progress.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* Pops the active snapshot, commits, and begins a transaction that sees what it has waited for. */
+void
+relocate_commit(void)
+{
+	PopActiveSnapshot();
+	SPI_commit();
+	XactIsoLevel = XACT_READ_COMMITTED;
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+/* Returns whether there were any rows. */
+static bool
+make_copy(const Layout *layout, Oid bucket, const Remote *target)
+{
+	List *shape = shape_read(layout->table, GetLatestSnapshot(), true);
+	Link *link = link_begin(target->server);
+	int64 rows;
+
+	shape_create_table(link, target, layout, shape);
+	rows = copy_away(bucket, link, target);
+	progress_phase(layout->table, "building indexes", PROGRESS_UNKNOWN);
+	shape_finish_table(link, target, layout, shape);
+	link_commit(link);
+	return rows > 0;
+}
+
+/* Puts a foreign table in the part's place, or without a target an empty local one. */
+static Oid
+replace_part(Layout *layout, const Part *part, const Remote *target, bool has_rows)
+{
+	Scope scope = scope_enter();
+	Oid bucket;
+
+	/* PostgreSQL warns that it cannot look for this bucket's rows in a foreign DEFAULT one. */
+	scope_set("client_min_messages", "error");
+	wiring_release_leaves(layout->table, list_make1_oid(part->relation));
+	move_retire(list_make1(unconstify(Part *, part)));
+	if (target != NULL)
+	{
+		List *hidden = keys_hide(part->parent->relation);
+
+		bucket = remote_create_bucket(layout, part, target, has_rows);
+		keys_reveal(hidden);
+		layout->created = list_make1_oid(bucket);
+	}
+	else
+		bucket = builder_add_bucket(layout, part);
+	scope_leave(scope);
+	return bucket;
+}
+
+/* Returns the new bucket. */
+static Oid
+switch_bucket(Layout *layout, const Part *part, const Remote *target)
+{
+	const Remote *source;
+	bool has_rows = false;
+	float4 estimate;
+	Oid bucket;
+
+	change_lock(layout->table);
+	keys_lock_indexes(layout->table);
+	obstacles_check_bucket(part->relation);
+	if (target != NULL)
+		obstacles_check_table(layout->table);
+
+	/* A writer that died here while it committed may still be committing there. */
+	source = remote_of(part->relation);
+	if (source != NULL)
+		link_run(link_begin(source->server),
+				 psprintf("LOCK TABLE %s IN EXCLUSIVE MODE", remote_table(source)));
+
+	estimate = system_class(part->relation)->reltuples;
+	progress_phase(layout->table, "moving a bucket",
+				   estimate < 0 ? PROGRESS_UNKNOWN : (int64) estimate);
+	if (target != NULL)
+	{
+		has_rows = make_copy(layout, part->relation, target);
+		leftovers_remove(target);
+	}
+	bucket = replace_part(layout, part, target, has_rows);
+	if (target == NULL)
+		copy_home(part->relation, bucket);
+
+	move_discard(list_make1_oid(part->relation));
+	dropped_finish();
+	follow_created(layout);
+	keys_settle(layout->table);
+	progress_end();
+	return bucket;
+}
+
+static void
+analyze(void *bucket)
+{
+	sql_run("ANALYZE %s", sql_table(*(Oid *) bucket));
+}
+
+/* Autovacuum passes over foreign tables. The move is complete whether or not this works. */
+static void
+gather_statistics(Oid bucket)
+{
+	ErrorData *error = scope_try(analyze, &bucket);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	if (error != NULL)
+		ereport(WARNING, errmsg("could not analyze bucket \"%s\"", get_rel_name(bucket)),
+				errdetail_internal("%s", error->message));
+}
+
+/* InvalidOid stands for this server. */
+void
+relocate_bucket(Layout *layout, const Part *part, Oid server)
+{
+	Oid owner = system_owner(layout->table);
+	const Remote *target = OidIsValid(server) ? remote_choose(part->relation, server) : NULL;
+	Scope scope;
+	Oid bucket;
+
+	if (target != NULL)
+	{
+		leftovers_reserve(target);
+		leftovers_add(target, owner);
+		relocate_commit();
+	}
+
+	scope = scope_enter_as(owner);
+	scope_enter_portable();
+	bucket = switch_bucket(layout, part, target);
+	scope_leave(scope);
+	relocate_commit();
+	if (target != NULL)
+		leftovers_release(target);
+
+	gather_statistics(bucket);
+	leftovers_drop();
+	relocate_commit();
+}
