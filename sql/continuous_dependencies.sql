@@ -1,0 +1,75 @@
+-- Changes to the types and routines that a query depends on, which no write to a source tells of.
+\i test/lib/verify.sql
+SET client_min_messages = warning;
+
+-- Attributes of a composite type, and labels of an enum.
+CREATE TYPE mood AS ENUM ('sad');
+CREATE TYPE pair AS (x int);
+CREATE TABLE source (id int, p pair, m mood);
+INSERT INTO source SELECT i, ROW(1)::pair, 'sad' FROM generate_series(1, 6) i;
+CREATE MATERIALIZED TABLE by_pair REFRESH_MODE = CONTINUOUS AS SELECT p, count(*), max(id) FROM source GROUP BY p;
+CREATE MATERIALIZED TABLE pairs REFRESH_MODE = CONTINUOUS AS SELECT id, to_jsonb(p) FROM source;
+CREATE MATERIALIZED TABLE labels REFRESH_MODE = CONTINUOUS AS SELECT id, m::text FROM source;
+CREATE MATERIALIZED TABLE documents REFRESH_MODE = CONTINUOUS AS SELECT to_jsonb(source) FROM source;
+ALTER TYPE pair ADD ATTRIBUTE y int;
+UPDATE source SET p = ROW(1, 2) WHERE id = 1;
+SELECT verify(true);
+ALTER TYPE pair RENAME ATTRIBUTE x TO z;
+DELETE FROM source WHERE id = 2;
+SELECT verify(true);
+ALTER TYPE mood RENAME VALUE 'sad' TO 'glum';
+DELETE FROM source WHERE id = 3;
+SELECT verify(true);
+DELETE FROM source WHERE id = 4;
+SELECT verify();
+
+-- A whole row follows its table's columns.
+ALTER TABLE source RENAME id TO key;
+SELECT verify(true);
+ALTER TABLE source ADD extra int DEFAULT 3;
+SELECT verify(true);
+ALTER TABLE source ALTER extra TYPE bigint USING extra + 1;
+SELECT verify(true);
+ALTER TABLE source DROP extra;
+SELECT verify(true);
+DROP TABLE source CASCADE;
+
+-- Functions that the query reaches through another function, an operator or an aggregate.
+CREATE TABLE numbers (id int PRIMARY KEY, v int NOT NULL);
+INSERT INTO numbers SELECT i, i FROM generate_series(1, 5) i;
+CREATE FUNCTION step(int, int) RETURNS int IMMUTABLE RETURN $1 + $2;
+CREATE FUNCTION finish(int) RETURNS int IMMUTABLE RETURN $1;
+CREATE FUNCTION wrapper(int) RETURNS int IMMUTABLE RETURN step($1, $1);
+CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = step);
+CREATE AGGREGATE total(int) (SFUNC = step, STYPE = int, FINALFUNC = finish, INITCOND = 0);
+CREATE MATERIALIZED TABLE called REFRESH_MODE = CONTINUOUS AS SELECT wrapper(v) FROM numbers;
+CREATE MATERIALIZED TABLE operated REFRESH_MODE = CONTINUOUS AS SELECT id ### v AS x FROM numbers;
+CREATE MATERIALIZED TABLE aggregated REFRESH_MODE = CONTINUOUS AS SELECT id, total(v) FROM numbers GROUP BY id;
+CREATE MATERIALIZED TABLE windowed REFRESH_MODE = CONTINUOUS AS SELECT total(v) OVER (PARTITION BY id) FROM numbers;
+CREATE OR REPLACE FUNCTION step(int, int) RETURNS int IMMUTABLE RETURN $1 + $2 * 7;
+SELECT verify(true);
+CREATE OR REPLACE FUNCTION finish(int) RETURNS int IMMUTABLE RETURN -$1;
+SELECT verify(true);
+CREATE OR REPLACE AGGREGATE total(int) (SFUNC = step, STYPE = int, FINALFUNC = finish, INITCOND = 100);
+SELECT verify(true);
+
+-- Constraints that held at creation go, and so do the indexes of the tables themselves.
+CREATE MATERIALIZED TABLE unmatched REFRESH_MODE = CONTINUOUS
+    AS SELECT id, count(v) FROM numbers WHERE v + 1 NOT IN (SELECT v FROM numbers) GROUP BY id;
+ALTER TABLE numbers DROP CONSTRAINT numbers_pkey, ALTER v DROP NOT NULL;
+INSERT INTO numbers VALUES (1, NULL), (5, 5);
+SELECT verify(true);
+SELECT indexrelid::regclass AS index FROM pg_index WHERE indrelid = 'called'::regclass \gset
+DROP INDEX :index;
+DELETE FROM numbers WHERE v IS NULL OR id = 2;
+SELECT verify(true);
+
+-- A statement's changes are not all captured until it ends, so its triggers cannot refresh.
+CREATE FUNCTION hasty() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    CALL distbucket.catch_up('unmatched');
+    RETURN NULL;
+END $$;
+CREATE TRIGGER "A" AFTER INSERT ON numbers FOR EACH ROW EXECUTE FUNCTION hasty();
+INSERT INTO numbers VALUES (7, 7), (8, 8);
+SELECT verify();
