@@ -65,6 +65,7 @@ append_to_file($script, <<~'SQL');
 sub start_writers
 {
 	my ($errors, @limit) = @_;
+	local $ENV{PGAPPNAME} = 'writer';
 
 	return IPC::Run::start([ qw(pgbench -n -c 4), @limit, '-f', $script, $node->connstr('postgres') ],
 		'>', \my $output, '2>', $errors);
@@ -87,12 +88,36 @@ is($node->safe_psql('postgres', <<~'SQL'), '0|0', 'by incremental refreshes, of 
 	      FROM distbucket.refresh_history) runs
 	SQL
 
+# Readers of the logs come and go, and layouts change, while the writers are at work.
+my $writers = start_writers(\$errors, '-t', 400);
+my @statements = (
+	q{CREATE MATERIALIZED TABLE passing FRESHNESS = INTERVAL '0.2' SECOND AS SELECT transfer, sum(amount) FROM entries GROUP BY 1},
+	'ALTER TABLE entries MODIFY DISTRIBUTION INTO 4 BUCKETS',
+	q{CALL distbucket.catch_up('two_paths')},
+	'ALTER MATERIALIZED TABLE largest SUSPEND',
+	'ALTER MATERIALIZED TABLE listed ADD DISTRIBUTION BY (id) INTO 2 BUCKETS',
+	'ALTER MATERIALIZED TABLE by_account REFRESH',
+	'DROP MATERIALIZED TABLE passing',
+	'ALTER MATERIALIZED TABLE quiet SET REFRESH_MODE = FULL',
+	'ALTER TABLE entries MODIFY DISTRIBUTION INTO 3 BUCKETS',
+	'ALTER MATERIALIZED TABLE listed DROP DISTRIBUTION',
+	'ALTER MATERIALIZED TABLE quiet SET REFRESH_MODE = CONTINUOUS',
+	'ALTER MATERIALIZED TABLE largest RESUME');
+my @failures;
+do
+{
+	push @failures, map { ($node->psql('postgres', $_))[2] || () } @statements;
+} while (!@failures && $node->safe_psql('postgres', q{SELECT count(*) FROM pg_stat_activity WHERE application_name = 'writer'}));
+ok($writers->finish, 'DDL gives writers and readers no error') or diag $errors;
+is_deeply(\@failures, [], 'and they give it none') or diag @failures;
+settles('after DDL');
+
 for my $round (1 .. $ROUNDS)
 {
 	my $target = $node->safe_psql('postgres', q{SELECT nextval('commits') + 200});
-	my $writers = start_writers(\$errors, '-T', 120);
-	my $victim = $round % 3 ? q{query ~ '^distbucket: refreshing' AND state = 'active'} : q{query ~ '^INSERT INTO entries'};
+	my $victim = $round % 3 ? q{query ~ '^distbucket: refreshing' AND state = 'active'} : q{application_name = 'writer'};
 
+	$writers = start_writers(\$errors, '-T', 120);
 	wait_for($node, "SELECT last_value > $target FROM commits", name => "round $round: writers are at work");
 	my $pid = $node->safe_psql('postgres', <<~"SQL");
 		SET statement_timeout = '60s';
