@@ -34,6 +34,19 @@ ALTER TABLE source DROP extra;
 SELECT verify(true);
 DROP TABLE source CASCADE;
 
+-- An outer join gives nulls even in a domain that forbids them.
+CREATE DOMAIN required AS int NOT NULL;
+CREATE TABLE l AS SELECT 1 AS k;
+CREATE TABLE r (k int, v required);
+CREATE MATERIALIZED TABLE padded REFRESH_MODE = CONTINUOUS AS SELECT * FROM l LEFT JOIN r USING (k);
+CREATE MATERIALIZED TABLE padded_fully REFRESH_MODE = FULL AS SELECT * FROM l LEFT JOIN r USING (k);
+INSERT INTO l VALUES (2);
+INSERT INTO r VALUES (1, 1);
+SELECT verify();
+CALL distbucket.catch_up('padded_fully');
+SELECT * FROM padded_fully ORDER BY k;
+DROP TABLE l, r CASCADE;
+
 -- Functions that the query reaches through another function, an operator or an aggregate.
 CREATE TABLE numbers (id int PRIMARY KEY, v int NOT NULL);
 INSERT INTO numbers SELECT i, i FROM generate_series(1, 5) i;
