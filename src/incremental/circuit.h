@@ -114,6 +114,6 @@ extern void probes_make(Operator *op, List *keys);
 
 /* sums.c */
 extern bool sums_can_keep(List *keys, List *outputs);
-extern Operator *sums_compile(Circuit *circuit, Query *rows, List *keys, List *aggregates);
+extern Operator *sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates);
 
 #endif
