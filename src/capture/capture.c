@@ -42,6 +42,13 @@ trim_lock(Oid source, LOCKMODE mode, bool wait)
 	return true;
 }
 
+/* Keeps the log from being trimmed until the transaction ends. */
+void
+capture_hold(Oid source)
+{
+	trim_lock(source, ShareLock, true);
+}
+
 /*
  * Call before the snapshot is taken. Sees to it that the columns are logged from
  * now on, and returns whether that took locks that keep the source's writers out.
@@ -56,7 +63,7 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 	if (position->valid)
 		return false;
 
-	trim_lock(position->source, ShareLock, true);
+	capture_hold(position->source);
 	complete = wiring_is_complete(position->source, columns);
 	if (!complete)
 		wiring_complete(position->source, columns);
@@ -71,7 +78,12 @@ capture_unsubscribe(const Position *position)
 {
 	position_delete(position);
 	if (position_list_of_source(position->source) != NIL)
-		return false;
+	{
+		if (!bms_is_member(RECORD_PLACE, position->columns))
+			return false;
+		wiring_forget_places(position->source);
+		return true;
+	}
 
 	/* Writers lock their table before the log. */
 	LockRelationOid(position->source, AccessExclusiveLock);

@@ -18,6 +18,7 @@ extern bool capture_read(const Position *position, int width, int64 *allowance,
 extern bool capture_has_changes(const Position *position, Oid log);
 extern void capture_advance(Position *position);
 
+extern void capture_hold(Oid source);
 extern void capture_trim(Oid source);
 extern void capture_trim_all(void);
 

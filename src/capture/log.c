@@ -12,10 +12,15 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/smgr.h"
+#include "utils/rel.h"
 #include "utils/xid8.h"
 
 #include "capture/log.h"
 #include "catalog/workspace.h"
+
+#define BREAK 1
 
 enum
 {
@@ -53,7 +58,7 @@ log_create(Oid source)
 }
 
 static void
-append(Oid log, bytea *old_row, bytea *new_row, uint64 stamp)
+append(Oid log, bytea *old_row, bytea *new_row, uint64 stamp, bool at_end)
 {
 	Relation relation = table_open(log, RowExclusiveLock);
 	CommandId command = GetCurrentCommandId(true);
@@ -61,29 +66,33 @@ append(Oid log, bytea *old_row, bytea *new_row, uint64 stamp)
 					  CommandIdGetDatum(command), PointerGetDatum(old_row),
 					  PointerGetDatum(new_row), UInt64GetDatum(stamp)};
 	bool nulls[] = {false, false, old_row == NULL, new_row == NULL, stamp == 0};
+	BlockNumber blocks = at_end ? RelationGetNumberOfBlocks(relation) : 0;
 
+	if (blocks > 0)
+		RelationSetTargetBlock(relation, blocks - 1);
 	heap_insert(relation, heap_form_tuple(RelationGetDescr(relation), values, nulls), command,
-				HEAP_INSERT_NO_LOGICAL, NULL);
+				HEAP_INSERT_NO_LOGICAL | (at_end ? HEAP_INSERT_SKIP_FSM : 0), NULL);
 	table_close(relation, NoLock);
 }
 
+/* An entry "at the end" goes to what is now the last block, or to a later one. */
 void
-log_append_rows(Oid log, bytea *old_row, bytea *new_row)
+log_append_rows(Oid log, bytea *old_row, bytea *new_row, bool at_end)
 {
-	append(log, old_row, new_row, 0);
+	append(log, old_row, new_row, 0, at_end);
 }
 
 void
 log_append_stamp(Oid log, uint64 stamp)
 {
-	append(log, NULL, NULL, stamp);
+	append(log, NULL, NULL, stamp, stamp == BREAK);
 }
 
 /* Tells readers that changes went unlogged, by throwing their account of the stamp off. */
 void
 log_append_break(Oid log)
 {
-	log_append_stamp(log, 1);
+	log_append_stamp(log, BREAK);
 }
 
 LogScan *
@@ -94,6 +103,14 @@ log_begin(Oid log, LOCKMODE lock, Snapshot snapshot)
 	scan->log = table_open(log, lock);
 	scan->scan = table_beginscan_strat(scan->log, snapshot, 0, NULL, true, false);
 	return scan;
+}
+
+/* Call before the first entry is read. The block must exist, or be 0. */
+void
+log_skip_to(LogScan *scan, BlockNumber block)
+{
+	if (block > 0)
+		heap_setscanlimits(scan->scan, block, ((HeapScanDesc) scan->scan)->rs_nblocks - block);
 }
 
 /* The rows of the entry may be toasted, and last until the next call. */

@@ -29,11 +29,12 @@ typedef struct LogScan
 extern Oid log_find(Oid source);
 extern Oid log_create(Oid source);
 
-extern void log_append_rows(Oid log, bytea *old_row, bytea *new_row);
+extern void log_append_rows(Oid log, bytea *old_row, bytea *new_row, bool at_end);
 extern void log_append_stamp(Oid log, uint64 stamp);
 extern void log_append_break(Oid log);
 
 extern LogScan *log_begin(Oid log, LOCKMODE lock, Snapshot snapshot);
+extern void log_skip_to(LogScan *scan, BlockNumber block);
 extern const LogEntry *log_next(LogScan *scan);
 extern void log_end(LogScan *scan);
 

@@ -9,6 +9,9 @@
  * captured column's number in the source, and in the leaf that fires. An image
  * is a sequence of the former numbers, each followed by a serialized value. So
  * entries stay readable when a new reader asks for more columns.
+ *
+ * A reader that copies row versions asks for RECORD_PLACE, which then comes
+ * first. Every update is logged for it, and at the end of the log.
  */
 #include "postgres.h"
 
@@ -45,7 +48,7 @@ record_argument(Oid source, Oid leaf, const Bitmapset *columns)
 		char *name = get_attname(source, (AttrNumber) column, true);
 		AttrNumber in_leaf = name != NULL ? get_attnum(leaf, name) : InvalidAttrNumber;
 
-		if (in_leaf != InvalidAttrNumber)
+		if (in_leaf != InvalidAttrNumber || column == RECORD_PLACE)
 			appendStringInfo(&argument, "%d=%d,", column, in_leaf);
 	}
 	return argument.data;
@@ -95,22 +98,48 @@ differ(TupleTableSlot *old_row, TupleTableSlot *new_row, const char *columns)
 	return false;
 }
 
-/* Returns false if the row is too large. */
+static void
+append_value(StringInfo image, AttrNumber column, Datum value, bool isnull, bool by_value,
+			 int length)
+{
+	int size = (int) datumEstimateSpace(value, isnull, by_value, length);
+	char *end;
+
+	appendBinaryStringInfo(image, (char *) &column, sizeof(AttrNumber));
+	enlargeStringInfo(image, size);
+	end = image->data + image->len;
+	datumSerialize(value, isnull, by_value, length, &end);
+	image->len += size;
+}
+
+static void
+append_place(StringInfo image, Oid leaf, const TupleTableSlot *row)
+{
+	Place place;
+
+	memset(&place, 0, sizeof(place));
+	place.leaf = leaf;
+	place.tid = row->tts_tid;
+	append_value(image, RECORD_PLACE, PointerGetDatum(&place), false, false, sizeof(place));
+}
+
+/* The leaf is InvalidOid if no place is wanted. Returns false if the row is too large. */
 static bool
-make_image(TupleTableSlot *row, const char *columns, bytea **result)
+make_image(TupleTableSlot *row, Oid leaf, const char *columns, bytea **result)
 {
 	StringInfoData image;
 	ColumnPair pair;
 
 	initStringInfo(&image);
 	appendStringInfoSpaces(&image, VARHDRSZ);
+	if (OidIsValid(leaf))
+		append_place(&image, leaf, row);
 	while (next_pair(&columns, &pair))
 	{
 		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, pair.in_leaf - 1);
 		bool isnull;
 		Datum value = slot_getattr(row, pair.in_leaf, &isnull);
 		Size size;
-		char *end;
 
 		isnull |= column->attisdropped;
 		if (!isnull && column->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(value)))
@@ -119,12 +148,7 @@ make_image(TupleTableSlot *row, const char *columns, bytea **result)
 		size = datumEstimateSpace(value, isnull, column->attbyval, column->attlen);
 		if (image.len + size > MAX_IMAGE_BYTES)
 			return false;
-
-		appendBinaryStringInfo(&image, (char *) &pair.in_source, sizeof(AttrNumber));
-		enlargeStringInfo(&image, (int) size);
-		end = image.data + image.len;
-		datumSerialize(value, isnull, column->attbyval, column->attlen, &end);
-		image.len += (int) size;
+		append_value(&image, pair.in_source, value, isnull, column->attbyval, column->attlen);
 	}
 	SET_VARSIZE(image.data, image.len);
 	*result = (bytea *) image.data;
@@ -158,24 +182,57 @@ record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *n
 	return found == bms_num_members(columns);
 }
 
+/* Returns false if the image has none. */
+bool
+record_read_place(bytea *image, Place *place)
+{
+	bytea *plain = DatumGetByteaPP(PointerGetDatum(image));
+	char *cursor = VARDATA_ANY(plain);
+	AttrNumber column;
+	bool isnull;
+
+	if (VARSIZE_ANY_EXHDR(plain) == 0)
+		return false;
+	memcpy(&column, cursor, sizeof(AttrNumber));
+	cursor += sizeof(AttrNumber);
+	if (column == RECORD_PLACE)
+		*place = *(Place *) DatumGetPointer(datumRestore(&cursor, &isnull));
+	return column == RECORD_PLACE;
+}
+
+/* Passes over RECORD_PLACE, and returns whether it was there. */
+static bool
+skip_place(const char **columns)
+{
+	const char *rest = *columns;
+	ColumnPair pair;
+
+	if (!next_pair(&rest, &pair) || pair.in_source != RECORD_PLACE)
+		return false;
+	*columns = rest;
+	return true;
+}
+
 static void
 record_row(Oid log, const TriggerData *call, const char *columns)
 {
 	bool inserted = TRIGGER_FIRED_BY_INSERT(call->tg_event);
 	TupleTableSlot *old_row = inserted ? NULL : call->tg_trigslot;
 	TupleTableSlot *new_row = inserted ? call->tg_trigslot : NULL;
+	bool placed = skip_place(&columns);
+	Oid leaf = placed ? RelationGetRelid(call->tg_relation) : InvalidOid;
 	bytea *old_image = NULL;
 	bytea *new_image = NULL;
 
 	if (TRIGGER_FIRED_BY_UPDATE(call->tg_event))
 	{
 		new_row = call->tg_newslot;
-		if (!differ(old_row, new_row, columns))
+		if (!placed && !differ(old_row, new_row, columns))
 			return;
 	}
-	if ((old_row == NULL || make_image(old_row, columns, &old_image)) &&
-		(new_row == NULL || make_image(new_row, columns, &new_image)))
-		log_append_rows(log, old_image, new_image);
+	if ((old_row == NULL || make_image(old_row, leaf, columns, &old_image)) &&
+		(new_row == NULL || make_image(new_row, leaf, columns, &new_image)))
+		log_append_rows(log, old_image, new_image, placed);
 	else
 		log_append_break(log);
 }

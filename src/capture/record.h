@@ -8,8 +8,14 @@
 #include "executor/tuptable.h"
 #include "nodes/bitmapset.h"
 
+#include "util/rows.h"
+
+/* Stands among the columns for the Place of the row version. */
+#define RECORD_PLACE 0
+
 extern char *record_argument(Oid source, Oid leaf, const Bitmapset *columns);
 extern Bitmapset *record_argument_columns(const char *argument);
 extern bool record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls);
+extern bool record_read_place(bytea *image, Place *place);
 
 #endif

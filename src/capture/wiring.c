@@ -341,6 +341,32 @@ wiring_complete(Oid source, const Bitmapset *columns)
 		log_append_break(log);
 }
 
+/* Stops logging RECORD_PLACE, which has one reader at a time. Locks as wiring_complete does. */
+void
+wiring_forget_places(Oid source)
+{
+	Oid log;
+	ListCell *cell;
+
+	LockRelationOid(source, ShareRowExclusiveLock);
+	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
+	log = log_find(source);
+	foreach(cell, OidIsValid(log) ? find_leaves(source, NULL) : NIL)
+	{
+		Oid leaf = lfirst_oid(cell);
+		Wires wires = read_wires(log, leaf, NULL);
+
+		if (!bms_is_member(RECORD_PLACE, wires.columns))
+			continue;
+		wires.columns = bms_del_member(wires.columns, RECORD_PLACE);
+		wire(source, log, leaf, &wires, NULL);
+		if (wires.intact)
+			log_append_stamp(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
+		else
+			log_append_break(log);
+	}
+}
+
 /* Call before leaves are removed that are empty, or whose rows move to other leaves. */
 void
 wiring_release_leaves(Oid source, List *leaves)

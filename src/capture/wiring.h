@@ -11,6 +11,7 @@
 
 extern bool wiring_is_complete(Oid source, const Bitmapset *columns);
 extern void wiring_complete(Oid source, const Bitmapset *columns);
+extern void wiring_forget_places(Oid source);
 extern uint64 wiring_stamp(Oid source, Snapshot snapshot);
 
 extern void wiring_release_leaves(Oid source, List *leaves);

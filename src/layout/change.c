@@ -112,9 +112,23 @@ change_try_lock(Oid table)
 	return lock_all(table, false);
 }
 
-/* Adding the constraint also checks the rows that are there, before they move. */
 static void
-set_direct_hash_constraint(Oid table, const Distribution *old, const Distribution *distribution)
+add_direct_hash_constraint(Oid table, List *keys, bool rows_checked)
+{
+	char *text =
+		psprintf("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT " CHECK (%s >= 0)",
+				 sql_table(table), sql_keys(keys));
+	AlterTableStmt *statement = castNode(AlterTableStmt, sql_parse(text));
+
+	castNode(Constraint, linitial_node(AlterTableCmd, statement->cmds)->def)->skip_validation =
+		rows_checked;
+	sql_run_node((Node *) statement, text);
+}
+
+/* Adding the constraint also checks the rows that are there, unless that has been done. */
+static void
+set_direct_hash_constraint(Oid table, const Distribution *old, const Distribution *distribution,
+						   bool rows_checked)
 {
 	bool exists = OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true));
 	Scope scope;
@@ -126,8 +140,7 @@ set_direct_hash_constraint(Oid table, const Distribution *old, const Distributio
 	if (exists)
 		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
 	if (distribution->scheme == SCHEME_DIRECT_HASH)
-		sql_run("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT " CHECK (%s >= 0)",
-				sql_table(table), sql_keys(distribution->keys));
+		add_direct_hash_constraint(table, distribution->keys, rows_checked);
 	scope_leave(scope);
 }
 
@@ -199,7 +212,6 @@ build_tree(Layout *layout, List *kept)
 	Part *latest[PARTITION_MAX_KEYS + 1] = {layout_root(layout)};
 	ListCell *cell;
 
-	progress_phase(layout->table, "creating buckets", PROGRESS_UNKNOWN);
 	reshape_set_key(layout->table, builder_key(layout, 0, get_rel_name(layout->table)));
 	builder_fill(layout, latest[0]);
 	foreach(cell, kept)
@@ -247,21 +259,70 @@ cluster_leaves(Oid table)
 }
 
 static void
-replace_storage(const Layout *old, Layout *layout)
+check(const Layout *old, TableDefinition *definition, bool is_new)
+{
+	checks_can_reshape(old->table, is_new);
+	checks_resolve_keys(old->table, definition);
+	checks_can_replace(old->table, top_level(layout_parts(old)));
+}
+
+/* Refuses what cannot be done, and gives a distribution without a scheme one. */
+void
+change_check(const Layout *old, TableDefinition *definition)
+{
+	check(old, definition, false);
+}
+
+/* The layout that a checked definition comes to, for the rows of the sources. */
+Layout *
+change_plan(const Layout *old, TableDefinition *definition, List *sources)
+{
+	Layout *layout = layout_make(old->table, definition, old->materialized);
+
+	plan_buckets(layout, sources, kept_partitions(old, layout_parts(old), layout),
+				 list_length(layout_leaves(old->table, NoLock)));
+	return layout;
+}
+
+/* Gives a partitioned table that has no key yet a planned layout, and the old one's partitions. */
+void
+change_build_tree(const Layout *old, Layout *layout)
+{
+	build_tree(layout, kept_partitions(old, layout_parts(old), layout));
+}
+
+static void
+fill(Layout *layout, List *sources, List *new_relations, const Prefilled *prefilled)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	if (prefilled == NULL)
+	{
+		move_rows(layout->table, sources, new_relations);
+		return;
+	}
+	foreach(cell, new_relations)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	}
+	prefilled->hand_over(leaves, prefilled->argument);
+}
+
+/* The rows come from the sources, or are prefilled. */
+static void
+replace_storage(const Layout *old, Layout *layout, List *sources, const Prefilled *prefilled)
 {
 	Oid table = layout->table;
 	List *parts = layout_parts(old);
 	List *kept = kept_partitions(old, parts, layout);
 	List *leaves = layout_leaves(table, NoLock);
-	List *sources;
 	List *foreign_keys;
 	List *retired;
 
-	checks_can_replace(table, top_level(parts));
-	sources = versions_sources(leaves);
-	plan_buckets(layout, sources, kept, list_length(leaves));
 	set_direct_hash_constraint(table, &old->definition->distribution,
-							   &layout->definition->distribution);
+							   &layout->definition->distribution, prefilled != NULL);
 	foreign_keys = foreign_keys_set_aside(table);
 	wiring_release_leaves(table, leaves);
 
@@ -280,20 +341,33 @@ replace_storage(const Layout *old, Layout *layout)
 	if (!definition_has_layout(layout->definition))
 	{
 		reshape_to_plain(table, layout->definition);
-		move_rows(table, sources, list_make1_oid(table));
+		fill(layout, sources, list_make1_oid(table), prefilled);
 		wiring_adopt_leaves(table, list_make1_oid(table));
 	}
 	else
 	{
+		if (prefilled == NULL)
+			progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
 		build_tree(layout, kept);
-		if (layout->depth > 0)
+		if (layout->depth > 0 && prefilled == NULL)
 			move_create_partitions(layout, sources);
-		move_rows(table, sources, layout->created);
+		fill(layout, sources, layout->created, prefilled);
 	}
 
 	move_discard(retired);
 	follow_created(layout);
 	foreign_keys_put_back(foreign_keys);
+}
+
+static void
+finish(Oid table, const TableDefinition *definition, int options)
+{
+	tables_write(table, definition);
+	if ((options & CHANGE_CLUSTER) && definition->clustered.relation != NULL)
+		cluster_leaves(table);
+	progress_end();
+	if (definition->partition_keys != NIL)
+		slots_wake_at_commit();
 }
 
 /*
@@ -309,15 +383,25 @@ change_layout(Oid table, TableDefinition *definition, int options)
 	old = layout_read(table);
 	if (definition_has_layout(old->definition) || definition_has_layout(definition))
 	{
-		checks_can_reshape(table, (options & CHANGE_NEW_TABLE) != 0);
-		checks_resolve_keys(table, definition);
-		replace_storage(old, layout_make(table, definition, old->materialized));
-	}
-	tables_write(table, definition);
+		List *sources;
 
-	if ((options & CHANGE_CLUSTER) && definition->clustered.relation != NULL)
-		cluster_leaves(table);
-	progress_end();
-	if (definition->partition_keys != NIL)
-		slots_wake_at_commit();
+		check(old, definition, (options & CHANGE_NEW_TABLE) != 0);
+		sources = versions_sources(layout_leaves(table, NoLock));
+		replace_storage(old, change_plan(old, definition, sources), sources, NULL);
+	}
+	finish(table, definition, options);
+}
+
+/* The same, without reading a row. It checks again, as a weak lock lets obstacles come. */
+void
+change_to_prefilled(const Prefilled *prefilled)
+{
+	Layout *layout = prefilled->layout;
+	Layout *old;
+
+	change_lock(layout->table);
+	old = layout_read(layout->table);
+	change_check(old, layout->definition);
+	replace_storage(old, layout, NIL, prefilled);
+	finish(layout->table, layout->definition, 0);
 }

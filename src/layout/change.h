@@ -15,6 +15,19 @@ typedef enum ChangeOption
 	CHANGE_CLUSTER = 1 << 1	   /* also sort each bucket by the clustered index */
 } ChangeOption;
 
+/* A layout whose rows have been copied ahead, to a table of the same shape: see online/. */
+typedef struct Prefilled
+{
+	Layout *layout;									 /* from change_plan */
+	void (*hand_over)(List *leaves, void *argument); /* to the new leaves, in order of creation */
+	void *argument;
+} Prefilled;
+
+extern void change_check(const Layout *old, TableDefinition *definition);
+extern Layout *change_plan(const Layout *old, TableDefinition *definition, List *sources);
+extern void change_build_tree(const Layout *old, Layout *layout);
+extern void change_to_prefilled(const Prefilled *prefilled);
+
 extern void change_lock(Oid table);
 extern bool change_try_lock(Oid table);
 extern void change_layout(Oid table, TableDefinition *definition, int options);

@@ -3,8 +3,8 @@
  *	  Take old buckets out of a table, and move their rows into new ones.
  *
  * The caller holds exclusive locks on the table and all below it, and has set
- * aside its foreign keys. Rows are routed by the executor's own code, but
- * written below it: see writer.c.
+ * aside its foreign keys; or it copies to a table that nobody else can see. Rows
+ * are routed by the executor's own code, but written below it: see writer.c.
  */
 #include "postgres.h"
 
@@ -32,14 +32,22 @@ typedef struct Target
 	Writer *writer; /* NULL until it gets a row */
 } Target;
 
-typedef struct Mover
+struct Router
 {
 	Relation table;
+	ModifyTableState *insert;		/* what tuple routing expects to be part of */
+	PartitionTupleRouting *routing; /* NULL for a plain table */
+};
+
+typedef struct Mover
+{
+	Oid table;
+	Router *router;
 	MemoryContext context;
 	HTAB *targets;
 	BufferAccessStrategy strategy;
-	ModifyTableState *insert; /* what tuple routing expects to be part of */
-	PartitionTupleRouting *routing;
+	MoveListener listener;
+	void *argument;
 } Mover;
 
 /* Creates a partition for each row of the sources that should have one. */
@@ -64,48 +72,61 @@ move_create_partitions(Layout *layout, List *sources)
 	versions_end(scan);
 }
 
-static void
-begin_routing(Mover *mover)
+Router *
+move_begin_routing(Oid table)
 {
-	EState *estate = CreateExecutorState();
+	Router *router = palloc0(sizeof(Router));
+	EState *estate;
 
-	mover->insert = makeNode(ModifyTableState);
-	mover->insert->ps.state = estate;
-	mover->insert->operation = CMD_INSERT;
-	mover->insert->mt_nrels = 1;
-	mover->insert->rootResultRelInfo = mover->insert->resultRelInfo = makeNode(ResultRelInfo);
-	InitResultRelInfo(mover->insert->resultRelInfo, mover->table, 0, NULL, 0);
-	mover->routing = ExecSetupPartitionTupleRouting(estate, mover->table);
+	router->table = table_open(table, NoLock);
+	if (router->table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		return router;
+
+	estate = CreateExecutorState();
+	router->insert = makeNode(ModifyTableState);
+	router->insert->ps.state = estate;
+	router->insert->operation = CMD_INSERT;
+	router->insert->mt_nrels = 1;
+	router->insert->rootResultRelInfo = router->insert->resultRelInfo = makeNode(ResultRelInfo);
+	InitResultRelInfo(router->insert->resultRelInfo, router->table, 0, NULL, 0);
+	router->routing = ExecSetupPartitionTupleRouting(estate, router->table);
+	return router;
 }
 
-static void
-end_routing(Mover *mover)
+void
+move_end_routing(Router *router)
 {
-	EState *estate = mover->insert->ps.state;
+	if (router->routing != NULL)
+	{
+		EState *estate = router->insert->ps.state;
 
-	ExecCleanupTupleRouting(mover->insert, mover->routing);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+		ExecCleanupTupleRouting(router->insert, router->routing);
+		ExecResetTupleTable(estate->es_tupleTable, false);
+		FreeExecutorState(estate);
+	}
+	table_close(router->table, NoLock);
 }
 
-static Oid
-route(Mover *mover, TupleTableSlot *row)
+/* The leaf in which a row of the table's row type belongs. */
+Oid
+move_route(Router *router, TupleTableSlot *row)
 {
 	ResultRelInfo *leaf;
 
-	if (mover->routing == NULL)
-		return RelationGetRelid(mover->table);
-	ResetPerTupleExprContext(mover->insert->ps.state);
-	leaf = ExecFindPartition(mover->insert, mover->insert->resultRelInfo, mover->routing, row,
-							 mover->insert->ps.state);
+	if (router->routing == NULL)
+		return RelationGetRelid(router->table);
+	ResetPerTupleExprContext(router->insert->ps.state);
+	leaf = ExecFindPartition(router->insert, router->insert->resultRelInfo, router->routing, row,
+							 router->insert->ps.state);
 	return RelationGetRelid(leaf->ri_RelationDesc);
 }
 
 static void
 move_version(Mover *mover, const Version *version)
 {
-	Oid leaf = route(mover, version->row);
+	Oid leaf = move_route(mover->router, version->row);
 	Target *target = hash_search(mover->targets, &leaf, HASH_FIND, NULL);
+	Place copy;
 
 	/* A deleted row of a default partition, for which someone has made a partition by hand. */
 	if (target == NULL && !version->live)
@@ -120,14 +141,16 @@ move_version(Mover *mover, const Version *version)
 		target->writer = writer_begin(leaf, version->row->tts_tupleDescriptor, mover->strategy);
 		MemoryContextSwitchTo(row_context);
 	}
-	writer_add(target->writer, version);
+	copy = writer_add(target->writer, version);
+	if (mover->listener != NULL && version->live)
+		mover->listener(&version->place, &copy, mover->argument);
 }
 
 /* Moves the live versions or the others, and returns whether it passed over any. */
 static bool
 move_pass(Mover *mover, List *sources, bool live)
 {
-	VersionScan *scan = versions_begin(RelationGetRelid(mover->table), sources);
+	VersionScan *scan = versions_begin(mover->table, sources);
 	const Version *version;
 	bool passed_over = false;
 
@@ -145,8 +168,8 @@ move_pass(Mover *mover, List *sources, bool live)
 	return passed_over;
 }
 
-static int64
-estimate_rows(List *sources)
+int64
+move_estimate_rows(List *sources)
 {
 	double rows = 0;
 	ListCell *cell;
@@ -183,39 +206,51 @@ end_writers(Mover *mover, List *new_relations)
 }
 
 /*
- * Moves all rows of the sources to where they belong in the table, which must
- * be one of the relations with new, empty storage, and builds their indexes.
+ * Copies all rows of the sources to where they belong in the table, which must
+ * be one of the relations with new, empty storage. Returns those that got rows.
  */
-void
-move_rows(Oid table, List *sources, List *new_relations)
+List *
+move_copy(Oid table, List *sources, List *new_relations, MoveListener listener, void *argument)
 {
 	HASHCTL hash = {
 		.keysize = sizeof(Oid), .entrysize = sizeof(Target), .hcxt = CurrentMemoryContext};
-	Mover mover = {.table = table_open(table, NoLock), .context = CurrentMemoryContext};
-	ReindexParams params = {0};
+	Mover mover = {.table = table,
+				   .context = CurrentMemoryContext,
+				   .listener = listener,
+				   .argument = argument};
+	List *filled;
 	ListCell *cell;
 
 	mover.strategy = GetAccessStrategy(BAS_BULKWRITE);
 	mover.targets = hash_create("new buckets", 64, &hash, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	foreach(cell, new_relations)
 		((Target *) hash_search(mover.targets, &lfirst_oid(cell), HASH_ENTER, NULL))->writer = NULL;
-	if (mover.table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		begin_routing(&mover);
+	mover.router = move_begin_routing(table);
 
 	/* Deleted rows go last, or they would take the turns of live ones under ROUND ROBIN. */
-	progress_phase(table, "moving rows", estimate_rows(sources));
 	if (move_pass(&mover, sources, true))
 		move_pass(&mover, sources, false);
 
-	if (mover.routing != NULL)
-		end_routing(&mover);
-	table_close(mover.table, NoLock);
+	move_end_routing(mover.router);
+	filled = end_writers(&mover, new_relations);
+	FreeAccessStrategy(mover.strategy);
+	return filled;
+}
 
+/* Copies the rows, and builds the indexes of the relations that got any. */
+void
+move_rows(Oid table, List *sources, List *new_relations)
+{
+	ReindexParams params = {0};
+	List *filled;
+	ListCell *cell;
+
+	progress_phase(table, "moving rows", move_estimate_rows(sources));
+	filled = move_copy(table, sources, new_relations, NULL, NULL);
 	progress_phase(table, "building indexes", PROGRESS_UNKNOWN);
-	foreach(cell, end_writers(&mover, new_relations))
+	foreach(cell, filled)
 		compat_reindex(lfirst_oid(cell),
 					   REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS, &params);
-	FreeAccessStrategy(mover.strategy);
 }
 
 static void

@@ -32,6 +32,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_expr.h"
 #include "storage/predicate.h"
+#include "storage/smgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -293,6 +294,44 @@ reshape_to_plain(Oid table, TableDefinition *definition)
 	definition->access_method = NULL;
 	if (definition->clustered.name == NULL)
 		definition->clustered.relation = NULL;
+}
+
+static void
+replace_files(Oid relation, Form_pg_class form, const FormData_pg_class *from)
+{
+	Relation open = relation_open(relation, AccessExclusiveLock);
+
+	/* Two entries of the cache must not refer to one file. */
+	RelationCloseSmgr(open);
+	relation_close(open, NoLock);
+
+	form->relfilenode = from->relfilenode;
+	form->reltablespace = from->reltablespace;
+	form->reltoastrelid = from->reltoastrelid;
+	form->relpages = from->relpages;
+	form->reltuples = from->reltuples;
+	update_class(form, false);
+	if (OidIsValid(from->reltoastrelid))
+		changeDependencyFor(RelationRelationId, from->reltoastrelid, RelationRelationId, from->oid,
+							relation);
+}
+
+/*
+ * Exchanges the files and TOAST tables of two like heaps or indexes, whose
+ * storage is new in this transaction. The donor has no unfrozen row older than
+ * its relfrozenxid or "oldest_xid". The caller then increments the command counter.
+ */
+void
+reshape_take_storage(Oid relation, Oid donor, TransactionId oldest_xid)
+{
+	Form_pg_class own = system_class(relation);
+	Form_pg_class given = system_class(donor);
+	Form_pg_class form = system_class(relation);
+
+	if (form->relkind == RELKIND_RELATION)
+		form->relfrozenxid = TransactionIdOlder(given->relfrozenxid, oldest_xid);
+	replace_files(relation, form, given);
+	replace_files(donor, system_class(donor), own);
 }
 
 /* Is this one of the dependencies that StorePartitionKey records? */

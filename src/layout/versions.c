@@ -3,11 +3,13 @@
  *	  Scan every row version that any snapshot may still see, as CLUSTER does.
  *
  * The caller holds exclusive locks, so no other transaction has a write in
- * progress. Between two calls of versions_next, the current memory context is
- * one that lasts for that row only.
+ * progress. Or else the sources are read as of a snapshot: what that cannot see
+ * has not happened yet. Between two calls of versions_next, the current memory
+ * context is one that lasts for that row only.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -17,12 +19,15 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "layout/versions.h"
+#include "util/scope.h"
 
 struct VersionScan
 {
 	RowScan *rows;
 	TransactionId horizon;
+	Snapshot as_of;
 	Version version;
 };
 
@@ -39,7 +44,7 @@ versions_sources(List *relations)
 
 		if (RelationGetNumberOfBlocks(relation) > 0)
 		{
-			Source *source = palloc(sizeof(Source));
+			Source *source = palloc0(sizeof(Source));
 
 			if (relation->rd_tableam != GetHeapamTableAmRoutine())
 				ereport(
@@ -56,48 +61,114 @@ versions_sources(List *relations)
 	return sources;
 }
 
+/* The snapshot has been taken already. */
+List *
+versions_sources_as_of(List *relations, Snapshot snapshot)
+{
+	List *sources = versions_sources(relations);
+	ListCell *cell;
+
+	foreach(cell, sources)
+		((Source *) lfirst(cell))->as_of = snapshot;
+	return sources;
+}
+
+/* The relation must be one that other transactions can see. */
+TransactionId
+versions_horizon(Oid relation)
+{
+	Relation open = table_open(relation, NoLock);
+	TransactionId horizon = GetOldestNonRemovableTransactionId(open);
+
+	table_close(open, NoLock);
+	return horizon;
+}
+
 VersionScan *
 versions_begin(Oid table, List *sources)
 {
 	VersionScan *scan = palloc0(sizeof(VersionScan));
-	Relation relation = table_open(table, NoLock);
+	const Source *first = sources != NIL ? linitial(sources) : NULL;
 
-	scan->horizon = GetOldestNonRemovableTransactionId(relation);
-	table_close(relation, NoLock);
+	/* Under exclusive locks the source may be a scratch table; otherwise the table may be one. */
+	scan->as_of = first != NULL ? first->as_of : NULL;
+	scan->horizon = versions_horizon(scan->as_of != NULL ? first->relation : table);
 	scan->rows = rows_begin_sources(table, sources, SnapshotAny);
 	return scan;
 }
 
-/* Fills in the version; returns false if nobody can see the tuple. */
-static bool
-classify(VersionScan *scan, TupleTableSlot *stored)
+/*
+ * Fills in all of the version but its row. Returns false if nobody can see the
+ * tuple any more, or if it came after the snapshot, which may be NULL.
+ */
+bool
+versions_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of, Version *version)
 {
 	Buffer buffer = ((BufferHeapTupleTableSlot *) stored)->buffer;
 	HeapTuple tuple = ExecFetchSlotHeapTuple(stored, false, NULL);
-	Version *version = &scan->version;
 	HeapTupleHeader header = tuple->t_data;
 	HTSV_Result state;
 
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	state = HeapTupleSatisfiesVacuum(tuple, scan->horizon, buffer);
+	state = HeapTupleSatisfiesVacuum(tuple, horizon, buffer);
 	memcpy(&version->header, header, SizeofHeapTupleHeader);
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 	if (state == HEAPTUPLE_DEAD)
 		return false;
 
 	header = &version->header;
-	version->live = state == HEAPTUPLE_LIVE || state == HEAPTUPLE_INSERT_IN_PROGRESS;
+	if (as_of != NULL && XidInMVCCSnapshot(HeapTupleHeaderGetXmin(header), as_of))
+		return false;
+
+	version->place = (Place){stored->tts_tableOid, tuple->t_self};
+	version->live =
+		state == HEAPTUPLE_LIVE || state == HEAPTUPLE_INSERT_IN_PROGRESS ||
+		(as_of != NULL && XidInMVCCSnapshot(HeapTupleHeaderGetUpdateXid(header), as_of));
 	version->xmax = version->live ? InvalidTransactionId : HeapTupleHeaderGetUpdateXid(header);
 	version->updated = !version->live && !ItemPointerEquals(&tuple->t_self, &header->t_ctid);
-	version->seen_by_all = TransactionIdPrecedes(HeapTupleHeaderGetXmin(header), scan->horizon);
+	version->seen_by_all = TransactionIdPrecedes(HeapTupleHeaderGetXmin(header), horizon);
 
 	if ((state == HEAPTUPLE_INSERT_IN_PROGRESS &&
 		 !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header))) ||
-		(state == HEAPTUPLE_DELETE_IN_PROGRESS &&
+		(state == HEAPTUPLE_DELETE_IN_PROGRESS && !version->live &&
 		 !TransactionIdIsCurrentTransactionId(version->xmax)))
 		elog(ERROR, "concurrent write to locked relation \"%s\"",
 			 get_rel_name(stored->tts_tableOid));
 	return true;
+}
+
+static void
+fetch_external_values(void *argument)
+{
+	TupleTableSlot *row = argument;
+
+	for (int i = 0; i < row->tts_nvalid; i++)
+	{
+		struct varlena *value = (struct varlena *) DatumGetPointer(row->tts_values[i]);
+
+		if (TupleDescAttr(row->tts_tupleDescriptor, i)->attlen == -1 && !row->tts_isnull[i] &&
+			VARATT_IS_EXTERNAL(value))
+			row->tts_values[i] = PointerGetDatum(detoast_external_attr(value));
+	}
+}
+
+/*
+ * No snapshot of ours protects a row that was deleted before it, so others may
+ * prune its TOAST values at any time. Returns false if they have.
+ */
+static bool
+secure_values(const Version *version)
+{
+	ErrorData *error;
+
+	if (version->live || !(version->header.t_infomask & HEAP_HASEXTERNAL))
+		return true;
+	error = scope_try(fetch_external_values, version->row);
+	if (error != NULL &&
+		(error->sqlerrcode != ERRCODE_DATA_CORRUPTED ||
+		 !TransactionIdPrecedes(version->xmax, versions_horizon(version->place.leaf))))
+		ReThrowError(error);
+	return error == NULL;
 }
 
 /* NULL at the end. */
@@ -107,11 +178,11 @@ versions_next(VersionScan *scan)
 	while (rows_advance(scan->rows))
 	{
 		/* A dead tuple may not fit the descriptor. */
-		if (classify(scan, rows_stored(scan->rows)))
-		{
-			scan->version.row = rows_current(scan->rows);
+		if (!versions_classify(rows_stored(scan->rows), scan->horizon, scan->as_of, &scan->version))
+			continue;
+		scan->version.row = rows_current(scan->rows);
+		if (scan->as_of == NULL || secure_values(&scan->version))
 			return &scan->version;
-		}
 	}
 	return NULL;
 }

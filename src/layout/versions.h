@@ -16,12 +16,17 @@ typedef struct Version
 	bool updated;		 /* not live, and has a successor */
 	bool seen_by_all;	 /* was inserted before any running transaction began */
 	TransactionId xmax;	 /* of one that is not live */
+	Place place;
 	HeapTupleHeaderData header;
 } Version;
 
 typedef struct VersionScan VersionScan;
 
 extern List *versions_sources(List *relations);
+extern List *versions_sources_as_of(List *relations, Snapshot snapshot);
+extern TransactionId versions_horizon(Oid relation);
+extern bool versions_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of,
+							  Version *version);
 extern VersionScan *versions_begin(Oid table, List *sources);
 extern const Version *versions_next(VersionScan *scan);
 extern void versions_end(VersionScan *scan);

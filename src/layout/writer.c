@@ -117,8 +117,8 @@ note_xid(Writer *writer, TransactionId xid)
 }
 
 /* Row locks are dropped: the lock on the table outlasts them. */
-static void
-stamp(Writer *writer, HeapTupleHeader header, const Version *version)
+void
+writer_stamp(Page page, HeapTupleHeader header, const Version *version)
 {
 	/* heap_form_tuple may have set some of these bits, to mark a composite value. */
 	header->t_infomask &= ~HEAP_XACT_MASK;
@@ -129,8 +129,6 @@ stamp(Writer *writer, HeapTupleHeader header, const Version *version)
 
 	if (version->seen_by_all)
 		header->t_infomask |= HEAP_XMIN_FROZEN;
-	else
-		note_xid(writer, HeapTupleHeaderGetRawXmin(header));
 
 	if (version->live)
 	{
@@ -138,15 +136,14 @@ stamp(Writer *writer, HeapTupleHeader header, const Version *version)
 		return;
 	}
 	header->t_infomask2 |= HEAP_KEYS_UPDATED;
-	note_xid(writer, version->xmax);
-	PageSetPrunable(writer->page, version->xmax);
+	PageSetPrunable(page, version->xmax);
 
 	/* The link to the successor is lost: whoever would follow it gets a serialization failure. */
 	if (version->updated)
 		HeapTupleHeaderSetMovedPartitions(header);
 }
 
-void
+Place
 writer_add(Writer *writer, const Version *version)
 {
 	HeapTuple tuple = form_tuple(writer, version->row);
@@ -158,11 +155,17 @@ writer_add(Writer *writer, const Version *version)
 
 	offset = OffsetNumberNext(PageGetMaxOffsetNumber(writer->page));
 	ItemPointerSet(&tuple->t_data->t_ctid, writer->block, offset);
-	stamp(writer, tuple->t_data, version);
+	writer_stamp(writer->page, tuple->t_data, version);
+	if (!version->seen_by_all)
+		note_xid(writer, HeapTupleHeaderGetRawXmin(tuple->t_data));
+	if (!version->live)
+		note_xid(writer, version->xmax);
 	if (PageAddItem(writer->page, (Item) tuple->t_data, tuple->t_len, offset, false, true) !=
 		offset)
 		elog(ERROR, "could not add a row to \"%s\"", RelationGetRelationName(writer->relation));
 	writer->live_rows += version->live;
+	ItemPointerSet(&tuple->t_self, writer->block, offset);
+	return (Place){RelationGetRelid(writer->relation), tuple->t_self};
 }
 
 /*
@@ -171,8 +174,8 @@ writer_add(Writer *writer, const Version *version)
  * rows and freeze its new ones. So we have it pass for an old relation with new
  * storage. On abort, the invalidation of its catalog row discards the entry.
  */
-static void
-expose_to_older_snapshots(Relation relation)
+void
+writer_expose_to_older_snapshots(Relation relation)
 {
 	if (relation->rd_createSubid != GetCurrentSubTransactionId())
 		return;
@@ -191,7 +194,7 @@ writer_end(Writer *writer)
 	if (!PageIsEmpty(writer->page))
 		flush_page(writer);
 	if (writer->has_history)
-		expose_to_older_snapshots(writer->relation);
+		writer_expose_to_older_snapshots(writer->relation);
 	form->relfrozenxid = writer->oldest_xid;
 	form->relpages = (int32) writer->block;
 	form->reltuples = (float4) writer->live_rows;

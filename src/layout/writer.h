@@ -6,13 +6,17 @@
 #define DISTBUCKET_WRITER_H
 
 #include "storage/buf.h"
+#include "utils/relcache.h"
 
 #include "layout/versions.h"
 
 typedef struct Writer Writer;
 
 extern Writer *writer_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy);
-extern void writer_add(Writer *writer, const Version *version);
+extern Place writer_add(Writer *writer, const Version *version);
 extern void writer_end(Writer *writer);
+
+extern void writer_stamp(Page page, HeapTupleHeader header, const Version *version);
+extern void writer_expose_to_older_snapshots(Relation relation);
 
 #endif

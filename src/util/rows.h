@@ -8,11 +8,19 @@
 #include "executor/tuptable.h"
 #include "utils/snapshot.h"
 
+/* Where a row version is stored. */
+typedef struct Place
+{
+	Oid leaf;
+	ItemPointerData tid;
+} Place;
+
 /* A leaf to read. Its descriptor is apart, as a heap may change hands; NULL stands for its own. */
 typedef struct Source
 {
 	Oid relation;
 	TupleDesc descriptor;
+	Snapshot as_of; /* for versions.c, if others may be writing to the leaf */
 } Source;
 
 typedef struct RowScan RowScan;
