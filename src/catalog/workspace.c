@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
@@ -42,14 +43,22 @@ workspace_find(const char *name)
 Oid
 workspace_create(const char *name, TupleDesc type, Oid owner, Oid table)
 {
+	return workspace_create_sparse(name, type, owner, table, HEAP_DEFAULT_FILLFACTOR);
+}
+
+Oid
+workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table, int fillfactor)
+{
 	ObjectAddress address = {RelationRelationId, InvalidOid, 0};
 	ObjectAddress extension = {ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0};
+	DefElem *option = makeDefElem("fillfactor", (Node *) makeInteger(fillfactor), -1);
+	Datum options = transformRelOptions((Datum) 0, list_make1(option), NULL, NULL, false, false);
 	Relation relation;
 
 	address.objectId = heap_create_with_catalog(
 		name, PG_CATALOG_NAMESPACE, InvalidOid, InvalidOid, InvalidOid, InvalidOid, owner,
 		HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false, false,
-		ONCOMMIT_NOOP, (Datum) 0, false, true, true, InvalidOid, NULL);
+		ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
 	recordDependencyOn(&address, &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
 	recordDependencyOn(&address, &extension, DEPENDENCY_AUTO);
 	CommandCounterIncrement();

@@ -10,6 +10,8 @@
 
 extern Oid workspace_find(const char *name);
 extern Oid workspace_create(const char *name, TupleDesc type, Oid owner, Oid table);
+extern Oid workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table,
+								   int fillfactor);
 extern void workspace_index(Oid relation, List *columns, const char *method);
 extern List *workspace_list(Oid table);
 extern void workspace_drop(Oid relation);

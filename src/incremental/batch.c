@@ -73,37 +73,38 @@ batch_query(const Batch *batch)
 					   tree_columns(1, batch->type, batch->type->natts));
 }
 
-/* The row type with a bigint after its columns. */
+/* The row type with one more column. */
 TupleDesc
-batch_type_with_number(TupleDesc row_type, const char *name)
+batch_type_with(TupleDesc row_type, const char *name, Oid last_type)
 {
 	TupleDesc type = CreateTemplateTupleDesc(row_type->natts + 1);
 
 	for (int column = 1; column <= row_type->natts; column++)
 		TupleDescCopyEntry(type, (AttrNumber) column, row_type, (AttrNumber) column);
-	TupleDescInitEntry(type, (AttrNumber) type->natts, name, INT8OID, -1, 0);
+	TupleDescInitEntry(type, (AttrNumber) type->natts, name, last_type, -1, 0);
 	return type;
 }
 
 Batch *
 batch_create_changes(BatchPool *pool, TupleDesc row_type)
 {
-	return batch_create(pool, batch_type_with_number(row_type, "weight"));
+	return batch_create(pool, batch_type_with(row_type, "weight", INT8OID));
 }
 
+/* Adds the row's first columns, and this as the last. */
 void
-batch_add_change(Batch *changes, TupleTableSlot *row, int64 weight)
+batch_add_with(Batch *batch, TupleTableSlot *row, Datum last)
 {
 	Datum values[MaxTupleAttributeNumber];
 	bool nulls[MaxTupleAttributeNumber];
-	int width = changes->type->natts - 1;
+	int width = batch->type->natts - 1;
 
 	slot_getallattrs(row);
 	memcpy(values, row->tts_values, width * sizeof(Datum));
 	memcpy(nulls, row->tts_isnull, width * sizeof(bool));
-	values[width] = Int64GetDatum(weight);
+	values[width] = last;
 	nulls[width] = false;
-	tuplestore_putvalues(changes->rows, changes->type, values, nulls);
+	tuplestore_putvalues(batch->rows, batch->type, values, nulls);
 }
 
 /*
@@ -126,7 +127,7 @@ batch_net_changes(BatchPool *pool, TupleDesc row_type, Images *images)
 		{
 			if (changes == NULL)
 				changes = batch_create_changes(pool, row_type);
-			batch_add_change(changes, images_ended_run(images), weight);
+			batch_add_with(changes, images_ended_run(images), Int64GetDatum(weight));
 			weight = 0;
 		}
 		if (!more)

@@ -35,9 +35,9 @@ extern void batch_add(TupleTableSlot *row, void *batch);
 extern RangeTblEntry *batch_entry(const Batch *batch);
 extern Query *batch_query(const Batch *batch);
 
-extern TupleDesc batch_type_with_number(TupleDesc row_type, const char *name);
+extern TupleDesc batch_type_with(TupleDesc row_type, const char *name, Oid last_type);
 extern Batch *batch_create_changes(BatchPool *pool, TupleDesc row_type);
-extern void batch_add_change(Batch *changes, TupleTableSlot *row, int64 weight);
+extern void batch_add_with(Batch *batch, TupleTableSlot *row, Datum last);
 extern Batch *batch_net_changes(BatchPool *pool, TupleDesc row_type, Images *images);
 
 #endif

@@ -55,6 +55,8 @@ typedef struct Operator
 	Bitmapset *source_columns;
 	List *keys;
 	List *probes;
+	int hidden_columns; /* of the result: the last ones, which the table lacks */
+	bool feeds_sums;
 	char *merge;	   /* OPERATOR_SUMS: see sums.c */
 	bool has_extremes; /* the same: it recomputes a group that loses its min or max */
 
@@ -65,9 +67,10 @@ typedef struct Operator
 
 typedef struct Circuit
 {
-	List *operators; /* each after those that it reads; the last gives the table's rows */
-	char *obstacle;	 /* if set, the query cannot be maintained, and the rest is of no use */
-	List *relations; /* the tables, views and composite types that the query uses */
+	List *operators;  /* each after those that it reads */
+	Operator *result; /* gives the table's rows, and its changes are net ones */
+	char *obstacle;	  /* if set, the query cannot be maintained, and the rest is of no use */
+	List *relations;  /* the tables, views and composite types that the query uses */
 	uint64 signature;
 
 	/* During a refresh. */

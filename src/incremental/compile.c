@@ -451,10 +451,15 @@ compile_circuit(Query *query)
 
 	normalize_query(query);
 	result = compile_query(circuit, query, NULL);
-	if (result != llast(circuit->operators) || result->type->natts != width ||
-		circuit_has_store(result))
-		circuit_add(circuit, OPERATOR_LINEAR, "filter and project",
-					list_make1(circuit_select(result, width)), NULL);
+
+	/* Groups with all their keys are distinct, so the changes to them need no netting. */
+	if (result->kind == OPERATOR_SUMS && list_length(result->keys) <= width)
+		result->hidden_columns = result->type->natts - width;
+	else if (result->type->natts != width || circuit_has_store(result))
+		result = circuit_add(circuit, OPERATOR_LINEAR, "filter and project",
+							 list_make1(circuit_select(result, width)), NULL);
+	result->feeds_sums = false;
+	circuit->result = result;
 	signature_compute(circuit);
 	return circuit;
 }

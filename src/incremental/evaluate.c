@@ -66,6 +66,14 @@ evaluate_linear(const Circuit *circuit, const Operator *op)
 	if (terms == NIL)
 		return NULL;
 
+	/* A single term pairs only rows that have existed together, and sums will add them up. */
+	if (list_length(terms) == 1 && op->feeds_sums)
+	{
+		Batch *changes = batch_create_changes(circuit->pool, op->type);
+
+		run(circuit, ((Term *) linitial(terms))->query, batch_add, changes);
+		return tuplestore_tuple_count(changes->rows) > 0 ? changes : NULL;
+	}
 	summation = (Summation){images_begin(op->type), op->type->natts, 0};
 	foreach(cell, terms)
 	{
@@ -174,7 +182,7 @@ finish(Recomputation *work)
 		run(work->circuit, circuit_definition(work->op, inputs), difference_add_new,
 			work->update->difference);
 	}
-	return store_write(work->update, work->circuit->pool);
+	return store_end(work->update);
 }
 
 /* A query for the distinct keys that the changes can affect; NULL if no input has changed. */
@@ -226,7 +234,7 @@ evaluate_keyed(const Circuit *circuit, const Operator *op, const Query *affected
 
 	if (affected_keys == NULL)
 		return NULL;
-	work.update = store_begin(op);
+	work.update = store_begin(op, circuit->pool);
 	run(circuit, affected_keys, fetch_and_schedule_key, &work);
 	return finish(&work);
 }
@@ -245,11 +253,20 @@ static void
 take_merged_group(TupleTableSlot *group, void *argument)
 {
 	Recomputation *work = argument;
+	int width = work->op->type->natts;
+	ItemPointer place =
+		group->tts_isnull[width] ? NULL : (ItemPointer) DatumGetPointer(group->tts_values[width]);
+	bool remains = DatumGetBool(group->tts_values[width + 1]);
+	bool doubtful = DatumGetBool(group->tts_values[width + 2]);
 
-	if (DatumGetBool(group->tts_values[work->op->type->natts]))
-		schedule_key(work, group);
-	else
-		difference_add_new(group, work->update->difference);
+	if (!remains || !doubtful)
+	{
+		store_replace(work->update, place, remains ? group : NULL);
+		return;
+	}
+	if (place != NULL)
+		store_fetch_row(work->update, place);
+	schedule_key(work, group);
 }
 
 static Batch *
@@ -260,8 +277,8 @@ evaluate_sums(const Circuit *circuit, const Operator *op)
 
 	if (changes == NULL)
 		return NULL;
-	work.update = store_begin(op);
-	work.update->fetched = batch_create(circuit->pool, op->type);
+	work.update = store_begin(op, circuit->pool);
+	work.update->fetched = batch_create(circuit->pool, batch_type_with(op->type, "place", TIDOID));
 	run(circuit, find_affected_keys(circuit, op), fetch_key, &work);
 	run(circuit,
 		template_query(op->merge,
@@ -300,7 +317,7 @@ find_change_within_limit(const Circuit *circuit, const Operator *op)
 						  list_make1(query));
 }
 
-/* The sources must have their changes. Returns those of the last operator, or NULL. */
+/* The sources must have their changes. Returns those of the result, or NULL. */
 Batch *
 evaluate_changes(Circuit *circuit)
 {
@@ -329,16 +346,16 @@ evaluate_changes(Circuit *circuit)
 				break;
 		}
 	}
-	return ((Operator *) llast(circuit->operators))->changes;
+	return circuit->result->changes;
 }
 
 /* Makes the operator's store hold its result. The stores that it reads must do so already. */
 void
 evaluate_in_full(Circuit *circuit, const Operator *op)
 {
-	StoreUpdate *update = store_begin(op);
+	StoreUpdate *update = store_begin(op, NULL);
 
 	store_fetch_all(update);
 	run(circuit, circuit_definition(op, op->inputs), difference_add_new, update->difference);
-	store_write(update, NULL);
+	store_end(update);
 }

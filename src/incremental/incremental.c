@@ -341,7 +341,7 @@ Query *
 incremental_begin_full(Maintenance *maintenance)
 {
 	Circuit *circuit = maintenance->circuit;
-	const Operator *result = llast(circuit->operators);
+	const Operator *result = circuit->result;
 	ListCell *cell;
 
 	if (!has_matching_stores(maintenance))
@@ -361,7 +361,8 @@ incremental_begin_full(Maintenance *maintenance)
 	/* A transaction's own snapshot may be older than the triggers, or than the last trimming. */
 	if (has_valid_positions(maintenance) || !IsolationUsesXactSnapshot())
 		advance_positions(maintenance);
-	return circuit_expand(circuit, circuit_select(result, result->type->natts));
+	return circuit_expand(circuit,
+						  circuit_select(result, result->type->natts - result->hidden_columns));
 }
 
 /* Building the index after the first fill is quicker than filling it. */

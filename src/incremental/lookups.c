@@ -27,7 +27,6 @@
 typedef struct Survey
 {
 	const Circuit *circuit;
-	Query *query;
 	List *lookups;
 } Survey;
 
@@ -83,40 +82,19 @@ trace_values(Survey *survey, const Query *query, List *values)
 	}
 }
 
-static bool
-has_column(Node *node, int depth, void *argument)
-{
-	return IsA(node, Var);
-}
-
-static bool
-trace_equality(Node *node, int depth, void *argument)
-{
-	Survey *survey = argument;
-	const OpExpr *test = (OpExpr *) node;
-
-	if (depth > 0 || !IsA(node, OpExpr) || list_length(test->args) != 2 ||
-		!op_mergejoinable(test->opno, exprType(linitial(test->args))) ||
-		!tree_search(linitial(test->args), has_column, NULL) ||
-		!tree_search(lsecond(test->args), has_column, NULL))
-		return false;
-	trace_values(survey, survey->query, list_make1(linitial(test->args)));
-	trace_values(survey, survey->query, list_make1(lsecond(test->args)));
-	return false;
-}
-
 static void
-trace_joins(Survey *survey, Query *query)
+trace_joins(Survey *survey, const Query *query)
 {
-	survey->query = query;
-	if (list_length(query->rtable) > 1)
-		tree_search(query->jointree, trace_equality, survey);
+	ListCell *cell;
+
+	foreach(cell, tree_equated(query))
+		trace_values(survey, query, list_make1(lfirst(cell)));
 }
 
 List *
 lookups_list(const Circuit *circuit)
 {
-	Survey survey = {circuit, NULL, NIL};
+	Survey survey = {circuit, NIL};
 	ListCell *each;
 	ListCell *cell;
 

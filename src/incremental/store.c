@@ -12,8 +12,10 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -23,6 +25,9 @@
 #include "catalog/workspace.h"
 #include "compat.h"
 #include "incremental/store.h"
+
+/* Groups are updated in place, which touches no index if their page has room. */
+#define SUMS_FILLFACTOR 70
 
 static char *
 store_name(Oid table, const Operator *op)
@@ -70,24 +75,28 @@ store_create_all(Circuit *circuit, Oid table)
 		Operator *op = lfirst(cell);
 
 		if (circuit_has_store(op))
-			op->store =
-				workspace_create(store_name(table, op),
-								 batch_type_with_number(op->type, "key_hash"), GetUserId(), table);
+			op->store = workspace_create_sparse(
+				store_name(table, op), batch_type_with(op->type, "key_hash", INT8OID), GetUserId(),
+				table, op->kind == OPERATOR_SUMS ? SUMS_FILLFACTOR : HEAP_DEFAULT_FILLFACTOR);
 	}
 }
 
+/* With a pool, the changes are collected. */
 StoreUpdate *
-store_begin(const Operator *op)
+store_begin(const Operator *op, BatchPool *pool)
 {
 	StoreUpdate *update = palloc0(sizeof(StoreUpdate));
 	int index = 0;
 	ListCell *cell;
 
 	update->op = op;
+	if (pool != NULL)
+		update->changes = batch_create_changes(pool, op->type);
 	update->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
 	update->difference = difference_begin(op->type);
 	update->relation = table_open(op->store, RowExclusiveLock);
+	update->indexes = CatalogOpenIndexes(update->relation);
 	update->slot = table_slot_create(update->relation, NULL);
 	foreach(cell, op->keys)
 	{
@@ -150,9 +159,10 @@ take_row(StoreUpdate *update, const TupleTableSlot *keys)
 	slot_getallattrs(row);
 	if (keys == NULL || has_keys(update, row, keys))
 	{
-		difference_add_stored(update->difference, row, update->op->store, &row->tts_tid);
 		if (update->fetched != NULL)
-			batch_add(row, update->fetched);
+			batch_add_with(update->fetched, row, PointerGetDatum(&row->tts_tid));
+		else
+			difference_add_stored(update->difference, row, update->op->store, &row->tts_tid);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(update->row_context);
@@ -204,77 +214,110 @@ store_fetch_key(StoreUpdate *update, TupleTableSlot *key)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-delete_rows(StoreUpdate *update, Batch *changes)
+static TupleTableSlot *
+row_at(StoreUpdate *update, ItemPointer place)
 {
+	if (!table_tuple_fetch_row_version(update->relation, place, SnapshotAny, update->slot))
+		elog(ERROR, "a row of store \"%s\" is gone", RelationGetRelationName(update->relation));
+	slot_getallattrs(update->slot);
+	return update->slot;
+}
+
+/* Fetches a row into the difference, which was fetched into the batch. */
+void
+store_fetch_row(StoreUpdate *update, ItemPointer place)
+{
+	difference_add_stored(update->difference, row_at(update, place), update->op->store, place);
+}
+
+static HeapTuple
+make_tuple(const StoreUpdate *update, const TupleTableSlot *row)
+{
+	int width = update->op->type->natts;
+	Datum *values = palloc((width + 1) * sizeof(Datum));
+	bool *nulls = palloc0((width + 1) * sizeof(bool));
+
+	memcpy(values, row->tts_values, width * sizeof(Datum));
+	memcpy(nulls, row->tts_isnull, width * sizeof(bool));
+	values[width] = Int64GetDatum(hash_keys(update, row, false));
+	return heap_form_tuple(RelationGetDescr(update->relation), values, nulls);
+}
+
+/* In how many of their first columns do the rows have the same bytes? */
+static int
+count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b)
+{
+	for (int i = 0; i < type->natts; i++)
+	{
+		if (a->tts_isnull[i] != b->tts_isnull[i] ||
+			(!a->tts_isnull[i] &&
+			 !datum_image_eq(a->tts_values[i], b->tts_values[i], TupleDescAttr(type, i)->attbyval,
+							 TupleDescAttr(type, i)->attlen)))
+			return i;
+	}
+	return type->natts;
+}
+
+/* Puts the row in place of a stored one. Either may be NULL. */
+void
+store_replace(StoreUpdate *update, ItemPointer place, TupleTableSlot *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
+	TupleDesc type = update->op->type;
+	TupleTableSlot *old = place != NULL && update->changes != NULL ? row_at(update, place) : NULL;
+	int identical = old != NULL && row != NULL ? count_identical(type, old, row) : -1;
+
+	CHECK_FOR_INTERRUPTS();
+	if (update->changes != NULL && identical < type->natts - update->op->hidden_columns)
+	{
+		if (old != NULL)
+			batch_add_with(update->changes, old, Int64GetDatum(-1));
+		if (row != NULL)
+			batch_add_with(update->changes, row, Int64GetDatum(1));
+	}
+
+	if (place == NULL && row != NULL)
+		CatalogTupleInsertWithInfo(update->relation, make_tuple(update, row), update->indexes);
+	else if (place != NULL && row == NULL)
+		simple_heap_delete(update->relation, place);
+	else if (place != NULL && identical < type->natts)
+		CatalogTupleUpdateWithInfo(update->relation, place, make_tuple(update, row),
+								   update->indexes);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(update->row_context);
+}
+
+/* Writes the difference. Returns all changes, if there are any and they were collected. */
+Batch *
+store_end(StoreUpdate *update)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(update->op->type, &TTSOpsMinimalTuple);
 	ItemPointerData place;
 	Oid store;
-
-	while (difference_next_delete(update->difference, &store, &place))
-	{
-		if (changes != NULL)
-		{
-			if (!table_tuple_fetch_row_version(update->relation, &place, SnapshotAny, update->slot))
-				elog(ERROR, "a row of store \"%s\" is gone",
-					 RelationGetRelationName(update->relation));
-			batch_add_change(changes, update->slot, -1);
-		}
-		simple_heap_delete(update->relation, &place);
-	}
-}
-
-static void
-insert_rows(StoreUpdate *update, Batch *changes)
-{
-	TupleDesc type = RelationGetDescr(update->relation);
-	TupleTableSlot *row = MakeSingleTupleTableSlot(update->op->type, &TTSOpsMinimalTuple);
-	CatalogIndexState indexes = CatalogOpenIndexes(update->relation);
-	Datum *values = palloc(type->natts * sizeof(Datum));
-	bool *nulls = palloc0(type->natts * sizeof(bool));
-	int width = type->natts - 1;
-
-	while (tuplestore_gettupleslot(update->difference->inserts, true, false, row))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(update->row_context);
-
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(row);
-		memcpy(values, row->tts_values, width * sizeof(Datum));
-		memcpy(nulls, row->tts_isnull, width * sizeof(bool));
-		values[width] = Int64GetDatum(hash_keys(update, row, false));
-		CatalogTupleInsertWithInfo(update->relation, heap_form_tuple(type, values, nulls), indexes);
-		if (changes != NULL)
-			batch_add_change(changes, row, 1);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(update->row_context);
-	}
-	CatalogCloseIndexes(indexes);
-	ExecDropSingleTupleTableSlot(row);
-}
-
-/* Ends the update. Returns the changes, if there are any and there is a pool for them. */
-Batch *
-store_write(StoreUpdate *update, BatchPool *pool)
-{
-	Difference *difference = update->difference;
-	Batch *changes = NULL;
 
 	if (update->scan != NULL)
 	{
 		index_endscan(update->scan);
 		index_close(update->index, NoLock);
 	}
-	difference_compute(difference);
-	if (pool != NULL && difference->delete_count + tuplestore_tuple_count(difference->inserts) > 0)
-		changes = batch_create_changes(pool, update->op->type);
-	delete_rows(update, changes);
-	insert_rows(update, changes);
+	difference_compute(update->difference);
+	while (difference_next_delete(update->difference, &store, &place))
+		store_replace(update, &place, NULL);
+	while (tuplestore_gettupleslot(update->difference->inserts, true, false, row))
+	{
+		slot_getallattrs(row);
+		store_replace(update, NULL, row);
+	}
 
-	difference_end(difference);
+	difference_end(update->difference);
+	ExecDropSingleTupleTableSlot(row);
 	ExecDropSingleTupleTableSlot(update->slot);
+	CatalogCloseIndexes(update->indexes);
 	table_close(update->relation, NoLock);
 	MemoryContextDelete(update->row_context);
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
-	return changes;
+	return update->changes != NULL && tuplestore_tuple_count(update->changes->rows) > 0
+			   ? update->changes
+			   : NULL;
 }

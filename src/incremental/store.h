@@ -15,16 +15,21 @@ typedef struct StoreKey
 	struct TypeCacheEntry *type;
 } StoreKey;
 
-/* A change to some of a store's rows: fetch them, add their successors, and write. */
+/*
+ * A change to some of a store's rows. Those that are fetched into the difference
+ * are replaced by what is then added to it. Others can be replaced one by one.
+ */
 typedef struct StoreUpdate
 {
 	Difference *difference;
-	Batch *fetched; /* if the caller sets it, it gets a copy of each fetched row */
+	Batch *fetched; /* if the caller sets it, rows are fetched into it instead, with their ctid */
 
 	const Operator *op;
+	Batch *changes;
 	StoreKey keys[CIRCUIT_MAX_KEYS];
 	MemoryContext row_context;
 	Relation relation;
+	struct ResultRelInfo *indexes;
 	TupleTableSlot *slot;
 	Relation index;
 	struct IndexScanDescData *scan;
@@ -34,9 +39,11 @@ extern bool store_find_all(Circuit *circuit, Oid table);
 extern void store_create_all(Circuit *circuit, Oid table);
 extern void store_drop_all(Oid table);
 
-extern StoreUpdate *store_begin(const Operator *op);
+extern StoreUpdate *store_begin(const Operator *op, BatchPool *pool);
 extern void store_fetch_all(StoreUpdate *update);
 extern void store_fetch_key(StoreUpdate *update, TupleTableSlot *key);
-extern Batch *store_write(StoreUpdate *update, BatchPool *pool);
+extern void store_fetch_row(StoreUpdate *update, ItemPointer place);
+extern void store_replace(StoreUpdate *update, ItemPointer place, TupleTableSlot *row);
+extern Batch *store_end(StoreUpdate *update);
 
 #endif

@@ -7,8 +7,9 @@
  * have lost its min or max, a NaN or an infinity, the row that gave its sum its
  * number of decimals, or the row that gave its key its spelling, as in 1.0 or 1.00.
  *
- * The merge query reads the stored groups as t1 and the changed rows as t2. It
- * gives the groups that are left, each followed by whether to recompute it.
+ * The merge query reads the stored groups, with their ctids, as t1, and the changed
+ * rows as t2. It gives each new group, followed by its old ctid, whether it has any
+ * row left, and whether to recompute it.
  */
 #include "postgres.h"
 
@@ -271,9 +272,10 @@ grouping_clause(List *keys)
 static char *
 merge_query(Sums *sums, List *keys, int row_width)
 {
-	List *stored = lappend(list_copy(keys), "1::bigint AS w");
-	List *changed = lappend(list_copy(keys), psprintf("c%d", row_width + 1));
-	List *merged = lappend(list_copy(keys), "bool_or(w < 0) AS shrank");
+	int width = sums->key_count + list_length(sums->totals);
+	List *stored = lappend(list_copy(keys), psprintf("1::bigint AS w, c%d AS place", width + 1));
+	List *changed = lappend(list_copy(keys), psprintf("c%d, NULL", row_width + 1));
+	List *merged = lappend(list_copy(keys), "min(w) < 0 AS shrank, max(place) AS place");
 	List *results = list_copy(keys);
 	ListCell *cell;
 
@@ -292,12 +294,12 @@ merge_query(Sums *sums, List *keys, int row_width)
 	foreach(cell, sums->extras)
 		merged = lappend(merged, strVal(lfirst(cell)));
 
-	return psprintf("SELECT %s, (%s) IS TRUE FROM (SELECT %s FROM "
-					"(SELECT %s FROM t1 UNION ALL SELECT %s FROM t2) shares%s) merged WHERE %s",
-					sql_join(results, ", "), sql_join(lappend(sums->doubts, "false"), " OR "),
-					sql_join(merged, ", "), sql_join(stored, ", "), sql_join(changed, ", "),
-					grouping_clause(keys),
-					keys != NIL ? psprintf("p%d > 0", add_count(sums, "*")) : "true");
+	return psprintf("SELECT %s, place, %s, (%s) IS TRUE FROM (SELECT %s FROM "
+					"(SELECT %s FROM t1 UNION ALL SELECT %s FROM t2) shares%s) merged",
+					sql_join(results, ", "),
+					keys != NIL ? psprintf("p%d > 0", add_count(sums, "*")) : "true",
+					sql_join(lappend(sums->doubts, "false"), " OR "), sql_join(merged, ", "),
+					sql_join(stored, ", "), sql_join(changed, ", "), grouping_clause(keys));
 }
 
 /*
@@ -349,6 +351,7 @@ sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 
 	groups->targetList = tree_select(NIL, lowering.expressions)->targetList;
 	rows = compile_rows(circuit, groups);
+	rows->feeds_sums = true;
 	groups = template_analyze(
 		psprintf("SELECT %s FROM t1%s", sql_join(columns, ", "), grouping_clause(names)),
 		list_make1(circuit_select(rows, list_length(lowering.expressions))));

@@ -124,6 +124,7 @@ locate_rows(const Materialized *table, TupleDesc type, const Batch *changes)
 {
 	Oid index = target_find_index(table->table);
 	int width = type->natts;
+	int weight = changes->type->natts;
 	int hashed = OidIsValid(index) ? hashed_columns(index) : 0;
 	Query *kept = tree_scan(table->table, bms_add_range(NULL, 1, width), width);
 	StringInfo equal = makeStringInfo();
@@ -143,11 +144,11 @@ locate_rows(const Materialized *table, TupleDesc type, const Batch *changes)
 	if (hashed > 0)
 		lookup = psprintf("%s AND distbucket." ROW_HASH "(%s) = distbucket." ROW_HASH "(%s)",
 						  lookup, column_list("kept", hashed), column_list("gone", hashed));
-	sql = psprintf("%s%s LIMIT -gone.c%d) found WHERE gone.c%d < 0%s", lookup, equal->data,
-				   width + 1, width + 1, known->data);
+	sql = psprintf("%s%s LIMIT -gone.c%d) found WHERE gone.c%d < 0%s", lookup, equal->data, weight,
+				   weight, known->data);
 	if (known->len > 0)
 		sql = psprintf("%s UNION ALL %s LIMIT -gone.c%d) found WHERE gone.c%d < 0 AND NOT (true%s)",
-					   sql, lookup, width + 1, width + 1, known->data);
+					   sql, lookup, weight, weight, known->data);
 	return template_query(sql, list_make2(batch_query(changes), kept));
 }
 
@@ -183,8 +184,8 @@ add_new_rows(Difference *difference, Batch *changes)
 }
 
 /*
- * The changes must be net ones. Returns NULL if the table lacks a row that is to
- * go, as it may if a function is not as immutable as it claims.
+ * No row may go twice, or go without having been there. Returns NULL if the table lacks a row that
+ * is to go, as it may if a function is not as immutable as it claims.
  */
 Difference *
 target_difference(const Materialized *table, BatchPool *pool, Batch *changes)

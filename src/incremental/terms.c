@@ -26,6 +26,7 @@
 #include "util/sql.h"
 
 #define MAX_INPUTS_BY_SETS 4
+#define MIN_ROWS_TO_SORT 8
 
 static RangeTblEntry *
 entry_for_former_rows(const Operator *op)
@@ -42,6 +43,36 @@ entry_for_former_rows(const Operator *op)
 					   list_make2(circuit_select(op, width), batch_query(op->changes))));
 }
 
+/* The first of the entry's columns that the join compares for equality, or 0. */
+static AttrNumber
+find_join_column(const Query *join, int index)
+{
+	ListCell *cell;
+
+	foreach(cell, tree_equated(join))
+	{
+		const Var *value = lfirst(cell);
+
+		if (IsA(value, Var) && value->varno == index && probes_can_be_key(lfirst(cell)))
+			return value->varattno;
+	}
+	return InvalidAttrNumber;
+}
+
+/* In the order of the join's column, lookups in the other input visit each page once. */
+static RangeTblEntry *
+entry_for_changes(const Operator *op, const Query *join, int index)
+{
+	AttrNumber column = tuplestore_tuple_count(op->changes->rows) >= MIN_ROWS_TO_SORT
+							? find_join_column(join, index)
+							: InvalidAttrNumber;
+
+	if (column == InvalidAttrNumber)
+		return batch_entry(op->changes);
+	return tree_subquery(template_query(psprintf("SELECT * FROM t1 ORDER BY %d", column),
+										list_make1(batch_query(op->changes))));
+}
+
 /* Has the term read the changes to one of its inputs, or else that input as it was. */
 static void
 replace_input(const Circuit *circuit, Term *term, int index, bool as_it_was)
@@ -49,7 +80,7 @@ replace_input(const Circuit *circuit, Term *term, int index, bool as_it_was)
 	RangeTblEntry *entry = rt_fetch(index, term->query->rtable);
 	const Operator *op = circuit_resolve(circuit, entry);
 
-	*entry = *(as_it_was ? entry_for_former_rows(op) : batch_entry(op->changes));
+	*entry = *(as_it_was ? entry_for_former_rows(op) : entry_for_changes(op, term->query, index));
 	tree_add_target(term->query,
 					llast(tree_columns(index, op->changes->type, op->changes->type->natts)));
 }

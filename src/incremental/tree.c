@@ -12,6 +12,7 @@
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "incremental/tree.h"
@@ -195,6 +196,31 @@ tree_conjuncts(Node *condition)
 	foreach(cell, ((BoolExpr *) condition)->args)
 		conjuncts = list_concat(conjuncts, tree_conjuncts(lfirst(cell)));
 	return conjuncts;
+}
+
+static bool
+note_equated(Node *node, int depth, void *argument)
+{
+	const OpExpr *test = (OpExpr *) node;
+	List **values = argument;
+
+	if (depth == 0 && IsA(node, OpExpr) && list_length(test->args) == 2 &&
+		op_mergejoinable(test->opno, exprType(linitial(test->args))) &&
+		contain_vars_of_level(linitial(test->args), 0) &&
+		contain_vars_of_level(lsecond(test->args), 0))
+		*values = list_concat(*values, test->args);
+	return false;
+}
+
+/* Both sides of each equality between columns, or expressions of such, in a join's conditions. */
+List *
+tree_equated(const Query *query)
+{
+	List *values = NIL;
+
+	if (list_length(query->rtable) > 1)
+		tree_search(query->jointree, note_equated, &values);
+	return values;
 }
 
 /* The columns are called c1, c2 and so on. */
