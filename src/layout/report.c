@@ -156,6 +156,10 @@ measure(Oid leaf, Datum *values)
 	values[2] = Int64GetDatum(
 		relation->rd_tableam != NULL ? (int64) RelationGetNumberOfBlocks(relation) * BLCKSZ : 0);
 
+	/* Of a bucket on another server, only what ANALYZE found is known. */
+	if (relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		values[1] = values[2] = Int64GetDatum((int64) pages * BLCKSZ);
+
 	/* Before the first ANALYZE the planner only guesses, but rows are counted as they commit. */
 	if (relation->rd_rel->reltuples <= 0)
 		rows = (double) DatumGetInt64(

@@ -170,6 +170,9 @@ relocate_bucket(Layout *layout, const Part *part, Oid server)
 	scope_enter_portable();
 	bucket = switch_bucket(layout, part, target);
 	scope_leave(scope);
+
+	/* Were a crash to take the move back, it would lose what is written to the new copy. */
+	ForceSyncCommit();
 	relocate_commit();
 	if (target != NULL)
 		leftovers_release(target);

@@ -6,9 +6,10 @@
  * isolation level. If that is older than a bucket's copy, it sees none of the rows.
  * A move cannot wait for such transactions, since they may be waiting for its lock.
  *
- * So a transaction that began before the copy was committed looks for one row in
- * it, and fails if there is none although the move brought some. The move outdates
- * all plans, so it is enough to do that while planning.
+ * So a transaction that began before the copy was committed looks for the first row
+ * that the move brought, and fails without it. Just any row would not do, as it may
+ * have inserted some itself. The move outdates all plans, so it is enough to look
+ * while planning.
  */
 #include "postgres.h"
 
@@ -17,6 +18,7 @@
 #include "optimizer/plancat.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
@@ -26,13 +28,54 @@
 #include "util/sql.h"
 
 static get_relation_info_hook_type previous_relation_hook;
+
+/* A bucket that this transaction has looked at, through one user's connection. */
+typedef struct Probe
+{
+	Oid bucket;
+	Oid user;
+} Probe;
+
+static List *probes; /* in TopTransactionContext */
 static bool is_probing;
+
+static void
+forget_probes(void *argument)
+{
+	probes = NIL;
+}
+
+static void
+remember(Probe probe)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
+
+	probes = lappend(probes, memcpy(palloc(sizeof(Probe)), &probe, sizeof(Probe)));
+	callback->func = forget_probes;
+	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Once is enough, and the transaction may have changed that row since. */
+static bool
+has_passed(Probe probe)
+{
+	ListCell *cell;
+
+	foreach(cell, probes)
+	{
+		if (memcmp(lfirst(cell), &probe, sizeof(Probe)) == 0)
+			return true;
+	}
+	return false;
+}
 
 /* The user picks the connection, but may have no right to read the bucket. */
 static bool
-sees_a_row(Oid bucket, Oid user)
+sees_first_row(Oid bucket, Oid user)
 {
-	char *text = psprintf("SELECT FROM %s LIMIT 1", sql_table(bucket));
+	char *text = psprintf("SELECT FROM %s WHERE ctid = '(0,1)'", sql_table(bucket));
 	Scope scope = scope_enter_as(user);
 	Query *query = parse_analyze_fixedparams(linitial(pg_parse_query(text)), text, NULL, 0, NULL);
 	QueryDesc *run;
@@ -54,16 +97,19 @@ sees_a_row(Oid bucket, Oid user)
 static void
 check_bucket(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation)
 {
+	Probe probe = {bucket, OidIsValid(relation->userid) ? relation->userid : GetUserId()};
+
 	if (previous_relation_hook != NULL)
 		previous_relation_hook(root, bucket, is_parent, relation);
 	if (!OidIsValid(relation->serverid) || is_probing ||
-		!remote_was_filled_since(bucket, GetCurrentTransactionStartTimestamp()))
+		!remote_was_filled_since(bucket, GetCurrentTransactionStartTimestamp()) ||
+		has_passed(probe))
 		return;
 
 	is_probing = true;
 	PG_TRY();
 	{
-		if (!sees_a_row(bucket, OidIsValid(relation->userid) ? relation->userid : GetUserId()))
+		if (!sees_first_row(bucket, probe.user))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("could not serialize access due to a concurrent move of bucket \"%s\"",
 						   get_rel_name(bucket)),
@@ -74,6 +120,7 @@ check_bucket(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation
 		is_probing = false;
 	}
 	PG_END_TRY();
+	remember(probe);
 }
 
 void

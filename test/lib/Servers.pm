@@ -9,7 +9,7 @@ use Exporter 'import';
 use PostgreSQL::Test::Cluster;
 use Test::More;
 
-our @EXPORT = qw(start_servers tables_on fails);
+our @EXPORT = qw(start_servers tables_on contents places fails);
 
 # Returns a server with distbucket, and one without for each name. The first reaches the others on
 # the loopback interface, as foreign servers of those names.
@@ -40,12 +40,32 @@ sub start_servers
 	return $main, @others;
 }
 
-# How many tables each server has, as "2 0".
+# How many copies of buckets each server has, as "2 0".
 sub tables_on
 {
 	my (@nodes) = @_;
+	my $count = q{SELECT count(*) FROM pg_tables WHERE tablename ~ '_[0-9a-f]{12}$'};
 
-	return join ' ', map { $_->safe_psql('postgres', 'SELECT count(*) FROM pg_stat_user_tables') } @nodes;
+	return join ' ', map { $_->safe_psql('postgres', $count) } @nodes;
+}
+
+# The count and a digest of the rows of a table or a subquery.
+sub contents
+{
+	my ($session, $table) = @_;
+
+	return $session->query("SELECT count(*), md5(string_agg(t::text, ',' ORDER BY t::text)) FROM $table t");
+}
+
+# The server of each bucket, as "east - west".
+sub places
+{
+	my ($session, $table) = @_;
+
+	return $session->query(<<~"SQL");
+		SELECT string_agg(coalesce(server, '-'), ' ' ORDER BY partition, bucket)
+		FROM distbucket.buckets WHERE table_name = '$table'::regclass
+		SQL
 }
 
 # Asserts that the SQL raises an error like the pattern.

@@ -9,23 +9,6 @@ use Test::More;
 my ($main, $east, $west) = start_servers(qw(east west));
 my $db = session($main);
 
-sub places
-{
-	my ($table) = @_;
-
-	return $db->query(<<~"SQL");
-		SELECT string_agg(coalesce(server, '-'), ' ' ORDER BY partition, bucket)
-		FROM distbucket.buckets WHERE table_name = '$table'::regclass
-		SQL
-}
-
-sub contents
-{
-	my ($table) = @_;
-
-	return $db->query("SELECT count(*), md5(string_agg(t::text, ',' ORDER BY t::text)) FROM $table t");
-}
-
 sub plan_of
 {
 	my ($sql) = @_;
@@ -54,24 +37,26 @@ SQL
 # Placement
 $db->query("CALL distbucket.move_bucket('orders', 3, 'east')");
 like($db->messages, qr/"orders_pkey" is now enforced by each bucket alone.*ON CONFLICT/s, 'the user is told');
-is(places('orders'), '- - - east', 'one bucket moves');
+is(places($db, 'orders'), '- - - east', 'one bucket moves');
 is( $east->safe_psql('postgres', 'SELECT count(*) FROM pg_stat_user_indexes'), 2, 'with its indexes');
 $db->query("CALL distbucket.spread('orders', ARRAY['east', 'west'])");
-is(places('orders'), 'east west west east', 'spread leaves it there');
+is(places($db, 'orders'), 'east west west east', 'spread leaves it there');
 $db->query("CALL distbucket.spread('orders', ARRAY['east', 'west', NULL])");
-is(places('orders'), 'east west - east', 'a third server takes one bucket, and no other moves');
+is(places($db, 'orders'), 'east west - east', 'a third server takes one bucket, and no other moves');
+is($db->query("SELECT sum(rows), min(bytes) > 0 FROM distbucket.buckets WHERE table_name = 'orders'::regclass"),
+	'4000|t', 'each has its size');
 is(tables_on($east, $west), '2 1', 'the old copy is gone');
 $db->query("CALL distbucket.spread('orders', ARRAY['west'])");
 is(tables_on($east, $west), '0 4', 'a server that is not listed is emptied');
-is(contents('orders'), contents('plain_orders'), 'the rows are the same');
+is(contents($db, 'orders'), contents($db, 'plain_orders'), 'the rows are the same');
 $db->query("CALL distbucket.spread('orders', NULL)");
-is(places('orders') . ', ' . tables_on($east, $west), '- - - -, 0 0', 'all come home');
-is(contents('orders'), contents('plain_orders'), 'with the same rows');
+is(places($db, 'orders') . ', ' . tables_on($east, $west), '- - - -, 0 0', 'all come home');
+is(contents($db, 'orders'), contents($db, 'plain_orders'), 'with the same rows');
 is($db->try("INSERT INTO orders VALUES (1, 'x', 1) ON CONFLICT (id) DO NOTHING"), '', 'and ON CONFLICT works again');
 
 # Plans
 $db->query("CALL distbucket.spread('$_', '{east, west}')") for qw(orders items);
-is(places('orders'), places('items'), 'tables that start alike end alike');
+is(places($db, 'orders'), places($db, 'items'), 'tables that start alike end alike');
 my $plan = plan_of('SELECT * FROM orders WHERE id = 7');
 is(count_of($plan, 'Remote SQL: .* WHERE \(\(id = 7\)\)') . count_of($plan, 'Scan'), 11, 'a lookup asks one server');
 is(count_of(plan_of('SELECT * FROM orders'), 'Async Foreign Scan'), 4, 'scans are asynchronous');
@@ -95,7 +80,7 @@ for my $template (sort keys %queries)
 
 	$plan = plan_of($spread);
 	is(count_of($plan, "Remote SQL: .*$queries{$template}"), 4, "runs on the servers: $spread") or diag $plan;
-	is(contents("($spread)"), contents("($plain)"), 'with the right result');
+	is(contents($db, "($spread)"), contents($db, "($plain)"), 'with the right result');
 }
 is(count_of(plan_of('UPDATE orders SET amount = amount + 1'), 'Remote SQL: UPDATE .* \+ 1'), 4, 'so does an UPDATE');
 
@@ -107,7 +92,7 @@ fails($db, "INSERT INTO orders VALUES (1, 'x', 1) ON CONFLICT (id) DO NOTHING", 
 fails($db, 'UPDATE orders SET id = 0 WHERE id = 1', qr/cannot change the bucket or partition key.*Delete the row/s);
 fails($db, "INSERT INTO orders_b0 VALUES (0, 'x', 1)", qr/cannot insert directly.*Insert into table public.orders/s);
 $db->query("INSERT INTO orders VALUES (1, 'x', 1) ON CONFLICT DO NOTHING; UPDATE orders SET id = id WHERE id = 1");
-is(contents('orders'), contents('plain_orders'), 'none of that changed a row');
+is(contents($db, 'orders'), contents($db, 'plain_orders'), 'none of that changed a row');
 
 # Materialized tables
 my $daily = 'SELECT ds, count(*), sum(amount) FROM orders GROUP BY ds';
@@ -117,7 +102,7 @@ sub catches_up
 	my ($kind, $name) = @_;
 
 	$db->query("CALL distbucket.catch_up('$_')") for qw(in_full by_changes);
-	is(contents($_), contents("($daily)"), "$_ is right $name") for qw(in_full by_changes);
+	is(contents($db, $_), contents($db, "($daily)"), "$_ is right $name") for qw(in_full by_changes);
 	return is($db->query(<<~'SQL'), $kind, "the refresh was $kind");
 		SELECT kind FROM distbucket.refresh_history WHERE table_name = 'by_changes'::regclass
 		ORDER BY started_at DESC LIMIT 1
@@ -135,9 +120,12 @@ SQL
 catches_up('full', 'after writes that only another server saw');
 $db->query($write);
 catches_up('incremental', 'at home');
-$db->query("$write; CALL distbucket.spread('orders', '{east, west}'); $write");
+$db->query(<<"SQL");
+CREATE MATERIALIZED TABLE by_worker FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = CONTINUOUS AS $daily;
+$write; CALL distbucket.spread('orders', '{east, west}'); $write;
+SQL
 catches_up('full', 'after a spread');
-$db->query("CREATE MATERIALIZED TABLE by_worker FRESHNESS = INTERVAL '1' SECOND AS $daily; $write");
+$db->query($write);
 wait_for($main, "SELECT (SELECT sum(sum) FROM by_worker) = sum(amount) FROM orders", name => 'a worker follows too');
 $db->query('DROP MATERIALIZED TABLE by_worker');
 $db->query("$write; CALL distbucket.spread('orders', NULL); CALL distbucket.catch_up('by_changes'); $write");
@@ -171,12 +159,12 @@ for my $scheme ('RANGE ("k""ey" DESC)', 'DIRECT HASH ("k""ey")', 'ROUND ROBIN',
 		ALTER TABLE $odd REPLICA IDENTITY FULL;
 		INSERT INTO $odd SELECT "k""ey", d, f, t, b, day, i, j, a FROM model;
 		SQL
-	my $before = contents($by_bucket);
+	my $before = contents($db, $by_bucket);
 
 	$db->query("CALL distbucket.spread('$odd_literal', '{east, west}')");
-	is($db->messages . contents($by_bucket), $before, "$scheme keeps each row in its bucket");
+	is($db->messages . contents($db, $by_bucket), $before, "$scheme keeps each row in its bucket");
 	$db->query("CALL distbucket.spread('$odd_literal', NULL)");
-	is($db->messages . contents($by_bucket), $before, 'and brings it back there');
+	is($db->messages . contents($db, $by_bucket), $before, 'and brings it back there');
 	is($db->query("SELECT count(*) FROM $odd JOIN model USING (d, f, i, day, twice)"), 300, 'unchanged');
 	$db->query("DROP TABLE $odd");
 }
@@ -191,10 +179,10 @@ CALL distbucket.spread('events', '{east, west}');
 INSERT INTO events SELECT 3, generate_series(1, 50);
 ALTER TABLE events ADD IF NOT EXISTS PARTITION (3);
 SQL
-is(places('events'), '- - east west east west - -', 'the default partition and a new one are local');
+is(places($db, 'events'), '- - east west east west - -', 'the default partition and a new one are local');
 fails($db, 'INSERT INTO events VALUES (3, 1)', qr/duplicate key/);
 $db->query("CALL distbucket.spread('events', '{east, west}')");
-is(places('events'), '- - east west east west east west', 'until the next spread');
+is(places($db, 'events'), '- - east west east west east west', 'until the next spread');
 $db->query('TRUNCATE events PARTITION (1); ALTER TABLE events DROP PARTITION (2)');
 is($db->query('SELECT day, count(*) FROM events GROUP BY 1') . ', ' . tables_on($east, $west),
 	'3|50, 2 2', 'a partition is emptied or dropped on the servers');
@@ -212,5 +200,11 @@ fails($db, "CALL distbucket.spread('events', '{north}')", qr/server "north" does
 fails($db, "CALL distbucket.spread('model', '{east}')", qr/has no distribution/);
 fails($db, "BEGIN; CALL distbucket.spread('events', '{east}'); ROLLBACK", qr/inside a transaction block/);
 $db->close;
+
+$main->safe_psql('postgres', 'CREATE DATABASE example');
+$main->command_checks_all(
+	[ qw(psql -XAt -v ON_ERROR_STOP=1 -v password=secret -f examples/servers.sql -d example),
+		'-v', 'east_port=' . $east->port, '-v', 'west_port=' . $west->port ],
+	0, [qr/Async Foreign Scan/], [], 'the example runs');
 
 done_testing();
