@@ -33,6 +33,7 @@
 
 #if PG_VERSION_NUM >= 160000
 
+#include "utils/relfilenumbermap.h"
 #include "varatt.h"
 
 #define compat_owns_table(table, role) object_ownercheck(RelationRelationId, table, role)
@@ -51,7 +52,10 @@
 
 #else
 
+#include "utils/relfilenodemap.h"
+
 #define RelFileLocator RelFileNode
+#define RelidByRelfilenumber RelidByRelfilenode
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationSetNewRelfilenumber RelationSetNewRelfilenode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
@@ -86,9 +90,9 @@ compat_find_setting(const char *name)
 
 /* Version 16 moved privileges out of the range table, and marks the Vars that outer joins null. */
 #if PG_VERSION_NUM >= 160000
-#define compat_define_index(table, statement)                                                      \
-	DefineIndex(table, statement, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false,     \
-				false, true)
+#define compat_define_index(table, statement, parent, parent_constraint, skip_build)               \
+	DefineIndex(table, statement, InvalidOid, parent, parent_constraint, -1, false, false, false,  \
+				skip_build, true)
 #define compat_check_rights(query)                                                                 \
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
@@ -115,9 +119,9 @@ compat_forget_rights(Query *query)
 		lfirst_node(RangeTblEntry, cell)->perminfoindex = 0;
 }
 #else
-#define compat_define_index(table, statement)                                                      \
-	DefineIndex(table, statement, InvalidOid, InvalidOid, InvalidOid, false, false, false, false,  \
-				true)
+#define compat_define_index(table, statement, parent, parent_constraint, skip_build)               \
+	DefineIndex(table, statement, InvalidOid, parent, parent_constraint, false, false, false,      \
+				skip_build, true)
 #define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
 #define compat_require_no_rights(query)                                                            \

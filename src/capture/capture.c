@@ -258,12 +258,11 @@ capture_trim(Oid source)
 	}
 }
 
-/* Also forgets the tables that a session without our library dropped. */
+/* Forgets the source's readers that a session without our library has dropped. */
 void
-capture_trim_all(void)
+capture_forget_dropped(Oid source)
 {
-	List *positions = position_list_of_table(InvalidOid);
-	List *sources = NIL;
+	List *positions = position_list_of_source(source);
 	ListCell *cell;
 
 	/* Catalogs older than the positions would lack a table that was created just now. */
@@ -274,9 +273,19 @@ capture_trim_all(void)
 
 		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(position->table)))
 			capture_unsubscribe(position);
-		else
-			sources = list_append_unique_oid(sources, position->source);
 	}
-	foreach(cell, sources)
-		capture_trim(lfirst_oid(cell));
+}
+
+/* The tables that have a reader. */
+List *
+capture_sources(void)
+{
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, position_list_of_table(InvalidOid))
+		sources = lappend_oid(sources, ((const Position *) lfirst(cell))->source);
+	list_sort(sources, list_oid_cmp);
+	list_deduplicate_oid(sources);
+	return sources;
 }

@@ -20,6 +20,7 @@ extern void capture_advance(Position *position);
 
 extern void capture_hold(Oid source);
 extern void capture_trim(Oid source);
-extern void capture_trim_all(void);
+extern void capture_forget_dropped(Oid source);
+extern List *capture_sources(void);
 
 #endif

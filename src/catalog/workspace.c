@@ -85,7 +85,7 @@ workspace_index(Oid relation, List *columns, const char *method)
 	}
 	statement->relation = makeRangeVar("pg_catalog", get_rel_name(relation), -1);
 	statement->accessMethod = pstrdup(method);
-	compat_define_index(relation, statement);
+	compat_define_index(relation, statement, InvalidOid, InvalidOid, false);
 	CommandCounterIncrement();
 }
 

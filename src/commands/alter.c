@@ -20,6 +20,7 @@
 #include "layout/follow.h"
 #include "layout/label.h"
 #include "layout/partitions.h"
+#include "online/online.h"
 #include "remote/keys.h"
 #include "remote/remote.h"
 #include "types/helpers.h"
@@ -83,7 +84,10 @@ alter_distribution(const Statement *statement, Oid table)
 			new->kept_buckets = old.buckets;
 	}
 	reset_bucket_function(definition);
-	change_layout(table, definition, 0);
+	if (statement->concurrently)
+		online_change(table, definition);
+	else
+		change_layout(table, definition, 0);
 }
 
 static void

@@ -81,6 +81,9 @@ extern Statement *stock_reread(const Node *statement, const char *text);
 extern void drops_install(void);
 extern void drops_finish(void);
 
+/* dumps.c */
+extern void dumps_after_lock(const Node *statement);
+
 /* uninstall.c */
 extern void uninstall_before(const Node *statement);
 

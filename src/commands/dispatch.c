@@ -73,6 +73,9 @@ dispatch_open_table(const Statement *statement, LOCKMODE lock)
 static LOCKMODE
 lock_for(const Statement *statement)
 {
+	if (statement->concurrently)
+		return ShareUpdateExclusiveLock;
+
 	/* This property moves the rows. */
 	if (definition_find_option(statement->definition.properties, PROPERTY_BUCKET_FUNCTION) != NULL)
 		return AccessExclusiveLock;
@@ -202,6 +205,8 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 	CursorShift shift;
 
 	extension_require();
+	if (statement->concurrently)
+		PreventInTransactionBlock(top_level, "ALTER TABLE ... CONCURRENTLY");
 
 	/* A cached statement may be run with another text than it was parsed from. */
 	if (strnlen(query, offset) < (size_t) offset)
@@ -220,6 +225,8 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 			create_database(statement, top_level);
 			result.commandTag = CMDTAG_CREATE_DATABASE;
 		}
+		else if (statement->concurrently)
+			run_as_ddl(statement, &result); /* it commits on the way, and refuses remote buckets */
 		else
 			run_on_all_servers(statement, top_level, &result);
 	}

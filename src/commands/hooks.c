@@ -95,6 +95,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 		wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
 
 	databases_after(command.statement);
+	dumps_after_lock(command.statement);
 	if (watched)
 		stock_ddl_after(&command);
 	if (context != PROCESS_UTILITY_SUBCOMMAND)

@@ -267,9 +267,10 @@ create_in_place(const Layout *layout, const Part *part, CreateStmt *statement)
 	relation = DefineRelation(statement, RELKIND_RELATION, system_owner(layout->table), NULL, NULL)
 				   .objectId;
 	CommandCounterIncrement();
-	NewRelationCreateToastTable(relation,
-								transformRelOptions((Datum) 0, statement->options, "toast",
-													(void *) namespaces, true, false));
+	if (!layout->hollow)
+		NewRelationCreateToastTable(relation,
+									transformRelOptions((Datum) 0, statement->options, "toast",
+														(void *) namespaces, true, false));
 	return relation;
 }
 

@@ -26,6 +26,7 @@
 #include "layout/checks.h"
 #include "layout/follow.h"
 #include "layout/foreign_keys.h"
+#include "layout/hollow.h"
 #include "layout/move.h"
 #include "layout/reshape.h"
 #include "layout/sizing.h"
@@ -344,14 +345,21 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 		fill(layout, sources, list_make1_oid(table), prefilled);
 		wiring_adopt_leaves(table, list_make1_oid(table));
 	}
+	else if (prefilled != NULL)
+	{
+		List *indexes = hollow_begin(layout);
+
+		build_tree(layout, kept);
+		hollow_end(layout, indexes);
+		fill(layout, NIL, layout->created, prefilled);
+	}
 	else
 	{
-		if (prefilled == NULL)
-			progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
+		progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
 		build_tree(layout, kept);
-		if (layout->depth > 0 && prefilled == NULL)
+		if (layout->depth > 0)
 			move_create_partitions(layout, sources);
-		fill(layout, sources, layout->created, prefilled);
+		move_rows(table, sources, layout->created);
 	}
 
 	move_discard(retired);

@@ -41,6 +41,7 @@ typedef struct Layout
 	int leaves;
 	int max_leaves;
 
+	bool hollow;   /* see hollow.c */
 	List *created; /* the relations made through this struct */
 } Layout;
 

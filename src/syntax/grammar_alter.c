@@ -22,9 +22,7 @@ distribution_action(Parser *parser)
 
 	if (statement->kind != STATEMENT_DROP_DISTRIBUTION)
 		grammar_distribution_spec(parser);
-	if (parser_at(parser, "CONCURRENTLY"))
-		parser_refuse(parser, "changing a distribution CONCURRENTLY",
-					  "Without CONCURRENTLY, the table is locked while its rows move.");
+	statement->concurrently = parser_accept(parser, "CONCURRENTLY");
 	return true;
 }
 

@@ -97,6 +97,7 @@ typedef struct Statement
 	bool materialized; /* the statement says MATERIALIZED TABLE */
 	RangeVar *table;
 	bool if_exists; /* or IF NOT EXISTS, whichever the statement takes */
+	bool concurrently;
 
 	/* CREATE, and the parts of a definition that other statements give */
 	bool or_alter;

@@ -21,6 +21,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "layout/partitions.h"
+#include "online/journal.h"
 #include "refresh/tidy.h"
 #include "util/restore.h"
 #include "util/scope.h"
@@ -336,34 +337,53 @@ run_partition_job(const Job *job)
 }
 
 static void
-trim_logs(void *argument)
+list_sources(void *sources)
 {
+	pgstat_report_activity(STATE_RUNNING, "distbucket: trimming change logs");
+	*(List **) sources = extension_is_installed() ? capture_sources() : NIL;
+}
+
+static void
+trim_log(void *argument)
+{
+	Oid source = *(Oid *) argument;
 	Scope scope = scope_enter();
 
 	scope_set("lock_timeout", TRIM_LOCK_TIMEOUT);
-	pgstat_report_activity(STATE_RUNNING, "distbucket: trimming change logs");
 	if (extension_is_installed())
-		capture_trim_all();
+	{
+		capture_forget_dropped(source);
+		journal_clean_up(source);
+		capture_trim(source);
+	}
 	scope_leave(scope);
 }
 
 static void
+report_trim_failure(const ErrorData *error)
+{
+	if (error != NULL && !is_passing(error))
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("could not trim the change logs: %s", error->message));
+}
+
+/* A transaction for each log, so that locks are few, and a busy one holds up no other. */
+static void
 run_trim(void)
 {
 	TimestampTz started_at = GetCurrentTimestamp();
-	const ErrorData *error;
+	List *sources = NIL;
+	ListCell *cell;
 	int64 took;
 
 	/* First, so that a trim that ends its worker is not tried without pause. */
 	slots_set_next_trim(TimestampTzPlusMilliseconds(started_at, MIN_TRIM_POLL_MS));
-	error = in_transaction(trim_logs, NULL);
+	report_trim_failure(in_transaction(list_sources, &sources));
+	foreach(cell, sources)
+		report_trim_failure(in_transaction(trim_log, &lfirst_oid(cell)));
 	took = TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp());
 	slots_set_next_trim(
 		TimestampTzPlusMilliseconds(started_at, Max(MIN_TRIM_POLL_MS, took * POLL_DUTY)));
-
-	if (error != NULL && !is_passing(error))
-		ereport(LOG, errcode(error->sqlerrcode),
-				errmsg("could not trim the change logs: %s", error->message));
 }
 
 /* "is_yielding" tells a cancel that is no failure of the job. */

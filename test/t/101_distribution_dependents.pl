@@ -144,13 +144,19 @@ for my $change (
 	'ADD DISTRIBUTION BY HASH (id) INTO 3',
 	'MODIFY DISTRIBUTION BY RANGE (id DESC)',
 	'REBUILD',
-	'MODIFY DISTRIBUTION BY DIRECT HASH (id) INTO 4')
+	'DROP DISTRIBUTION CONCURRENTLY',
+	'ADD DISTRIBUTION BY HASH (id) INTO 2 CONCURRENTLY',
+	'MODIFY DISTRIBUTION BY DIRECT HASH (id) INTO 3',
+	'MODIFY DISTRIBUTION INTO 4 BUCKETS CONCURRENTLY')
 {
 	sql("ALTER TABLE t $change");
 	is_sound($change, 'postgres');
 }
 catalogs_are_sound('distributed');
 is(sql($identities), $plain{$identities}, 'the table, its type and its key keep their OIDs');
+my $concurrent_schema = schema('postgres');
+sql('ALTER TABLE t MODIFY DISTRIBUTION INTO 4 BUCKETS');
+is($concurrent_schema, schema('postgres'), 'CONCURRENTLY gives the same schema');
 
 # The other kinds of layout, to be dumped along with it.
 sql(<<'SQL');

@@ -1,0 +1,17 @@
+/*
+ * locks.h
+ *	  Taking strong locks without making others queue for long.
+ */
+#ifndef DISTBUCKET_LOCKS_H
+#define DISTBUCKET_LOCKS_H
+
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
+
+extern List *locks_for_switch(Oid table);
+extern void locks_stop_maintenance(List *relations);
+extern void locks_wait_for_holders(List *relations, LOCKMODE mode);
+extern bool locks_try(List *relations, LOCKMODE mode);
+extern void locks_pause(void);
+
+#endif

@@ -1,0 +1,239 @@
+/*
+ * online.c
+ *	  Change a table's distribution while others read and write it.
+ *
+ * A first transaction has writers log where their changes are (journal.c). A
+ * second copies the table as of a snapshot to a twin in the new layout (twin.c),
+ * replays what has happened since (replay.c), and takes exclusive locks
+ * (locks.c). It then runs the blocking change, whose new buckets take over the
+ * twin's files where they would have been filled.
+ *
+ * Every row version that a snapshot may see is copied with its xmin and xmax, so
+ * each snapshot sees in the new layout what it saw in the old. Nobody else ever
+ * sees the twin, and any failure is an ordinary abort.
+ *
+ * As with CREATE INDEX CONCURRENTLY, a ShareUpdateExclusiveLock is held from
+ * start to end. It keeps DDL and VACUUM out, so row versions stay where they are.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/pquery.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/system.h"
+#include "layout/budget.h"
+#include "layout/change.h"
+#include "layout/move.h"
+#include "layout/versions.h"
+#include "online/journal.h"
+#include "online/locks.h"
+#include "online/online.h"
+#include "online/replay.h"
+#include "online/twin.h"
+#include "util/progress.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+typedef struct Request
+{
+	Oid table;
+	TableDefinition *definition;
+} Request;
+
+static bool
+has_identity(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	bool found = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
+				 OidIsValid(system_primary_key(table));
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+		found |= get_index_isreplident(lfirst_oid(cell));
+	table_close(relation, NoLock);
+	return found;
+}
+
+static void
+refuse(Oid table, const char *reason, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot change the layout of table \"%s\" concurrently: %s", get_rel_name(table),
+				   reason),
+			errhint("%s", hint));
+}
+
+/* Also locks all below the table. */
+static Layout *
+check(const Request *request)
+{
+	Oid table = request->table;
+	List *leaves = layout_leaves(table, ShareUpdateExclusiveLock);
+	Layout *old = layout_read(table);
+	ListCell *cell;
+
+	if (old->materialized)
+		refuse(
+			table, "it is a materialized table",
+			"Leave out CONCURRENTLY, or create a second materialized table with the new distribution.");
+	change_check(old, request->definition);
+	foreach(cell, leaves)
+	{
+		if (system_class(lfirst_oid(cell))->relam != HEAP_TABLE_AM_OID ||
+			request->definition->access_method != NULL)
+			refuse(table, "it does not use the heap access method", "Leave out CONCURRENTLY.");
+	}
+	if (!has_identity(table))
+		refuse(table, "it has no primary key or replica identity",
+			   psprintf("Add a primary key, or run ALTER TABLE %s REPLICA IDENTITY FULL.",
+						sql_table(table)));
+	return old;
+}
+
+/* The twin's leaves are made and dropped on top of what a blocking change locks. */
+static void
+check_budget(Oid table, const Twin *twin)
+{
+	int leaves = list_length(twin->leaves);
+	int needed =
+		budget_setting_needed(table, list_length(layout_leaves(table, NoLock)) + leaves, leaves);
+
+	if (needed > max_locks_per_xact)
+		ereport(
+			ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+			errmsg(
+				"changing to %d buckets concurrently needs max_locks_per_transaction to be at least %d",
+				leaves, needed),
+			errhint("Raise the setting and restart the server, or leave out CONCURRENTLY."));
+}
+
+/* Returns with the exclusive locks, and with nothing left to replay. */
+static void
+catch_up_and_lock(Oid table, Replay *replay)
+{
+	List *relations = locks_for_switch(table);
+
+	progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
+	locks_stop_maintenance(relations);
+	for (;;)
+	{
+		locks_wait_for_holders(relations, AccessExclusiveLock);
+		progress_phase(table, "catching up", PROGRESS_UNKNOWN);
+		replay_until_close(replay);
+
+		/* Or the commit would write all this under the locks. */
+		XLogFlush(XactLastRecEnd);
+		progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
+		if (locks_try(relations, AccessExclusiveLock))
+			break;
+		locks_pause();
+	}
+	progress_phase(table, "switching", PROGRESS_UNKNOWN);
+	replay_finish(replay);
+}
+
+static void
+copy_and_switch(void *argument)
+{
+	const Request *request = argument;
+	Oid table = request->table;
+	Layout *old = check(request);
+	Scope scope = scope_enter();
+	Snapshot snapshot;
+	List *sources;
+	Layout *layout;
+	Twin *twin;
+	Replay *replay;
+
+	scope_set("default_table_access_method", "heap");
+	journal_hold_log(table);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	sources = versions_sources_as_of(layout_leaves(table, NoLock), snapshot);
+	layout = change_plan(old, request->definition, sources);
+
+	progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
+	twin = twin_create(old, layout, snapshot->xmin);
+	check_budget(table, twin);
+	progress_phase(table, "moving rows", move_estimate_rows(sources));
+	replay = replay_begin(layout, twin, sources, snapshot);
+	UnregisterSnapshot(snapshot);
+	progress_phase(table, "building indexes", PROGRESS_UNKNOWN);
+	twin_build_indexes(twin);
+
+	catch_up_and_lock(table, replay);
+	journal_close(table);
+	change_to_prefilled(&(Prefilled){layout, twin_hand_over, twin});
+	scope_leave(scope);
+}
+
+static void
+start_logging(Oid table)
+{
+	List *tree = find_all_inheritors(table, NoLock, NULL);
+
+	progress_phase(table, "waiting for writers", PROGRESS_UNKNOWN);
+	for (;;)
+	{
+		locks_wait_for_holders(tree, ShareRowExclusiveLock);
+		if (locks_try(tree, ShareRowExclusiveLock))
+			break;
+		locks_pause();
+	}
+	journal_open(table);
+}
+
+/* Commits, and keeps the lock on the table and the current memory context. */
+static void
+next_transaction(Oid table)
+{
+	MemoryContext context = CurrentMemoryContext;
+	LockRelId lock = {table, MyDatabaseId};
+
+	LockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
+	ForgetPortalSnapshots();
+	CommitTransactionCommand();
+	StartTransactionCommand();
+	XactIsoLevel = XACT_READ_COMMITTED;
+	LockRelationOid(table, ShareUpdateExclusiveLock);
+	UnlockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
+	EnsurePortalSnapshotExists();
+	MemoryContextSwitchTo(context);
+}
+
+/*
+ * As change_layout. The caller holds a ShareUpdateExclusiveLock on the table, is
+ * in no transaction block, and has a memory context that outlasts a commit.
+ */
+void
+online_change(Oid table, TableDefinition *definition)
+{
+	Request request = {table, definition};
+	ErrorData *error;
+
+	/* Nobody else can be using it. */
+	if (get_rel_persistence(table) == RELPERSISTENCE_TEMP)
+	{
+		change_layout(table, definition, 0);
+		return;
+	}
+
+	check(&request);
+	start_logging(table);
+	next_transaction(table);
+
+	error = scope_try(copy_and_switch, &request);
+	if (error == NULL)
+		return;
+	journal_clean_up(table);
+	next_transaction(table);
+	ReThrowError(error);
+}

@@ -1,0 +1,12 @@
+/*
+ * online.h
+ *	  Changing a table's distribution while it is in use.
+ */
+#ifndef DISTBUCKET_ONLINE_H
+#define DISTBUCKET_ONLINE_H
+
+#include "definition.h"
+
+extern void online_change(Oid table, TableDefinition *definition);
+
+#endif

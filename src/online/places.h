@@ -1,0 +1,16 @@
+/*
+ * places.h
+ *	  Where the copy of each row version is.
+ */
+#ifndef DISTBUCKET_PLACES_H
+#define DISTBUCKET_PLACES_H
+
+#include "util/rows.h"
+
+typedef struct Places Places;
+
+extern Places *places_begin(void);
+extern void places_put(const Place *original, const Place *copy, void *argument);
+extern Place places_get(Places *places, const Place *original);
+
+#endif
