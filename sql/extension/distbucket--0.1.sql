@@ -229,6 +229,7 @@ CREATE UNIQUE INDEX log_positions_key ON distbucket.log_positions (table_id, sou
 CREATE MATERIALIZED VIEW distbucket.leftover_tables AS
 SELECT NULL::oid AS server_id,
        NULL::oid AS owner_id,
+       NULL::oid AS copy_of,
        NULL::text AS schema_name,
        NULL::text AS table_name
 WHERE false;

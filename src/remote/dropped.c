@@ -63,7 +63,7 @@ list_leftover(const Dropped *dropped)
 	if (server == NULL || !extension_is_installed())
 		return false;
 	if (dropped->made_here)
-		leftovers_add(dropped->remote, dropped->owner);
+		leftovers_add(dropped->remote, dropped->owner, InvalidOid);
 	else
 		ereport(WARNING,
 				errmsg("table %s stays on server \"%s\"", remote_table(dropped->remote),

@@ -36,6 +36,7 @@ enum
 {
 	COLUMN_SERVER,
 	COLUMN_OWNER,
+	COLUMN_COPY_OF,
 	COLUMN_SCHEMA,
 	COLUMN_NAME,
 	COLUMNS
@@ -44,7 +45,8 @@ enum
 typedef struct Leftover
 {
 	Remote remote;
-	Oid owner; /* whose user mapping drops it */
+	Oid owner;	 /* whose user mapping drops it */
+	Oid copy_of; /* the bucket that it was to replace, if any */
 	ItemPointerData row;
 } Leftover;
 
@@ -75,6 +77,7 @@ read_list(const char *name)
 								TextDatumGetCString(values[COLUMN_SCHEMA]),
 								TextDatumGetCString(values[COLUMN_NAME])},
 							   DatumGetObjectId(values[COLUMN_OWNER]),
+							   DatumGetObjectId(values[COLUMN_COPY_OF]),
 							   tuple->t_self};
 		if (name == NULL || strcmp(name, leftover->remote.name) == 0)
 			leftovers = lappend(leftovers, leftover);
@@ -87,11 +90,12 @@ read_list(const char *name)
 
 /* Another server will act on this commit, so a crash must not take it back. */
 void
-leftovers_add(const Remote *remote, Oid owner)
+leftovers_add(const Remote *remote, Oid owner, Oid copy_of)
 {
 	Relation list = open_list();
 	Datum values[] = {ObjectIdGetDatum(remote->server), ObjectIdGetDatum(owner),
-					  CStringGetTextDatum(remote->schema), CStringGetTextDatum(remote->name)};
+					  ObjectIdGetDatum(copy_of), CStringGetTextDatum(remote->schema),
+					  CStringGetTextDatum(remote->name)};
 	bool nulls[COLUMNS] = {false};
 
 	simple_heap_insert(list, heap_form_tuple(RelationGetDescr(list), values, nulls));
@@ -151,6 +155,24 @@ is_in_use(const Remote *remote)
 			   InvalidOid) != NIL;
 }
 
+/* After a failover or a recovery to the middle of a move, the copy may be all that is left. */
+static void
+require_original(Oid bucket)
+{
+	const Remote *original = remote_of(bucket);
+	Link *link;
+
+	if (original == NULL)
+		return;
+	link = link_begin(original->server);
+	if (link_run(link, psprintf("SELECT to_regclass(%s)::text",
+								quote_literal_cstr(remote_table(original)))) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("it may be the only copy of bucket %s, whose own table is missing",
+					   sql_table(bucket)));
+	link_close(link);
+}
+
 static void
 drop_one(void *argument)
 {
@@ -167,8 +189,10 @@ drop_one(void *argument)
 		Scope scope = scope_enter_as(
 			SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(leftover->owner)) ? leftover->owner
 																			  : GetUserId());
-		Link *link = link_begin(remote->server);
+		Link *link;
 
+		require_original(leftover->copy_of);
+		link = link_begin(remote->server);
 		shape_drop_table(link, remote);
 		link_commit(link);
 		scope_leave(scope);

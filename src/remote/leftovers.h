@@ -7,7 +7,7 @@
 
 #include "remote/remote.h"
 
-extern void leftovers_add(const Remote *remote, Oid owner);
+extern void leftovers_add(const Remote *remote, Oid owner, Oid copy_of);
 extern void leftovers_remove(const Remote *remote);
 extern void leftovers_reserve(const Remote *remote);
 extern void leftovers_release(const Remote *remote);

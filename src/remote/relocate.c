@@ -162,7 +162,7 @@ relocate_bucket(Layout *layout, const Part *part, Oid server)
 	if (target != NULL)
 	{
 		leftovers_reserve(target);
-		leftovers_add(target, owner);
+		leftovers_add(target, owner, part->relation);
 		relocate_commit();
 	}
 

@@ -24,7 +24,9 @@ sub start_servers
 	{
 		my $node = PostgreSQL::Test::Cluster->new($name);
 
-		$node->init;
+		# Copying a data directory is quicker than making one.
+		@others ? $node->init_from_backup($others[0], 'new') : $node->init;
+		$node->backup_fs_cold('new') if !@others;
 		$node->append_conf('postgresql.conf', "listen_addresses = '127.0.0.1'\nfsync = off\nlog_statement = none");
 		unlink $node->data_dir . '/pg_hba.conf';
 		$node->append_conf('pg_hba.conf', "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256");

@@ -115,7 +115,8 @@ for my $case (
 # A writer's commit is still on its way when this server is back and moves the bucket.
 my $writer = session($main);
 my $held = session($west);
-my $copy = $west->safe_psql('postgres', "SELECT tablename FROM pg_tables WHERE tablename LIKE 't\\_b0%'");
+my $find_copy = "SELECT tablename FROM pg_tables WHERE tablename ~ '^t_b0'";
+my $copy = $held->query($find_copy);
 $held->query(<<"SQL");
 CREATE CONSTRAINT TRIGGER at_commit AFTER UPDATE ON $copy INITIALLY DEFERRED
     FOR EACH ROW EXECUTE FUNCTION public.at_commit();
@@ -145,6 +146,19 @@ is($other->query('CALL distbucket.drop_leftovers(); SELECT phase FROM distbucket
 $gate->query('COMMIT');
 $db->finish;
 is(contents($db, 't'), $rows, 'drop_leftovers spared its copy');
+
+# A standby that is promoted in the middle of a move may find only the new copy.
+$gate->query('BEGIN; LOCK pg_foreign_table IN SHARE MODE');
+$db->send(move_to('east'));
+wait_until_stopped($main, 'another move is about to switch');
+$other->query("SELECT pg_cancel_backend(@{[ $db->pid ]})");
+$db->try_finish;
+$gate->query('COMMIT');
+$copy = $held->query($find_copy);
+$held->query("ALTER TABLE $copy RENAME TO missing");
+$db->query('CALL distbucket.drop_leftovers()');
+like($db->messages . tables_on($east), qr/may be the only copy of bucket public.t_b0.*2$/s, 'which is then kept');
+$held->query("ALTER TABLE missing RENAME TO $copy");
 
 # A server that is down
 my $on_east = $db->query('SELECT min(k) FROM t_b1');
