@@ -66,6 +66,7 @@ fails($db, 'ALTER TABLE t ADD x float DEFAULT random()', qr/volatile default/);
 fails($db, 'ALTER TABLE t ADD x int DEFAULT 1, ALTER x SET DEFAULT 2', qr/Use two statements/);
 fails($db, $_, $home)
   for map({ "ALTER TABLE t $_" } 'MODIFY DISTRIBUTION INTO 4 BUCKETS', 'DROP DISTRIBUTION', 'REBUILD',
+	'MODIFY DISTRIBUTION INTO 4 BUCKETS CONCURRENTLY',
 	'ALTER w TYPE bigint', 'ADD UNIQUE (id, w)', 'ADD FOREIGN KEY (id) REFERENCES twin', 'ENABLE ROW LEVEL SECURITY'),
   'ALTER TABLE twin ADD FOREIGN KEY (id) REFERENCES t', 'CREATE UNIQUE INDEX ON t (id, w)',
   'CREATE PUBLICATION p FOR ALL TABLES';
