@@ -1,4 +1,5 @@
-# A refresh after batches of any size: FULL -> CONTINUOUS, which may fall back to a full refresh.
+# A refresh after batches of any size, which may fall back to a full one. It is compared with REFRESH
+# of a second CONTINUOUS table, and with a FULL table, which has no stores and no index to keep.
 use strict;
 use warnings;
 
@@ -25,29 +26,40 @@ sub change
 	return;
 }
 
-sub refresh_all
+sub catch_up_all
 {
-	my ($mode) = @_;
+	my ($prefix) = @_;
 
-	return map { timed_warm("CALL distbucket.catch_up('${mode}_$_')") } @names;
+	return map { timed_warm("CALL distbucket.catch_up('${prefix}_$_')") } @names;
+}
+
+sub baselines
+{
+	my ($percent) = @_;
+
+	change($percent);
+	return (map { timed_warm("ALTER MATERIALIZED TABLE twin_$_ REFRESH") } @names), catch_up_all('full');
 }
 
 load_orders($ORDERS);
-for my $mode (qw(FULL CONTINUOUS))
+for my $name (@names)
 {
-	create_table("${mode}_$_", $mode, $_) for @names;
+	create_table("${_}_$name", $_ eq 'full' ? 'FULL' : 'CONTINUOUS', $name) for qw(ours twin full);
 }
-for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '2 10 30 100')
+for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '1 2 10 100')
 {
-	my @medians = compare(sub { change($percent); refresh_all('FULL') }, sub { refresh_all('CONTINUOUS') });
+	my @medians = compare(sub { baselines($percent) }, sub { (catch_up_all('ours')) x 2 });
 
-	for my $name (@names)
+	for my $baseline ('its REFRESH', 'FULL mode')
 	{
-		my $kind = sql(<<~"SQL");
-			SELECT kind FROM distbucket.refresh_history
-			WHERE table_name = 'CONTINUOUS_$name'::regclass ORDER BY started_at DESC LIMIT 1
-			SQL
-		report "$name, $percent% of the orders (last run: $kind)", 's', splice @medians, 0, 2;
+		for my $name (@names)
+		{
+			my $kind = sql(<<~"SQL");
+				SELECT kind FROM distbucket.refresh_history
+				WHERE table_name = 'ours_$name'::regclass ORDER BY started_at DESC LIMIT 1
+				SQL
+			report "$name, $percent% of the orders ($kind), against $baseline", 's', splice @medians, 0, 2;
+		}
 	}
 }
 sql('DROP TABLE orders, customers CASCADE');

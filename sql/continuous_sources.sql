@@ -30,7 +30,7 @@ UPDATE four SET v = 41;
 SELECT verify();
 CREATE TABLE three_high PARTITION OF three FOR VALUES FROM (100) TO (200);
 INSERT INTO three_high VALUES (3, 100, 'f');
-SELECT verify(true);
+SELECT verify();
 INSERT INTO parted VALUES (3, 101, 'g'), (2, 22, 'h');
 SELECT verify();
 TRUNCATE three_low;

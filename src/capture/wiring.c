@@ -23,11 +23,13 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -400,5 +402,24 @@ wiring_adopt_leaves(Oid source, List *relations)
 			continue;
 		wire(source, log, lfirst_oid(cell), &(Wires){0}, columns);
 		log_append_stamp(log, leaf_stamp(source, log, lfirst_oid(cell), NULL));
+	}
+}
+
+/* Spares the readers of a table a full refresh after CREATE TABLE ... PARTITION OF. */
+void
+wiring_adopt_partition(Oid partition)
+{
+	Relation relation = table_open(partition, AccessExclusiveLock);
+	bool empty =
+		relation->rd_rel->relkind == RELKIND_RELATION && RelationGetNumberOfBlocks(relation) == 0;
+	ListCell *cell;
+
+	table_close(relation, NoLock);
+	foreach(cell, empty ? get_partition_ancestors(partition) : NIL)
+	{
+		Oid log = log_find(lfirst_oid(cell));
+
+		if (OidIsValid(log) && read_wires(log, partition, NULL).triggers == NIL)
+			wiring_adopt_leaves(lfirst_oid(cell), list_make1_oid(partition));
 	}
 }

@@ -15,6 +15,7 @@
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
+#include "capture/wiring.h"
 #include "catalog/anchor.h"
 #include "catalog/extension.h"
 #include "catalog/state.h"
@@ -406,6 +407,17 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 	}
 }
 
+/* With IF NOT EXISTS, the name may be that of an older table, which is then not locked. */
+static void
+after_create_partition(const CreateStmt *statement)
+{
+	Oid partition = find_relation(statement->relation);
+
+	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
+		CheckRelationOidLockedByMe(partition, AccessExclusiveLock, false))
+		wiring_adopt_partition(partition);
+}
+
 static void
 after_grant(const GrantStmt *statement)
 {
@@ -473,6 +485,8 @@ stock_ddl_after(const StockCommand *command)
 		follow_schema(command->relation);
 		helpers_follow(command->relation);
 	}
+	else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
+		after_create_partition((CreateStmt *) statement);
 	else if (IsA(statement, GrantStmt))
 		after_grant((GrantStmt *) statement);
 	else if (IsA(statement, CreateTrigStmt))
