@@ -98,6 +98,8 @@ compat_find_setting(const char *name)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
 #define compat_require_no_rights(query)                                                            \
 	(linitial_node(RTEPermissionInfo, (query)->rteperminfos)->requiredPerms = 0)
+#define COMPAT_RIGHTS_PARAMETERS List *entries, List *rights, bool report
+#define COMPAT_RIGHTS_ARGUMENTS entries, rights, report
 #define compat_nulling(var) ((var)->varnullingrels)
 #define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
 
@@ -126,6 +128,8 @@ compat_forget_rights(Query *query)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
 #define compat_require_no_rights(query)                                                            \
 	(linitial_node(RangeTblEntry, (query)->rtable)->requiredPerms = 0)
+#define COMPAT_RIGHTS_PARAMETERS List *entries, bool report
+#define COMPAT_RIGHTS_ARGUMENTS entries, report
 #define compat_nulling(var) NULL
 #define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_check_rights_as(query, state, role)                                                 \

@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 
 #include "catalog/idle.h"
+#include "catalog/workspace.h"
 #include "commands/hooks.h"
 #include "layout/round_robin.h"
 #include "planner/planner.h"
@@ -84,6 +85,7 @@ _PG_init(void)
 	hooks_install();
 	planner_install();
 	replan_install();
+	workspace_install();
 	stale_install();
 
 	if (process_shared_preload_libraries_in_progress)

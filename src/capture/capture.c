@@ -29,13 +29,16 @@
 #include "refresh/plan.h"
 #include "settings.h"
 
-/* An object lock on a part of a trigger, which nothing else takes. */
+/* Object locks on parts of a trigger, which nothing else takes. plan.c has the first. */
+#define TRIM_LOCK 2
+#define LEAVE_LOCK 3
+
 static bool
 trim_lock(Oid source, LOCKMODE mode, bool wait)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, source, 2);
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, source, TRIM_LOCK);
 	if (LockAcquire(&tag, mode, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
 	AcceptInvalidationMessages();
@@ -76,6 +79,8 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 bool
 capture_unsubscribe(const Position *position)
 {
+	/* Of two last readers that leave at once, one must see that the other has gone. */
+	LockDatabaseObject(TriggerRelationId, position->source, LEAVE_LOCK, ExclusiveLock);
 	position_delete(position);
 	if (position_list_of_source(position->source) != NIL)
 	{

@@ -137,6 +137,20 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 	return stamp;
 }
 
+/* To a snapshot from before a rewrite, a table looks empty, and no log entry would ever say so. */
+static void
+check_not_rewritten(Relation leaf, Snapshot snapshot)
+{
+	List *rows = catalog_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid,
+							  RelationGetRelid(leaf), snapshot);
+
+	if (rows != NIL && ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relfilenode !=
+						   leaf->rd_rel->relfilenode)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent rewrite of \"%s\"",
+					   RelationGetRelationName(leaf)));
+}
+
 static uint64
 leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 {
@@ -145,6 +159,8 @@ leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 
 	if (relation == NULL)
 		return stamp;
+	if (snapshot != NULL && IsolationUsesXactSnapshot())
+		check_not_rewritten(relation, snapshot);
 
 	/* SET EXPRESSION changes a generated column's values, and leaves no trace but a new file. */
 	if (relation->rd_att->constr != NULL && relation->rd_att->constr->has_generated_stored)
@@ -169,8 +185,12 @@ find_leaves(Oid source, Snapshot snapshot)
 			leaves = lappend_oid(leaves, relation);
 		foreach(cell, catalog_rows(InheritsRelationId, InheritsParentIndexId,
 								   Anum_pg_inherits_inhparent, relation, snapshot))
-			relations = lappend_oid(
-				relations, ((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhrelid);
+		{
+			Form_pg_inherits tie = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
+
+			if (!tie->inhdetachpending)
+				relations = lappend_oid(relations, tie->inhrelid);
+		}
 	}
 	list_sort(leaves, list_oid_cmp);
 	list_deduplicate_oid(leaves);

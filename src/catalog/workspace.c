@@ -33,6 +33,8 @@
 #include "catalog/workspace.h"
 #include "compat.h"
 
+static ExecutorCheckPerms_hook_type previous_rights_hook;
+
 Oid
 workspace_find(const char *name)
 {
@@ -98,7 +100,7 @@ workspace_list(Oid table)
 
 	foreach(cell, system_dependents(RelationRelationId, table, RelationRelationId))
 	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_MATVIEW)
+		if (workspace_has(lfirst_oid(cell)))
 			relations = lappend_oid(relations, lfirst_oid(cell));
 	}
 	return relations;
@@ -110,4 +112,38 @@ workspace_drop(Oid relation)
 	performDeletion(&(ObjectAddress){RelationRelationId, relation, 0}, DROP_RESTRICT,
 					PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
+}
+
+bool
+workspace_has(Oid relation)
+{
+	return get_rel_relkind(relation) == RELKIND_MATVIEW &&
+		   get_rel_namespace(relation) == PG_CATALOG_NAMESPACE;
+}
+
+/* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
+static bool
+check_readers(COMPAT_RIGHTS_PARAMETERS)
+{
+	ListCell *cell;
+
+	foreach(cell, entries)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->relkind != RELKIND_MATVIEW || !workspace_has(entry->relid) ||
+			compat_owns_table(entry->relid, GetUserId()))
+			continue;
+		if (report)
+			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(entry->relid));
+		return false;
+	}
+	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
+}
+
+void
+workspace_install(void)
+{
+	previous_rights_hook = ExecutorCheckPerms_hook;
+	ExecutorCheckPerms_hook = check_readers;
 }

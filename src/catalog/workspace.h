@@ -8,6 +8,8 @@
 #include "access/tupdesc.h"
 #include "nodes/pg_list.h"
 
+extern void workspace_install(void);
+extern bool workspace_has(Oid relation);
 extern Oid workspace_find(const char *name);
 extern Oid workspace_create(const char *name, TupleDesc type, Oid owner, Oid table);
 extern Oid workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table,

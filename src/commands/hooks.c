@@ -37,6 +37,7 @@ may_concern_tables(const Node *statement)
 		case T_CreateTrigStmt:
 		case T_DropStmt:
 		case T_GrantStmt:
+		case T_RefreshMatViewStmt:
 		case T_RenameStmt:
 		case T_ViewStmt:
 			return !sql_is_ours(statement) && !IsBinaryUpgrade && extension_is_installed();

@@ -21,6 +21,7 @@
 #include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "catalog/workspace.h"
 #include "commands/commands.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"
@@ -308,6 +309,19 @@ before_grant(const GrantStmt *statement)
 	}
 }
 
+/* Scripts that refresh all of pg_matviews also meet our logs and stores, which have no query. */
+static bool
+before_refresh(const RefreshMatViewStmt *statement)
+{
+	Oid relation = find_relation(statement->relation);
+	bool ours = workspace_has(relation);
+
+	if (ours)
+		ereport(NOTICE,
+				errmsg("skipping \"%s\", which distbucket maintains", get_rel_name(relation)));
+	return !ours;
+}
+
 /* Returns false if the command has been carried out. */
 bool
 stock_ddl_before(StockCommand *command)
@@ -338,6 +352,8 @@ stock_ddl_before(StockCommand *command)
 		case T_GrantStmt:
 			before_grant((GrantStmt *) statement);
 			break;
+		case T_RefreshMatViewStmt:
+			return before_refresh((RefreshMatViewStmt *) statement);
 		case T_DropStmt:
 			warn_of_dropped_buckets((DropStmt *) statement);
 			break;

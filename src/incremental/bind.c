@@ -79,6 +79,33 @@ conditions_on(Query *query, int index)
 	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
 }
 
+static bool
+breaks_ties(Node *node, int depth, void *argument)
+{
+	const Query *query = (Query *) node;
+
+	return IsA(node, Query) &&
+		   (query->limitCount != NULL || query->hasDistinctOn || query->hasWindowFuncs);
+}
+
+/*
+ * A CTE with several readers is behind a fence. They must agree on how its ties are
+ * broken, so it is compiled the same for each, and they share its operators.
+ */
+static Operator *
+compile_subquery(Circuit *circuit, Query *query, int index)
+{
+	Query *subquery = rt_fetch(index, query->rtable)->subquery;
+	bool fenced = subquery->limitCount != NULL || subquery->limitOffset != NULL;
+	Operator *op;
+
+	if (!fenced || !tree_search(subquery, breaks_ties, NULL))
+		drop_unused_columns(subquery, tree_used_columns(query, index));
+	op = compile_query(circuit, subquery, fenced ? NULL : conditions_on(query, index));
+	op->fenced |= fenced;
+	return op;
+}
+
 static void
 bind_subquery(Circuit *circuit, Query *query, int index)
 {
@@ -91,10 +118,7 @@ bind_subquery(Circuit *circuit, Query *query, int index)
 	else if (query->setOperations != NULL)
 		entry->subquery = circuit_select(compile_query(circuit, subquery, NULL), width);
 	else
-	{
-		drop_unused_columns(subquery, tree_used_columns(query, index));
-		*entry = *circuit_reference(compile_query(circuit, subquery, conditions_on(query, index)));
-	}
+		*entry = *circuit_reference(compile_subquery(circuit, query, index));
 }
 
 /* An operator for an uncorrelated subquery tells whether its value has changed at all. */

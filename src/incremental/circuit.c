@@ -149,6 +149,10 @@ expand_reference(Node *node, int depth, void *circuit)
 		rows = tree_scan(op->store, bms_add_range(NULL, 1, op->type->natts), op->type->natts);
 	else
 		rows = copyObject(circuit_definition(op, op->inputs));
+
+	/* Lookups must get past a fence. If they raise an error for it, a full refresh follows. */
+	if (op->fenced && !circuit_has_store(op) && ((Circuit *) circuit)->pool == NULL)
+		tree_add_fence(rows);
 	*(RangeTblEntry *) node = *tree_subquery(rows);
 	return false;
 }

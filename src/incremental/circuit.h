@@ -56,6 +56,7 @@ typedef struct Operator
 	List *keys;
 	List *probes;
 	int hidden_columns; /* of the result: the last ones, which the table lacks */
+	bool fenced;		/* the query keeps outer expressions away from rows that this rejects */
 	bool feeds_sums;
 	char *merge;	   /* OPERATOR_SUMS: see sums.c */
 	bool has_extremes; /* the same: it recomputes a group that loses its min or max */
@@ -112,6 +113,7 @@ extern void setops_replace_full_joins(Circuit *circuit, Query *query);
 extern bool probes_is_linear(Query *query);
 extern bool probes_can_reach(Query *query, List *expressions);
 extern bool probes_can_be_key(Expr *expression);
+extern bool probes_has_one_spelling(const Node *value);
 extern List *probes_row_keys(const Circuit *circuit, Query *query);
 extern void probes_make(Operator *op, List *keys);
 

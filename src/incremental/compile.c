@@ -201,6 +201,17 @@ are_sums_worthwhile(const Circuit *circuit, Query *groups, List *keys)
 	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
 }
 
+/* Makes the query's first targets those that the clauses refer to. */
+static void
+label_targets(Query *query, List *clauses)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		list_nth_node(TargetEntry, query->targetList, foreach_current_index(cell))
+			->ressortgroupref = lfirst_node(SortGroupClause, cell)->tleSortGroupRef;
+}
+
 static void
 compile_groups(Circuit *circuit, Query *query)
 {
@@ -210,7 +221,6 @@ compile_groups(Circuit *circuit, Query *query)
 	Query *groups = cut_below(query, (Cut){.whole = expressions, .aggregates = true});
 	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
 	Operator *op;
-	ListCell *cell;
 
 	if (list_length(keys) == list_length(clauses) && sums_can_keep(keys, outputs) &&
 		are_sums_worthwhile(circuit, groups, keys))
@@ -218,9 +228,7 @@ compile_groups(Circuit *circuit, Query *query)
 	else
 	{
 		groups->groupClause = clauses;
-		foreach(cell, clauses)
-			list_nth_node(TargetEntry, groups->targetList, foreach_current_index(cell))
-				->ressortgroupref = lfirst_node(SortGroupClause, cell)->tleSortGroupRef;
+		label_targets(groups, clauses);
 		expose_keys(circuit, groups, clauses);
 		op = add_keyed(circuit, "aggregate", groups, keys_of(groups, clauses));
 	}
@@ -332,15 +340,29 @@ compile_first_window(Circuit *circuit, Query *query)
 	read_from(query, add_windows(circuit, rows, window->partitionClause, NULL));
 }
 
+/* PostgreSQL expands set-returning functions after DISTINCT ON, if it can sort without them. */
+static bool
+expands_late(const Query *query)
+{
+	List *clauses = list_concat_copy(query->sortClause, query->distinctClause);
+
+	return query->hasDistinctOn && query->sortClause != NIL &&
+		   expression_returns_set((Node *) query->targetList) &&
+		   !expression_returns_set((Node *) get_sortgrouplist_exprs(clauses, query->targetList));
+}
+
 static void
 compile_windows(Circuit *circuit, Query *query, Node *filter)
 {
 	List *shared = shared_partitioning(query);
 	Query *rows;
 
-	for (; shared == NIL && list_length(query->windowClause) > 1;
-		 shared = shared_partitioning(query))
+	while (query->windowClause != NIL &&
+		   (expands_late(query) || (shared == NIL && list_length(query->windowClause) > 1)))
+	{
 		compile_first_window(circuit, query);
+		shared = shared_partitioning(query);
+	}
 	if (query->windowClause == NIL)
 		return;
 	rows = rows_of(query);
@@ -354,22 +376,34 @@ compile_windows(Circuit *circuit, Query *query, Node *filter)
 static void
 compile_distinct(Circuit *circuit, Query *query)
 {
-	List *clauses = query->distinctClause;
-	Query *first;
-
 	pass_through(query, compile_rows(circuit, rows_of(query)));
-	query->distinctClause = NIL;
-	if (!query->hasDistinctOn)
+	query->groupClause = query->distinctClause;
+	compile_groups(circuit, query);
+}
+
+static void
+compile_distinct_on(Circuit *circuit, Query *query)
+{
+	List *clauses = list_concat_unique(list_copy(query->sortClause), query->distinctClause);
+	bool late = expands_late(query);
+	Query *first = rows_of(query);
+	Operator *op;
+
+	if (late)
 	{
-		query->groupClause = clauses;
-		compile_groups(circuit, query);
-		return;
+		first =
+			cut_below(query, (Cut){.whole = get_sortgrouplist_exprs(clauses, query->targetList)});
+		label_targets(first, clauses);
 	}
-	first = rows_of(query);
-	first->distinctClause = clauses;
+	pass_through(first, compile_rows(circuit, rows_of(first)));
+	first->distinctClause = query->distinctClause;
 	first->hasDistinctOn = true;
 	first->sortClause = query->sortClause;
-	pass_through(query, add_keyed(circuit, "DISTINCT ON", first, keys_of(first, clauses)));
+	op = add_keyed(circuit, "DISTINCT ON", first, keys_of(first, first->distinctClause));
+	if (late)
+		read_from(query, op);
+	else
+		pass_through(query, op);
 }
 
 /* NULL for LIMIT ALL and OFFSET 0, which do nothing. */
@@ -418,7 +452,9 @@ compile_query(Circuit *circuit, Query *query, Node *filter)
 	if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)
 		compile_groups(circuit, query);
 	compile_windows(circuit, query, filter);
-	if (query->distinctClause != NIL)
+	if (query->hasDistinctOn)
+		compile_distinct_on(circuit, query);
+	else if (query->distinctClause != NIL)
 		compile_distinct(circuit, query);
 	if (query->limitCount != NULL)
 		return compile_limit(circuit, query);

@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/plancat.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -52,13 +53,14 @@ incremental_compile(Oid table, const Materialization *materialization)
 static void
 refuse_running_writer(Oid source)
 {
+	bool in_trigger = DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0;
 	ListCell *cell;
 
 	foreach(cell, find_all_inheritors(source, AccessShareLock, NULL))
 	{
 		Relation relation = table_open(lfirst_oid(cell), NoLock);
 
-		if (relation->rd_refcnt > 1 && AfterTriggerPendingOnRel(lfirst_oid(cell)))
+		if ((in_trigger || relation->rd_refcnt > 1) && AfterTriggerPendingOnRel(lfirst_oid(cell)))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("cannot refresh inside a statement that writes to table \"%s\"",
 						   RelationGetRelationName(relation)));
@@ -348,19 +350,25 @@ incremental_begin_full(Maintenance *maintenance)
 		store_create_all(circuit, maintenance->table->table);
 	maintenance->table->state->signature = circuit->signature;
 	progress_phase(maintenance->table->table, "running the query", PROGRESS_UNKNOWN);
+
+	/* The table must see what upstream tables have written, and the positions must agree. */
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
 	foreach(cell, circuit->operators)
 	{
 		if (!circuit_has_store(lfirst(cell)))
 			continue;
-		CommandCounterIncrement();
-		UpdateActiveSnapshotCommandId();
 		evaluate_in_full(circuit, lfirst(cell));
 		lookups_index_store(circuit, lfirst(cell));
 	}
 
-	/* A transaction's own snapshot may be older than the triggers, or than the last trimming. */
-	if (has_valid_positions(maintenance) || !IsolationUsesXactSnapshot())
-		advance_positions(maintenance);
+	/*
+	 * A transaction's own snapshot may be older than the triggers, or than the last
+	 * trimming. Then the positions serve only to keep the logs for another full refresh.
+	 */
+	if (IsolationUsesXactSnapshot() && !has_valid_positions(maintenance))
+		maintenance->table->state->signature = 0;
+	advance_positions(maintenance);
 	return circuit_expand(circuit,
 						  circuit_select(result, result->type->natts - result->hidden_columns));
 }

@@ -8,14 +8,13 @@
 
 #include "access/genam.h"
 #include "access/table.h"
-#include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "catalog/workspace.h"
 #include "compat.h"
@@ -147,12 +146,13 @@ method_for(Form_pg_attribute column)
 	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
 	int32 size = column->attlen > 0 ? column->attlen : type_maximum_size(type, typmod);
 
-	if (size > 0 && size <= MAX_BTREE_BYTES && OidIsValid(GetDefaultOpClass(type, BTREE_AM_OID)))
+	if (size > 0 && size <= MAX_BTREE_BYTES &&
+		OidIsValid(lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc))
 		return "btree";
 	if ((type == TEXTOID || type == VARCHAROID) &&
 		get_collation_isdeterministic(column->attcollation))
 		return "spgist";
-	return OidIsValid(GetDefaultOpClass(type, HASH_AM_OID)) ? "hash" : NULL;
+	return OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_PROC)->hash_proc) ? "hash" : NULL;
 }
 
 static void

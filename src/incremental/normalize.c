@@ -33,6 +33,9 @@ inline_cte(Node *node, int depth, void *argument)
 	names = entry->eref;
 	*entry = *tree_subquery(copyObject((Query *) cte->ctequery));
 	entry->eref = names;
+	if (cte->ctematerialized == CTEMaterializeAlways ||
+		(cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount > 1))
+		tree_add_fence(entry->subquery);
 	IncrementVarSublevelsUp((Node *) entry->subquery, depth, 1);
 	return false;
 }

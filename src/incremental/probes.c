@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -371,6 +372,21 @@ probes_can_be_key(Expr *expression)
 		   OidIsValid(exprCollation((Node *) expression)) == type_is_collatable(type);
 }
 
+/* Do equal values of this expression always have the same bytes? */
+bool
+probes_has_one_spelling(const Node *value)
+{
+	TypeCacheEntry *type = lookup_type_cache(exprType(value), TYPECACHE_BTREE_OPFAMILY);
+	Oid base = type->btree_opintype;
+	Oid test = get_opfamily_proc(type->btree_opf, base, base, BTEQUALIMAGE_PROC);
+
+	if (base == NUMERICOID || base == BPCHAROID)
+		return exprTypmod(value) >= 0 &&
+			   (base == NUMERICOID || get_collation_isdeterministic(exprCollation(value)));
+	return OidIsValid(test) && base != INTERVALOID &&
+		   DatumGetBool(OidFunctionCall1Coll(test, exprCollation(value), ObjectIdGetDatum(base)));
+}
+
 /* Gives the operator its probes, and as keys those of these targets that can be compared. */
 void
 probes_make(Operator *op, List *keys)
@@ -481,7 +497,10 @@ note_var(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Columns of the mandatory entries that tell the query's rows apart as well as any can. */
+/*
+ * Columns of the mandatory entries that tell the query's rows apart as well as any can. A
+ * stored whole row would keep ALTER TABLE from adding a column to its table.
+ */
 List *
 probes_row_keys(const Circuit *circuit, Query *query)
 {
@@ -498,7 +517,8 @@ probes_row_keys(const Circuit *circuit, Query *query)
 		Bitmapset *unique;
 
 		if (find_place(&route, (Place){list_make1(query), var->varno}) == 0 ||
-			bms_is_member(var->varno, nullable) || !probes_can_be_key((Expr *) var))
+			bms_is_member(var->varno, nullable) || !probes_can_be_key((Expr *) var) ||
+			type_is_rowtype(var->vartype))
 			continue;
 		unique = unique_columns(circuit_resolve(circuit, rt_fetch(var->varno, query->rtable)));
 		if (unique == NULL || bms_is_member(var->varattno, unique) ||

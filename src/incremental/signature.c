@@ -130,6 +130,7 @@ signature_compute(Circuit *circuit)
 {
 	Signer signer = {circuit, NIL, NIL};
 	ListCell *cell;
+	ListCell *key;
 
 	circuit->signature = GetUserId();
 	foreach(cell, circuit->operators)
@@ -141,7 +142,8 @@ signature_compute(Circuit *circuit)
 		if (op->kind == OPERATOR_SOURCE)
 			trees = linitial_node(Query, op->inputs)->targetList;
 		tree_search(trees, sign_node, &signer);
-		sign_text(&signer, psprintf("%d %u %d %s", op->kind, op->source, list_length(op->keys),
-									nodeToString(trees)));
+		sign_text(&signer, psprintf("%d %u %s", op->kind, op->source, nodeToString(trees)));
+		foreach(key, op->keys)
+			sign_text(&signer, psprintf("%d", ((OperatorKey *) lfirst(key))->column));
 	}
 }

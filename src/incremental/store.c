@@ -24,6 +24,7 @@
 #include "capture/log.h"
 #include "catalog/workspace.h"
 #include "compat.h"
+#include "incremental/lookups.h"
 #include "incremental/store.h"
 
 /* Groups are updated in place, which touches no index if their page has room. */
@@ -35,7 +36,7 @@ store_name(Oid table, const Operator *op)
 	return psprintf("distbucket_store_%u_%d", table, op->number);
 }
 
-/* Returns false if one is missing. */
+/* Returns false if one is missing, or its index is. */
 bool
 store_find_all(Circuit *circuit, Oid table)
 {
@@ -45,7 +46,11 @@ store_find_all(Circuit *circuit, Oid table)
 	{
 		Operator *op = lfirst(cell);
 
-		if (circuit_has_store(op) && !OidIsValid(op->store = workspace_find(store_name(table, op))))
+		if (!circuit_has_store(op))
+			continue;
+		op->store = workspace_find(store_name(table, op));
+		if (!OidIsValid(op->store) ||
+			!lookups_has_index(op->store, list_make1_int(op->type->natts + 1)))
 			return false;
 	}
 	return true;
@@ -104,8 +109,10 @@ store_begin(const Operator *op, BatchPool *pool)
 			TupleDescAttr(op->type, ((OperatorKey *) lfirst(cell))->column - 1);
 
 		update->keys[index++] = (StoreKey){
-			column, lookup_type_cache(column->atttypid,
-									  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_EXTENDED_PROC_FINFO)};
+			column,
+			lookup_type_cache(column->atttypid,
+							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_EXTENDED_PROC_FINFO),
+			probes_has_one_spelling((Node *) ((OperatorKey *) lfirst(cell))->expression)};
 	}
 	return update;
 }
@@ -126,6 +133,9 @@ hash_keys(const StoreUpdate *update, const TupleTableSlot *row, bool keys_only)
 			part = DatumGetUInt64(FunctionCall2Coll(&key->type->hash_extended_proc_finfo,
 													key->column->attcollation,
 													row->tts_values[place], UInt64GetDatum(0)));
+		else if (!row->tts_isnull[place] && key->has_one_spelling)
+			part = datum_image_hash(row->tts_values[place], key->column->attbyval,
+									key->column->attlen);
 		hash = hash_combine64(hash, part);
 	}
 	return (int64) hash;

@@ -13,6 +13,7 @@ typedef struct StoreKey
 {
 	Form_pg_attribute column;
 	struct TypeCacheEntry *type;
+	bool has_one_spelling;
 } StoreKey;
 
 /*

@@ -13,7 +13,6 @@
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -21,11 +20,13 @@
 #include "optimizer/tlist.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "incremental/circuit.h"
 #include "incremental/template.h"
 #include "util/sql.h"
+
+/* Each takes up to four columns, and a stored row must fit on a page. */
+#define MAX_AGGREGATES 100
 
 /* A stored column. In the merge query, w is a row's weight, and column n is called pn. */
 typedef struct Total
@@ -84,22 +85,7 @@ sums_can_keep(List *keys, List *outputs)
 		if (!can_keep(lfirst(cell)))
 			return false;
 	}
-	return list_length(keys) <= CIRCUIT_MAX_KEYS;
-}
-
-/* Do equal values of this expression always have the same bytes? */
-static bool
-has_one_spelling(const Node *value)
-{
-	TypeCacheEntry *type = lookup_type_cache(exprType(value), TYPECACHE_BTREE_OPFAMILY);
-	Oid base = type->btree_opintype;
-	Oid test = get_opfamily_proc(type->btree_opf, base, base, BTEQUALIMAGE_PROC);
-
-	if (base == NUMERICOID || base == BPCHAROID)
-		return exprTypmod(value) >= 0 &&
-			   (base == NUMERICOID || get_collation_isdeterministic(exprCollation(value)));
-	return OidIsValid(test) && base != INTERVALOID &&
-		   DatumGetBool(OidFunctionCall1Coll(test, exprCollation(value), ObjectIdGetDatum(base)));
+	return list_length(keys) <= CIRCUIT_MAX_KEYS && list_length(outputs) <= MAX_AGGREGATES;
 }
 
 /* Finds the column, or adds it, and returns its number. */
@@ -231,7 +217,7 @@ doubt_spelling(Sums *sums, List *keys, List *names)
 	{
 		char *hash;
 
-		if (has_one_spelling(lfirst(cell)))
+		if (probes_has_one_spelling(lfirst(cell)))
 			continue;
 		hash = psprintf("distbucket.row_hash(%s)", sql_join(names, ", "));
 		sums->doubts = lappend(

@@ -134,6 +134,33 @@ refuse_aggregate(Oid aggregate, Survey *survey)
 		   (OidIsValid(form->aggfinalfn) && refuse_function(form->aggfinalfn, survey));
 }
 
+static bool refuse_node(Node *node, int depth, void *argument);
+
+static bool
+belongs_to_query(Node *node, int depth, void *argument)
+{
+	return IsA(node, Var) || IsA(node, Query);
+}
+
+/* Only the planner fills in the arguments that a call leaves to their defaults. */
+static bool
+refuse_defaults(Oid function, List *arguments, Oid type, Survey *survey)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+	ListCell *cell;
+
+	if (tuple == NULL || ((Form_pg_proc) GETSTRUCT(tuple))->pronargs <= list_length(arguments))
+		return false;
+	check_stack_depth();
+	foreach(cell, expand_function_arguments(arguments, false, type, tuple))
+	{
+		if (!tree_search(lfirst(cell), belongs_to_query, NULL) &&
+			tree_search(lfirst(cell), refuse_node, survey))
+			return true;
+	}
+	return false;
+}
+
 /* What is wrong with a source, or with one of its partitions or children. */
 static const char *
 describe_storage(Oid relation)
@@ -184,6 +211,20 @@ refuse_table(const RangeTblEntry *entry, Survey *survey)
 		return refuse(survey,
 					  psprintf("the owner lacks the TRIGGER privilege on table \"%s\"", name));
 	return false;
+}
+
+/* Our queries do not keep the barrier, which is harmless if it hides nothing from the owner. */
+static bool
+refuse_hidden_table(Node *node, int depth, void *survey)
+{
+	const RangeTblEntry *entry = (RangeTblEntry *) node;
+
+	return IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION &&
+		   entry->relkind != RELKIND_VIEW &&
+		   pg_class_aclcheck(entry->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		   refuse(survey,
+				  psprintf("the owner can read table \"%s\" only through a security barrier",
+						   get_rel_name(entry->relid)));
 }
 
 static bool
@@ -244,10 +285,15 @@ refuse_node(Node *node, int depth, void *argument)
 			survey->levels = lappend(list_truncate(survey->levels, depth), node);
 			return refuse_clauses((Query *) node, survey);
 		case T_RangeTblEntry:
+			if (((RangeTblEntry *) node)->security_barrier)
+				return tree_search(node, refuse_hidden_table, survey);
 			return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
 				   refuse_table((RangeTblEntry *) node, survey);
 		case T_Var:
 			return refuse_column((Var *) node, depth, survey);
+		case T_FuncExpr:
+			return refuse_defaults(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
+								   exprType(node), survey);
 		case T_Aggref:
 			return refuse_aggregate(((Aggref *) node)->aggfnoid, survey);
 		case T_WindowFunc:
@@ -272,7 +318,6 @@ refuse_node(Node *node, int depth, void *argument)
 		case T_DistinctExpr:
 		case T_FieldSelect:
 		case T_FromExpr:
-		case T_FuncExpr:
 		case T_JoinExpr:
 		case T_List:
 		case T_MinMaxExpr:

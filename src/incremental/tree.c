@@ -370,6 +370,17 @@ tree_add_condition(Query *query, Expr *condition)
 	query->jointree->quals = make_and_qual(query->jointree->quals, (Node *) condition);
 }
 
+/* OFFSET 0 keeps the planner from moving outer conditions and expressions into the query. */
+void
+tree_add_fence(Query *query)
+{
+	if (query->limitCount != NULL || query->limitOffset != NULL)
+		return;
+	query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+											Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	query->limitOption = LIMIT_OPTION_COUNT;
+}
+
 /* Tests the value itself, also if it is a row. */
 Expr *
 tree_is_null(Expr *expression)

@@ -37,6 +37,7 @@ extern Query *tree_scan(Oid relation, const Bitmapset *columns, int width);
 extern List *tree_columns(int entry, TupleDesc type, int count);
 extern AttrNumber tree_add_target(Query *query, Expr *expression);
 extern void tree_add_condition(Query *query, Expr *condition);
+extern void tree_add_fence(Query *query);
 extern Expr *tree_is_null(Expr *expression);
 extern void tree_set_flags(Query *query);
 

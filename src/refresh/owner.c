@@ -17,8 +17,19 @@
 
 /* The settings that can change a query's result. The first few are always recorded. */
 static const char *const recorded_settings[] = {
-	"TimeZone",	   "DateStyle",	 "IntervalStyle", "extra_float_digits",			"bytea_output",
-	"lc_monetary", "lc_numeric", "lc_time",		  "default_text_search_config",
+	"TimeZone",
+	"DateStyle",
+	"IntervalStyle",
+	"extra_float_digits",
+	"bytea_output",
+	"lc_monetary",
+	"lc_numeric",
+	"lc_time",
+	"default_text_search_config",
+	"quote_all_identifiers",
+	"xmlbinary",
+	"xmloption",
+	"array_nulls",
 };
 #define ALWAYS_RECORDED 5
 
