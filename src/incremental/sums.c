@@ -108,6 +108,12 @@ find_total(Sums *sums, const char *full, Total **total)
 	return sums->key_count + list_length(sums->totals);
 }
 
+static Total *
+total_at(const Sums *sums, int column)
+{
+	return list_nth(sums->totals, column - sums->key_count - 1);
+}
+
 static int
 add_addition(Sums *sums, const char *full, const char *each, const char *type)
 {
@@ -115,17 +121,22 @@ add_addition(Sums *sums, const char *full, const char *each, const char *type)
 	int column = find_total(sums, full, &total);
 
 	total->each = psprintf("(%s)::%s", each, type);
-	total->merged = psprintf("sum(w * p%d)::%s", column, type);
+	total->merged =
+		psprintf("sum(CASE w WHEN 1 THEN p%d ELSE w * p%d END)::%s", column, column, type);
 	total->result = psprintf("p%d", column);
 	return column;
 }
 
-/* The input is "*", or a column. */
+/* The input is "*", or a column. Floats add counts exactly, and much faster than bigints do. */
 static int
 add_count(Sums *sums, const char *input)
 {
-	return add_addition(sums, psprintf("count(%s)", input),
-						input[0] == '*' ? "1" : psprintf("num_nonnulls(%s)", input), "bigint");
+	int column =
+		add_addition(sums, psprintf("count(%s)", input),
+					 input[0] == '*' ? "1" : psprintf("num_nonnulls(%s)", input), "bigint");
+
+	total_at(sums, column)->merged = psprintf("sum((w * p%d)::float8)::bigint", column);
+	return column;
 }
 
 /* A sum has as many decimals as the row with most. It is right if some row must have that many. */
@@ -158,9 +169,8 @@ add_sum(Sums *sums, const char *input, const Node *value)
 	int count = add_count(sums, input);
 	int sum = add_addition(sums, psprintf("sum(%s)", input), input,
 						   type == INT2OID || type == INT4OID ? "bigint" : "numeric");
-	Total *total = list_nth(sums->totals, sum - sums->key_count - 1);
 
-	total->result = psprintf("CASE WHEN p%d > 0 THEN p%d END", count, sum);
+	total_at(sums, sum)->result = psprintf("CASE WHEN p%d > 0 THEN p%d END", count, sum);
 	if (type == NUMERICOID)
 		doubt_numeric_sum(sums, input, exprTypmod(value) >= 0, sum, count);
 	return sum;
