@@ -311,6 +311,17 @@ fill(Layout *layout, List *sources, List *new_relations, const Prefilled *prefil
 	prefilled->hand_over(leaves, prefilled->argument);
 }
 
+static void
+discard_parts(List *parts)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, parts)
+		relations = lappend_oid(relations, ((Part *) lfirst(cell))->relation);
+	move_discard(relations);
+}
+
 /* The rows come from the sources, or are prefilled. */
 static void
 replace_storage(const Layout *old, Layout *layout, List *sources, const Prefilled *prefilled)
@@ -320,7 +331,7 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 	List *kept = kept_partitions(old, parts, layout);
 	List *leaves = layout_leaves(table, NoLock);
 	List *foreign_keys;
-	List *retired;
+	List *retired = NIL;
 
 	set_direct_hash_constraint(table, &old->definition->distribution,
 							   &layout->definition->distribution, prefilled != NULL);
@@ -329,7 +340,10 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 
 	if (definition_has_layout(old->definition))
 	{
-		retired = move_retire(top_level(parts));
+		if (prefilled == NULL)
+			retired = move_retire(top_level(parts));
+		else
+			discard_parts(top_level(parts));
 		reshape_drop_key(table);
 	}
 	else
