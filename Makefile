@@ -2,6 +2,9 @@
 #   make && make install && make installcheck [PG_CONFIG=...]
 # These targets install what they need, and leave the system's PostgreSQL alone:
 #   make demo | test | bench [PG_CONFIG=...] [TESTS="name ..."]
+#   make valgrind [PG_CONFIG=...] [TESTS="name ..."]
+#   make fuzz [PG_CONFIG=...] [FUZZ_INPUTS=...] [FUZZ_SEED=...]
+#   make sqlsmith [PG_CONFIG=...] [FUZZ_QUERIES=...] [FUZZ_SEED=...]
 #   make fuzz-refresh [PG_CONFIG=...] [FUZZ_QUERIES=20000] [FUZZ_SEED=...] [FUZZ_DEPTH=3]
 #   make lint | format [FILES="path ..."]
 
@@ -10,7 +13,7 @@ find_sources = $(sort $(patsubst $(root)%,%,$(wildcard $(addprefix $(root),$(1))
 
 EXTENSION = distbucket
 MODULE_big = distbucket
-OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c))
+OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c $(EXTRA_SOURCES)))
 DATA := $(call find_sources,sql/extension/distbucket--*.sql)
 PG_CPPFLAGS = -I$(root)src
 PG_CFLAGS = -MMD -MP
@@ -25,7 +28,7 @@ override with_llvm = no
 # The tests need a server that preloads the library, which PGXS's rule does not arrange.
 NO_INSTALLCHECK = 1
 
-SELF_CONTAINED = demo test fuzz-refresh bench lint format
+SELF_CONTAINED = demo test fuzz fuzz-refresh sqlsmith valgrind bench lint format
 
 ifeq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
 
