@@ -251,7 +251,7 @@ typedef struct Attempt
 
 /* Returns false if the changes cannot be applied. The difference stays NULL if there is none. */
 static bool
-compute_difference(const Maintenance *maintenance, Difference **difference)
+compute_difference(const Maintenance *maintenance, const Layout *layout, Difference **difference)
 {
 	Circuit *circuit = maintenance->circuit;
 	Scope scope = scope_enter();
@@ -271,7 +271,7 @@ compute_difference(const Maintenance *maintenance, Difference **difference)
 		progress_phase(maintenance->table->table, "computing changes", PROGRESS_UNKNOWN);
 		changes = evaluate_changes(circuit);
 		if (changes != NULL)
-			*difference = target_difference(maintenance->table, circuit->pool, changes);
+			*difference = target_difference(layout, changes);
 		possible = changes == NULL || *difference != NULL;
 	}
 	scope_leave(scope);
@@ -286,7 +286,7 @@ attempt_changes(void *argument)
 	Difference *difference = NULL;
 
 	maintenance->circuit->pool = batch_pool_begin();
-	attempt->computed = compute_difference(maintenance, &difference);
+	attempt->computed = compute_difference(maintenance, attempt->layout, &difference);
 	batch_pool_end(maintenance->circuit->pool);
 	if (attempt->computed)
 		advance_positions(maintenance);

@@ -253,21 +253,6 @@ make_tuple(const StoreUpdate *update, const TupleTableSlot *row)
 	return heap_form_tuple(RelationGetDescr(update->relation), values, nulls);
 }
 
-/* In how many of their first columns do the rows have the same bytes? */
-static int
-count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b)
-{
-	for (int i = 0; i < type->natts; i++)
-	{
-		if (a->tts_isnull[i] != b->tts_isnull[i] ||
-			(!a->tts_isnull[i] &&
-			 !datum_image_eq(a->tts_values[i], b->tts_values[i], TupleDescAttr(type, i)->attbyval,
-							 TupleDescAttr(type, i)->attlen)))
-			return i;
-	}
-	return type->natts;
-}
-
 /* Puts the row in place of a stored one. Either may be NULL. */
 void
 store_replace(StoreUpdate *update, ItemPointer place, TupleTableSlot *row)
@@ -275,7 +260,7 @@ store_replace(StoreUpdate *update, ItemPointer place, TupleTableSlot *row)
 	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
 	TupleDesc type = update->op->type;
 	TupleTableSlot *old = place != NULL && update->changes != NULL ? row_at(update, place) : NULL;
-	int identical = old != NULL && row != NULL ? count_identical(type, old, row) : -1;
+	int identical = old != NULL && row != NULL ? images_count_identical(type, old, row) : -1;
 
 	CHECK_FOR_INTERRUPTS();
 	if (update->changes != NULL && identical < type->natts - update->op->hidden_columns)

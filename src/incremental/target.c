@@ -3,71 +3,102 @@
  *	  Turn the changes to a query's result into a difference to its table.
  *
  * The table has no hidden columns and needs no key. Its rows are found by an
- * index on a hash of their bytes.
+ * index on a hash of their bytes, under the active snapshot. The caller holds the
+ * refresh lock, so nobody else writes to the table.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
+#include "catalog/pg_opfamily.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
 #include "compat.h"
 #include "incremental/target.h"
-#include "incremental/template.h"
-#include "incremental/tree.h"
+#include "layout/label.h"
+#include "layout/move.h"
 #include "refresh/query.h"
-#include "util/scope.h"
 #include "util/sql.h"
 
 #define ROW_HASH "row_hash"
 
+typedef struct Leaf
+{
+	Oid id;
+	Relation relation;
+	TupleTableSlot *slot;
+	Relation index; /* NULL for a table without columns */
+	int hashed;
+} Leaf;
+
+typedef struct Search
+{
+	const Layout *layout;
+	Difference *difference;
+	Router *router;
+	HTAB *leaves; /* those that are open */
+	MemoryContext context;
+} Search;
+
 /* How many of the table's first columns the index hashes; 0 if it is some other index. */
 static int
-hashed_columns(Oid index)
+hashed_columns(Relation index)
 {
-	Relation relation = index_open(index, AccessShareLock);
-	List *expressions = RelationGetIndexExpressions(relation);
+	List *expressions = RelationGetIndexExpressions(index);
 	const FuncExpr *call = expressions != NIL ? linitial(expressions) : NULL;
-	int count = 0;
-
-	if (call != NULL && IsA(call, FuncExpr) && relation->rd_index->indisvalid &&
-		relation->rd_index->indkey.values[0] == 0 && RelationGetIndexPredicate(relation) == NIL &&
-		get_func_namespace(call->funcid) == get_namespace_oid(EXTENSION_NAME, false) &&
-		strcmp(get_func_name(call->funcid), ROW_HASH) == 0)
-		count = list_length(call->args);
-	for (int i = 0; i < count; i++)
-	{
-		const Var *column = list_nth(call->args, i);
-
-		if (!IsA(column, Var) || column->varattno != i + 1)
-			count = 0;
-	}
-	index_close(relation, NoLock);
-	return count;
-}
-
-/* InvalidOid if there is none. */
-Oid
-target_find_index(Oid table)
-{
-	Relation relation = table_open(table, AccessShareLock);
-	List *indexes = RelationGetIndexList(relation);
 	ListCell *cell;
 
-	table_close(relation, NoLock);
-	foreach(cell, indexes)
+	if (call == NULL || !IsA(call, FuncExpr) || !index->rd_index->indisvalid ||
+		index->rd_index->indkey.values[0] != 0 || index->rd_opfamily[0] != INTEGER_BTREE_FAM_OID ||
+		RelationGetIndexPredicate(index) != NIL ||
+		get_func_namespace(call->funcid) != get_namespace_oid(EXTENSION_NAME, false) ||
+		strcmp(get_func_name(call->funcid), ROW_HASH) != 0)
+		return 0;
+	foreach(cell, call->args)
 	{
-		if (hashed_columns(lfirst_oid(cell)) > 0)
-			return lfirst_oid(cell);
+		const Var *column = lfirst(cell);
+
+		if (!IsA(column, Var) || column->varattno != foreach_current_index(cell) + 1)
+			return 0;
 	}
-	return InvalidOid;
+	return list_length(call->args);
+}
+
+/* NULL if there is none. */
+static Relation
+open_hash_index(Relation table)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (hashed_columns(index) > 0)
+			return index;
+		index_close(index, NoLock);
+	}
+	return NULL;
+}
+
+static bool
+has_hash_index(Oid table)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	Relation index = open_hash_index(relation);
+
+	if (index != NULL)
+		index_close(index, NoLock);
+	table_close(relation, NoLock);
+	return index != NULL;
 }
 
 /* Unless it is there. Columns that are appended later need not be in it. */
@@ -77,7 +108,7 @@ target_create_index(Oid table)
 	TupleDesc type = query_row_type(table);
 	List *columns = NIL;
 
-	if (type->natts == 0 || OidIsValid(target_find_index(table)))
+	if (type->natts == 0 || has_hash_index(table))
 		return;
 	for (int i = 0; i < Min(type->natts, FUNC_MAX_ARGS); i++)
 		columns =
@@ -86,101 +117,116 @@ target_create_index(Oid table)
 			sql_join(columns, ", "));
 }
 
-static char *
-column_list(const char *alias, int count)
+static Leaf *
+open_leaf(Search *search, Oid id)
 {
-	List *columns = NIL;
+	bool is_open;
+	Leaf *leaf = hash_search(search->leaves, &id, HASH_ENTER, &is_open);
+	MemoryContext caller;
 
-	for (int i = 1; i <= count; i++)
-		columns = lappend(columns, psprintf("%s.c%d", alias, i));
-	return sql_join(columns, ", ");
+	if (is_open)
+		return leaf;
+	caller = MemoryContextSwitchTo(search->context);
+	leaf->relation = table_open(id, AccessShareLock);
+	leaf->slot = table_slot_create(leaf->relation, NULL);
+	leaf->index = open_hash_index(leaf->relation);
+	leaf->hashed = leaf->index != NULL ? hashed_columns(leaf->index) : 0;
+	MemoryContextSwitchTo(caller);
+	return leaf;
 }
 
-/* Adds conditions on the partition and bucket keys, by which the executor picks one leaf. */
 static void
-describe_leaf(const Materialized *table, TupleDesc type, StringInfo equal, StringInfo known)
+close_leaves(Search *search)
+{
+	HASH_SEQ_STATUS status;
+	Leaf *leaf;
+
+	hash_seq_init(&status, search->leaves);
+	while ((leaf = hash_seq_search(&status)) != NULL)
+	{
+		ExecDropSingleTupleTableSlot(leaf->slot);
+		if (leaf->index != NULL)
+			index_close(leaf->index, NoLock);
+		table_close(leaf->relation, NoLock);
+	}
+	hash_destroy(search->leaves);
+}
+
+/* Has the row in the leaf's slot deleted if it is a copy of the given one. */
+static bool
+take_if_identical(Search *search, Leaf *leaf, const TupleTableSlot *row)
+{
+	TupleDesc type = search->difference->row_type;
+
+	CHECK_FOR_INTERRUPTS();
+	slot_getallattrs(leaf->slot);
+	if (images_count_identical(type, leaf->slot, row) < type->natts)
+		return false;
+	difference_add_delete(search->difference, leaf->id, &leaf->slot->tts_tid);
+	return true;
+}
+
+/* Has up to so many copies of the row deleted, and returns how many are still wanted. */
+static int64
+search_leaf(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
+{
+	if (leaf->index != NULL)
+	{
+		IndexScanDesc scan =
+			compat_begin_index_scan(leaf->relation, leaf->index, GetActiveSnapshot());
+		ScanKeyData condition;
+
+		ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ,
+					Int64GetDatum(images_hash_row(row, leaf->hashed)));
+		index_rescan(scan, &condition, 1, NULL, 0);
+		while (wanted > 0 && index_getnext_slot(scan, ForwardScanDirection, leaf->slot))
+			wanted -= take_if_identical(search, leaf, row);
+		index_endscan(scan);
+	}
+	else
+	{
+		TableScanDesc scan = table_beginscan(leaf->relation, GetActiveSnapshot(), 0, NULL);
+
+		while (wanted > 0 && table_scan_getnextslot(scan, ForwardScanDirection, leaf->slot))
+			wanted -= take_if_identical(search, leaf, row);
+		table_endscan(scan);
+	}
+	ExecClearTuple(leaf->slot);
+	return wanted;
+}
+
+/* Under ROUND ROBIN, a row can be in any bucket of its partition. */
+static List *
+possible_leaves(Search *search, TupleTableSlot *row)
+{
+	const Layout *layout = search->layout;
+	Oid path[PARTITION_MAX_KEYS + 1];
+	Label label;
+
+	if (layout->definition->distribution.scheme != SCHEME_ROUND_ROBIN)
+		return list_make1_oid(move_route(search->router, row));
+	label_from_row(layout, row, &label);
+	return layout_leaves(path[label_find(layout, &label, path)], AccessShareLock);
+}
+
+/* Returns false if the table has fewer copies of the row than are to go. */
+static bool
+add_change(Search *search, TupleTableSlot *row, int64 weight)
 {
 	ListCell *cell;
 
-	foreach(cell, list_concat_copy(table->definition->partition_keys,
-								   table->definition->distribution.keys))
+	for (; weight > 0; weight--)
 	{
-		AttrNumber column = get_attnum(table->table, ((Key *) lfirst(cell))->column);
-		Oid column_type = TupleDescAttr(type, column - 1)->atttypid;
-		Oid equality = lookup_type_cache(column_type, TYPECACHE_EQ_OPR)->eq_opr;
-
-		if (!OidIsValid(equality))
-			continue;
-		appendStringInfoString(equal, " AND ");
-		generate_operator_clause(equal, psprintf("kept.c%d", column), column_type, equality,
-								 psprintf("gone.c%d", column), column_type);
-		appendStringInfo(known, " AND num_nulls(gone.c%d) = 0", column);
+		CHECK_FOR_INTERRUPTS();
+		difference_add_new(row, search->difference);
 	}
-}
-
-/* A query for the tableoid and ctid of as many copies of each row as have gone. */
-static Query *
-locate_rows(const Materialized *table, TupleDesc type, const Batch *changes)
-{
-	Oid index = target_find_index(table->table);
-	int width = type->natts;
-	int weight = changes->type->natts;
-	int hashed = OidIsValid(index) ? hashed_columns(index) : 0;
-	Query *kept = tree_scan(table->table, bms_add_range(NULL, 1, width), width);
-	StringInfo equal = makeStringInfo();
-	StringInfo known = makeStringInfo();
-	char *lookup;
-	char *sql;
-
-	tree_add_target(kept, (Expr *) makeVar(1, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0));
-	tree_add_target(kept,
-					(Expr *) makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0));
-	describe_leaf(table, type, equal, known);
-
-	lookup =
-		psprintf("SELECT found.* FROM t1 gone, LATERAL (SELECT kept.c%d, kept.c%d FROM t2 kept "
-				 "WHERE record_image_eq(ROW(%s), ROW(%s))",
-				 width + 1, width + 2, column_list("kept", width), column_list("gone", width));
-	if (hashed > 0)
-		lookup = psprintf("%s AND distbucket." ROW_HASH "(%s) = distbucket." ROW_HASH "(%s)",
-						  lookup, column_list("kept", hashed), column_list("gone", hashed));
-	sql = psprintf("%s%s LIMIT -gone.c%d) found WHERE gone.c%d < 0%s", lookup, equal->data, weight,
-				   weight, known->data);
-	if (known->len > 0)
-		sql = psprintf("%s UNION ALL %s LIMIT -gone.c%d) found WHERE gone.c%d < 0 AND NOT (true%s)",
-					   sql, lookup, weight, weight, known->data);
-	return template_query(sql, list_make2(batch_query(changes), kept));
-}
-
-static void
-delete_row(TupleTableSlot *found, void *difference)
-{
-	difference_add_delete(difference, DatumGetObjectId(found->tts_values[0]),
-						  (ItemPointer) DatumGetPointer(found->tts_values[1]));
-}
-
-/* Adds the rows that have come, and returns how many have gone. */
-static int64
-add_new_rows(Difference *difference, Batch *changes)
-{
-	TupleTableSlot *row = MakeSingleTupleTableSlot(changes->type, &TTSOpsMinimalTuple);
-	int64 gone = 0;
-
-	while (tuplestore_gettupleslot(changes->rows, true, false, row))
+	foreach(cell, weight < 0 ? possible_leaves(search, row) : NIL)
 	{
-		int64 weight;
-
-		slot_getallattrs(row);
-		weight = DatumGetInt64(row->tts_values[changes->type->natts - 1]);
-		gone += Max(-weight, 0);
-		for (; weight > 0; weight--)
-		{
-			CHECK_FOR_INTERRUPTS();
-			difference_add_new(row, difference);
-		}
+		weight = -search_leaf(search, open_leaf(search, lfirst_oid(cell)), row, -weight);
+		if (weight == 0)
+			break;
 	}
-	ExecDropSingleTupleTableSlot(row);
-	return gone;
+	return weight == 0;
 }
 
 /*
@@ -188,25 +234,36 @@ add_new_rows(Difference *difference, Batch *changes)
  * is to go, as it may if a function is not as immutable as it claims.
  */
 Difference *
-target_difference(const Materialized *table, BatchPool *pool, Batch *changes)
+target_difference(const Layout *layout, Batch *changes)
 {
-	TupleDesc type = query_row_type(table->table);
-	Difference *difference = difference_begin(type);
-	int64 gone = add_new_rows(difference, changes);
+	HASHCTL by_oid = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = CurrentMemoryContext};
+	Search search = {layout, difference_begin(query_row_type(layout->table)),
+					 move_begin_routing(layout->table),
+					 hash_create("open leaves", 16, &by_oid, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+					 CurrentMemoryContext};
+	TupleTableSlot *row = MakeSingleTupleTableSlot(changes->type, &TTSOpsMinimalTuple);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "changed row", ALLOCSET_DEFAULT_SIZES);
+	bool complete = true;
 
-	if (gone > 0)
+	while (complete && tuplestore_gettupleslot(changes->rows, true, false, row))
 	{
-		Scope scope = scope_enter();
-
-		scope_set("enable_seqscan", "off");
-		scope_set("enable_bitmapscan", "off");
-		scope_set("enable_memoize", "off");
-		query_run(locate_rows(table, type, changes), pool->environment, delete_row, difference);
-		scope_leave(scope);
+		MemoryContextSwitchTo(row_context);
+		slot_getallattrs(row);
+		complete =
+			add_change(&search, row, DatumGetInt64(row->tts_values[changes->type->natts - 1]));
+		MemoryContextSwitchTo(search.context);
+		MemoryContextReset(row_context);
 	}
-	difference_compute(difference);
-	if (difference->delete_count == gone)
-		return difference;
-	difference_end(difference);
+	MemoryContextDelete(row_context);
+	ExecDropSingleTupleTableSlot(row);
+	close_leaves(&search);
+	move_end_routing(search.router);
+
+	difference_compute(search.difference);
+	if (complete)
+		return search.difference;
+	difference_end(search.difference);
 	return NULL;
 }

@@ -6,11 +6,10 @@
 #define DISTBUCKET_TARGET_H
 
 #include "incremental/batch.h"
+#include "layout/layout.h"
 #include "refresh/difference.h"
-#include "refresh/schedule.h"
 
-extern Oid target_find_index(Oid table);
 extern void target_create_index(Oid table);
-extern Difference *target_difference(const Materialized *table, BatchPool *pool, Batch *changes);
+extern Difference *target_difference(const Layout *layout, Batch *changes);
 
 #endif

@@ -171,11 +171,29 @@ images_end(Images *images)
 	simple_sort_end(&images->sort);
 }
 
+/* In how many of their first columns do the rows have the same bytes? */
+int
+images_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b)
+{
+	for (int i = 0; i < type->natts; i++)
+	{
+		if (a->tts_isnull[i] != b->tts_isnull[i] ||
+			(!a->tts_isnull[i] &&
+			 !datum_image_eq(a->tts_values[i], b->tts_values[i], TupleDescAttr(type, i)->attbyval,
+							 TupleDescAttr(type, i)->attlen)))
+			return i;
+	}
+	return type->natts;
+}
+
+/* Indexes store the result, so it must never change. */
 static uint64
-hash_value(Datum value, int16 length, bool by_value, uint64 seed)
+hash_value(Datum value, bool isnull, int16 length, bool by_value, uint64 seed)
 {
 	Datum bytes;
 
+	if (isnull)
+		return seed + 1;
 	if (by_value)
 	{
 		store_att_byval(&bytes, value, length);
@@ -192,9 +210,24 @@ hash_value(Datum value, int16 length, bool by_value, uint64 seed)
 							   (int) datumGetSize(value, false, length), seed);
 }
 
+/* What row_hash() gives for the row's first columns. */
+int64
+images_hash_row(const TupleTableSlot *row, int columns)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < columns; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(row->tts_tupleDescriptor, i);
+
+		hash = hash_value(row->tts_values[i], row->tts_isnull[i], column->attlen, column->attbyval,
+						  hash);
+	}
+	return (int64) hash;
+}
+
 PG_FUNCTION_INFO_V1(distbucket_row_hash);
 
-/* Indexes store the result, so it must never change. */
 Datum
 distbucket_row_hash(PG_FUNCTION_ARGS)
 {
@@ -214,8 +247,7 @@ distbucket_row_hash(PG_FUNCTION_ARGS)
 		fcinfo->flinfo->fn_extra = types;
 	}
 	for (int i = 0; i < PG_NARGS(); i++)
-		hash = PG_ARGISNULL(i)
-				   ? hash + 1
-				   : hash_value(PG_GETARG_DATUM(i), types[i].length, types[i].by_value, hash);
+		hash = hash_value(PG_GETARG_DATUM(i), PG_ARGISNULL(i), types[i].length, types[i].by_value,
+						  hash);
 	PG_RETURN_INT64((int64) hash);
 }

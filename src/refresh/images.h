@@ -24,6 +24,9 @@ extern bool images_next(Images *images, Image *image);
 extern TupleTableSlot *images_ended_run(Images *images);
 extern void images_end(Images *images);
 
+extern int images_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b);
+extern int64 images_hash_row(const TupleTableSlot *row, int columns);
+
 /* A sort of tuples by their first columns, of types that compare without a collation. */
 typedef struct SimpleSort
 {
