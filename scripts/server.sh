@@ -13,6 +13,14 @@ checkout=$PWD
 as_server=()
 ((EUID != 0)) || as_server=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 
+# Puts $run in memory, if TMPDIR is not set and there is room for a whole test run.
+prefer_tmpfs() {
+	[[ -z ${TMPDIR:-} && -w /dev/shm ]] || return 0
+	[[ $(findmnt -no OPTIONS /dev/shm 2>/dev/null || echo noexec) != *noexec* ]] || return 0
+	(($(df -k --output=avail /dev/shm | tail -n 1) > 6 * 1024 * 1024)) || return 0
+	export TMPDIR=/dev/shm
+}
+
 # Makes $run, and puts the installation's programs on PATH.
 begin_run() {
 	"${as_server[@]}" test -w "${TMPDIR:-/tmp}" || TMPDIR=/tmp
@@ -65,9 +73,8 @@ relocate() {
 	done
 }
 
-# Like begin_run, with the extension built and installed in a private copy of the installation.
-begin_private_run() {
-	begin_run
+# Copies the installation of PG_CONFIG, less any distbucket that it has, into $run/install.
+copy_installation() {
 	local dirs dir
 	mapfile -t dirs < <("$PG_CONFIG" --bindir --sharedir --pkglibdir)
 	for dir in "${dirs[@]}"; do
@@ -76,10 +83,16 @@ begin_private_run() {
 			tar -C "$run/install$dir" -x --no-same-owner
 	done
 	[[ $("$run/install$bindir/pg_config" --sharedir) != "${dirs[1]}" ]] || relocate "${dirs[@]:1}"
-	compile server install DESTDIR="$run/install"
 	chmod -R a+rX "$run/install"
 	pgxs=$run/install$pgxs
 	export PATH=$run/install$bindir:$PATH
+}
+
+# Like begin_run, with the extension built and installed in a private copy of the installation.
+begin_private_run() {
+	begin_run
+	copy_installation
+	compile server install DESTDIR="$run/install"
 }
 
 # start_server [SETTING...]

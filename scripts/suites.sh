@@ -7,9 +7,9 @@
 # Seconds after which one test file is taken to hang.
 export TEST_TIMEOUT=${TEST_TIMEOUT:-600}
 
-# record VERDICT FILE SECONDS
+# record VERDICT FILE SECONDS [NOTE]
 record() {
-	printf '%-7s %-50s %3d s\n' "$@" | tee -a out/verdicts
+	printf '%-7s %-50s %3d s%s\n' "${@:1:3}" "${4:+  $4}" | tee -a out/verdicts
 }
 
 wait_for_crash_recovery() {
@@ -59,19 +59,21 @@ run_regress_and_isolation() {
 
 # Runs in a shell of its own, as the server's user.
 run_tap_file() {
-	local name logs verdict=ok
+	local name logs reason verdict=ok
 	name=$(basename "$1" .pl)
 	logs=out/tap/$name
 	export TESTDIR=$PWD/tap/$name
 	export TESTDATADIR=$TESTDIR/tmp_check TESTLOGDIR=$TESTDIR/tmp_check/log
 	mkdir -p "$TESTDATADIR" "$logs"
 	ln -s "$PWD/$logs" "$TESTLOGDIR"
-	timeout --verbose --foreground "$TEST_TIMEOUT" prove "$1" >"$logs/prove.log" 2>&1 ||
+	timeout --verbose --foreground "$TEST_TIMEOUT" prove -v "$1" >"$logs/prove.log" 2>&1 ||
 		verdict=FAILED
+	reason=$(sed -n 's/^ok [0-9]* # skip *//p; s/^.* \.\. skipped: //p' "$logs/prove.log" | head -n 1)
+	! grep -q '^ok [0-9]* # skip' "$logs/prove.log" || verdict=${verdict/ok/partial}
 	! grep -q '^Result: NOTESTS' "$logs/prove.log" || verdict=skipped
-	record "$verdict" "$1" "$SECONDS"
+	record "$verdict" "$1" "$SECONDS" "$reason"
 	if [[ $verdict == FAILED ]]; then
-		tail -n 60 "$logs/prove.log"
+		grep -v '^ok ' "$logs/prove.log" | tail -n 60
 		tail -n 15 "$logs/regress_log_$name" "$logs/${name}_"*.log 2>/dev/null
 	fi
 }
@@ -84,7 +86,8 @@ run_tap() {
 	# shellcheck disable=SC2016
 	supervise 0 "${as_server[@]}" env PERL5LIB="$work/test/lib:$1${PERL5LIB:+:$PERL5LIB}" \
 		PG_REGRESS="${pgxs%/*}/../test/regress/pg_regress" PG_TEST_PORT_DIR="$work/ports" \
-		xargs -a "$run/tap.list" -P 2 -n 1 bash -c 'run_tap_file "$1"' bash || true
+		PATH="$work/test/bin:$PATH" TEST_TEMPLATES="$work/templates" \
+		xargs -a "$run/tap.list" -P "${TEST_JOBS:-2}" -n 1 bash -c 'run_tap_file "$1"' bash || true
 	for file in "${@:2}"; do
 		grep -qF " $file " out/verdicts || record FAILED "$file" 0
 	done
@@ -94,13 +97,14 @@ begin_verdicts() {
 	"${as_server[@]}" touch out/verdicts
 }
 
+# A file that was skipped, whole or in part, is listed, and is not counted as passed.
 summarize() {
 	local passed failed
 	passed=$(grep -c '^ok' out/verdicts) || true
 	failed=$(grep -c '^FAILED' out/verdicts) || true
 	echo
-	grep '^FAILED' out/verdicts || true
+	grep -v '^ok' out/verdicts || true
 	echo "Outputs, diffs and logs are in $results"
 	echo "$passed passed, $failed failed"
-	((passed > 0 && failed == 0))
+	((failed == 0)) && grep -q '^ok\|^partial' out/verdicts
 }

@@ -17,6 +17,10 @@ have() {
 	command -v "$1" >/dev/null
 }
 
+extension_version() {
+	sed -n "s/^default_version = '\(.*\)'/\1/p" distbucket.control
+}
+
 mkdir -p build 2>/dev/null || true
 [[ -w build ]] || die "cannot write to $PWD/build"
 
@@ -54,7 +58,7 @@ prepare_apt() {
 		apt_options+=(-o Debug::NoLocking=1 -o "Dir::Cache=$PWD/build/packages"
 			-o "Dir::State::Lists=$PWD/build/packages/lists")
 	fi
-	"${as_root[@]}" apt-get "${apt_options[@]}" update ||
+	flock build "${as_root[@]}" apt-get "${apt_options[@]}" update ||
 		echo "warning: some package lists could not be updated" >&2
 }
 

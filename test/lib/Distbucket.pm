@@ -45,6 +45,7 @@ sub wait_for
 	my $expected = @rest % 2 ? shift @rest : 't';
 	my %options = @rest;
 	my $deadline = time + ($options{timeout} // 60);
+	my $pause = 0.05;
 	my $got;
 
 	while (1)
@@ -53,7 +54,10 @@ sub wait_for
 
 		$got = $status == 0 ? $stdout : "failed: $stderr";
 		last if $got eq $expected || time > $deadline;
-		sleep 0.05;
+		sleep $pause;
+
+		# Each try starts two processes, which take time from what is being waited for.
+		$pause *= 1.25 if $pause < 0.2;
 	}
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
