@@ -93,8 +93,7 @@ compat_find_setting(const char *name)
 #define compat_define_index(table, statement, parent, parent_constraint, skip_build)               \
 	DefineIndex(table, statement, InvalidOid, parent, parent_constraint, -1, false, false, false,  \
 				skip_build, true)
-#define compat_check_rights(query)                                                                 \
-	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define compat_copy_rights(plan, query) ((plan)->permInfos = (query)->rteperminfos)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(NULL, query, node)
 #define compat_require_no_rights(query)                                                            \
 	(linitial_node(RTEPermissionInfo, (query)->rteperminfos)->requiredPerms = 0)
@@ -124,7 +123,7 @@ compat_forget_rights(Query *query)
 #define compat_define_index(table, statement, parent, parent_constraint, skip_build)               \
 	DefineIndex(table, statement, InvalidOid, parent, parent_constraint, false, false, false,      \
 				skip_build, true)
-#define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
+#define compat_copy_rights(plan, query) ((void) 0)
 #define compat_flatten_join_aliases(query, node) flatten_join_alias_vars(query, node)
 #define compat_require_no_rights(query)                                                            \
 	(linitial_node(RangeTblEntry, (query)->rtable)->requiredPerms = 0)

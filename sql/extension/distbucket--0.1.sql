@@ -15,6 +15,10 @@ DROP FUNCTION distbucket.check_preloaded();
 CREATE PROCEDURE distbucket.execute(statement text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_execute';
 
+-- How a statement passes through other extensions' hooks: see relay.c.
+CREATE PROCEDURE distbucket.run_statement()
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_run_statement';
+
 CREATE FUNCTION distbucket.show(statement text) RETURNS SETOF text
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_show';
 

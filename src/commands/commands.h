@@ -7,6 +7,7 @@
 
 #include "storage/lockdefs.h"
 #include "tcop/cmdtag.h"
+#include "tcop/utility.h"
 
 #include "syntax/statement.h"
 #include "types/nested.h"
@@ -16,6 +17,11 @@ extern void dispatch_statement(Statement *statement, const char *query, int offs
 							   QueryCompletion *completion);
 extern Oid dispatch_open_table(const Statement *statement, LOCKMODE lock);
 extern void dispatch_require_materialized(Oid table);
+
+/* relay.c */
+extern void relay_statement(Statement *statement, ProcessUtility_hook_type hook,
+							const PlannedStmt *wrapper, const char *query, int offset,
+							ProcessUtilityContext context, QueryCompletion *completion);
 
 /* columns.c */
 extern bool columns_need_translation(const ColumnDef *column);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
@@ -46,10 +47,13 @@ may_concern_tables(const Node *statement)
 	}
 }
 
-/* Runs the statement if it is ours, or only looks like PostgreSQL's. */
+/*
+ * Runs the statement if it is ours, or only looks like PostgreSQL's. Otherwise leaves in "stock"
+ * what PostgreSQL is to run.
+ */
 static bool
 run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext context,
-			QueryCompletion *completion)
+			QueryCompletion *completion, Node **stock)
 {
 	int offset = Max(wrapper->stmt_location, 0);
 	const char *carried = carrier_open_utility(wrapper->utilityStmt, &offset);
@@ -61,7 +65,24 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 		statement = stock_reread(wrapper->utilityStmt, query + offset);
 	if (statement == NULL)
 		return false;
-	dispatch_statement(statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL, completion);
+
+	/* Other hooks must not see one top-level statement start inside another. */
+	if (statement->kind == STATEMENT_CREATE_DATABASE &&
+		!OidIsValid(get_database_oid(statement->name, true)))
+	{
+		extension_require();
+		if (completion != NULL)
+			SetQueryCompletion(completion, CMDTAG_CREATE_DATABASE, 0);
+		*stock = statement->stock;
+		return false;
+	}
+
+	if (previous_utility_hook != NULL)
+		relay_statement(statement, previous_utility_hook, wrapper, query, offset, context,
+						completion);
+	else
+		dispatch_statement(statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
+						   completion);
 	return true;
 }
 
@@ -75,7 +96,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	CommandId first_command = InvalidCommandId;
 	bool watched;
 
-	if (run_if_ours(wrapper, query, context, completion))
+	if (run_if_ours(wrapper, query, context, completion, &command.statement))
 		return;
 
 	watched = may_concern_tables(command.statement);

@@ -12,12 +12,14 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -356,11 +358,31 @@ support_find_obstacle(Query *query)
 	return survey.obstacle;
 }
 
+/*
+ * Starts the executor on a plan that has the level's tables and does nothing. Calling its check
+ * of privileges directly would crash hooks, such as pgaudit's, that expect a statement around it.
+ */
 static bool
 check_level(Node *node, int depth, void *argument)
 {
-	if (IsA(node, Query))
-		compat_check_rights((Query *) node);
+	PlannedStmt *plan;
+	QueryDesc *execution;
+
+	if (!IsA(node, Query))
+		return false;
+	plan = makeNode(PlannedStmt);
+	plan->commandType = CMD_SELECT;
+	plan->planTree = (Plan *) makeNode(Result);
+	plan->rtable = ((Query *) node)->rtable;
+	plan->stmt_location = -1;
+	compat_copy_rights(plan, (Query *) node);
+
+	execution = CreateQueryDesc(plan, "privileges of a materialized table",
+								ActiveSnapshotSet() ? GetActiveSnapshot() : InvalidSnapshot,
+								InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+	ExecutorStart(execution, EXEC_FLAG_EXPLAIN_ONLY);
+	ExecutorEnd(execution);
+	FreeQueryDesc(execution);
 	return false;
 }
 

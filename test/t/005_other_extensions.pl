@@ -22,6 +22,16 @@ for my $order ('distbucket, pg_stat_statements', 'pg_stat_statements, distbucket
 	is( $node->safe_psql('postgres', <<~'SQL'), '1', 'and the other extension sees them');
 		SELECT calls FROM pg_stat_statements WHERE query = $$SHOW MATERIALIZED TABLES LIKE 'm'$$
 		SQL
+	is( $node->safe_psql('postgres', <<~'SQL'), '1', 'commands too');
+		SELECT calls FROM pg_stat_statements WHERE toplevel AND query = 'ALTER TABLE t MODIFY DISTRIBUTION BY RANGE (id)'
+		SQL
+	is( $node->safe_psql('postgres', <<~'SQL'), "SELECT 2\nALTER TABLE\nCREATE DATABASE", 'which keep their tags');
+		\set QUIET off
+		CREATE TABLE copied DISTRIBUTED BY (id) INTO 2 AS TABLE t;
+		ALTER TABLE t MODIFY DISTRIBUTION INTO 3 BUCKETS CONCURRENTLY;
+		CREATE DATABASE IF NOT EXISTS made;
+		SQL
+	like(($node->psql('postgres', 'CALL distbucket.run_statement()'))[2], qr/there is no statement to run/, 'and run once');
 	$node->stop;
 }
 
