@@ -91,6 +91,9 @@ is( sql(status_of('erring', 'status, fresh, reason')),
 	'ACTIVE|f|it waits for a free worker, or for a lock',
 	'with no process to be had, the status view says so');
 is(sql("CALL distbucket.catch_up('erring'); TABLE erring"), 3, 'and a manual refresh works');
+wait_for($node, status_of('erring', "staleness > '3 seconds'"), name => 'more refreshes fall due');
+my $complaints = () = PostgreSQL::Test::Utils::slurp_file($node->logfile) =~ /distbucket cannot start a background worker/g;
+is($complaints, 1, 'and the log has said so only once');
 
 # One process is enough for any number of tables and databases.
 $node->safe_psql('template1', 'CREATE DATABASE other TEMPLATE postgres');

@@ -97,25 +97,45 @@ my %interruptions = (
 	'kill -9' => sub { kill 'KILL', $_[0] },
 	'immediate shutdown' => sub { $node->stop('immediate') });
 
+sub interrupt
+{
+	my ($interruption, $gate, $name) = @_;
+	my $before = sql('SELECT * FROM gated ORDER BY id');
+	my ($keeper, $refresher) = map { session($node) } 1 .. 2;
+
+	sql('UPDATE source SET v = v + 1 WHERE id > 0');
+	$keeper->query("SELECT pg_advisory_lock($gate)");
+	start($refresher, q{BEGIN \; CALL distbucket.catch_up('gated') \; SELECT gate(4, 0) \; COMMIT});
+	$interruptions{$interruption}->($refresher->pid);
+	isnt($refresher->try_finish, '', "$name: the refresh fails");
+	eval { $_->close; 1 } or note 'the session was lost' for $keeper, $refresher;
+	$node->start if $interruption =~ /shutdown/;
+
+	wait_for($node, 'SELECT * FROM gated ORDER BY id', $before, name => "$name: the old contents stay");
+	return sql('UPDATE source SET v = v + 1 WHERE id < 2');
+}
+
 for my $interruption (sort keys %interruptions)
 {
 	for my $gate (1 .. $#phases)
 	{
 		my $name = "$interruption while $phases[$gate]";
-		my $before = sql('SELECT * FROM gated ORDER BY id');
-		my ($keeper, $refresher) = map { session($node) } 1 .. 2;
 
-		sql('UPDATE source SET v = v + 1 WHERE id > 0');
-		$keeper->query("SELECT pg_advisory_lock($gate)");
-		start($refresher, q{BEGIN \; CALL distbucket.catch_up('gated') \; SELECT gate(4, 0) \; COMMIT});
-		$interruptions{$interruption}->($refresher->pid);
-		isnt($refresher->try_finish, '', "$name: the refresh fails");
-		eval { $_->close; 1 } or note 'the session was lost' for $keeper, $refresher;
-		$node->start if $interruption =~ /shutdown/;
-
-		wait_for($node, 'SELECT * FROM gated ORDER BY id', $before, name => "$name: the old contents stay");
-		sql('UPDATE source SET v = v + 1 WHERE id < 2');
+		interrupt($interruption, $gate, $name);
 		is(sql('SELECT verify()'), 'ok', "$name: the next refresh is right");
+	}
+}
+
+# A full refresh has the query to run, and the difference to write.
+sql(q{ALTER MATERIALIZED TABLE gated SET REFRESH_MODE = FULL});
+for my $interruption (sort keys %interruptions)
+{
+	for my $gate (2, 3)
+	{
+		my $name = "$interruption of a full refresh while $phases[$gate]";
+
+		interrupt($interruption, $gate, $name);
+		is(sql(q{CALL distbucket.catch_up('gated'); TABLE lagging}), '', "$name: the next refresh is right");
 	}
 }
 
