@@ -29,6 +29,7 @@
 #include "incremental/incremental.h"
 #include "remote/dropped.h"
 #include "types/helpers.h"
+#include "util/commit.h"
 #include "util/sql.h"
 
 typedef struct Loss
@@ -42,28 +43,18 @@ static object_access_hook_type previous_access_hook;
 static List *losses; /* in TopTransactionContext */
 
 static void
-forget_losses(void *argument)
-{
-	losses = NIL;
-}
-
-static void
 note_loss(const Anchor *anchor)
 {
 	const Materialization *materialization = tables_read_materialization(anchor->table);
 	List *types = system_references(TriggerRelationId, anchor->trigger, TypeRelationId);
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
-	Loss *loss = palloc0(sizeof(Loss));
+	Loss loss = {.table = anchor->table};
 
-	loss->table = anchor->table;
 	if (anchor->kind == ANCHOR_TYPES)
-		loss->types = list_copy(types);
+		loss.types = list_copy(types);
 	else if (materialization != NULL)
-		loss->view = materialization->view;
-	losses = lappend(losses, loss);
-	callback->func = forget_losses;
-	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+		loss.view = materialization->view;
+	commit_keep(&losses, &loss, sizeof(loss));
 	MemoryContextSwitchTo(caller);
 }
 

@@ -114,12 +114,10 @@ settle(void *argument)
 static void
 settle_at_commit(Oid table)
 {
-	ErrorData *error = scope_try(settle, &table);
+	ErrorData *error = scope_try_optional(settle, &table);
 
 	if (error == NULL)
 		return;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
 	ereport(NOTICE, errmsg("table \"%s\" keeps its provisional layout", get_rel_name(table)),
 			errdetail_internal("%s", error->message), errhint("Run ALTER TABLE ... REBUILD."));
 }

@@ -55,10 +55,7 @@ tidy(void *table)
 static void
 try_to_tidy(Oid table)
 {
-	ErrorData *error = scope_try(tidy, &table);
-
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
+	(void) scope_try_optional(tidy, &table);
 }
 
 /* For partitions that an earlier refresh emptied; there may be no worker to drop them. */

@@ -17,6 +17,7 @@
 #include "remote/dropped.h"
 #include "remote/keys.h"
 #include "remote/leftovers.h"
+#include "util/commit.h"
 #include "util/restore.h"
 
 typedef struct Dropped
@@ -30,28 +31,17 @@ typedef struct Dropped
 
 static List *noted; /* in TopTransactionContext */
 
-static void
-forget_noted(void *argument)
-{
-	noted = NIL;
-}
-
 /* Call as its anchor is about to be dropped. */
 void
 dropped_note(Oid bucket)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
-	Dropped *dropped = palloc(sizeof(Dropped));
-
-	*dropped = (Dropped){bucket, system_root(bucket), system_owner(bucket), remote_of(bucket),
-						 remote_was_made_here(bucket)};
+	Dropped dropped = {bucket, system_root(bucket), system_owner(bucket), remote_of(bucket),
+					   remote_was_made_here(bucket)};
 
 	/* A restore drops a table to create it again, and its dump lacks these rows. */
-	if (dropped->remote != NULL && !restore_is_this_session())
-		noted = lappend(noted, dropped);
-	callback->func = forget_noted;
-	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	if (dropped.remote != NULL && !restore_is_this_session())
+		commit_keep(&noted, &dropped, sizeof(dropped));
 	MemoryContextSwitchTo(caller);
 }
 

@@ -218,11 +218,9 @@ leftovers_drop(void)
 		if (!has_privs_of_role(GetUserId(), leftover->owner) ||
 			list_member_oid(failed_servers, leftover->remote.server))
 			continue;
-		error = scope_try(drop_one, leftover);
+		error = scope_try_optional(drop_one, leftover);
 		if (error == NULL)
 			continue;
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
 		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION)
 			failed_servers = lappend_oid(failed_servers, leftover->remote.server);
 		ereport(WARNING,

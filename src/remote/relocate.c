@@ -141,10 +141,8 @@ analyze(void *bucket)
 static void
 gather_statistics(Oid bucket)
 {
-	ErrorData *error = scope_try(analyze, &bucket);
+	ErrorData *error = scope_try_optional(analyze, &bucket);
 
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
 	if (error != NULL)
 		ereport(WARNING, errmsg("could not analyze bucket \"%s\"", get_rel_name(bucket)),
 				errdetail_internal("%s", error->message));

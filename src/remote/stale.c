@@ -18,12 +18,12 @@
 #include "optimizer/plancat.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "remote/remote.h"
 #include "remote/stale.h"
+#include "util/commit.h"
 #include "util/scope.h"
 #include "util/sql.h"
 
@@ -36,26 +36,8 @@ typedef struct Probe
 	Oid user;
 } Probe;
 
-static List *probes; /* in TopTransactionContext */
+static List *probes;
 static bool is_probing;
-
-static void
-forget_probes(void *argument)
-{
-	probes = NIL;
-}
-
-static void
-remember(Probe probe)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	MemoryContextCallback *callback = palloc0(sizeof(MemoryContextCallback));
-
-	probes = lappend(probes, memcpy(palloc(sizeof(Probe)), &probe, sizeof(Probe)));
-	callback->func = forget_probes;
-	MemoryContextRegisterResetCallback(TopTransactionContext, callback);
-	MemoryContextSwitchTo(caller);
-}
 
 /* Once is enough, and the transaction may have changed that row since. */
 static bool
@@ -120,7 +102,7 @@ check_bucket(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation
 		is_probing = false;
 	}
 	PG_END_TRY();
-	remember(probe);
+	commit_keep(&probes, &probe, sizeof(probe));
 }
 
 void

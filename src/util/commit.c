@@ -1,6 +1,6 @@
 /*
  * commit.c
- *	  Put work off until the transaction commits.
+ *	  Put work off until the transaction commits, and keep lists until it ends.
  *
  * An action runs once per table, however often it was asked for. It still runs
  * if the subtransaction that asked was rolled back, or the table is gone, so
@@ -22,6 +22,29 @@ typedef struct Deferred
 
 static List *before;
 static List *after;
+
+static void
+forget_list(void *list)
+{
+	*(List **) list = NIL;
+}
+
+/* Appends a copy of the item to a static list, which is emptied when the transaction ends. */
+void
+commit_keep(List **list, const void *item, size_t size)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (*list == NIL)
+	{
+		MemoryContextCallback *callback = palloc(sizeof(MemoryContextCallback));
+
+		*callback = (MemoryContextCallback){forget_list, list, NULL};
+		MemoryContextRegisterResetCallback(TopTransactionContext, callback);
+	}
+	*list = lappend(*list, memcpy(palloc(size), item, size));
+	MemoryContextSwitchTo(caller);
+}
 
 static void
 run_all(List **queue)
@@ -46,33 +69,25 @@ at_transaction_event(XactEvent event, void *argument)
 	}
 	if (event == XACT_EVENT_COMMIT)
 		run_all(&after);
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		before = after = NIL;
 }
 
 static void
 defer(List **queue, CommitAction action, Oid table)
 {
 	static bool callback_registered;
-	MemoryContext caller;
-	Deferred *deferred;
 	ListCell *cell;
 
 	foreach(cell, *queue)
 	{
-		deferred = lfirst(cell);
+		const Deferred *deferred = lfirst(cell);
+
 		if (deferred->action == action && deferred->table == table)
 			return;
 	}
 	if (!callback_registered)
 		RegisterXactCallback(at_transaction_event, NULL);
 	callback_registered = true;
-
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	deferred = palloc(sizeof(Deferred));
-	*deferred = (Deferred){action, table};
-	*queue = lappend(*queue, deferred);
-	MemoryContextSwitchTo(caller);
+	commit_keep(queue, &(Deferred){action, table}, sizeof(Deferred));
 }
 
 /* The action runs inside the transaction, after its deferred triggers. */

@@ -107,3 +107,14 @@ scope_try(void (*body)(void *), void *argument)
 	CurrentResourceOwner = owner;
 	return error;
 }
+
+/* The same, for work that can be done without. A cancel still ends the statement. */
+ErrorData *
+scope_try_optional(void (*body)(void *), void *argument)
+{
+	ErrorData *error = scope_try(body, argument);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	return error;
+}

@@ -22,5 +22,6 @@ extern void scope_set(const char *name, const char *value);
 extern void scope_leave(Scope scope);
 
 extern ErrorData *scope_try(void (*body)(void *), void *argument);
+extern ErrorData *scope_try_optional(void (*body)(void *), void *argument);
 
 #endif
