@@ -405,6 +405,24 @@ CREATE FUNCTION distbucket.remote_obstacles(target oid) RETURNS TABLE (reason te
                             WHERE pnpubid = p.oid AND pnnspid = relnamespace))
         UNION ALL
           SELECT 'it is the target of a subscription' FROM pg_subscription_rel WHERE srrelid = target
+        UNION ALL
+          -- The servers get only what the table itself has. For local buckets, see part_obstacles.
+          SELECT format('its part %s %s', relid, own)
+          FROM pg_partition_tree(target) JOIN pg_class part ON part.oid = relid, LATERAL (
+                SELECT format('has constraint "%s" of its own', conname) FROM pg_constraint
+                WHERE conrelid = relid AND coninhcount = 0 AND conparentid = 0 AND contype <> 'n'
+              UNION ALL
+                SELECT format('has unique index "%s" of its own', relname)
+                FROM pg_index JOIN pg_class i ON i.oid = indexrelid
+                WHERE indrelid = relid AND indisunique AND NOT relispartition
+              UNION ALL
+                SELECT format('has NOT NULL on column "%s" of its own', attname)
+                FROM pg_attribute a JOIN pg_attribute model USING (attname)
+                WHERE a.attrelid = relid AND a.attnotnull AND model.attrelid = target AND NOT model.attnotnull
+              UNION ALL
+                SELECT format('is in publication "%s"', pubname)
+                FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = relid) _ (own)
+          WHERE level > 0 AND relkind <> 'r'
          ) obstacle (reason)
 $$;
 

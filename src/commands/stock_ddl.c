@@ -260,10 +260,12 @@ after_rename(const StockCommand *command)
 static void
 warn_of_dropped_buckets(const DropStmt *statement)
 {
+	bool drops_tables =
+		statement->removeType == OBJECT_TABLE || statement->removeType == OBJECT_FOREIGN_TABLE;
 	List *dropped = NIL;
 	ListCell *cell;
 
-	foreach(cell, statement->removeType == OBJECT_TABLE ? statement->objects : NIL)
+	foreach(cell, drops_tables ? statement->objects : NIL)
 		dropped = lappend_oid(dropped, find_relation(makeRangeVarFromNameList(lfirst(cell))));
 	foreach(cell, dropped)
 	{

@@ -197,6 +197,15 @@ change_buckets(Oid table, List *changes, List **sessions)
 	scope_leave(scope);
 }
 
+/* Altering a bucket or a partition does not lock its table. */
+static bool
+alters_part_of(const Node *statement, Oid table)
+{
+	return IsA(statement, AlterTableStmt) &&
+		   system_root(RangeVarGetRelid(((AlterTableStmt *) statement)->relation, NoLock, true)) ==
+			   table;
+}
+
 static void
 follow_command(const Node *statement, CommandId first_command, bool top_level)
 {
@@ -211,7 +220,8 @@ follow_command(const Node *statement, CommandId first_command, bool top_level)
 		Oid table = lfirst_oid(cell);
 		List *changes = NIL;
 
-		if (system_is_locked(table) || is_about_publications(statement))
+		if (system_is_locked(table) || is_about_publications(statement) ||
+			alters_part_of(statement, table))
 			obstacles_check_table(table);
 		if (system_is_locked(table))
 			changes = changes_since(table, first_command);

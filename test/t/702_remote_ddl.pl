@@ -126,6 +126,35 @@ for my $case (
 	like($db->try("CALL distbucket.spread('r', '{east}')"), qr/\Q$case->[1]/, "refused: $case->[1]");
 	$db->query('DROP TABLE r CASCADE');
 }
+
+# Only what the table itself has is made on the servers, so a partition's own would not be enforced.
+$db->query(<<'SQL');
+CREATE TABLE r (day int, k int, v int) PARTITIONED BY (day) DISTRIBUTED BY (k) INTO 2;
+ALTER TABLE r ADD PARTITION (1);
+SQL
+for my $case (
+	[ 'CREATE UNIQUE INDEX own ON r_p1 (k)', 'DROP INDEX own', 'unique index "own"' ],
+	[ 'ALTER TABLE r_p1 ADD CONSTRAINT own CHECK (v > 0)', 'ALTER TABLE r_p1 DROP CONSTRAINT own', 'constraint "own"' ],
+	[ 'ALTER TABLE r_p1 ADD CONSTRAINT own FOREIGN KEY (k) REFERENCES twin', 'ALTER TABLE r_p1 DROP CONSTRAINT own',
+		'constraint "own"' ],
+	[ 'ALTER TABLE r_p1 ALTER v SET NOT NULL', 'ALTER TABLE r_p1 ALTER v DROP NOT NULL', 'NOT NULL on column "v"' ],
+	[ 'DROP PUBLICATION p; CREATE PUBLICATION p FOR TABLE r_p1', 'ALTER PUBLICATION p DROP TABLE r_p1', 'publication "p"' ])
+{
+	my ($add, $drop, $own) = @$case;
+
+	fails($db, "$add; CALL distbucket.spread('r', '{east}')", qr/its part public.r_p1 .*$own/);
+	$db->query("CALL distbucket.spread('r', NULL); $drop");
+}
+$db->query("CALL distbucket.spread('r', '{east}')");
+for my $part (qw(r_p1 r_p1_b0))
+{
+	fails($db, "ALTER TABLE $part $_", qr/its part public.$part has .* of its own/)
+	  for 'ADD CHECK (v > 0)', 'ALTER v SET NOT NULL';
+}
+$db->query('DROP FOREIGN TABLE r_p1_b0');
+like($db->messages, qr/"r_p1_b0" is a bucket .*Its rows go with it/s, 'dropping a foreign bucket draws a warning');
+$db->query('DROP TABLE r');
+
 $east->safe_psql('postgres', "CREATE DATABASE other TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'");
 $db->query(<<"SQL");
 CREATE SERVER other FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '@{[ $east->port ]}', dbname 'other');
