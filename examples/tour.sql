@@ -1,4 +1,5 @@
--- A tour of distbucket. `make demo` runs it on a throwaway server.
+-- A tour of distbucket. `make demo` runs it on a throwaway server. Buckets on other servers need
+-- three of those, and have a tour of their own in servers.sql.
 CREATE EXTENSION distbucket;
 
 -- A table in eight buckets, and a million rows.
@@ -11,7 +12,7 @@ SELECT table_name, bucket, relation, rows, pg_size_pretty(bytes) AS size FROM di
 -- A lookup by key reads one bucket.
 EXPLAIN (COSTS OFF) SELECT * FROM orders WHERE id = 42;
 
--- A query that keeps itself fresh.
+-- A query that keeps itself fresh, by applying only what has changed.
 CREATE MATERIALIZED TABLE daily
     DISTRIBUTED BY (ds) INTO 4 BUCKETS
     FRESHNESS = INTERVAL '2' SECOND
@@ -25,8 +26,8 @@ SHOW MATERIALIZED TABLES;
 SELECT table_name, status, fresh, staleness FROM distbucket.materialized_tables;
 SELECT table_name, kind, rows_inserted, rows_deleted, duration FROM distbucket.refresh_history;
 
--- Another layout, in place: what depends on the table goes on working.
-ALTER TABLE orders MODIFY DISTRIBUTION BY RANGE (id) INTO 4 BUCKETS;
+-- Another layout, while reads and writes go on. What depends on the table goes on working.
+ALTER TABLE orders MODIFY DISTRIBUTION BY RANGE (id) INTO 4 BUCKETS CONCURRENTLY;
 SELECT bucket, bounds, rows FROM distbucket.buckets WHERE table_name = 'orders'::regclass;
 SHOW CREATE TABLE orders;
 

@@ -1,8 +1,10 @@
-# The SQL in the README, the docs and the tour runs as printed.
+# The SQL in the README, the docs and the tour runs as printed, links lead somewhere, and the
+# reference lacks nothing.
 use strict;
 use warnings;
 
 use Distbucket;
+use File::Basename;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -22,8 +24,34 @@ sub run_page
 	return $database;
 }
 
+sub leads_somewhere
+{
+	my ($page, $link) = @_;
+	my ($path, $anchor) = split /#/, $link;
+	my $target = $path ? dirname($page) . "/$path" : $page;
+
+	return -e $target if !$anchor || !-e $target;
+	return grep { lc(s/[^\w -]//gr) =~ tr/ /-/r eq $anchor } slurp_file($target) =~ /^#+ (.*)$/mg;
+}
+
+for my $page ('README.md', glob 'docs/*.md')
+{
+	my @links = grep { /\.(md|sql)\b|^#/ } slurp_file($page) =~ /\]\(([^()\s]+)\)/g;
+
+	is_deeply([ grep { !leads_somewhere($page, $_) } @links ], [], "the links of $page lead somewhere");
+}
+
 my $count = 0;
 run_page($_, 'page_' . ++$count) for 'README.md', 'examples/tour.sql', glob 'docs/*.md';
+
+my $reference = slurp_file('docs/reference.md');
+my @names = split /\n/, $node->safe_psql('page_1', <<~'SQL');
+	SELECT name FROM pg_settings WHERE name LIKE 'distbucket.%'
+	UNION SELECT unnest(ARRAY['distbucket.' || table_name, column_name])
+	      FROM information_schema.columns WHERE table_schema = 'distbucket'
+	SQL
+cmp_ok(scalar @names, '>', 40, 'there are settings, views and columns');
+is_deeply([ grep { index($reference, "`$_`") < 0 } @names ], [], 'the reference has them all');
 
 # The README's example again, this time checking what it promises.
 my $rows = PostgreSQL::Test::Utils::tempdir() . '/orders.csv';
