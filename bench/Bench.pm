@@ -1,7 +1,7 @@
 # What the benchmarks share: running SQL, the standard tables, and interleaved timing.
 #
 # For a quicker look, the environment can set BENCH_RUNS (5), and for the benchmarks of refresh
-# BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("1 2 10 100": the batch
+# BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("2 3 100": the batch
 # sizes) and BENCH_SECONDS (2: one run of inserts).
 package Bench;
 
@@ -29,6 +29,8 @@ my %QUERIES = (
 	V4 => 'SELECT c.id, count(o.id), sum(amount) FROM customers c LEFT JOIN orders o ON c.id = customer_id GROUP BY 1',
 	V5 => 'SELECT * FROM (SELECT customer_id, id, amount, row_number() OVER '
 	  . '(PARTITION BY customer_id ORDER BY amount DESC, id) AS place FROM orders) ranked WHERE place <= 3');
+STDOUT->autoflush;
+
 my @PSQL = qw(psql -XAtq -v ON_ERROR_STOP=1);
 
 sub sql
@@ -118,12 +120,20 @@ sub compare
 	return @medians;
 }
 
+# The target for the ratio, if there is one, is such as "at most 0.9" or "at least 25".
 sub report
 {
-	my ($name, $unit, $baseline, $ours) = @_;
+	my ($name, $unit, $baseline, $ours, $target) = @_;
+	my $ratio = $ours / $baseline;
+	my $verdict = '';
 
-	printf "%-58s %9.3f %-2s -> %9.3f %-2s  %5.2fx\n", $name, $baseline, $unit, $ours, $unit,
-	  $ours / $baseline;
+	if (defined $target)
+	{
+		my ($side, $limit) = $target =~ /^at (most|least) ([\d.]+)$/ or croak "bad target: $target";
+
+		$verdict = "  ${target}x: " . (($side eq 'most' ? $ratio <= $limit : $ratio >= $limit) ? 'met' : 'MISSED');
+	}
+	printf "%-58s %9.3f %-2s -> %9.3f %-2s  %5.2fx%s\n", $name, $baseline, $unit, $ours, $unit, $ratio, $verdict;
 	return;
 }
 

@@ -56,12 +56,13 @@ for my $clients (1, 4)
 		sub { (rate('plain', $clients, $SECONDS)) x 2 },
 		sub { map { rate($_, $clients, $SECONDS) } qw(one five) });
 
-	report "$clients at a time, one suspended reader", 'k', @medians[ 0, 1 ];
-	report "$clients at a time, five suspended readers", 'k', @medians[ 2, 3 ];
+	report "$clients at a time, one suspended reader", 'k', @medians[ 0, 1 ], 'at least 0.85';
+	report "$clients at a time, five suspended readers", 'k', @medians[ 2, 3 ], 'at least 0.85';
 }
 for my $clients (1, 4)
 {
 	report "$clients at a time, V1 refreshing at a freshness of 1 second", 'k',
-	  compare(sub { rate('plain', $clients, $SECONDS) }, sub { rate_while_refreshing($clients) });
+	  compare(sub { rate('plain', $clients, $SECONDS) }, sub { rate_while_refreshing($clients) }),
+	  'at least 0.75';
 }
 sql('DROP SCHEMA plain, one, five CASCADE');

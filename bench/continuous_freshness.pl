@@ -33,7 +33,7 @@ my $used = -sum0 map { cpu_seconds($_) } @pids;
 sleep $SECONDS;
 $used += sum0 map { cpu_seconds($_) } @pids;
 sql('SELECT bool_and(fresh) FROM distbucket.materialized_tables') eq 't' or die "a table is not fresh\n";
-report 'Share of a core for 200 idle tables', '%', 2, 100 * $used / $SECONDS;
+report 'Share of a core for 200 idle tables', '%', 2, 100 * $used / $SECONDS, 'at most 1';
 
 # The idle tables stay. One more session commits an order now and then, and waits to see it.
 load_orders($ORDERS);
@@ -50,7 +50,7 @@ my $writers =
   IPC::Run::start([ qw(pgbench --no-vacuum --protocol=prepared --client=2 --rate=2000 --file=-), "--time=$SECONDS" ],
 	\$order, \my $output, \my $errors);
 $writers->pump_nb for 1 .. 2;
-report 'Commit to visible at 2,000 a second, 99th percentile', 's', 1, sql(<<~"SQL");
+report 'Commit to visible at 2,000 a second, 99th percentile', 's', 1, sql(<<~"SQL"), 'at most 1';
 	CREATE TEMP TABLE waits (number serial, committed timestamptz, seen timestamptz);
 	DO \$\$
 	DECLARE

@@ -23,7 +23,8 @@ report 'Redistribute 16 to 32 buckets', 's', compare(
 		my $seconds = timed('ALTER TABLE orders MODIFY DISTRIBUTION INTO 32 BUCKETS');
 		sql('ALTER TABLE orders MODIFY DISTRIBUTION INTO 16 BUCKETS; VACUUM orders');
 		return $seconds;
-	});
+	}),
+  'at most 0.9';
 
 # Tables partitioned by hand are planned as PostgreSQL would, with or without its settings.
 sql(join '', <<~'SQL', map { by_hand("hand_$_", 'LIKE orders', 16) } qw(a b));

@@ -17,7 +17,8 @@ for my $name (query_names())
 	# Ours goes first, so it is the one to set hint bits on the changed rows.
 	report "$name, times faster", 's', compare(
 		sub { change_orders(2000); timed_increment('ours') },
-		sub { timed_warm('REFRESH MATERIALIZED VIEW theirs') });
+		sub { timed_warm('REFRESH MATERIALIZED VIEW theirs') }),
+	  $name lt 'V4' ? 'at least 25' : 'at least 10';
 
 	my ($ours, $theirs) = map { sql("SELECT count(*), sum(hashtext(t::text)) FROM $_ t") } qw(ours theirs);
 	$ours eq $theirs or die "$name does not equal its query\n";

@@ -1,5 +1,6 @@
 # A refresh after batches of any size, which may fall back to a full one. It is compared with REFRESH
 # of a second CONTINUOUS table, and with a FULL table, which has no stores and no index to keep.
+# The tables are a quarter of the standard size. The fallback sets in between 2% and 3%.
 use strict;
 use warnings;
 
@@ -8,6 +9,7 @@ use lib $FindBin::Bin;
 use Bench;
 
 my @names = query_names();
+my $orders = $ORDERS / 4;
 
 # Vacuuming first keeps pruning and hint bits out of both sides.
 sub change
@@ -16,7 +18,7 @@ sub change
 
 	if ($percent < 100)
 	{
-		change_orders(int($ORDERS * $percent / 100));
+		change_orders(int($orders * $percent / 100));
 	}
 	else
 	{
@@ -41,12 +43,12 @@ sub baselines
 	return (map { timed_warm("ALTER MATERIALIZED TABLE twin_$_ REFRESH") } @names), catch_up_all('full');
 }
 
-load_orders($ORDERS);
+load_orders($orders);
 for my $name (@names)
 {
 	create_table("${_}_$name", $_ eq 'full' ? 'FULL' : 'CONTINUOUS', $name) for qw(ours twin full);
 }
-for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '1 2 10 100')
+for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '2 3 100')
 {
 	my @medians = compare(sub { baselines($percent) }, sub { (catch_up_all('ours')) x 2 });
 
@@ -58,7 +60,8 @@ for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '1 2 10 100')
 				SELECT kind FROM distbucket.refresh_history
 				WHERE table_name = 'ours_$name'::regclass ORDER BY started_at DESC LIMIT 1
 				SQL
-			report "$name, $percent% of the orders ($kind), against $baseline", 's', splice @medians, 0, 2;
+			report "$name, $percent% of the orders ($kind), against $baseline", 's', splice(@medians, 0, 2),
+			  $baseline eq 'its REFRESH' ? 'at most 1.2' : undef;
 		}
 	}
 }

@@ -23,7 +23,7 @@ for my $name (query_names())
 	in_schema($_, sub { create_table('ours', 'CONTINUOUS', $name) }) for sort keys %orders;
 	sql('CHECKPOINT');
 	measure($_) for sort keys %orders;
-	report $name, 's', compare(sub { measure('small') }, sub { measure('large') });
+	report $name, 's', compare(sub { measure('small') }, sub { measure('large') }), 'at most 2';
 	sql('DROP MATERIALIZED TABLE small.ours, large.ours');
 }
 sql('DROP SCHEMA small, large CASCADE');

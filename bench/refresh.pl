@@ -36,7 +36,7 @@ for my $name (grep { $KEYS{$_} } query_names())
 	my @medians = compare(
 		sub { change_orders(2000); measure('REFRESH MATERIALIZED VIEW CONCURRENTLY theirs') },
 		sub { measure('ALTER MATERIALIZED TABLE ours REFRESH') });
-	report "$name, time", 's', @medians[ 0, 1 ];
-	report "$name, WAL", 'MB', @medians[ 2, 3 ];
+	report "$name, time", 's', @medians[ 0, 1 ], $name eq 'V3' ? 'at most 0.5' : 'at most 1';
+	report "$name, WAL", 'MB', @medians[ 2, 3 ], 'at most 1';
 	sql('DROP MATERIALIZED VIEW theirs; DROP MATERIALIZED TABLE ours');
 }
