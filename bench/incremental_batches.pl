@@ -14,9 +14,13 @@ my $orders = $ORDERS / 4;
 # Vacuuming first keeps pruning and hint bits out of both sides.
 sub change
 {
-	my ($percent) = @_;
+	my ($percent, $table) = @_;
 
-	if ($percent < 100)
+	if ($table eq 'customers')
+	{
+		sql("UPDATE customers SET region = (region + 1) % 25 WHERE id % 100 < $percent");
+	}
+	elsif ($percent < 100)
 	{
 		change_orders(int($orders * $percent / 100));
 	}
@@ -37,9 +41,9 @@ sub catch_up_all
 
 sub baselines
 {
-	my ($percent) = @_;
+	my ($batch) = @_;
 
-	change($percent);
+	change(@$batch);
 	return (map { timed_warm("ALTER MATERIALIZED TABLE twin_$_ REFRESH") } @names), catch_up_all('full');
 }
 
@@ -48,9 +52,10 @@ for my $name (@names)
 {
 	create_table("${_}_$name", $_ eq 'full' ? 'FULL' : 'CONTINUOUS', $name) for qw(ours twin full);
 }
-for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '2 3 100')
+for my $batch ((map { [ $_, 'orders' ] } split ' ', $ENV{BENCH_PERCENTS} // '2 3 100'), [ 40, 'customers' ])
 {
-	my @medians = compare(sub { baselines($percent) }, sub { (catch_up_all('ours')) x 2 });
+	my ($percent, $table) = @$batch;
+	my @medians = compare(sub { baselines($batch) }, sub { (catch_up_all('ours')) x 2 });
 
 	for my $baseline ('its REFRESH', 'FULL mode')
 	{
@@ -60,7 +65,7 @@ for my $percent (split ' ', $ENV{BENCH_PERCENTS} // '2 3 100')
 				SELECT kind FROM distbucket.refresh_history
 				WHERE table_name = 'ours_$name'::regclass ORDER BY started_at DESC LIMIT 1
 				SQL
-			report "$name, $percent% of the orders ($kind), against $baseline", 's', splice(@medians, 0, 2),
+			report "$name, $percent% of the $table ($kind), against $baseline", 's', splice(@medians, 0, 2),
 			  $baseline eq 'its REFRESH' ? 'at most 1.2' : undef;
 		}
 	}

@@ -97,3 +97,19 @@ UPDATE sales SET amount = 3;
 SELECT verify();
 UPDATE sales SET amount = 4 WHERE shop = 1;
 SELECT verify();
+SET client_min_messages = warning;
+DROP TABLE source, sales CASCADE;
+
+-- A few changes can join to most of a large source.
+CREATE TABLE regions AS SELECT id, 'old' AS name FROM generate_series(1, 100) id;
+CREATE TABLE visits AS SELECT 1 + n % 50 AS region FROM generate_series(1, 20000) n;
+ANALYZE regions, visits;
+CREATE MATERIALIZED TABLE per_name REFRESH_MODE = CONTINUOUS
+    AS SELECT name, count(*) FROM visits JOIN regions ON id = region GROUP BY name;
+UPDATE regions SET name = 'unvisited' WHERE id > 50;
+SELECT verify();
+UPDATE regions SET name = 'new' WHERE id <= 50;
+SELECT verify();
+SET distbucket.full_refresh_fallback = off;
+UPDATE regions SET name = 'newer';
+SELECT verify();

@@ -63,6 +63,7 @@ typedef struct Operator
 
 	/* During a refresh. */
 	Oid store;
+	double source_rows;	   /* see allowance.c */
 	struct Batch *changes; /* NULL if there are none */
 } Operator;
 
@@ -76,6 +77,7 @@ typedef struct Circuit
 
 	/* During a refresh. */
 	struct BatchPool *pool;
+	int64 allowance; /* the most changes that a linear operator may yield */
 } Circuit;
 
 /* circuit.c */

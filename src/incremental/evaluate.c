@@ -33,17 +33,27 @@ run(const Circuit *circuit, const Query *query, RowHandler handler, void *argume
 
 typedef struct Summation
 {
+	Batch *changes; /* takes the rows as they are, if they need no netting */
 	Images *images;
 	int width;
 	int sign;
+	int64 allowance;
 } Summation;
 
 static void
 add_weighted_row(TupleTableSlot *row, void *argument)
 {
-	const Summation *summation = argument;
+	Summation *summation = argument;
 	int64 weight = summation->sign;
 
+	if (--summation->allowance < 0)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg_internal("the changes join to too many rows"));
+	if (summation->changes != NULL)
+	{
+		batch_add(row, summation->changes);
+		return;
+	}
 	for (int i = summation->width; i < row->tts_tupleDescriptor->natts; i++)
 	{
 		if (pg_mul_s64_overflow(weight, DatumGetInt64(row->tts_values[i]), &weight))
@@ -57,8 +67,8 @@ add_weighted_row(TupleTableSlot *row, void *argument)
 static Batch *
 evaluate_linear(const Circuit *circuit, const Operator *op)
 {
+	Summation summation = {.width = op->type->natts, .allowance = circuit->allowance};
 	List *terms = NIL;
-	Summation summation;
 	ListCell *cell;
 
 	foreach(cell, op->inputs)
@@ -68,19 +78,17 @@ evaluate_linear(const Circuit *circuit, const Operator *op)
 
 	/* A single term pairs only rows that have existed together, and sums will add them up. */
 	if (list_length(terms) == 1 && op->feeds_sums)
-	{
-		Batch *changes = batch_create_changes(circuit->pool, op->type);
-
-		run(circuit, ((Term *) linitial(terms))->query, batch_add, changes);
-		return tuplestore_tuple_count(changes->rows) > 0 ? changes : NULL;
-	}
-	summation = (Summation){images_begin(op->type), op->type->natts, 0};
+		summation.changes = batch_create_changes(circuit->pool, op->type);
+	else
+		summation.images = images_begin(op->type);
 	foreach(cell, terms)
 	{
 		summation.sign = ((Term *) lfirst(cell))->sign;
 		run(circuit, ((Term *) lfirst(cell))->query, add_weighted_row, &summation);
 	}
-	return batch_net_changes(circuit->pool, op->type, summation.images);
+	if (summation.images != NULL)
+		return batch_net_changes(circuit->pool, op->type, summation.images);
+	return tuplestore_tuple_count(summation.changes->rows) > 0 ? summation.changes : NULL;
 }
 
 /*

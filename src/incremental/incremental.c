@@ -14,13 +14,13 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
-#include "optimizer/plancat.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
 #include "compat.h"
+#include "incremental/allowance.h"
 #include "incremental/evaluate.h"
 #include "incremental/incremental.h"
 #include "incremental/lookups.h"
@@ -29,16 +29,8 @@
 #include "incremental/target.h"
 #include "refresh/apply.h"
 #include "refresh/query.h"
-#include "settings.h"
 #include "util/progress.h"
 #include "util/scope.h"
-
-/*
- * Applying one change costs about as much as a full refresh spends on so many rows
- * of the sources. A few changes are applied whatever the size of those.
- */
-#define ROWS_PER_CHANGE 40
-#define FEW_CHANGES 1000
 
 Circuit *
 incremental_compile(Oid table, const Materialization *materialization)
@@ -183,34 +175,6 @@ advance_positions(const Maintenance *maintenance)
 		capture_advance(lfirst(cell));
 }
 
-/* How many changes are worth applying. */
-static int64
-find_allowance(const Circuit *circuit)
-{
-	double rows = 0;
-	ListCell *source;
-	ListCell *cell;
-
-	if (!settings_full_refresh_fallback)
-		return PG_INT64_MAX;
-	foreach(source, circuit_sources(circuit))
-	{
-		foreach(cell, find_all_inheritors(((Operator *) lfirst(source))->source, NoLock, NULL))
-		{
-			Relation relation = table_open(lfirst_oid(cell), AccessShareLock);
-			BlockNumber pages;
-			double tuples = 0;
-			double all_visible;
-
-			if (relation->rd_rel->relkind == RELKIND_RELATION)
-				estimate_rel_size(relation, NULL, &pages, &tuples, &all_visible);
-			rows += tuples;
-			table_close(relation, NoLock);
-		}
-	}
-	return Max(FEW_CHANGES, (int64) (rows / ROWS_PER_CHANGE));
-}
-
 static void
 add_change(Datum *values, bool *nulls, int64 weight, void *images)
 {
@@ -222,7 +186,7 @@ static bool
 read_logs(const Maintenance *maintenance)
 {
 	Circuit *circuit = maintenance->circuit;
-	int64 allowance = find_allowance(circuit);
+	int64 allowance = allowance_for_changes(circuit);
 	ListCell *source;
 	ListCell *position;
 
@@ -269,6 +233,7 @@ compute_difference(const Maintenance *maintenance, const Layout *layout, Differe
 		Batch *changes;
 
 		progress_phase(maintenance->table->table, "computing changes", PROGRESS_UNKNOWN);
+		circuit->allowance = allowance_for_rows(circuit);
 		changes = evaluate_changes(circuit);
 		if (changes != NULL)
 			*difference = target_difference(layout, changes);
@@ -312,6 +277,7 @@ comes_from_data(const ErrorData *error)
  *
  * Deriving changes pairs rows that never existed together (see terms.c), so it can
  * divide by zero where the query does not. The full refresh tells which it is.
+ * An operator that runs out of its allowance comes here with an error too.
  */
 bool
 incremental_apply(Maintenance *maintenance, Layout *layout, RefreshRun *run)
