@@ -15,6 +15,7 @@
 #include "catalog/pg_constraint.h"
 #include "commands/comment.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "layout/foreign_keys.h"
 #include "util/scope.h"
@@ -70,6 +71,19 @@ foreign_keys_set_aside(Oid table)
 	return keys;
 }
 
+/* A key that was put back earlier may have taken the name, for one of its partitions. */
+static void
+free_name(Oid table, const char *name)
+{
+	Oid holder = get_relation_constraint_oid(table, name, true);
+
+	if (!OidIsValid(holder))
+		return;
+	RenameConstraintById(holder,
+						 ChooseConstraintName(name, NULL, "part", get_rel_namespace(table), NIL));
+	CommandCounterIncrement();
+}
+
 /*
  * The other table may be someone else's, so this runs as a superuser. Without
  * validation, adding a foreign key runs no function of any user.
@@ -90,6 +104,7 @@ foreign_keys_put_back(List *keys)
 
 		castNode(Constraint, linitial_node(AlterTableCmd, statement->cmds)->def)->skip_validation =
 			true;
+		free_name(table, key[KEY_NAME]);
 		sql_run_node((Node *) statement, text);
 		if (key[KEY_COMMENT] != NULL)
 			CreateComments(get_relation_constraint_oid(table, key[KEY_NAME], false),

@@ -146,11 +146,11 @@ static NestedType *
 type_under_key(const JsonbValue *key, const NestedType *type)
 {
 	char *text = pnstrdup(key->val.string.val, key->val.string.len);
-	NestedType *key_type = linitial(type->members);
 	ListCell *cell;
 
 	if (type->kind == TYPE_MAP)
 	{
+		NestedType *key_type = linitial(type->members);
 		bool valid =
 			key_type->kind == TYPE_SCALAR
 				? text_conforms(text, key_type)
