@@ -208,9 +208,6 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 	if (statement->concurrently)
 		PreventInTransactionBlock(top_level, "ALTER TABLE ... CONCURRENTLY");
 
-	/* A cached statement may be run with another text than it was parsed from. */
-	if (strnlen(query, offset) < (size_t) offset)
-		offset = 0;
 	stock_push_cursor_shift(&shift, statement->text, query, offset);
 	sql_source = statement->text;
 	PG_TRY();

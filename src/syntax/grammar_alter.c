@@ -31,19 +31,14 @@ static bool
 at_column_called_distribution(const Parser *parser)
 {
 	static const char *const ours[] = {
-		"ADD DISTRIBUTION BY",	  "ADD DISTRIBUTION INTO",	"ADD DISTRIBUTION (",
-		"ADD DISTRIBUTION HASH",  "ADD DISTRIBUTION RANGE", "ADD DISTRIBUTION DIRECT",
-		"ADD DISTRIBUTION ROUND",
+		"ADD DISTRIBUTION BY",	  "ADD DISTRIBUTION INTO",
+		"ADD DISTRIBUTION (",	  "ADD DISTRIBUTION HASH",
+		"ADD DISTRIBUTION RANGE", "ADD DISTRIBUTION DIRECT",
+		"ADD DISTRIBUTION ROUND", NULL,
 	};
 
-	if (parser->statement->materialized || !parser_at(parser, "ADD DISTRIBUTION"))
-		return false;
-	for (size_t i = 0; i < lengthof(ours); i++)
-	{
-		if (parser_at(parser, ours[i]))
-			return false;
-	}
-	return true;
+	return !parser->statement->materialized && parser_at(parser, "ADD DISTRIBUTION") &&
+		   !parser_at_any(parser, ours);
 }
 
 static bool
@@ -92,11 +87,8 @@ add_columns(Parser *parser)
 	do
 	{
 		parser_expect(parser, "ADD");
-		if (parser_at(parser, "WATERMARK FOR"))
-			parser_refuse(parser, "WATERMARK", "A PostgreSQL table has no event time to track.");
 		if (parser_at_typo_of(parser, "DISTRIBUTION") &&
-			(parser_token_is(parser, parser_peek(parser), "BY") ||
-			 parser_token_is(parser, parser_peek(parser), "INTO")))
+			(parser_before(parser, "BY") || parser_before(parser, "INTO")))
 		{
 			parser->claimed = true;
 			parser_error(parser, "DISTRIBUTION");

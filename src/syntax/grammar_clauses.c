@@ -44,13 +44,6 @@ key_column(Parser *parser)
 	return key;
 }
 
-static void
-close_list(Parser *parser)
-{
-	if (!parser_accept(parser, ")"))
-		parser_error(parser, "\",\" or \")\"");
-}
-
 /* (column [ASC|DESC] [NULLS {FIRST|LAST}], ...) */
 List *
 grammar_keys(Parser *parser, KeyOrder order)
@@ -74,7 +67,7 @@ grammar_keys(Parser *parser, KeyOrder order)
 		}
 		keys = append_key(parser, keys, key);
 	} while (parser_accept(parser, ","));
-	close_list(parser);
+	parser_close_list(parser);
 	return keys;
 }
 
@@ -157,7 +150,7 @@ partition_key(Parser *parser)
 	int64 width = 0;
 	Key *key;
 
-	if (!parser_token_is(parser, parser_peek(parser), "(") || parser->token.kind != TOKEN_WORD)
+	if (parser->token.kind != TOKEN_WORD || !parser_before(parser, "("))
 		return key_column(parser);
 
 	while (!parser_accept(parser, definition_transform_name(transform)))
@@ -218,7 +211,7 @@ grammar_layout_clause(Parser *parser)
 		definition->partition_keys =
 			append_key(parser, definition->partition_keys, partition_key(parser));
 	while (parser_accept(parser, ","));
-	close_list(parser);
+	parser_close_list(parser);
 	return true;
 }
 
@@ -293,7 +286,7 @@ grammar_options(Parser *parser, bool values)
 					parser_cursor(parser, option->location));
 		*options = lappend(*options, option);
 	} while (parser_accept(parser, ","));
-	close_list(parser);
+	parser_close_list(parser);
 }
 
 /* FRESHNESS = INTERVAL 'n' unit */
@@ -367,8 +360,7 @@ label_value(Parser *parser, int *blank_from)
 	LabelValue *value = palloc0(sizeof(LabelValue));
 
 	value->location = parser->token.start;
-	if (parser_at(parser, "[") || parser_at(parser, "`") ||
-		parser_token_is(parser, parser_peek(parser), "="))
+	if (parser_at(parser, "[") || parser_at(parser, "`") || parser_before(parser, "="))
 	{
 		value->column = parser_name(parser, "a column name");
 		parser_expect(parser, "=");
@@ -403,7 +395,7 @@ grammar_labels(Parser *parser, bool several)
 		do
 			label = lappend(label, label_value(parser, &blank_from));
 		while (parser_accept(parser, ","));
-		close_list(parser);
+		parser_close_list(parser);
 		statement->labels = lappend(statement->labels, label);
 		values = list_concat(values, label);
 	} while (several && parser_accept(parser, ","));

@@ -173,6 +173,8 @@ grammar_column(Parser *parser)
 	Statement *statement = parser->statement;
 	Column *column = palloc0(sizeof(Column));
 
+	if (parser_at(parser, "WATERMARK FOR"))
+		parser_refuse(parser, "WATERMARK", "A PostgreSQL table has no event time to track.");
 	column->location = parser->token.start;
 	if (list_length(statement->columns) == MaxHeapAttributeNumber)
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
@@ -221,16 +223,11 @@ clustered_index(Parser *parser)
 static bool
 at_table_constraint(const Parser *parser)
 {
-	static const char *const openings[] = {"CONSTRAINT", "PRIMARY",	  "UNIQUE",
-										   "CHECK",		 "FOREIGN",	  "LIKE",
-										   "NOT NULL",	 "EXCLUDE (", "EXCLUDE USING"};
+	static const char *const openings[] = {"CONSTRAINT",	"PRIMARY", "UNIQUE",   "CHECK",
+										   "FOREIGN",		"LIKE",	   "NOT NULL", "EXCLUDE (",
+										   "EXCLUDE USING", NULL};
 
-	for (size_t i = 0; i < lengthof(openings); i++)
-	{
-		if (parser_at(parser, openings[i]))
-			return true;
-	}
-	return false;
+	return parser_at_any(parser, openings);
 }
 
 /* (element, ...) */
@@ -242,8 +239,6 @@ grammar_elements(Parser *parser)
 		return;
 	do
 	{
-		if (parser_at(parser, "WATERMARK FOR"))
-			parser_refuse(parser, "WATERMARK", "A PostgreSQL table has no event time to track.");
 		if (clustered_index(parser) || unenforced_key(parser, NULL))
 			continue;
 		if (!at_table_constraint(parser))
@@ -255,8 +250,7 @@ grammar_elements(Parser *parser)
 				skip_sql(parser);
 		}
 	} while (parser_accept(parser, ","));
-	if (!parser_accept(parser, ")"))
-		parser_error(parser, "\",\" or \")\"");
+	parser_close_list(parser);
 }
 
 /*

@@ -6,10 +6,13 @@
  * untouched. When it raises a syntax error, we look for our statements in the
  * text, put a placeholder over each, let PostgreSQL parse the rest, and swap
  * the placeholders for carriers. If we find none, the error stands.
+ *
+ * The time must be linear in the length of the text. So nothing that is done
+ * for each statement may read much more than that statement.
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "tcop/tcopprot.h"
 
 #include "settings.h"
@@ -43,11 +46,10 @@ static void
 note_error_offset(void *argument)
 {
 	Attempt *attempt = argument;
-	int position = geterrposition();
+	int cursor = geterrposition();
 
-	if (position > 0)
-		attempt->error_offset =
-			pg_mbcharcliplen(attempt->text, (int) strlen(attempt->text), position - 1);
+	if (cursor > 0)
+		attempt->error_offset = stock_cursor_offset(attempt->text, cursor);
 }
 
 static void
@@ -61,6 +63,46 @@ attempt_stock_parse(void *argument)
 	error_context_stack = callback.previous;
 }
 
+/* Could more text cure an error at this position? The meaning of a keyword can hang on the next. */
+static bool
+is_cut_short(const char *text, int position)
+{
+	Token token = lexer_next(text, position);
+
+	if (token.kind == TOKEN_WORD)
+		token = lexer_next(text, token.end);
+	return token.kind == TOKEN_END || token.kind == TOKEN_UNTERMINATED;
+}
+
+/*
+ * Does PostgreSQL accept the statement that begins at text[start]?
+ *
+ * By its rules, one of ours may have no end: it sees a bracket, a quote or a
+ * comment open in a [name] or a // comment. So try ever longer parts, each up
+ * to a semicolon, and stop at the first that is whole or is beyond cure.
+ */
+static bool
+is_plain_sql(const char *text, int start)
+{
+	for (size_t least = 0;;)
+	{
+		const char *semicolon = strchr(text + start + strnlen(text + start, least), ';');
+		char *part = semicolon != NULL ? pnstrdup(text + start, semicolon + 1 - (text + start))
+									   : pstrdup(text + start);
+		int end = lexer_statement_end(part, 0);
+		bool whole = semicolon == NULL || part[end] == ';';
+		int error;
+
+		part[end] = '\0';
+		error = stock_find_error(part, text, start);
+		if (whole)
+			return error < 0;
+		if (error >= 0 && !is_cut_short(part, error))
+			return false;
+		least = 2 * (size_t) end;
+	}
+}
+
 /* Finds our statements, and puts a placeholder over each in the copy. */
 static List *
 find_our_statements(const Attempt *attempt, char *copy)
@@ -72,12 +114,15 @@ find_our_statements(const Attempt *attempt, char *copy)
 	for (;;)
 	{
 		int start = lexer_next(text, position).start;
-		int end = lexer_statement_end(text, start);
+		int end = start < attempt->error_offset ? lexer_statement_end(text, start) : start;
 		Statement *statement = NULL;
 
-		if (end > attempt->error_offset - 1 && !stock_accepts(pnstrdup(text + start, end - start)))
+		CHECK_FOR_INTERRUPTS();
+		if (end >= attempt->error_offset && !is_plain_sql(text, start))
 			statement = statement_parse(text, start, attempt->error_offset, &end);
-		if (statement != NULL)
+		if (statement == NULL)
+			end = lexer_statement_end(text, start);
+		else
 		{
 			Found *entry = palloc(sizeof(Found));
 
@@ -146,6 +191,7 @@ static List *
 extended_parser(const char *text, RawParseMode mode)
 {
 	Attempt attempt = {text, NIL, 0};
+	const bool shown = true;
 	ErrorData *error;
 	char *copy;
 	List *found;
@@ -155,7 +201,7 @@ extended_parser(const char *text, RawParseMode mode)
 	if (mode != RAW_PARSE_DEFAULT || !settings_extended_syntax)
 		return stock_parser(text, mode);
 
-	error = stock_catch_syntax_error(attempt_stock_parse, &attempt);
+	error = stock_catch_syntax_error(attempt_stock_parse, &attempt, &shown);
 	if (error == NULL)
 		return attempt.statements;
 

@@ -67,8 +67,8 @@ parser_peek(const Parser *parser)
 }
 
 /* Compares with the first word of the spelling. */
-bool
-parser_token_is(const Parser *parser, Token token, const char *spelling)
+static bool
+token_is(const Parser *parser, Token token, const char *spelling)
 {
 	size_t length = strcspn(spelling, " ");
 
@@ -90,7 +90,7 @@ parser_at(const Parser *parser, const char *phrase)
 {
 	Token token = parser->token;
 
-	while (parser_token_is(parser, token, phrase))
+	while (token_is(parser, token, phrase))
 	{
 		phrase = rest_of_phrase(phrase);
 		if (phrase == NULL)
@@ -98,6 +98,22 @@ parser_at(const Parser *parser, const char *phrase)
 		token = token_after(parser, token.end);
 	}
 	return false;
+}
+
+/* The list ends with NULL. */
+bool
+parser_at_any(const Parser *parser, const char *const *phrases)
+{
+	while (*phrases != NULL && !parser_at(parser, *phrases))
+		phrases++;
+	return *phrases != NULL;
+}
+
+/* Is this the token after the next? */
+bool
+parser_before(const Parser *parser, const char *spelling)
+{
+	return token_is(parser, parser_peek(parser), spelling);
 }
 
 bool
@@ -156,12 +172,19 @@ parser_expect(Parser *parser, const char *phrase)
 {
 	for (; phrase != NULL; phrase = rest_of_phrase(phrase))
 	{
-		if (!parser_token_is(parser, parser->token, phrase))
+		if (!token_is(parser, parser->token, phrase))
 			parser_error(parser, isalpha((unsigned char) phrase[0])
 									 ? phrase
 									 : psprintf("\"%c\"", phrase[0]));
 		parser_advance(parser);
 	}
+}
+
+void
+parser_close_list(Parser *parser)
+{
+	if (!parser_accept(parser, ")"))
+		parser_error(parser, "\",\" or \")\"");
 }
 
 /* Skips one token of PostgreSQL's SQL, or all up to the matching bracket if it opens one. */

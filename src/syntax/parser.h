@@ -42,8 +42,9 @@ typedef struct Parser
 extern void parser_begin(Parser *parser, const char *text);
 extern void parser_advance(Parser *parser);
 extern Token parser_peek(const Parser *parser);
-extern bool parser_token_is(const Parser *parser, Token token, const char *spelling);
 extern bool parser_at(const Parser *parser, const char *phrase);
+extern bool parser_at_any(const Parser *parser, const char *const *phrases);
+extern bool parser_before(const Parser *parser, const char *spelling);
 extern bool parser_at_end(const Parser *parser);
 extern bool parser_at_name(const Parser *parser);
 extern bool parser_accept(Parser *parser, const char *phrase);
@@ -51,6 +52,7 @@ extern bool parser_claim(Parser *parser, const char *phrase);
 extern bool parser_accept_optional(Parser *parser, const char *phrase, const char *description);
 extern bool parser_at_typo_of(const Parser *parser, const char *word);
 extern void parser_expect(Parser *parser, const char *phrase);
+extern void parser_close_list(Parser *parser);
 extern void parser_skip_group(Parser *parser);
 extern char *parser_name(Parser *parser, const char *expected);
 extern RangeVar *parser_table_name(Parser *parser);

@@ -93,6 +93,7 @@ any_statement(void *argument)
 
 	if (parser->claimed && !parser_at_end(parser))
 		parser_error(parser, "the end of the statement");
+	statement->text = pnstrdup(parser->text, parser->token.start);
 }
 
 /*
@@ -111,7 +112,7 @@ statement_parse(const char *text, int start, int quiet_until, int *end)
 	parser->quiet_until = quiet_until - start;
 
 	stock_push_cursor_shift(&shift, parser->text, text, start);
-	error = stock_catch_syntax_error(any_statement, parser);
+	error = stock_catch_syntax_error(any_statement, parser, &parser->claimed);
 	stock_pop_cursor_shift(&shift);
 
 	if (!parser->claimed)
@@ -119,22 +120,20 @@ statement_parse(const char *text, int start, int quiet_until, int *end)
 	if (error != NULL)
 		stock_rethrow(error);
 	*end = start + parser->token.start;
-	parser->statement->text = pnstrdup(parser->text, parser->token.start);
 	return parser->statement;
 }
 
-/* For a text that PostgreSQL's parser has accepted: NULL unless it begins with a valid statement of
- * ours. */
+/* For a text that PostgreSQL accepts: NULL unless it begins with a valid statement of ours. */
 Statement *
 statement_parse_if_valid(const char *text)
 {
 	Parser *parser = palloc(sizeof(Parser));
+	const bool shown = false;
 
 	parser_begin(parser, text);
 	parser->quiet_until = PG_INT32_MAX;
-	if (stock_catch_syntax_error(any_statement, parser) != NULL || !parser->claimed)
+	if (stock_catch_syntax_error(any_statement, parser, &shown) != NULL || !parser->claimed)
 		return NULL;
-	parser->statement->text = pnstrdup(text, parser->token.start);
 	return parser->statement;
 }
 
@@ -150,8 +149,7 @@ statement_is_blank(const char *text, int position)
 	return parser.token.kind == TOKEN_END;
 }
 
-/* Parses, without notices, a text that should hold one statement. Returns NULL if that is not ours.
- */
+/* Parses, without notices, a text that should hold one statement. NULL if that is not ours. */
 Statement *
 statement_parse_one(const char *text)
 {

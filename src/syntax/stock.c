@@ -16,17 +16,32 @@
 
 StockParser stock_parser = raw_parser;
 
+/* Decides whether an error goes on to the context callbacks of our callers. */
+typedef struct Gate
+{
+	ErrorContextCallback callback;
+	ErrorContextCallback *callers;
+	const bool *shown;
+} Gate;
+
+/* The byte that an error's cursor points at. */
+int
+stock_cursor_offset(const char *text, int cursor)
+{
+	return pg_mbcharcliplen(text, (int) strlen(text), cursor - 1);
+}
+
 static void
 shift_cursor(void *argument)
 {
 	const CursorShift *shift = argument;
-	int position = geterrposition();
-	int bytes;
+	int cursor = geterrposition();
 
-	if (position <= 0)
-		return;
-	bytes = pg_mbcharcliplen(shift->copy, (int) strlen(shift->copy), position - 1);
-	errposition(pg_mbstrlen_with_len(shift->text, shift->offset + bytes) + 1);
+	/* A cached statement may be run with another text than it was parsed from. */
+	if (cursor > 0 && strnlen(shift->text, shift->offset) == (size_t) shift->offset)
+		errposition(pg_mbstrlen_with_len(shift->text,
+										 shift->offset + stock_cursor_offset(shift->copy, cursor)) +
+					1);
 }
 
 void
@@ -47,21 +62,41 @@ stock_pop_cursor_shift(CursorShift *shift)
 	error_context_stack = shift->callback.previous;
 }
 
+static bool
+is_syntax_error(int code)
+{
+	return code == ERRCODE_SYNTAX_ERROR || code == ERRCODE_FEATURE_NOT_SUPPORTED;
+}
+
+static void
+open_or_close(void *argument)
+{
+	Gate *gate = argument;
+
+	gate->callback.previous = *gate->shown || !is_syntax_error(geterrcode()) ? gate->callers : NULL;
+}
+
 /*
- * Runs the body and returns the syntax error that it raised, if any. The
- * error has been through the context callbacks, and is ready for
- * ReThrowError. Other errors propagate.
+ * Runs the body and returns the syntax error that it raised, if any. Other
+ * errors propagate.
+ *
+ * If *shown is true when the error is raised, it goes through our callers'
+ * context callbacks, and is ready for stock_rethrow. Otherwise it is spared
+ * them: they work on the whole query, and that for each of its statements
+ * would take quadratic time.
  */
 ErrorData *
-stock_catch_syntax_error(void (*body)(void *), void *argument)
+stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown)
 {
 	MemoryContext context = CurrentMemoryContext;
 	bool exit_on_error = ExitOnAnyError;
 	uint32 interrupt_holdoff = InterruptHoldoffCount;
 	uint32 cancel_holdoff = QueryCancelHoldoffCount;
+	Gate gate = {{error_context_stack, open_or_close, &gate}, error_context_stack, shown};
 	ErrorData *volatile error = NULL;
 
 	ExitOnAnyError = false;
+	error_context_stack = &gate.callback;
 	PG_TRY();
 	{
 		body(argument);
@@ -73,12 +108,12 @@ stock_catch_syntax_error(void (*body)(void *), void *argument)
 		FlushErrorState();
 	}
 	PG_END_TRY();
+	error_context_stack = gate.callers;
 	ExitOnAnyError = exit_on_error;
 
 	if (error != NULL)
 	{
-		if (error->sqlerrcode != ERRCODE_SYNTAX_ERROR &&
-			error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED)
+		if (!is_syntax_error(error->sqlerrcode))
 			stock_rethrow(error);
 		InterruptHoldoffCount = interrupt_holdoff;
 		QueryCancelHoldoffCount = cancel_holdoff;
@@ -134,15 +169,21 @@ parse_on_trial(void *text)
 	stock_parse_quietly(text, RAW_PARSE_DEFAULT, text, 0);
 }
 
-bool
-stock_accepts(const char *text)
+/*
+ * Parses a copy of a part of the text, which begins at "offset". Returns where
+ * in the copy its syntax error is, or -1 if it has none.
+ */
+int
+stock_find_error(char *copy, const char *text, int offset)
 {
-	ErrorContextCallback *callers = error_context_stack;
-	bool accepted;
+	const bool shown = false;
+	CursorShift shift;
+	const ErrorData *error;
 
-	/* They would work on the whole query for an error that nobody sees. */
-	error_context_stack = NULL;
-	accepted = stock_catch_syntax_error(parse_on_trial, unconstify(char *, text)) == NULL;
-	error_context_stack = callers;
-	return accepted;
+	stock_push_cursor_shift(&shift, copy, text, offset);
+	error = stock_catch_syntax_error(parse_on_trial, copy, &shown);
+	stock_pop_cursor_shift(&shift);
+	if (error == NULL)
+		return -1;
+	return error->cursorpos > 0 ? stock_cursor_offset(copy, error->cursorpos) : (int) strlen(copy);
 }

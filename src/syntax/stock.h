@@ -21,13 +21,14 @@ typedef struct CursorShift
 	int offset;
 } CursorShift;
 
+extern int stock_cursor_offset(const char *text, int cursor);
 extern void stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text,
 									int offset);
 extern void stock_pop_cursor_shift(CursorShift *shift);
 
-extern ErrorData *stock_catch_syntax_error(void (*body)(void *), void *argument);
+extern ErrorData *stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown);
 extern void stock_rethrow(ErrorData *error) __attribute__((noreturn));
 extern List *stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset);
-extern bool stock_accepts(const char *text);
+extern int stock_find_error(char *copy, const char *text, int offset);
 
 #endif
