@@ -12,9 +12,14 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
+      # Lint, fuzzing, packaging, and every test on PostgreSQL 15, 16, 17 and 18.
       - run: bash .ci/run
       - uses: actions/upload-artifact@v4
         if: failure()
         with:
           name: test-results
-          path: build/test
+          path: |
+            build/ci
+            build/distcheck
+            build/fuzz
+            build/test
