@@ -61,6 +61,25 @@ EXCEPTION WHEN check_violation THEN
     RAISE NOTICE 'refused';
 END $$;
 
+-- A value in a map means the same in every session and fits its type, and a key has one spelling.
+CREATE TABLE maps (i MAP<int, int>, r MAP<byte, int>, b MAP<boolean, int>, u MAP<uuid, int>, n MAP<string, numeric(4, 2)>,
+                   d MAP<date, time>, t MAP<timestamp, timestamptz>);
+SELECT col, value, accepts('maps', col, value) FROM (VALUES
+    ('i', '{"-1": 1}'), ('i', '{"01": 1}'), ('i', '{" 1": 1}'), ('b', '{"true": 1}'), ('b', '{"yes": 1}'),
+    ('r', '{"0": 1, "10": 1}'), ('r', '{"01": 1}'),
+    ('u', '{"f79c3e09-677c-4bbd-a479-3f349cb785e7": 1}'), ('u', '{"F79C3E09677C4BBDA4793F349CB785E7": 1}'),
+    ('n', '{"a": 1.5, "b": 1.500, "c": "NaN"}'), ('n', '{"a": 1.234}'),
+    ('d', '{"2030-01-02": "10:00"}'), ('d', '{"today": null}'), ('d', '{"1/2/2030": null}'),
+    ('d', '{"2030-01-02 10:00": null}'), ('d', '{"2030-01-02": "now"}'),
+    ('t', '{"2030-01-02 10:00:00": "2030-01-02T10:00:00.5Z"}'), ('t', '{"2030-01-02T10:00:00+02": null}'),
+    ('t', '{"infinity": "2030-01-02T10:00:00"}')) v (col, value);
+SET TimeZone = 'Europe/Amsterdam';
+INSERT INTO maps (d, t)
+SELECT jsonb_build_object(at::date, time '24:00'), jsonb_build_object(at::timestamp, at)
+FROM unnest('{2030-01-02 10:00:00.123, 1800-01-01, 0044-03-15 BC, 12345-01-01, -infinity}'::timestamptz[]) at;
+RESET TimeZone;
+DROP TABLE maps;
+
 -- In U-SQL, members are NOT NULL like columns.
 CREATE TABLE members (a SqlArray<int>, b SqlArray<int?>, c SqlArray<string>);
 SELECT col, accepts('members', col, '{NULL}') FROM unnest('{a,b,c}'::text[]) col;

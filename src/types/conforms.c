@@ -6,16 +6,19 @@
  * It is called by check constraints, with the type in our own grammar. Inside
  * a map, all is JSON: a list is an array, a struct an object, and a key that is
  * not a scalar is JSON in a string. A scalar there that its type cannot read
- * raises that type's own error.
+ * raises that type's own error. It is stored as it is spelt, so it must also mean
+ * the same in every session, and need no rounding.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_type.h"
+#include "regex/regex.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
@@ -25,6 +28,11 @@
 #include "syntax/statement.h"
 #include "types/scalars.h"
 #include "util/sql.h"
+
+#define ISO_DATE "[0-9]{4,}-[0-9]{2}-[0-9]{2}"
+#define ISO_TIME "[0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?"
+#define ISO_ZONE "(Z|[+-][0-9]{2}(:?[0-9]{2}){0,2})"
+#define ANY_ERA(pattern) "^(-?infinity|" pattern "( BC)?)$"
 
 typedef struct CachedType
 {
@@ -54,6 +62,7 @@ in_range(const char *number, const TypeAlias *alias)
 	const char *digits = number + (number[0] == '-');
 
 	return digits[0] != '\0' && digits[strspn(digits, "0123456789")] == '\0' &&
+		   (digits[0] != '0' || strcmp(number, "0") == 0) &&
 		   compare_integers(number, alias->minimum) >= 0 &&
 		   compare_integers(number, alias->maximum) <= 0;
 }
@@ -94,17 +103,49 @@ scalar_type(NestedType *type)
 	return type->type;
 }
 
+/* PostgreSQL would also read "today", or "1/2/2030" as the session's DateStyle has it. */
+static bool
+is_iso_if_temporal(char *text, Oid type)
+{
+	const char *pattern = type == DATEOID		   ? ANY_ERA(ISO_DATE)
+						  : type == TIMEOID		   ? "^" ISO_TIME "$"
+						  : type == TIMETZOID	   ? "^" ISO_TIME ISO_ZONE "$"
+						  : type == TIMESTAMPOID   ? ANY_ERA(ISO_DATE "[T ]" ISO_TIME)
+						  : type == TIMESTAMPTZOID ? ANY_ERA(ISO_DATE "[T ]" ISO_TIME ISO_ZONE)
+												   : NULL;
+
+	return pattern == NULL ||
+		   RE_compile_and_execute(cstring_to_text(pattern), text, (int) strlen(text), REG_ADVANCED,
+								  C_COLLATION_OID, 0, NULL);
+}
+
+/* Otherwise one key could be there twice, and a lookup could miss it. */
+static bool
+is_usual_spelling(const char *text, Datum value, Oid type)
+{
+	if (type == BOOLOID)
+		return strcmp(text, DatumGetBool(value) ? "true" : "false") == 0;
+	return (type != INT2OID && type != INT4OID && type != INT8OID && type != UUIDOID) ||
+		   strcmp(text, sql_value_text(value, type)) == 0;
+}
+
 static bool
 text_conforms(char *text, NestedType *type)
 {
+	Oid oid = scalar_type(type);
 	Oid input;
 	Oid parameter;
+	Datum value;
 
 	if (range_of(type) != NULL)
 		return in_range(text, range_of(type));
-	getTypeInputInfo(scalar_type(type), &input, &parameter);
-	return has_its_length(OidInputFunctionCall(input, text, parameter, type->typmod),
-						  scalar_type(type), type);
+	getTypeInputInfo(oid, &input, &parameter);
+	value = OidInputFunctionCall(input, text, parameter, type->typmod);
+	if (oid == NUMERICOID)
+		return DatumGetBool(DirectFunctionCall2(numeric_eq, value,
+												OidInputFunctionCall(input, text, parameter, -1)));
+	return has_its_length(value, oid, type) && is_iso_if_temporal(text, oid) &&
+		   is_usual_spelling(text, value, oid);
 }
 
 static bool
