@@ -4,13 +4,10 @@
 CREATE SCHEMA lake;
 CREATE FUNCTION attempt(metadata text, name text DEFAULT 't', namespace text DEFAULT 'lake', format text DEFAULT 'ICEBERG')
     RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-    context text;
 BEGIN
     RETURN 'created ' || distbucket.create_iceberg_table(namespace, name, metadata, format);
 EXCEPTION WHEN OTHERS THEN
-    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
-    RETURN concat(SQLSTATE, ' ', SQLERRM, ' / ' || substring(context FROM '(?n)^.*at \$.*$'));
+    RETURN concat(SQLSTATE, ' ', SQLERRM);
 END
 $$;
 CREATE FUNCTION fields(text, more text DEFAULT '') RETURNS text

@@ -70,6 +70,24 @@ ALTER TABLE u SET ('bucket.function' = 'iceberg', 'owner' = 'me');
 ALTER TABLE u REBUILD;
 SELECT part('u', 'partitionSpec'), part('u', 'properties'), ids('u') = :'before', count(*) FROM u;
 
+-- Ids, buckets, nested values and their checks also come through CONCURRENTLY.
+SELECT create_iceberg_table('public', 'busy', '{"iceberg": {
+    "schemaV2": {"type": "struct", "fields": [
+        {"id": 7, "name": "gone", "type": "int"}, {"id": 5, "name": "k", "type": "decimal(9, 2)"},
+        {"id": 3, "name": "s", "type": {"type": "struct", "fields": [{"id": 9, "name": "x", "type": "int", "required": true}]}},
+        {"id": 1, "name": "m", "type": {"type": "map", "key-id": 8, "key": "int", "value-id": 2, "value": "date"}}]},
+    "partitionSpec": {"fields": [{"source-id": 5, "name": "shard", "transform": "bucket[2]"}]}}}');
+ALTER TABLE busy DROP gone, REPLICA IDENTITY FULL;
+INSERT INTO busy SELECT n / 4.0, ROW(n)::busy_s_type, jsonb_build_object(n, date '2030-01-01') FROM generate_series(1, 100) n;
+SELECT part('busy', 'schemaV2') AS before \gset
+ALTER TABLE busy MODIFY DISTRIBUTION INTO 5 BUCKETS CONCURRENTLY;
+SELECT part('busy', 'schemaV2') = :'before', part('busy', 'partitionSpec');
+SELECT count(*) FROM busy JOIN buckets ON relation = busy.tableoid
+WHERE bucket = iceberg_bucket(k, 5) AND (s).x = k * 4 AND m ->> (s).x::text = '2030-01-01';
+INSERT INTO busy (s) VALUES (ROW(NULL));
+DROP TABLE busy;
+SELECT to_regtype('busy_s_type') IS NULL;
+
 -- And another index is another order.
 DROP INDEX t_write_order;
 SELECT part('u', 'writeOrder') IS NULL;
@@ -80,6 +98,19 @@ SELECT part('u', 'writeOrder');
 SELECT part(create_iceberg_table('public', 'inside', '{"type": "struct", "identifier-field-ids": [2], "fields": [
     {"id": 1, "name": "s", "required": true, "type": {"type": "struct", "fields": [{"id": 2, "name": "k", "required": true, "type": "int"}]}}]}'),
     'schemaV2') -> 'identifier-field-ids';
+
+-- What PostgreSQL has no place for comes back too: empty docs, the void of a dropped column, a needless property.
+SELECT '{"iceberg": {"schemaV2": {"type": "struct", "fields": [
+        {"id": 1, "name": "k", "type": "int", "required": false, "doc": ""},
+        {"id": 2, "name": "s", "required": false, "type": {"type": "struct", "fields": [
+            {"id": 3, "name": "x", "type": "int", "required": false, "doc": ""}]}}]},
+    "partitionSpec": {"spec-id": 0, "fields": [{"source-id": 9, "field-id": 1000, "name": "gone", "transform": "void"},
+                                               {"source-id": 1, "field-id": 1001, "name": "b", "transform": "bucket[1]"}]},
+    "writeOrder": {"order-id": 1, "fields": [{"source-id": 8, "transform": "void", "direction": "asc", "null-order": "nulls-last"}]},
+    "properties": {"bucket.function": "iceberg"}}}' AS request \gset
+SELECT iceberg_metadata(create_iceberg_table('public', 'odd', :'request')) = :'request';
+ALTER TABLE odd ADD later int;
+SELECT iceberg_metadata('odd') #- '{iceberg,schemaV2,fields,2}' = :'request', ids('odd');
 
 -- An ordinary table.
 CREATE TYPE pair AS (x real, tags varchar(5)[]);
@@ -97,6 +128,20 @@ ALTER TABLE plain RENAME doc TO body;
 SELECT ids('plain');
 RESET client_min_messages;
 
+-- A column's ids do not depend on what is inside another. Once kept, they last like those that came in.
+CREATE TYPE box2 AS (x int);
+CREATE TABLE own (list int[], b box2, c box2, last int);
+SELECT ids('own');
+ALTER TABLE own DROP list, DROP last;
+ALTER TYPE box2 ADD ATTRIBUTE y int;
+SELECT ids('own');
+CALL keep_iceberg_ids('own');
+ALTER TABLE own DROP c, ADD c int;
+SELECT ids('own');
+CALL keep_iceberg_ids('u_b0');
+CALL keep_iceberg_ids('pg_tables');
+CALL keep_iceberg_ids(NULL);
+
 -- A default is worked out as the table's owner, and one that fails is left out.
 CREATE ROLE regress_iceberg_owner;
 CREATE FUNCTION who() RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN current_user; END';
@@ -104,6 +149,9 @@ CREATE FUNCTION fails() RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RAIS
 CREATE TABLE theirs (a text DEFAULT who(), b text DEFAULT fails());
 ALTER TABLE theirs OWNER TO regress_iceberg_owner;
 SELECT fields('theirs');
+SET ROLE regress_iceberg_owner;
+CALL keep_iceberg_ids('plain');
+RESET ROLE;
 DROP TABLE theirs;
 DROP ROLE regress_iceberg_owner;
 

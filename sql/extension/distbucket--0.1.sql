@@ -62,6 +62,8 @@ CREATE FUNCTION distbucket.create_iceberg_table(namespace text, name text, metad
 
 CREATE FUNCTION distbucket.iceberg_metadata(regclass) RETURNS jsonb
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_iceberg_metadata';
+CREATE PROCEDURE distbucket.keep_iceberg_ids(table_name regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_keep_iceberg_ids';
 
 -- The second takes a literal that has no type yet.
 CREATE FUNCTION distbucket.iceberg_bucket(value anyelement, n integer) RETURNS integer

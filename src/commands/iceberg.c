@@ -1,12 +1,13 @@
 /*
  * iceberg.c
- *	  distbucket.create_iceberg_table() and distbucket.iceberg_metadata(). Both
- *	  run as the caller; the first is a CREATE TABLE like any other.
+ *	  distbucket.create_iceberg_table(), iceberg_metadata() and keep_iceberg_ids().
+ *	  All run as the caller; the first is a CREATE TABLE like any other.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -16,6 +17,7 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"
+#include "util/sql.h"
 
 static char *
 checked_length(char *name, const char *what)
@@ -46,7 +48,7 @@ Datum
 distbucket_create_iceberg_table(PG_FUNCTION_ARGS)
 {
 	static const char *const parameters[] = {"namespace", "name", "metadata", "format"};
-	ErrorContextCallback callback = {error_context_stack, import_report_path, NULL};
+	MemoryContext caller = CurrentMemoryContext;
 	const char *format;
 	Statement *statement;
 	Metadata *metadata;
@@ -69,10 +71,15 @@ distbucket_create_iceberg_table(PG_FUNCTION_ARGS)
 	metadata = import_read(PG_GETARG_TEXT_PP(2));
 	statement = import_statement(metadata, name);
 
-	callback.arg = metadata;
-	error_context_stack = &callback;
-	dispatch_statement(statement, statement->text, 0, false, NULL);
-	error_context_stack = callback.previous;
+	PG_TRY();
+	{
+		dispatch_statement(statement, statement->text, 0, false, NULL);
+	}
+	PG_CATCH();
+	{
+		import_rethrow(metadata, caller);
+	}
+	PG_END_TRY();
 
 	table = RangeVarGetRelid(name, NoLock, false);
 	stored_write(table, metadata);
@@ -99,4 +106,26 @@ distbucket_iceberg_metadata(PG_FUNCTION_ARGS)
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(form->relkind),
 					   NameStr(form->relname));
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(stored_export(table)));
+}
+
+PG_FUNCTION_INFO_V1(distbucket_keep_iceberg_ids);
+
+Datum
+distbucket_keep_iceberg_ids(PG_FUNCTION_ARGS)
+{
+	Statement statement = {.kind = STATEMENT_SET_PROPERTIES};
+	Oid table;
+
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("the table must not be null"));
+	PreventCommandIfReadOnly("distbucket.keep_iceberg_ids");
+	statement.table = sql_range_var(system_class(PG_GETARG_OID(0))->oid);
+	table = dispatch_open_table(&statement, ShareRowExclusiveLock);
+	if (get_rel_relispartition(table))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is a bucket or partition of table \"%s\"", get_rel_name(table),
+					   get_rel_name(system_root(table))));
+	stored_keep(table);
+	PG_RETURN_VOID();
 }

@@ -22,9 +22,6 @@
 #include "types/nested.h"
 #include "types/scalars.h"
 
-/* More than a document can hold. Composite types that share their fields' types can have more. */
-#define MAX_FIELDS 1000000
-
 typedef struct Walk
 {
 	Relation table;

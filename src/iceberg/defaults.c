@@ -40,11 +40,29 @@ input(const char *literal, Oid type, int32 typmod)
 	return OidInputFunctionCall(function, unconstify(char *, literal), parameter, typmod);
 }
 
+/* Reads the literal that stands for the value. */
+static Datum
+input_at(const Json *value, const char *literal, Oid type, int32 typmod)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile Datum datum = 0;
+
+	PG_TRY();
+	{
+		datum = input(literal, type, typmod);
+	}
+	PG_CATCH();
+	{
+		json_rethrow_at(value, "", caller);
+	}
+	PG_END_TRY();
+	return datum;
+}
+
 static char *
 primitive_literal(const Field *field, Json *value)
 {
 	const Primitive *primitive = field->primitive;
-	ErrorContextCallback callback = {error_context_stack, json_report_path, value};
 	char *text = json_expect(value, primitive->encoding)->text;
 	char *literal = primitive->type == BYTEAOID ? psprintf("\\x%s", text) : text;
 	bool fits = true;
@@ -53,15 +71,13 @@ primitive_literal(const Field *field, Json *value)
 	if (!fits_pattern(primitive, text))
 		json_invalid(value, "expected a default of type %s, such as %s,", primitive->name,
 					 primitive->example);
-	error_context_stack = &callback;
-	datum = input(literal, primitive->type, -1);
+	datum = input_at(value, literal, primitive->type, -1);
 	if (primitive->type == NUMERICOID)
 		fits = DatumGetBool(DirectFunctionCall2(
 			numeric_eq, datum,
-			input(literal, NUMERICOID, hash_decimal_typmod(field->size, field->scale))));
+			input_at(value, literal, NUMERICOID, hash_decimal_typmod(field->size, field->scale))));
 	else if (field->size > 0)
 		fits = strlen(text) == 2 * (size_t) field->size;
-	error_context_stack = callback.previous;
 	if (!fits)
 		json_invalid(value, "the default does not fit type %s", metadata_type_name(field));
 	return literal;

@@ -62,6 +62,40 @@ keeps_defaults(const Field *before, const Field *field)
 		   strcmp(metadata_type_name(before), metadata_type_name(field)) == 0;
 }
 
+static void inherit(Field *field, Field *before, const ColumnChange *change);
+
+static bool
+has_same_type(const Field *field, const Field *before)
+{
+	return field->kind == before->kind &&
+		   (field->kind != TYPE_SCALAR || before->primitive->type == field->primitive->type ||
+			before->primitive->type == field->catalog_type);
+}
+
+/*
+ * A session without our hooks reports no rename. But a new member comes after any
+ * that were dropped, so one that stands right where a missing one stood is that one.
+ */
+static void
+inherit_by_place(Field *field, const Field *before, const ColumnChange *change)
+{
+	int next = 0;
+	ListCell *cell;
+
+	foreach(cell, field->members)
+	{
+		Field *member = lfirst(cell);
+		Field *missing =
+			next < list_length(before->members) ? list_nth(before->members, next) : NULL;
+
+		if (member->predecessor == NULL && member->dropped_before == 0 && missing != NULL &&
+			missing->successor == NULL && has_same_type(member, missing) &&
+			former_name(field, member->name, change) != NULL)
+			inherit(member, missing, change);
+		next = member->predecessor != NULL ? member->predecessor->json->position + 1 : PG_INT32_MAX;
+	}
+}
+
 static void
 inherit(Field *field, Field *before, const ColumnChange *change)
 {
@@ -71,6 +105,8 @@ inherit(Field *field, Field *before, const ColumnChange *change)
 	field->predecessor = before;
 	before->successor = field;
 	field->id = before->id;
+	if (field->doc == NULL)
+		field->doc = before->doc;
 	if (field->kind == TYPE_SCALAR && before->kind == TYPE_SCALAR &&
 		before->primitive->type == field->catalog_type &&
 		(before->primitive->nanoseconds || field->catalog_type == JSONBOID))
@@ -95,12 +131,11 @@ inherit(Field *field, Field *before, const ColumnChange *change)
 		if (former != NULL)
 			inherit(member, former, change);
 	}
+	if (field->kind == TYPE_STRUCT && before->kind == TYPE_STRUCT)
+		inherit_by_place(field, before, change);
 }
 
-/*
- * Depth first, so that adding a column moves no other's id even if none is
- * stored. For the same reason, a dropped column then keeps its place.
- */
+/* Depth first. Where no ids are stored, a dropped field keeps its place. */
 static void
 give_ids(Field *parent, int *last_id, bool ids_are_stored)
 {
@@ -118,6 +153,32 @@ give_ids(Field *parent, int *last_id, bool ids_are_stored)
 	}
 }
 
+/*
+ * With none stored, a column's id is its number, and what is inside it has a range
+ * of its own. So no change to one column moves another's ids. Returns the highest.
+ */
+static int
+derive_ids(Field *schema, int attributes)
+{
+	int highest = attributes;
+	int number = 0;
+	ListCell *cell;
+
+	foreach(cell, schema->members)
+	{
+		Field *column = lfirst(cell);
+		int last_id;
+
+		number += 1 + column->dropped_before;
+		column->id = number;
+		last_id = number * MAX_FIELDS;
+		give_ids(column, &last_id, false);
+		if (column->members != NIL)
+			highest = last_id;
+	}
+	return highest;
+}
+
 /* The term on the table's present field; NULL if that is gone or has another kind of type. */
 static Term *
 carry_over(const Term *stored)
@@ -125,6 +186,8 @@ carry_over(const Term *stored)
 	Term *term = palloc(sizeof(Term));
 
 	*term = *stored;
+	if (stored->source->parent == NULL)
+		return term; /* a void, whose column was gone already when it came in */
 	term->source = stored->source->successor;
 	return term->source != NULL && metadata_term_applies(term) ? term : NULL;
 }
@@ -302,10 +365,12 @@ export_identifiers(Metadata *metadata, const Metadata *stored, List *keys)
 	metadata->identifiers = fields;
 }
 
-/* Without those that the spec stands for, or that only a materialized table can have. */
+/* Without the one that the spec stands for, unless it came in, and a materialized table's own. */
 static List *
-plain_properties(List *properties)
+plain_properties(List *properties, const Metadata *stored)
 {
+	bool names_function =
+		definition_find_option(stored->properties, PROPERTY_BUCKET_FUNCTION) != NULL;
 	List *plain = NIL;
 	ListCell *cell;
 
@@ -313,7 +378,8 @@ plain_properties(List *properties)
 	{
 		const char *key = lfirst_node(DefElem, cell)->defname;
 
-		if (strcmp(key, PROPERTY_BUCKET_FUNCTION) != 0 && formatter_column(key) == NULL)
+		if ((names_function || strcmp(key, PROPERTY_BUCKET_FUNCTION) != 0) &&
+			formatter_column(key) == NULL)
 			plain = lappend(plain, lfirst(cell));
 	}
 	return plain;
@@ -327,8 +393,13 @@ export_schema(Metadata *metadata, const Metadata *stored, Relation table,
 
 	metadata->schema = catalog_schema(table);
 	if (stored->schema != NULL)
+	{
 		inherit(metadata->schema, stored->schema, change);
-	give_ids(metadata->schema, &metadata->last_field_id, stored->schema != NULL);
+		give_ids(metadata->schema, &metadata->last_field_id, true);
+	}
+	else
+		metadata->last_field_id =
+			derive_ids(metadata->schema, RelationGetNumberOfAttributes(table));
 	foreach(cell, metadata->schema->members)
 	{
 		Field *column = lfirst(cell);
@@ -341,7 +412,7 @@ export_schema(Metadata *metadata, const Metadata *stored, Relation table,
 	}
 }
 
-/* "stored" is empty for a table that did not come from Iceberg, and "change" may be NULL. */
+/* "stored" is empty for a table that has none, and "change" may be NULL. */
 Metadata *
 export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 {
@@ -364,7 +435,7 @@ export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 	export_spec(metadata, stored, definition);
 	export_order(metadata, stored,
 				 index_keys(system_index_named(oid, definition->clustered.relation)));
-	metadata->properties = plain_properties(definition->properties);
+	metadata->properties = plain_properties(definition->properties, stored);
 	scope_leave(scope);
 	return metadata;
 }
@@ -398,6 +469,12 @@ export_report_losses(Relation table, const Metadata *metadata)
 	if (columns != NIL)
 		ereport(NOTICE, errmsg("types that Iceberg lacks are given as \"string\" in: %s",
 							   sql_keys(columns)));
+	if (metadata->schema->predecessor == NULL &&
+		list_length(metadata->schema->members) < RelationGetNumberOfAttributes(table))
+		ereport(NOTICE,
+				errmsg("a restored dump would give out other ids, since a column has been dropped"),
+				errhint("CALL distbucket.keep_iceberg_ids(%s) stores them with the table.",
+						quote_literal_cstr(sql_table(RelationGetRelid(table)))));
 	foreach(cell, definition->partition_keys)
 	{
 		if (!metadata_term_applies(term_of(metadata, lfirst(cell))))

@@ -209,20 +209,22 @@ import_statement(const Metadata *metadata, RangeVar *table)
 	return statement;
 }
 
-/* An error callback for running the statement, which can still refuse a property or the buckets. */
+/* For PG_CATCH around the statement, which can still refuse a property or the buckets. */
 void
-import_report_path(void *argument)
+import_rethrow(const Metadata *metadata, MemoryContext caller)
 {
-	const Metadata *metadata = argument;
 	ListCell *cell;
 
+	MemoryContextSwitchTo(caller);
 	if (geterrcode() == ERRCODE_INVALID_PARAMETER_VALUE && metadata->properties_json != NULL)
-		json_report_path(metadata->properties_json);
+		json_rethrow_at(metadata->properties_json, "", caller);
 	foreach(cell, geterrcode() == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED ? metadata->spec : NIL)
 	{
 		const Term *term = lfirst(cell);
 
 		if (term->kind == TERM_BUCKET)
-			errcontext("partition field \"%s\" at %s", term->name, json_path(term->json));
+			json_rethrow_at(term->json, psprintf(" for partition field \"%s\"", term->name),
+							caller);
 	}
+	PG_RE_THROW();
 }

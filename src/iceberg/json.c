@@ -98,28 +98,28 @@ on_scalar(void *builder, char *token, JsonTokenType type)
 	compat_json_continue();
 }
 
-/* An error callback, for the errors that PostgreSQL raises about a value. */
+/* For PG_CATCH: adds the value's path to the message of an error that PostgreSQL raised about it.
+ */
 void
-json_report_path(void *json)
+json_rethrow_at(const Json *json, const char *subject, MemoryContext caller)
 {
-	errcontext("at %s", json_path(json));
-}
+	ErrorData *error;
 
-static void
-report_progress(void *state)
-{
-	const Builder *builder = state;
-
-	json_report_path(builder->open != NULL ? builder->open : &(Json){0});
+	MemoryContextSwitchTo(caller);
+	error = CopyErrorData();
+	FlushErrorState();
+	if (error->sqlerrcode != ERRCODE_QUERY_CANCELED)
+		error->message = psprintf("%s%s at %s", error->message, subject, json_path(json));
+	ReThrowError(error);
 }
 
 Json *
 json_parse(const char *text)
 {
-	Builder builder = {0};
-	ErrorContextCallback callback = {error_context_stack, report_progress, &builder};
+	MemoryContext caller = CurrentMemoryContext;
+	Builder *builder = palloc0(sizeof(Builder));
 	JsonSemAction actions = {
-		.semstate = &builder,
+		.semstate = builder,
 		.object_start = on_object,
 		.object_end = on_end,
 		.array_start = on_array,
@@ -128,10 +128,16 @@ json_parse(const char *text)
 		.scalar = on_scalar,
 	};
 
-	error_context_stack = &callback;
-	pg_parse_json_or_ereport(compat_json_lexer(unconstify(char *, text)), &actions);
-	error_context_stack = callback.previous;
-	return builder.root;
+	PG_TRY();
+	{
+		pg_parse_json_or_ereport(compat_json_lexer(unconstify(char *, text)), &actions);
+	}
+	PG_CATCH();
+	{
+		json_rethrow_at(builder->open != NULL ? builder->open : &(Json){0}, "", caller);
+	}
+	PG_END_TRY();
+	return builder->root;
 }
 
 static bool

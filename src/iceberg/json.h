@@ -35,7 +35,7 @@ typedef struct Json
 
 extern Json *json_parse(const char *text);
 extern char *json_path(const Json *json);
-extern void json_report_path(void *json);
+extern void json_rethrow_at(const Json *json, const char *subject, MemoryContext caller);
 extern void json_append(StringInfo out, const Json *json);
 
 extern Json *json_expect(Json *json, JsonKind kind);

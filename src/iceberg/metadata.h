@@ -22,6 +22,9 @@
 #define MAX_DOCUMENT_MB 16
 #define MAX_DOCUMENT_BYTES ((size_t) MAX_DOCUMENT_MB * 1024 * 1024)
 
+/* More than a document can hold. Composite types that share their fields' types can have more. */
+#define MAX_FIELDS 1000000
+
 typedef struct Primitive
 {
 	const char *name;

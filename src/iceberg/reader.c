@@ -138,7 +138,18 @@ source_id(Json *json, const char *subject)
 	return linitial(several->members);
 }
 
-/* The source of a void transform is NULL if its column has been dropped. */
+/* A void transform outlives its column. This stands for that, and is in no schema. */
+static Field *
+dropped_field(Metadata *metadata, Json *id)
+{
+	Field *field = metadata_add_field(NULL, "");
+
+	field->kind = TYPE_STRUCT;
+	field->id = json_integer(id, 0, MAX_FIELD_ID);
+	metadata->last_field_id = Max(metadata->last_field_id, field->id);
+	return field;
+}
+
 static Term *
 read_term(const Reader *reader, Json *json, const char *subject)
 {
@@ -150,8 +161,7 @@ read_term(const Reader *reader, Json *json, const char *subject)
 	term->source = reader_find_field(reader, id);
 	read_transform(term, transform);
 	if (term->source == NULL && term->kind == TERM_VOID)
-		return term;
-
+		term->source = dropped_field(reader->metadata, id);
 	if (term->source == NULL)
 		json_invalid(id, "%s has source id %s, which no field has", subject, id->text);
 	for (const Field *outer = term->source->parent; outer != NULL; outer = outer->parent)
@@ -189,11 +199,7 @@ read_partition_field(Reader *reader, Json *json)
 			json_invalid(id, "partition field id %d is used again", term->id);
 	}
 	metadata->last_partition_id = Max(metadata->last_partition_id, term->id);
-	if (term->source != NULL)
-		metadata->spec = lappend(metadata->spec, term);
-	else
-		ereport(NOTICE, errmsg("ignoring void partition field \"%s\" of a dropped column at %s",
-							   term->name, json_path(json)));
+	metadata->spec = lappend(metadata->spec, term);
 }
 
 /* Version 1 has a spec as the bare array of its fields. */
@@ -244,8 +250,7 @@ read_order(Reader *reader, Json *json)
 		term->nulls_first =
 			read_choice(json_require(field, "null-order"), "nulls-last", "nulls-first");
 		reader_note_unknown_keys(reader, field);
-		if (term->source != NULL)
-			metadata->order = lappend(metadata->order, term);
+		metadata->order = lappend(metadata->order, term);
 	}
 	reader_note_unknown_keys(reader, json);
 

@@ -1,7 +1,7 @@
 /*
  * stored.c
  *	  Keep what PostgreSQL has no place for, field ids above all, with a table
- *	  that was created from Iceberg metadata.
+ *	  that was created from Iceberg metadata, or whose owner has asked for it.
  *
  * It is kept in an anchor (see anchor.c), as a create-table request without docs
  * and properties. Fields are known there by name, so the commands that add and
@@ -44,12 +44,14 @@ read_stored(Oid table)
 	return metadata;
 }
 
+/* A comment cannot be empty, so an empty doc stays here. */
 static void
 forget_docs(Field *field)
 {
 	ListCell *cell;
 
-	field->doc = NULL;
+	if (field->doc != NULL && field->doc[0] != '\0')
+		field->doc = NULL;
 	foreach(cell, field->members)
 		forget_docs(lfirst(cell));
 }
@@ -59,9 +61,10 @@ void
 stored_write(Oid table, Metadata *metadata)
 {
 	List *arguments = anchor_add_number(NIL, "last_field_id", metadata->last_field_id);
+	DefElem *function = definition_find_option(metadata->properties, PROPERTY_BUCKET_FUNCTION);
 
 	forget_docs(metadata->schema);
-	metadata->properties = NIL;
+	metadata->properties = function != NULL ? list_make1(function) : NIL;
 	arguments = anchor_add_number(arguments, "last_partition_id", metadata->last_partition_id);
 	arguments = anchor_add(arguments, "metadata", writer_write(metadata));
 	anchor_write(table, ANCHOR_ICEBERG, "TRUNCATE", NULL, arguments);
@@ -83,9 +86,7 @@ stored_export(Oid table)
 static void
 rewrite(Oid table, const ColumnChange *change)
 {
-	Relation relation = anchor_read(table, ANCHOR_ICEBERG) != NULL
-							? try_relation_open(table, ShareRowExclusiveLock)
-							: NULL;
+	Relation relation = try_relation_open(table, ShareRowExclusiveLock);
 	Metadata *metadata;
 	Scope scope;
 
@@ -96,6 +97,13 @@ rewrite(Oid table, const ColumnChange *change)
 	relation_close(relation, NoLock);
 	stored_write(table, metadata);
 	scope_leave(scope);
+}
+
+/* From now on the table has the ids that it would export now. */
+void
+stored_keep(Oid table)
+{
+	rewrite(table, NULL);
 }
 
 /* Adds the relations that have the type somewhere in their columns. */
@@ -124,7 +132,10 @@ follow(const ColumnChange *change)
 	ListCell *cell;
 
 	foreach(cell, OidIsValid(type) ? add_users(list_make1_oid(change->relation), type) : NIL)
-		rewrite(lfirst_oid(cell), change);
+	{
+		if (anchor_read(lfirst_oid(cell), ANCHOR_ICEBERG) != NULL)
+			rewrite(lfirst_oid(cell), change);
+	}
 }
 
 /* Call after altering the columns of a table or a composite type, or a table's layout. */

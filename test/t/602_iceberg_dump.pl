@@ -33,6 +33,9 @@ $node->safe_psql('source', <<~'SQL');
 	ALTER TABLE t DROP gone, DROP highest;
 	INSERT INTO t (price, codes, m) SELECT n / 4.0, '{"{(ab)}"}', '{"1": []}' FROM generate_series(1, 100) n;
 	ALTER TABLE t MODIFY DISTRIBUTION INTO 3 BUCKETS;
+	CREATE TABLE kept (gone int, k int);
+	ALTER TABLE kept DROP gone;
+	CALL distbucket.keep_iceberg_ids('kept');
 	SQL
 my $metadata = $node->safe_psql('source', q{SELECT distbucket.iceberg_metadata('t')});
 like($metadata, qr/"id": 43, "doc": "two bytes".*"bucket\[3\]"/, 'the source has its metadata');
@@ -42,6 +45,8 @@ sub check_copy
 	my ($database, $rows) = @_;
 
 	is($node->safe_psql($database, q{SELECT distbucket.iceberg_metadata('t')}), $metadata, "$database: the same metadata");
+	is($node->safe_psql($database, q{SELECT distbucket.iceberg_metadata('kept') #> '{iceberg,schemaV2,fields,0,id}'}),
+		2, "$database: a table made in SQL keeps its ids");
 	is( $node->safe_psql($database, <<~'SQL'), ($rows + 1) . '|0', "$database: old and new rows are in Iceberg's buckets");
 		INSERT INTO t (price) VALUES (14.2);
 		SELECT count(*), count(*) FILTER (WHERE bucket <> distbucket.iceberg_bucket(price, 3))
@@ -56,7 +61,7 @@ sub check_copy
 		SELECT distbucket.iceberg_metadata('t') #> '{iceberg,schemaV2,fields,-1,id}'
 		SQL
 	is( $node->safe_psql($database, <<~'SQL'), '0', "$database: the helper types go with the table");
-		DROP TABLE t;
+		DROP TABLE t, kept;
 		SELECT count(*) FROM pg_type WHERE typnamespace = 'public'::regnamespace
 		SQL
 	return;
@@ -92,5 +97,19 @@ $node->safe_psql('postgres', q{CREATE DATABASE latin TEMPLATE template0 ENCODING
 $node->safe_psql('latin', 'CREATE EXTENSION distbucket');
 my $hash = q{SELECT distbucket.iceberg_bucket(U&'caf\00e9', 2147483647)};
 is($node->safe_psql('latin', $hash), $node->safe_psql('source', $hash), 'a LATIN1 database has the same buckets');
+
+# A session that has not loaded the library tells it of no rename.
+$node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
+$node->restart;
+$node->safe_psql('source', <<~'SQL');
+	ALTER TABLE from_file RENAME price TO cost;
+	ALTER TABLE from_file RENAME codes TO tags;
+	ALTER TYPE from_file_codes_type RENAME ATTRIBUTE code TO tag;
+	ALTER TABLE from_file DROP m, ADD other jsonb;
+	SQL
+is( $node->safe_psql('source', <<~'SQL'), 'cost=20 at=30 tags=40 tag=43 other=53', 'ids follow renames without the hooks');
+	SELECT string_agg((f ->> 'name') || '=' || (f ->> 'id'), ' ' ORDER BY f -> 'id')
+	FROM jsonb_path_query(distbucket.iceberg_metadata('from_file'), 'strict $.**.fields[*] ? (exists (@.id))') f
+	SQL
 
 done_testing();
