@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -167,7 +168,9 @@ append_struct(StringInfo out, const Field *field, Json *value, bool in_map)
 {
 	ListCell *cell;
 
-	json_expect(value, KIND_OBJECT);
+	if (list_length(json_expect(value, KIND_OBJECT)->members) > MaxHeapAttributeNumber)
+		json_fail(ERRCODE_TOO_MANY_COLUMNS, value, "the default has more than %d fields",
+				  MaxHeapAttributeNumber);
 	appendStringInfoChar(out, in_map ? '{' : '(');
 	foreach(cell, field->members)
 	{

@@ -18,6 +18,7 @@
 
 #define PREFIX "partition.fields."
 #define SUFFIX ".date-formatter"
+#define MAX_PATTERN_BYTES 255
 
 /* The column that a property gives a formatter for, or NULL if it is another property. */
 char *
@@ -123,6 +124,10 @@ formatter_check_pattern(const char *pattern, int location)
 {
 	struct pg_tm kept;
 
+	if (strlen(pattern) > MAX_PATTERN_BYTES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a date formatter can have at most %d bytes", MAX_PATTERN_BYTES),
+				sql_cursor(location));
 	format(pattern, &(struct pg_tm){0}, &kept, location);
 }
 

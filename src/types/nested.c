@@ -21,6 +21,7 @@
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
+#include "layout/budget.h"
 #include "types/nested.h"
 #include "types/scalars.h"
 #include "util/scope.h"
@@ -196,11 +197,23 @@ build(TypeMaker *maker, NestedType *type, const char *path)
 		build_list(maker, type, path);
 }
 
+static int
+count_helpers(const NestedType *type, bool in_list)
+{
+	int count = type->kind == TYPE_STRUCT || (type->kind == TYPE_LIST && in_list);
+	ListCell *cell;
+
+	foreach(cell, type->kind != TYPE_MAP ? type->members : NIL)
+		count += count_helpers(lfirst(cell), type->kind == TYPE_LIST);
+	return count;
+}
+
 /* Returns the column's type, having created the helper types that it needs. */
 TypeName *
 nested_make(TypeMaker *maker, NestedType *type, const char *column, bool *needs_check)
 {
 	*needs_check = resolve(maker, type, false);
+	budget_check_helper_types(list_length(maker->created) + count_helpers(type, false), 1);
 	build(maker, type, column);
 	return makeTypeNameFromOid(type->type, type->typmod);
 }

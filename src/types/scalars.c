@@ -62,7 +62,7 @@ scalars_fixed_length(const TypeName *type)
 	if (length == NULL || strcmp(alias->name, "binary") != 0 || !IsA(length, A_Const) ||
 		!IsA(&length->val, Integer))
 		return 0;
-	return Max(intVal(&length->val), 0);
+	return Max(length->val.ival.ival, 0);
 }
 
 static List *
