@@ -1,8 +1,7 @@
--- What scripts/fuzz works on: some tables, and for each parser its examples and a function that
--- puts an input to use. All inputs run as an ordinary user, and are rolled back.
-CREATE EXTENSION distbucket;
-CREATE ROLE fuzzer LOGIN;
-GRANT CREATE ON SCHEMA public TO fuzzer;
+-- What scripts/fuzz works on: for each parser, its examples and a function that puts an input to
+-- use. All inputs run as an ordinary user, and are rolled back.
+\ir tables.sql
+RESET ROLE;
 CREATE SCHEMA fuzz AUTHORIZATION fuzzer;
 
 -- Tries so many inputs. One in "use_one_in" of those that parse goes on to the function "use".
@@ -12,25 +11,6 @@ CREATE FUNCTION fuzz.run(parser text, examples text[], use regproc, use_one_in i
     STRICT LANGUAGE c AS 'distbucket', 'distbucket_fuzz';
 
 SET ROLE fuzzer;
-
-CREATE TABLE p (x int, y date);
-CREATE TABLE t (id int, ds text) PARTITIONED BY (ds) DISTRIBUTED BY (id) INTO 2 AS SELECT 1 AS id, 'a' AS ds;
-CREATE TABLE r (id int, ds text, INDEX i CLUSTERED (id)) DISTRIBUTED BY RANGE (id DESC) WITH (fillfactor = 70, 'k' = 'v');
-CREATE TABLE d (id int, ds date, PRIMARY KEY (id) NOT ENFORCED)
-    PARTITIONED BY (month(ds), truncate(10, id)) DISTRIBUTED BY DIRECT HASH (id) INTO 2;
-CREATE TABLE rr (id int, ds text, s ROW<a ARRAY<ARRAY<int>>>) DISTRIBUTED BY ROUND ROBIN INTO 2 USING heap;
-CREATE MATERIALIZED TABLE m (id bigint) PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy')
-    FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = FULL AS TABLE t;
-ALTER MATERIALIZED TABLE m SUSPEND;
-CREATE MATERIALIZED TABLE c FRESHNESS = INTERVAL '1' MINUTE AS SELECT x AS id, count(*) FROM p GROUP BY x;
-CREATE MATERIALIZED TABLE dated PARTITIONED BY (day, label) REFRESH_MODE = FULL
-    AS SELECT date '2030-01-01' AS day, 'a' AS label;
-SELECT FROM distbucket.create_iceberg_table('public', 'ice', '{"iceberg": {"schemaV2": {"type": "struct", "fields": [
-    {"id": 1, "name": "id", "type": "long", "required": true, "write-default": 7}, {"id": 2, "name": "ds", "type": "date"},
-    {"id": 3, "name": "s", "type": {"type": "struct", "fields": [{"id": 4, "name": "l", "type":
-        {"type": "list", "element-id": 5, "element": "fixed[2]"}}]}}], "identifier-field-ids": [1]},
-    "partitionSpec": {"fields": [{"source-id": 1, "name": "b", "transform": "bucket[2]"}]},
-    "writeOrder": {"fields": [{"source-id": 2, "transform": "day", "direction": "desc", "null-order": "nulls-last"}]}}}');
 
 -- Runs each statement in turn. One that is refused in due form does not stop the others.
 CREATE PROCEDURE fuzz.try(VARIADIC statements text[]) LANGUAGE plpgsql AS $$
