@@ -110,6 +110,17 @@ compat_check_rights_as(Query *query, const ParseState *state, Oid role)
 	linitial_node(RTEPermissionInfo, query->rteperminfos)->checkAsUser = role;
 }
 
+/* For an entry that was given another relation: it is read as the same user, but unchecked. */
+static inline void
+compat_waive_rights(Query *query, RangeTblEntry *entry)
+{
+	Oid role = list_nth_node(RTEPermissionInfo, query->rteperminfos, entry->perminfoindex - 1)
+				   ->checkAsUser;
+
+	entry->perminfoindex = 0;
+	addRTEPermissionInfo(&query->rteperminfos, entry)->checkAsUser = role;
+}
+
 static inline void
 compat_forget_rights(Query *query)
 {
@@ -133,6 +144,7 @@ compat_forget_rights(Query *query)
 #define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_check_rights_as(query, state, role)                                                 \
 	(linitial_node(RangeTblEntry, (query)->rtable)->checkAsUser = (role))
+#define compat_waive_rights(query, entry) ((entry)->requiredPerms = 0, (entry)->selectedCols = NULL)
 #define compat_forget_rights(query) ((void) 0)
 #endif
 

@@ -189,6 +189,18 @@ is($db->query('SELECT day, count(*) FROM events GROUP BY 1') . ', ' . tables_on(
 $db->query('ALTER TABLE events DROP PARTITION (1), PARTITION (3)');
 is($db->try('INSERT INTO events VALUES (1, 1) ON CONFLICT (day, id) DO NOTHING'), '', 'the key is whole without them');
 
+# A prepared lookup follows its buckets.
+$db->query(<<'SQL');
+CREATE TABLE looked_up DISTRIBUTED BY DIRECT HASH (id) INTO 2 AS SELECT id, -id AS n FROM generate_series(1, 8) id;
+PREPARE lookup(int) AS SELECT n FROM looked_up WHERE id = $1;
+SQL
+for my $server (qw(NULL 'east' 'west' NULL))
+{
+	$db->query("CALL distbucket.move_bucket('looked_up', 1, $server)");
+	is($db->query(join '', map { "EXECUTE lookup($_);" } 1 .. 8), join("\n", map { -$_ } 1 .. 8), "a lookup on $server");
+	like($db->query('EXPLAIN EXECUTE lookup(1)'), $server eq 'NULL' ? qr/^Seq Scan.*\$1/s : qr/^Foreign Scan/, 'reads one bucket');
+}
+
 # Bad calls
 fails($db, "CALL distbucket.move_bucket('events', $_, 'east')", qr/has no bucket $_/) for -1, 2;
 fails($db, "CALL distbucket.move_bucket('events', NULL, 'east')", qr/bucket must not be null/);

@@ -164,8 +164,8 @@ $held->query("ALTER TABLE missing RENAME TO $copy");
 my $on_east = $db->query('SELECT min(k) FROM t_b1');
 $west->stop;
 is($other->query("SELECT k FROM t WHERE k = $on_east"), $on_east, 'a lookup needs only its own server');
-is( $other->query("SET plan_cache_mode = force_custom_plan; PREPARE q AS SELECT k FROM t WHERE k = \$1;" . "EXECUTE q($on_east);" x 7),
-	join("\n", ($on_east) x 7), 'so does a prepared one that is planned for its key');
+is( $other->query("PREPARE q AS SELECT k FROM t WHERE k = \$1;" . "EXECUTE q($on_east);" x 7),
+	join("\n", ($on_east) x 7), 'so does a prepared one');
 fails($other, $_, qr/could not (establish connection|connect to server)/)
   for 'SELECT count(*) FROM t', move_to('-'), "CALL distbucket.move_bucket('t', 1, 'west')", 'ALTER TABLE t ADD x int';
 $_->close for $gate, $other;

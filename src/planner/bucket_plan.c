@@ -1,0 +1,155 @@
+/*
+ * bucket_plan.c
+ *	  Plan a lookup for one bucket, and tell for how long that plan is good.
+ *
+ * Each bucket is planned for itself, so nothing assumes that buckets have the same
+ * indexes, constraints, column order or size, or are on the same server.
+ *
+ * The plan cache knows nothing of these plans. Changes to the bucket are watched
+ * here. For all else, a plan is kept only by a cached plan that depends on the same
+ * things, and goes when that does. An open cursor can hold a plan for longer.
+ *
+ * The caller has locked the bucket, and so has seen its invalidations.
+ */
+#include "postgres.h"
+
+#include "nodes/execnodes.h"
+#include "tcop/tcopprot.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+
+#include "planner/bucket_plan.h"
+#include "planner/lookup_shape.h"
+
+/* An invalidation removes a bucket's entry. No number is used twice, even for another bucket. */
+typedef struct Version
+{
+	Oid bucket;
+	uint64 number;
+} Version;
+
+static HTAB *versions;
+
+static void
+forget_version(Datum unused, Oid relation)
+{
+	HASH_SEQ_STATUS scan;
+	const Version *version;
+
+	if (OidIsValid(relation))
+	{
+		hash_search(versions, &relation, HASH_REMOVE, NULL);
+		return;
+	}
+	hash_seq_init(&scan, versions);
+	while ((version = hash_seq_search(&scan)) != NULL)
+		hash_search(versions, &version->bucket, HASH_REMOVE, NULL);
+}
+
+/* A number above zero that changes whenever the bucket, or a table, may have. */
+uint64
+bucket_plan_version(Oid bucket)
+{
+	static uint64 last_number;
+	Version *version;
+	bool found;
+
+	if (versions == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Version)};
+
+		versions = hash_create("bucket versions", 64, &control, HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(forget_version, (Datum) 0);
+	}
+	version = hash_search(versions, &bucket, HASH_ENTER, &found);
+	if (!found)
+		version->number = ++last_number;
+	return version->number;
+}
+
+/* The caller holds the new plan. */
+BucketPlan *
+bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
+{
+	uint64 version = bucket_plan_version(bucket);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "planning a bucket", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(scratch, "bucket plan", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	PlannedStmt *statement =
+		pg_plan_query(lookup_shape_narrow(lookup, bucket), text, options, NULL);
+	BucketPlan *plan;
+
+	MemoryContextSwitchTo(memory);
+	plan = palloc(sizeof(BucketPlan));
+	*plan = (BucketPlan){copyObject(statement), version, 1, memory};
+	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(memory, CacheMemoryContext);
+	MemoryContextDelete(scratch);
+	return plan;
+}
+
+static bool
+depends_on(const PlannedStmt *statement, const PlanInvalItem *object)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->invalItems)
+	{
+		const PlanInvalItem *item = lfirst(cell);
+
+		if (item->cacheId == object->cacheId && item->hashValue == object->hashValue)
+			return true;
+	}
+	return false;
+}
+
+/* Does all that outdates the plan, apart from a change to the bucket, also outdate the keeper? */
+bool
+bucket_plan_may_be_kept(const BucketPlan *plan, Oid bucket, const PlannedStmt *keeper)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->statement->relationOids)
+	{
+		if (lfirst_oid(cell) != bucket && !list_member_oid(keeper->relationOids, lfirst_oid(cell)))
+			return false;
+	}
+	foreach(cell, plan->statement->invalItems)
+	{
+		if (!depends_on(keeper, lfirst(cell)))
+			return false;
+	}
+	return !plan->statement->transientPlan && !plan->statement->dependsOnRole;
+}
+
+BucketPlan *
+bucket_plan_hold(BucketPlan *plan)
+{
+	plan->holders++;
+	return plan;
+}
+
+void
+bucket_plan_release(BucketPlan *plan)
+{
+	if (plan != NULL && --plan->holders == 0)
+		MemoryContextDelete(plan->memory);
+}
+
+static void
+release_callback(void *plan)
+{
+	bucket_plan_release(plan);
+}
+
+/* Hands the caller's hold to a memory context, so that an error releases it too. */
+void
+bucket_plan_release_with(BucketPlan *plan, MemoryContext memory)
+{
+	MemoryContextCallback *callback = MemoryContextAlloc(memory, sizeof(MemoryContextCallback));
+
+	*callback = (MemoryContextCallback){.func = release_callback, .arg = plan};
+	MemoryContextRegisterResetCallback(memory, callback);
+}

@@ -1,0 +1,25 @@
+/*
+ * bucket_plan.h
+ *	  A lookup's plan for one bucket, kept between executions.
+ */
+#ifndef DISTBUCKET_BUCKET_PLAN_H
+#define DISTBUCKET_BUCKET_PLAN_H
+
+#include "nodes/plannodes.h"
+
+typedef struct BucketPlan
+{
+	PlannedStmt *statement;
+	uint64 version; /* of the bucket, when planning began */
+	int holders;
+	MemoryContext memory;
+} BucketPlan;
+
+extern uint64 bucket_plan_version(Oid bucket);
+extern BucketPlan *bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options);
+extern bool bucket_plan_may_be_kept(const BucketPlan *plan, Oid bucket, const PlannedStmt *keeper);
+extern BucketPlan *bucket_plan_hold(BucketPlan *plan);
+extern void bucket_plan_release(BucketPlan *plan);
+extern void bucket_plan_release_with(BucketPlan *plan, MemoryContext memory);
+
+#endif

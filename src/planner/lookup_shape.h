@@ -1,0 +1,21 @@
+/*
+ * lookup_shape.h
+ *	  Which queries can only read one bucket, and what they are for that bucket.
+ */
+#ifndef DISTBUCKET_LOOKUP_SHAPE_H
+#define DISTBUCKET_LOOKUP_SHAPE_H
+
+#include "nodes/parsenodes.h"
+
+/* Each list has an element for each column of the table's bucket key. */
+typedef struct LookupKey
+{
+	Oid table;
+	List *values;	 /* immutable expressions of parameters, ready to evaluate */
+	List *functions; /* OIDs: what hashes the value, or compares a bound with it */
+} LookupKey;
+
+extern bool lookup_shape_match(Query *query, LookupKey *key);
+extern Query *lookup_shape_narrow(const Query *query, Oid bucket);
+
+#endif

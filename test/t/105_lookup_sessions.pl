@@ -1,0 +1,125 @@
+# Prepared lookups by bucket key, while other sessions and servers change the table.
+use strict;
+use warnings;
+
+use Distbucket;
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $node = start_node('main', init => { allows_streaming => 1 }, conf => 'autovacuum = off');
+my ($reader, $writer) = (session($node), session($node));
+my $PREPARE = 'PREPARE lookup(int) AS SELECT name FROM t WHERE id = $1;';
+my $ALL = join '', map { "EXECUTE lookup($_);" } 1 .. 12;
+
+sub is_like_plain
+{
+	my ($session, $name) = @_;
+
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	return is($session->query($ALL), $session->query('SELECT name FROM plain ORDER BY id'), $name);
+}
+
+sub locks_of_lookup
+{
+	my ($session, $id) = @_;
+
+	return $session->query(<<~"SQL");
+		BEGIN;
+		EXECUTE lookup($id);
+		SELECT relname FROM pg_locks JOIN pg_class ON oid = relation
+		WHERE pid = pg_backend_pid() AND relname ~ '^t(_b\\d+)?\$' ORDER BY 1;
+		COMMIT
+		SQL
+}
+
+sub wait_for_waiter
+{
+	return wait_for($node, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
+}
+
+$writer->query(<<~'SQL');
+	CREATE TABLE plain AS SELECT id, 'n' || id AS name FROM generate_series(1, 12) id;
+	CREATE TABLE t (id int PRIMARY KEY, name text) DISTRIBUTED BY DIRECT HASH (id) INTO 4;
+	INSERT INTO t TABLE plain;
+	SQL
+$reader->query($PREPARE);
+is_like_plain($reader, 'at first');
+is(locks_of_lookup($reader, 5), "n5\nt\nt_b1", 'the table and one bucket are locked');
+
+$writer->query('BEGIN; LOCK t_b0, t_b2, t_b3');
+is($reader->query('EXECUTE lookup(5)'), 'n5', 'locks on other buckets do not matter');
+$writer->query('COMMIT');
+
+$reader->query('SET enable_seqscan = off');
+$writer->query('CREATE INDEX covering ON t_b1 (id, name); VACUUM t_b1');
+$writer->query('ALTER TABLE t DROP CONSTRAINT t_pkey');
+like($reader->query('EXPLAIN EXECUTE lookup(5)'), qr/covering/, "a bucket's own index is used");
+$writer->query('BEGIN; DROP INDEX covering');
+$reader->send('EXECUTE lookup(5)');
+wait_for_waiter();
+$writer->query('COMMIT');
+is($reader->finish, 'n5', 'until it is dropped while the lookup waits');
+$reader->query('RESET enable_seqscan');
+$writer->query('ALTER TABLE t ADD PRIMARY KEY (id)');
+
+# Unlike EXECUTE, the protocol promises a snapshot from after the wait.
+my $script = $node->basedir . '/lookup.sql';
+append_to_file($script, "SELECT name FROM t WHERE id = :id \\gset\n");
+$writer->query('BEGIN; TRUNCATE t_b1; INSERT INTO t SELECT * FROM plain WHERE id % 4 = 1');
+my $pgbench = IPC::Run::start(
+	[ qw(pgbench -n -t 1 -M prepared -D id=5 -f), $script, $node->connstr('postgres') . " options='-c plan_cache_mode=force_generic_plan'" ],
+	'>&', \my $output);
+wait_for_waiter();
+$writer->query('COMMIT');
+ok($pgbench->finish, 'a bucket that was filled again during the wait is not found empty') or diag $output;
+
+my $holder = session($node);
+$holder->query('BEGIN; SELECT FROM t');
+$writer->send('ALTER TABLE t DETACH PARTITION t_b3 CONCURRENTLY');
+wait_for_waiter();
+is($reader->query('EXECUTE lookup(7)'), '', 'a bucket that is being detached is not read');
+$holder->query('COMMIT');
+$writer->finish;
+$writer->query('ALTER TABLE t ATTACH PARTITION t_b3 FOR VALUES WITH (MODULUS 4, REMAINDER 3)');
+is_like_plain($reader, 'and is read when attached again');
+
+$node->backup('backup');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($node, 'backup', has_streaming => 1);
+$standby->start;
+my $replica = session($standby);
+$replica->query($PREPARE);
+is_like_plain($replica, 'on a standby');
+
+for my $change ('MODIFY DISTRIBUTION INTO 3 BUCKETS CONCURRENTLY', 'MODIFY DISTRIBUTION BY RANGE (id)',
+	'DROP DISTRIBUTION', 'ADD DISTRIBUTION BY DIRECT HASH (id) INTO 5 CONCURRENTLY')
+{
+	$writer->query("ALTER TABLE t $change; UPDATE t SET name = name || '+'; UPDATE plain SET name = name || '+'");
+	$node->wait_for_catchup($standby);
+	is_like_plain($reader, $change);
+	is_like_plain($replica, "$change, on the standby");
+}
+is(locks_of_lookup($replica, 7), "n7++++\nt\nt_b2", 'which locks one bucket too');
+
+$writer->query('BEGIN; ALTER TABLE t MODIFY DISTRIBUTION INTO 2 BUCKETS');
+$reader->send('EXECUTE lookup(7)');
+wait_for_waiter();
+$writer->query('COMMIT');
+is($reader->finish, 'n7++++', 'a lookup waits for a redistribution');
+
+# Before PostgreSQL 18, an SQL function plans all its statements first.
+$writer->query(<<~'SQL');
+	CREATE FUNCTION change_and_look(text, int) RETURNS text LANGUAGE sql AS $$
+	    CALL distbucket.execute('ALTER TABLE t ' || $1);
+	    SELECT name FROM t WHERE id = $2 $$
+	SQL
+is($writer->query("SELECT change_and_look('MODIFY DISTRIBUTION BY RANGE (id)', 7)"),
+	'n7++++', 'a plan from before a change finds the new bucket');
+like(
+	$writer->try("SELECT change_and_look('DROP DISTRIBUTION', 7)"),
+	$writer->query('SHOW server_version_num') < 180_000 ? qr/distribution of table "t" has changed/ : qr/^$/,
+	'or says that it cannot');
+
+done_testing();
