@@ -78,8 +78,14 @@ TransactionId
 versions_horizon(Oid relation)
 {
 	Relation open = table_open(relation, NoLock);
-	TransactionId horizon = GetOldestNonRemovableTransactionId(open);
+	FormData_pg_class form = *open->rd_rel;
+	RelationData as_heap = *open;
+	TransactionId horizon;
 
+	/* PostgreSQL asserts that it is not asked about a partitioned table. */
+	form.relkind = RELKIND_RELATION;
+	as_heap.rd_rel = &form;
+	horizon = GetOldestNonRemovableTransactionId(&as_heap);
 	table_close(open, NoLock);
 	return horizon;
 }
@@ -153,8 +159,9 @@ fetch_external_values(void *argument)
 }
 
 /*
- * No snapshot of ours protects a row that was deleted before it, so others may
- * prune its TOAST values at any time. Returns false if they have.
+ * Returns false if a deleted row's TOAST values have been removed, which shows
+ * that nobody can see it. No snapshot of ours keeps them. Nor does the horizon:
+ * an older transaction than the row's xmax may have deleted its successor.
  */
 static bool
 secure_values(const Version *version)
@@ -164,9 +171,7 @@ secure_values(const Version *version)
 	if (version->live || !(version->header.t_infomask & HEAP_HASEXTERNAL))
 		return true;
 	error = scope_try(fetch_external_values, version->row);
-	if (error != NULL &&
-		(error->sqlerrcode != ERRCODE_DATA_CORRUPTED ||
-		 !TransactionIdPrecedes(version->xmax, versions_horizon(version->place.leaf))))
+	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
 		ReThrowError(error);
 	return error == NULL;
 }
@@ -181,7 +186,7 @@ versions_next(VersionScan *scan)
 		if (!versions_classify(rows_stored(scan->rows), scan->horizon, scan->as_of, &scan->version))
 			continue;
 		scan->version.row = rows_current(scan->rows);
-		if (scan->as_of == NULL || secure_values(&scan->version))
+		if (secure_values(&scan->version))
 			return &scan->version;
 	}
 	return NULL;

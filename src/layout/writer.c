@@ -143,6 +143,19 @@ writer_stamp(Page page, HeapTupleHeader header, const Version *version)
 		HeapTupleHeaderSetMovedPartitions(header);
 }
 
+/*
+ * Deletes the TOAST values of a copy that is not live. Whoever sees that version
+ * takes us for running, which keeps them from VACUUM.
+ */
+void
+writer_end_values(Relation relation, HeapTuple copy)
+{
+	if (!HeapTupleHasExternal(copy))
+		return;
+	CommandCounterIncrement();
+	heap_toast_delete(relation, copy, false);
+}
+
 Place
 writer_add(Writer *writer, const Version *version)
 {
@@ -159,7 +172,10 @@ writer_add(Writer *writer, const Version *version)
 	if (!version->seen_by_all)
 		note_xid(writer, HeapTupleHeaderGetRawXmin(tuple->t_data));
 	if (!version->live)
+	{
 		note_xid(writer, version->xmax);
+		writer_end_values(writer->relation, tuple);
+	}
 	if (PageAddItem(writer->page, (Item) tuple->t_data, tuple->t_len, offset, false, true) !=
 		offset)
 		elog(ERROR, "could not add a row to \"%s\"", RelationGetRelationName(writer->relation));

@@ -11,7 +11,6 @@
 
 #include "access/generic_xlog.h"
 #include "access/heapam.h"
-#include "access/heaptoast.h"
 #include "access/xact.h"
 #include "storage/bufmgr.h"
 
@@ -93,16 +92,10 @@ add_to_indexes(Patch *patch, ItemPointer copy)
 	ResetPerTupleExprContext(patch->estate);
 }
 
-/* Whoever sees the version takes us for running, which keeps its TOAST values from VACUUM. */
 void
 patch_end_version(Patch *patch, ItemPointer copy, const Version *version)
 {
-	HeapTuple tuple = stamp(patch, copy, version);
-
-	if (!HeapTupleHasExternal(tuple))
-		return;
-	CommandCounterIncrement();
-	heap_toast_delete(patch->relation, tuple, false);
+	writer_end_values(patch->relation, stamp(patch, copy, version));
 }
 
 Place
