@@ -75,12 +75,18 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 	return !complete;
 }
 
+/* Of two last readers that leave at once, one must see that the other has gone. */
+void
+capture_prepare_to_leave(Oid source)
+{
+	LockDatabaseObject(TriggerRelationId, source, LEAVE_LOCK, ExclusiveLock);
+}
+
 /* The log and its triggers go with their last reader. Returns whether that locked the source. */
 bool
 capture_unsubscribe(const Position *position)
 {
-	/* Of two last readers that leave at once, one must see that the other has gone. */
-	LockDatabaseObject(TriggerRelationId, position->source, LEAVE_LOCK, ExclusiveLock);
+	capture_prepare_to_leave(position->source);
 	position_delete(position);
 	if (position_list_of_source(position->source) != NIL)
 	{

@@ -43,6 +43,7 @@
 #include "catalog/extension.h"
 #include "catalog/system.h"
 #include "compat.h"
+#include "util/claim.h"
 
 #define TRIGGERS_PER_LEAF 2
 
@@ -334,6 +335,7 @@ wiring_complete(Oid source, const Bitmapset *columns)
 	ListCell *cell;
 	Oid log;
 
+	claim_check(source);
 	LockRelationOid(source, ShareRowExclusiveLock);
 	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
 	log = log_find(source);

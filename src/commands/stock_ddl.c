@@ -291,9 +291,10 @@ granted_tables(const GrantStmt *statement)
 }
 
 /*
- * GRANT itself would not wait for a change of layout, and so would miss the new
- * buckets. Grants on a table and on its buckets, which a parallel restore runs
- * side by side, update the same catalog rows, so they take turns.
+ * Before PostgreSQL 18, GRANT itself would not wait for a change of layout, and
+ * so would miss the new buckets, also those of a table that is plain so far.
+ * Grants on a table and on its buckets, which a parallel restore runs side by
+ * side, update the same catalog rows, so they take turns.
  */
 static void
 before_grant(const GrantStmt *statement)
@@ -304,10 +305,11 @@ before_grant(const GrantStmt *statement)
 	{
 		Oid table = system_root(find_relation(lfirst(cell)));
 
-		if (tables_read_layout(table) == NULL)
+		if (!OidIsValid(table))
 			continue;
 		LockRelationOid(table, AccessShareLock);
-		LockDatabaseObject(RelationRelationId, table, Anum_pg_class_relacl, ExclusiveLock);
+		if (tables_read_layout(table) != NULL)
+			LockDatabaseObject(RelationRelationId, table, Anum_pg_class_relacl, ExclusiveLock);
 	}
 }
 

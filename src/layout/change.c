@@ -31,6 +31,7 @@
 #include "layout/reshape.h"
 #include "layout/sizing.h"
 #include "layout/versions.h"
+#include "util/claim.h"
 #include "util/progress.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -50,6 +51,8 @@ lock_tree(Oid table, bool wait)
 {
 	ListCell *cell;
 
+	if (wait)
+		claim_check(table);
 	if (!lock_one(table, wait))
 		return false;
 
@@ -414,16 +417,13 @@ change_layout(Oid table, TableDefinition *definition, int options)
 	finish(table, definition, options);
 }
 
-/* The same, without reading a row. It checks again, as a weak lock lets obstacles come. */
+/* The same, without reading a row. The caller has run change_check under the exclusive locks. */
 void
 change_to_prefilled(const Prefilled *prefilled)
 {
 	Layout *layout = prefilled->layout;
-	Layout *old;
 
 	change_lock(layout->table);
-	old = layout_read(layout->table);
-	change_check(old, layout->definition);
-	replace_storage(old, layout, NIL, prefilled);
+	replace_storage(layout_read(layout->table), layout, NIL, prefilled);
 	finish(layout->table, layout->definition, 0);
 }

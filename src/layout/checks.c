@@ -12,6 +12,7 @@
 #include "catalog/pg_index.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -218,7 +219,20 @@ refuse_first_obstacle(Oid table, const char *query, Oid argument)
 				errhint("%s", ((char **) linitial(obstacles))[1]));
 }
 
-/* Nobody can have subscribed to a table that the current statement creates. */
+/* The search for obstacles prints their rules, which fails if one is being dropped. */
+static void
+lock_views(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, sql_select("SELECT ev_class FROM pg_depend JOIN pg_rewrite r ON r.oid = objid "
+							 "WHERE classid = 'pg_rewrite'::regclass "
+							 "AND refclassid = 'pg_class'::regclass AND refobjid = $1",
+							 table))
+		LockRelationOid(atooid(((char **) lfirst(cell))[0]), AccessShareLock);
+}
+
+/* Nobody can have subscribed to, or made a view on, a table that the current statement creates. */
 void
 checks_can_reshape(Oid table, bool is_new)
 {
@@ -228,6 +242,8 @@ checks_can_reshape(Oid table, bool is_new)
 			errmsg("table \"%s\" was partitioned by hand", get_rel_name(table)),
 			errhint(
 				"Create a table with PARTITIONED BY and DISTRIBUTED BY, and copy the rows into it."));
+	if (!is_new)
+		lock_views(table);
 	refuse_first_obstacle(table, "SELECT * FROM distbucket.table_obstacles($1)", table);
 	if (!is_new)
 		refuse_first_obstacle(table, "SELECT * FROM distbucket.publication_obstacles($1)", table);

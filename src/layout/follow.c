@@ -34,6 +34,7 @@
 #include "catalog/tables.h"
 #include "compat.h"
 #include "layout/follow.h"
+#include "util/claim.h"
 #include "util/sql.h"
 
 static List *
@@ -41,6 +42,7 @@ descendants(Oid table, LOCKMODE lock)
 {
 	if (tables_read_layout(table) == NULL)
 		return NIL;
+	claim_check(table);
 	return list_delete_first(find_all_inheritors(table, lock, NULL));
 }
 

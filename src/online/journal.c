@@ -167,6 +167,13 @@ journal_close(Oid table)
 	capture_unsubscribe(position);
 }
 
+static bool
+prepare_to_close(void *table)
+{
+	capture_prepare_to_leave(*(Oid *) table);
+	return true;
+}
+
 static void
 clean_up(void *argument)
 {
@@ -174,7 +181,7 @@ clean_up(void *argument)
 
 	remove_noted_files(table);
 	if (locks_try(lappend_oid(find_all_inheritors(table, NoLock, NULL), log_find(table)),
-				  AccessExclusiveLock))
+				  AccessExclusiveLock, prepare_to_close, &table))
 		journal_close(table);
 }
 

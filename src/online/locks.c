@@ -5,16 +5,22 @@
  * Whoever asks for a lock after us waits behind us. So we first wait, outside
  * the queue, for the transactions that hold it now, and then join the queue for
  * a moment only. The first kind of wait is seen by the deadlock detector.
+ * Whatever else we might have to wait for under the locks is treated likewise.
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "capture/log.h"
@@ -31,6 +37,8 @@ typedef struct Attempt
 {
 	List *relations;
 	LOCKMODE mode;
+	LastCheck check;
+	void *argument;
 	int taken;
 } Attempt;
 
@@ -44,7 +52,8 @@ locks_for_switch(Oid table)
 	foreach(cell, lcons_oid(table, foreign_keys_other_tables(table)))
 		relations =
 			list_concat(relations, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
+	relations = lappend_oid(relations, log_find(table));
+	foreach(cell, lappend_oid(find_all_inheritors(table, NoLock, NULL), log_find(table)))
 	{
 		Relation relation = table_open(lfirst_oid(cell), NoLock);
 
@@ -53,7 +62,7 @@ locks_for_switch(Oid table)
 			relations = lappend_oid(relations, relation->rd_rel->reltoastrelid);
 		table_close(relation, NoLock);
 	}
-	return lappend_oid(relations, log_find(table));
+	return relations;
 }
 
 /* Autovacuum gives way only to a long wait, and this one holds up no query. */
@@ -64,6 +73,42 @@ locks_stop_maintenance(List *relations)
 
 	foreach(cell, relations)
 		LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
+}
+
+/* The transaction that is updating the relation's row in pg_class, if any. */
+static TransactionId
+catalog_writer(Oid relation)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	TransactionId writer = InvalidTransactionId;
+	SnapshotData dirty;
+	ScanKeyData key;
+	SysScanDesc scan;
+
+	InitDirtySnapshot(dirty);
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, &dirty, 1, &key);
+	if (systable_getnext(scan) != NULL)
+		writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return writer;
+}
+
+/* GRANT ON ALL TABLES and DROP OWNED lock none. Updating their rows too would wait, and fail. */
+static void
+wait_for_catalog_writers(List *relations)
+{
+	TransactionId writer;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		while (TransactionIdIsValid(writer = catalog_writer(lfirst_oid(cell))))
+			XactLockTableWait(writer, NULL, NULL, XLTW_None);
+	}
+	AcceptInvalidationMessages();
 }
 
 void
@@ -81,6 +126,33 @@ locks_wait_for_holders(List *relations, LOCKMODE mode)
 	}
 	WaitForLockersMultiple(tags, mode, false);
 	list_free_deep(tags);
+	wait_for_catalog_writers(relations);
+}
+
+/* Runs the body, which writes nothing, and releases the locks that it took. */
+void
+locks_not_kept(void (*body)(void *), void *argument)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	error = scope_try(body, argument);
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+static void
+wait_no_longer_than(TimestampTz deadline)
+{
+	long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+
+	scope_set("lock_timeout", psprintf("%ld", Max(left, 1)));
 }
 
 static void
@@ -92,11 +164,13 @@ take_all(void *argument)
 
 	for (; attempt->taken < list_length(attempt->relations); attempt->taken++)
 	{
-		long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-
-		scope_set("lock_timeout", psprintf("%ld", Max(left, 1)));
+		wait_no_longer_than(deadline);
 		LockRelationOid(list_nth_oid(attempt->relations, attempt->taken), attempt->mode);
 	}
+	wait_no_longer_than(deadline);
+	wait_for_catalog_writers(attempt->relations);
+	if (attempt->check != NULL && !attempt->check(attempt->argument))
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the table is too busy"));
 	scope_leave(scope);
 
 	/* The timeout may have struck just as a lock was granted. */
@@ -104,20 +178,21 @@ take_all(void *argument)
 }
 
 /*
- * Takes all the locks or none. The relation that was busy moves to the front of
- * the list, as its users may have been waiting for a lock that we took before.
+ * Takes all the locks, and those of the check if there is one, or none. The
+ * relation that was busy moves to the front of the list, as its users may have
+ * been waiting for a lock that we took before.
  */
 bool
-locks_try(List *relations, LOCKMODE mode)
+locks_try(List *relations, LOCKMODE mode, LastCheck check, void *argument)
 {
-	Attempt attempt = {relations, mode, 0};
+	Attempt attempt = {relations, mode, check, argument, 0};
 	ErrorData *error = scope_try(take_all, &attempt);
 
 	if (error == NULL)
 		return true;
 	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
-	for (int i = Min(attempt.taken, list_length(relations) - 1); i > 0; i--)
+	for (int i = attempt.taken; i > 0 && i < list_length(relations); i--)
 	{
 		Oid busy = list_nth_oid(relations, i);
 

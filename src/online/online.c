@@ -29,9 +29,11 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "capture/capture.h"
 #include "catalog/system.h"
 #include "layout/budget.h"
 #include "layout/change.h"
+#include "layout/foreign_keys.h"
 #include "layout/move.h"
 #include "layout/versions.h"
 #include "online/journal.h"
@@ -39,6 +41,7 @@
 #include "online/online.h"
 #include "online/replay.h"
 #include "online/twin.h"
+#include "util/claim.h"
 #include "util/progress.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -47,6 +50,7 @@ typedef struct Request
 {
 	Oid table;
 	TableDefinition *definition;
+	Replay *replay; /* once the twin has been filled */
 } Request;
 
 static bool
@@ -72,9 +76,18 @@ refuse(Oid table, const char *reason, const char *hint)
 			errhint("%s", hint));
 }
 
+/* This locks the views on the table, and all that they read. */
+static void
+check_obstacles(void *argument)
+{
+	const Request *request = argument;
+
+	change_check(layout_read(request->table), request->definition);
+}
+
 /* Also locks all below the table. */
 static Layout *
-check(const Request *request)
+check(Request *request)
 {
 	Oid table = request->table;
 	List *leaves = layout_leaves(table, ShareUpdateExclusiveLock);
@@ -85,7 +98,9 @@ check(const Request *request)
 		refuse(
 			table, "it is a materialized table",
 			"Leave out CONCURRENTLY, or create a second materialized table with the new distribution.");
-	change_check(old, request->definition);
+	locks_not_kept(check_obstacles, request);
+	foreach(cell, foreign_keys_other_tables(table))
+		claim_check(lfirst_oid(cell));
 	foreach(cell, leaves)
 	{
 		if (system_class(lfirst_oid(cell))->relam != HEAP_TABLE_AM_OID ||
@@ -116,10 +131,30 @@ check_budget(Oid table, const Twin *twin)
 			errhint("Raise the setting and restart the server, or leave out CONCURRENTLY."));
 }
 
+/* Checks again, as a weak lock lets obstacles come, and takes the switch's lesser locks. */
+static void
+prepare_switch(void *argument)
+{
+	const Request *request = argument;
+
+	check_obstacles(argument);
+	capture_prepare_to_leave(request->table);
+}
+
+static bool
+may_switch(void *argument)
+{
+	const Request *request = argument;
+
+	prepare_switch(argument);
+	return replay_is_close(request->replay);
+}
+
 /* Returns with the exclusive locks, and with nothing left to replay. */
 static void
-catch_up_and_lock(Oid table, Replay *replay)
+catch_up_and_lock(Request *request)
 {
+	Oid table = request->table;
 	List *relations = locks_for_switch(table);
 
 	progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
@@ -127,24 +162,25 @@ catch_up_and_lock(Oid table, Replay *replay)
 	for (;;)
 	{
 		locks_wait_for_holders(relations, AccessExclusiveLock);
+		locks_not_kept(prepare_switch, request);
 		progress_phase(table, "catching up", PROGRESS_UNKNOWN);
-		replay_until_close(replay);
+		replay_until_close(request->replay);
 
 		/* Or the commit would write all this under the locks. */
 		XLogFlush(XactLastRecEnd);
 		progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
-		if (locks_try(relations, AccessExclusiveLock))
+		if (locks_try(relations, AccessExclusiveLock, may_switch, request))
 			break;
 		locks_pause();
 	}
 	progress_phase(table, "switching", PROGRESS_UNKNOWN);
-	replay_finish(replay);
+	replay_finish(request->replay);
 }
 
 static void
 copy_and_switch(void *argument)
 {
-	const Request *request = argument;
+	Request *request = argument;
 	Oid table = request->table;
 	Layout *old = check(request);
 	Scope scope = scope_enter();
@@ -152,7 +188,6 @@ copy_and_switch(void *argument)
 	List *sources;
 	Layout *layout;
 	Twin *twin;
-	Replay *replay;
 
 	scope_set("default_table_access_method", "heap");
 	journal_hold_log(table);
@@ -164,12 +199,12 @@ copy_and_switch(void *argument)
 	twin = twin_create(old, layout, snapshot->xmin);
 	check_budget(table, twin);
 	progress_phase(table, "moving rows", move_estimate_rows(sources));
-	replay = replay_begin(layout, twin, sources, snapshot);
+	request->replay = replay_begin(layout, twin, sources, snapshot);
 	UnregisterSnapshot(snapshot);
 	progress_phase(table, "building indexes", PROGRESS_UNKNOWN);
 	twin_build_indexes(twin);
 
-	catch_up_and_lock(table, replay);
+	catch_up_and_lock(request);
 	journal_close(table);
 	change_to_prefilled(&(Prefilled){layout, twin_hand_over, twin});
 	scope_leave(scope);
@@ -184,14 +219,14 @@ start_logging(Oid table)
 	for (;;)
 	{
 		locks_wait_for_holders(tree, ShareRowExclusiveLock);
-		if (locks_try(tree, ShareRowExclusiveLock))
+		if (locks_try(tree, ShareRowExclusiveLock, NULL, NULL))
 			break;
 		locks_pause();
 	}
 	journal_open(table);
 }
 
-/* Commits, and keeps the lock on the table and the current memory context. */
+/* Commits, and keeps the lock and the claim on the table, and the current memory context. */
 static void
 next_transaction(Oid table)
 {
@@ -199,12 +234,15 @@ next_transaction(Oid table)
 	LockRelId lock = {table, MyDatabaseId};
 
 	LockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
+	claim_take(table, true);
 	ForgetPortalSnapshots();
 	CommitTransactionCommand();
 	StartTransactionCommand();
 	XactIsoLevel = XACT_READ_COMMITTED;
 	LockRelationOid(table, ShareUpdateExclusiveLock);
 	UnlockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
+	claim_take(table, false);
+	claim_release_for_session(table);
 	EnsurePortalSnapshotExists();
 	MemoryContextSwitchTo(context);
 }
@@ -216,7 +254,7 @@ next_transaction(Oid table)
 void
 online_change(Oid table, TableDefinition *definition)
 {
-	Request request = {table, definition};
+	Request request = {table, definition, NULL};
 	ErrorData *error;
 
 	/* Nobody else can be using it. */
@@ -226,6 +264,7 @@ online_change(Oid table, TableDefinition *definition)
 		return;
 	}
 
+	claim_take(table, false);
 	check(&request);
 	start_logging(table);
 	next_transaction(table);

@@ -42,6 +42,9 @@
 /* ...or after one this small, if rounds have stopped shrinking. */
 #define SMALL_ROUND 500
 
+/* Those locks are given up again if more changes than this have come meanwhile. */
+#define LAST_ROUND 4000
+
 struct Replay
 {
 	const Twin *twin;
@@ -51,6 +54,7 @@ struct Replay
 	TransactionId horizon;	 /* no later than that of any round */
 	AttrNumber unsigned_key; /* of DIRECT HASH */
 	TupleTableSlot *row;	 /* of the twin's row type */
+	int64 last_round;		 /* the most changes that it may have */
 
 	/*
 	 * Entries go to the end of the log, so rounds need not read it all. All below
@@ -150,6 +154,7 @@ replay_begin(const Layout *layout, const Twin *twin, List *sources, Snapshot sna
 	replay->twin = twin;
 	replay->log = log_find(twin->table);
 	replay->places = places_begin();
+	replay->last_round = LAST_ROUND;
 	replay->snapshot = RegisterSnapshot(snapshot);
 	replay->horizon = versions_horizon(twin->table);
 	replay->row =
@@ -269,19 +274,27 @@ replay_departure(Round *round, bytea *image)
 	patch_end_version(open_leaf(round, copy.leaf, true)->patch, &copy.tid, &version);
 }
 
+static LogScan *
+begin_unread(const Replay *replay, Snapshot snapshot, Position *position)
+{
+	LogScan *scan = log_begin(replay->log, AccessShareLock, snapshot);
+
+	position_move(position, replay->snapshot);
+	log_skip_to(scan, replay->floor);
+	return scan;
+}
+
 static int64
 replay_entries(Round *round)
 {
 	Replay *replay = round->replay;
 	MemoryContext row_context =
 		AllocSetContextCreate(round->context, "replayed row", ALLOCSET_DEFAULT_SIZES);
-	LogScan *scan = log_begin(replay->log, AccessShareLock, round->snapshot);
 	Position position = {0};
+	LogScan *scan = begin_unread(replay, round->snapshot, &position);
 	const LogEntry *entry;
 	int64 count = 0;
 
-	position_move(&position, replay->snapshot);
-	log_skip_to(scan, replay->floor);
 	while ((entry = log_next(scan)) != NULL)
 	{
 		if (position_has_read(&position, entry))
@@ -349,6 +362,30 @@ replay_until_close(Replay *replay)
 			return;
 		previous = count;
 	}
+}
+
+/*
+ * Is little left to replay? A large transaction may have committed as the caller
+ * was locking the writers out. Each "no" doubles the limit, or a table that gets
+ * nothing but large transactions could never be switched.
+ */
+bool
+replay_is_close(Replay *replay)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Position position = {0};
+	LogScan *scan = begin_unread(replay, snapshot, &position);
+	const LogEntry *entry;
+	int64 count = 0;
+
+	while (count <= replay->last_round && (entry = log_next(scan)) != NULL)
+		count += !position_has_read(&position, entry);
+	log_end(scan);
+	UnregisterSnapshot(snapshot);
+	if (count <= replay->last_round)
+		return true;
+	replay->last_round *= 2;
+	return false;
 }
 
 /* The caller has locked the writers out. */
