@@ -9,8 +9,9 @@
 start_sanitized_server() {
 	find_postgres
 	export CC=gcc EXTRA_SOURCES='test/fuzz/*.c'
-	export COPT="-O0 -g1 -DUSE_ASSERT_CHECKING -fsanitize=address,undefined -fno-sanitize-recover=all \
-	-fsanitize-coverage=trace-pc"
+	# PostgreSQL's -fwrapv would turn off the check for signed overflow.
+	export COPT="-O0 -g1 -DUSE_ASSERT_CHECKING -fno-wrapv -fsanitize=address,undefined"
+	COPT+=" -fno-sanitize-recover=all -fsanitize-coverage=trace-pc"
 	begin_private_run
 	keep_results "$1"
 

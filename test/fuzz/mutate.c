@@ -192,10 +192,22 @@ gentle_edit(const Tokens *ours, int at, const Tokens *donor, int other)
 	}
 }
 
+/* Drops or doubles one character. */
+static char *
+misspelt(const char *word)
+{
+	int at = below((int) strlen(word));
+
+	if (IS_HIGHBIT_SET(word[at]))
+		return pstrdup(word);
+	return below(2) == 0 ? psprintf("%.*s%s", at, word, word + at + 1)
+						 : psprintf("%.*s%s", at + 1, word, word + at);
+}
+
 static char *
 rough_edit(const Tokens *ours, int at, const Tokens *donor, int other)
 {
-	switch (below(6))
+	switch (below(7))
 	{
 		case 0:
 			return splice(ours, at, at + 1 + below(4), "");
@@ -205,6 +217,8 @@ rough_edit(const Tokens *ours, int at, const Tokens *donor, int other)
 			return splice(ours, at, at, repeated(span(ours, at, at + 1 + below(4)), 1 << below(7)));
 		case 3:
 			return splice(ours, at, ours->count, "");
+		case 4:
+			return splice(ours, at, at + 1, misspelt(span(ours, at, at + 1)));
 		default:
 			return splice(ours, at, at + below(2), odd_texts[below(lengthof(odd_texts))]);
 	}
