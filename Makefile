@@ -6,6 +6,7 @@
 #   make fuzz [PG_CONFIG=...] [FUZZ_INPUTS=...] [FUZZ_SEED=...]
 #   make sqlsmith [PG_CONFIG=...] [FUZZ_QUERIES=...] [FUZZ_SEED=...]
 #   make fuzz-refresh [PG_CONFIG=...] [FUZZ_QUERIES=20000] [FUZZ_SEED=...] [FUZZ_DEPTH=3]
+#   make soak [PG_CONFIG=...] [SOAK_CRASHES=100] [SOAK_CALM=180]
 #   make dist | deb | distcheck | test-arm64
 #   make lint | format [FILES="path ..."]
 
@@ -29,7 +30,7 @@ override with_llvm = no
 # The tests need a server that preloads the library, which PGXS's rule does not arrange.
 NO_INSTALLCHECK = 1
 
-SELF_CONTAINED = demo test fuzz fuzz-refresh sqlsmith valgrind bench lint format test-arm64 dist deb distcheck
+SELF_CONTAINED = demo test fuzz fuzz-refresh soak sqlsmith valgrind bench lint format test-arm64 dist deb distcheck
 
 ifeq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
 
