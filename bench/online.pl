@@ -72,8 +72,11 @@ sub check_balances
 	return;
 }
 
+my @scales = split ' ', $ENV{BENCH_SCALES} // '20 200';
+my %slowest;
+
 sql('CREATE EXTENSION IF NOT EXISTS distbucket');
-for my $scale (split ' ', $ENV{BENCH_SCALES} // '20 200')
+for my $scale (@scales)
 {
 	IPC::Run::run([ qw(pgbench --initialize --quiet --init-steps=dtGvp), "--scale=$scale" ], '>&', \my $output)
 	  or die "pgbench could not create its tables\n";
@@ -86,12 +89,15 @@ for my $scale (split ' ', $ENV{BENCH_SCALES} // '20 200')
 		my @before = grep { $_->{end} < $start } @all;
 		my @during = grep { $_->{end} >= $start && $_->{end} <= $end } @all;
 
+		push @{ $slowest{$name} }, max map { $_->{ms} } grep { $_->{end} >= $start } @all;
 		check_balances($scale);
 		printf "Scale %d, %s buckets in %.1f s: no transaction failed, and the balances add up\n", $scale, $name,
 		  $end - $start;
-		report '  Slowest transaction', 'ms', $LIMIT_MS, max map { $_->{ms} } grep { $_->{end} >= $start } @all;
+		report '  Slowest transaction', 'ms', $LIMIT_MS, $slowest{$name}[-1], 'at most 1';
 		report '  Slowest transaction before the change', 'ms', $LIMIT_MS, max map { $_->{ms} } @before;
 		report '  Transactions a second, before and during', '', @before / $QUIET_SECONDS, @during / ($end - $start);
 	}
 }
+report "Slowest transaction, $_, scale $scales[0] and $scales[-1]", 'ms', @{ $slowest{$_} }[ 0, -1 ]
+  for @scales > 1 ? reverse sort keys %slowest : ();
 sql('DROP TABLE pgbench_accounts, pgbench_branches, pgbench_tellers, pgbench_history');
