@@ -7,6 +7,27 @@
 # Seconds after which one test file is taken to hang.
 export TEST_TIMEOUT=${TEST_TIMEOUT:-600}
 
+# offer_package NAME FILE
+# Installs Debian's postgresql-NN-NAME, if the file is missing and there is such a package.
+offer_package() {
+	[[ ! -e $2 && ! -e $unpacked$2 ]] || return 0
+	prepare_apt "$1"
+	! apt_offers "postgresql-$major-$1" || install_packages "postgresql-$major-$1"
+}
+
+# Call before the installation is copied. Only the distribution's server has the optional tools.
+install_tap_tools() {
+	local home=/usr/lib/postgresql/$major
+	perl -MIPC::Run -MTest::More -e 1 2>/dev/null || install_packages perl libipc-run-perl
+	[[ ${bindir#"$unpacked"} == "$home/bin" ]] || return 0
+	PATH=$PATH:$bindir:$unpacked$home/bin
+	have pg_catcheck || offer_package pg-catcheck "$home/bin/pg_catcheck"
+	if [[ -n $(chosen_tests 007_audit_and_cron) ]]; then
+		offer_package pgaudit "$home/lib/pgaudit.so"
+		offer_package cron "$home/lib/pg_cron.so"
+	fi
+}
+
 # record VERDICT FILE SECONDS [NOTE]
 record() {
 	printf '%-7s %-50s %3d s%s\n' "${@:1:3}" "${4:+  $4}" | tee -a out/verdicts

@@ -98,10 +98,6 @@ need() {
 	have "$1" || install_packages "${@:2}"
 }
 
-need_tap_prerequisites() {
-	perl -MIPC::Run -MTest::More -e 1 2>/dev/null || install_packages perl libipc-run-perl
-}
-
 # Prints the pg_config of a complete Debian installation of the given major version.
 debian_pg_config() {
 	local prefix

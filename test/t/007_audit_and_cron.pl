@@ -56,6 +56,8 @@ for my $node (@nodes)
 	wait_for($node, 'TABLE kept', '3|3', name => "$order: workers refresh");
 	wait_for($node, 'SELECT count(DISTINCT tableoid) FROM parted', '3', name => "$order: and add partitions");
 	is($node->safe_psql('postgres', 'SELECT count(error) FROM distbucket.refresh_history'), 0, "$order: with no failure");
+	is($node->safe_psql('postgres', 'PREPARE lookup AS SELECT id FROM t WHERE id = $1;' . 'EXECUTE lookup(2);' x 9),
+		join("\n", (2) x 9), "$order: a prepared lookup finds its row");
 	$node->safe_psql('postgres', 'ALTER MATERIALIZED TABLE kept SUSPEND; DROP MATERIALIZED TABLE kept');
 	$node->stop;
 
@@ -65,6 +67,8 @@ for my $node (@nodes)
 	  'MODIFY DISTRIBUTION BY RANGE', 'INTO 3 CONCURRENTLY', 'by_cron REFRESH', 'kept SUSPEND',
 	  'DROP MATERIALIZED TABLE kept', 'CREATE DATABASE IF NOT EXISTS made';
 	ok($log =~ /AUDIT: SESSION,\d+,\d+,READ,.*SHOW CREATE TABLE t/, "$order: and so is SHOW");
+	is(scalar(() = $log =~ /AUDIT: SESSION,\d+,\d+,READ,SELECT,TABLE,public\.t,PREPARE lookup/g),
+		9, "$order: and each lookup, as a read of the table");
 	is(join("\n", $log =~ /(?:WARNING|ERROR|PANIC): .*/g), '', "$order: nobody complains");
 }
 
