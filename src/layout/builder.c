@@ -16,163 +16,23 @@
 #include "catalog/toasting.h"
 #include "commands/tablecmds.h"
 #include "commands/tablespace.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
-#include "nodes/execnodes.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/typcache.h"
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
 #include "compat.h"
-#include "iceberg/hash.h"
+#include "layout/bounds.h"
 #include "layout/budget.h"
 #include "layout/builder.h"
 #include "layout/label.h"
-#include "layout/transform.h"
 #include "util/scope.h"
 #include "util/sql.h"
-
-static char *
-bucket_key(const Layout *layout, const char *name)
-{
-	const Distribution *distribution = &layout->definition->distribution;
-	List *columns = NIL;
-	ListCell *cell;
-
-	if (distribution->scheme == SCHEME_ROUND_ROBIN)
-	{
-		/* Partitions that shared a counter could leave some of their buckets empty. */
-		char *counter =
-			psprintf("%s.%s", get_namespace_name(get_rel_namespace(layout->table)), name);
-
-		return psprintf("LIST ((distbucket.next_bucket(distbucket.each_row(), %d, %u)) "
-						"distbucket.round_robin_ops)",
-						distribution->buckets, string_hash(counter, strlen(counter) + 1) >> 1);
-	}
-
-	foreach(cell, definition_routing_keys(distribution))
-		columns = lappend(columns, pstrdup(quote_identifier(((Key *) lfirst(cell))->column)));
-	if (distribution->scheme == SCHEME_DIRECT_HASH)
-	{
-		const Key *key = linitial(distribution->keys);
-		Oid type = getBaseType(get_atttype(layout->table, get_attnum(layout->table, key->column)));
-
-		return psprintf("HASH (%s distbucket.direct_int%d_ops)", (char *) linitial(columns),
-						get_typlen(type));
-	}
-	if (definition_has_iceberg_buckets(layout->definition))
-		return psprintf("HASH (%s %s)", (char *) linitial(columns),
-						hash_operator_class(layout->table, linitial(distribution->keys)));
-	return psprintf("%s (%s)", distribution->scheme == SCHEME_RANGE ? "RANGE" : "HASH",
-					sql_join(columns, ", "));
-}
-
-/* PostgreSQL casts bounds to the column's domain, and a rounded value may fail its checks. */
-static void
-refuse_checked_domain(const Level *level)
-{
-	DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
-	ListCell *cell;
-
-	InitDomainConstraintRef(level->type, domain, CurrentMemoryContext, false);
-	foreach(cell, domain->constraints)
-	{
-		if (lfirst_node(DomainConstraintState, cell)->constrainttype == DOM_CONSTRAINT_CHECK)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("%s() does not apply to domain %s, which has a check constraint",
-						   definition_transform_name(level->key->transform),
-						   format_type_be(level->type)),
-					errhint("Give the column type %s, and put the constraint on the table.",
-							format_type_be(level->base_type)),
-					sql_cursor(level->key->location));
-	}
-}
-
-/*
- * text_pattern_ops orders by bytes but keeps the column's collation and its
- * "=", so equality prunes and unique keys can include the column.
- */
-static char *
-partition_key(const Level *level)
-{
-	const char *column = quote_identifier(level->key->column);
-
-	if (level->key->transform == TRANSFORM_IDENTITY)
-		return psprintf("LIST (%s)", column);
-	if (level->type != level->base_type)
-		refuse_checked_domain(level);
-	return psprintf("RANGE (%s%s)", column,
-					transform_needs_c_collation(level)	? " COLLATE pg_catalog.\"C\""
-					: transform_needs_byte_order(level) ? " pg_catalog.text_pattern_ops"
-														: "");
-}
-
-/* How a relation of this name and depth is partitioned; NULL if it is not. */
-PartitionSpec *
-builder_key(const Layout *layout, int depth, const char *name)
-{
-	char *key;
-
-	if (depth < layout->depth)
-		key = partition_key(&layout->levels[depth]);
-	else if (layout->definition->distribution.scheme != SCHEME_NONE)
-		key = bucket_key(layout, name);
-	else
-		return NULL;
-	return castNode(CreateStmt, sql_parse(psprintf("CREATE TABLE x () PARTITION BY %s", key)))
-		->partspec;
-}
-
-static char *
-stored_value(const Node *value)
-{
-	const Const *constant = (const Const *) value;
-
-	if (constant == NULL || constant->constisnull)
-		return NULL;
-	return sql_value_text(constant->constvalue, constant->consttype);
-}
-
-static List *
-raw_limits(List *stored)
-{
-	List *limits = NIL;
-	ListCell *cell;
-
-	foreach(cell, stored)
-	{
-		const PartitionRangeDatum *limit = lfirst(cell);
-
-		limits = lappend(limits, label_range_limit(stored_value(limit->value),
-												   limit->kind == PARTITION_RANGE_DATUM_MINVALUE
-													   ? "minvalue"
-													   : "maxvalue"));
-	}
-	return limits;
-}
-
-/* Turns a bound from the catalog back into one that DDL takes. */
-PartitionBoundSpec *
-builder_raw_bound(const PartitionBoundSpec *stored)
-{
-	PartitionBoundSpec *raw = copyObjectImpl(stored);
-	Scope scope = scope_enter_portable();
-	ListCell *cell;
-
-	foreach(cell, raw->listdatums)
-		lfirst(cell) = label_constant(stored_value(lfirst(cell)));
-	raw->lowerdatums = raw_limits(stored->lowerdatums);
-	raw->upperdatums = raw_limits(stored->upperdatums);
-	raw->location = -1;
-	scope_leave(scope);
-	return raw;
-}
 
 /* For a tree that exists: new partitions take their RANGE bounds from the first one. */
 void
@@ -192,7 +52,7 @@ builder_prepare(Layout *layout)
 			(model != NULL && part->parent != model))
 			continue;
 		model = part->parent;
-		layout->bounds = lappend(layout->bounds, builder_raw_bound(part->bound)->upperdatums);
+		layout->bounds = lappend(layout->bounds, bounds_raw(part->bound)->upperdatums);
 	}
 	layout->max_leaves = budget_max_leaves(layout->table, 0);
 	layout->prepared = true;
@@ -246,7 +106,7 @@ creation_statement(const Layout *layout, const Part *part)
 	if (OidIsValid(table->reltablespace))
 		statement->tablespacename = get_tablespace_name(table->reltablespace);
 	if (part->role != PART_BUCKET && !builder_refuses_rows(layout, part))
-		statement->partspec = builder_key(layout, part->depth, statement->relation->relname);
+		statement->partspec = bounds_key(layout, part->depth, statement->relation->relname);
 	if (statement->partspec == NULL)
 	{
 		statement->options = copyObject(layout->definition->storage_options);
@@ -324,48 +184,6 @@ create_part(Layout *layout, Part *parent, PartitionBoundSpec *bound, int positio
 	return part;
 }
 
-static PartitionBoundSpec *
-bucket_bound(const Layout *layout, int index)
-{
-	const Distribution *distribution = &layout->definition->distribution;
-	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
-
-	bound->location = -1;
-	if (distribution->scheme == SCHEME_ROUND_ROBIN)
-	{
-		bound->strategy = PARTITION_STRATEGY_LIST;
-		bound->listdatums = list_make1(label_constant(psprintf("%d", index)));
-	}
-	else if (distribution->scheme != SCHEME_RANGE)
-	{
-		bound->strategy = PARTITION_STRATEGY_HASH;
-		bound->modulus = distribution->buckets;
-		bound->remainder = index;
-	}
-	else if (index == list_length(layout->bounds))
-		bound->is_default = true; /* the highest values, and null keys */
-	else
-	{
-		bound->strategy = PARTITION_STRATEGY_RANGE;
-		bound->upperdatums = list_nth(layout->bounds, index);
-		if (index > 0)
-			bound->lowerdatums = list_nth(layout->bounds, index - 1);
-		while (list_length(bound->lowerdatums) < list_length(bound->upperdatums))
-			bound->lowerdatums = lappend(bound->lowerdatums, label_range_limit(NULL, "minvalue"));
-	}
-	return bound;
-}
-
-static PartitionBoundSpec *
-default_bound(void)
-{
-	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
-
-	bound->is_default = true;
-	bound->location = -1;
-	return bound;
-}
-
 /*
  * For each new partition, PostgreSQL reads all its siblings' bounds to rule out
  * an overlap, which makes many buckets take quadratic time. Ours cannot overlap,
@@ -384,7 +202,7 @@ create_buckets(Layout *layout, Part *parent)
 	for (int i = 0; i < count; i++)
 	{
 		Oid bucket =
-			create_part(layout, parent, bucket_bound(layout, i), descending ? count - 1 - i : i)
+			create_part(layout, parent, bounds_of_bucket(layout, i), descending ? count - 1 - i : i)
 				->relation;
 
 		DeleteInheritsTuple(bucket, parent->relation, false, NULL);
@@ -409,7 +227,7 @@ builder_fill(Layout *layout, Part *part)
 	if (part->depth < layout->depth)
 	{
 		if (!layout->materialized)
-			builder_add(layout, part, default_bound());
+			builder_add(layout, part, bounds_default());
 		return;
 	}
 	create_buckets(layout, part);
@@ -429,7 +247,7 @@ builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound)
 Oid
 builder_add_bucket(Layout *layout, const Part *old)
 {
-	return create_part(layout, old->parent, builder_raw_bound(old->bound), old->bucket)->relation;
+	return create_part(layout, old->parent, bounds_raw(old->bound), old->bucket)->relation;
 }
 
 static Part *
@@ -477,7 +295,7 @@ builder_ensure(Layout *layout, const Label *label, OverBudget over_budget)
 
 		if (bound == NULL && !layout->materialized)
 			break;
-		part = builder_add(layout, part, bound != NULL ? bound : default_bound());
+		part = builder_add(layout, part, bound != NULL ? bound : bounds_default());
 	}
 	MemoryContextSwitchTo(caller);
 	return true;

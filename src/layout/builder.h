@@ -15,7 +15,6 @@ typedef enum OverBudget
 	OVER_BUDGET_EXCEED /* it is dropped again before the command ends */
 } OverBudget;
 
-extern PartitionSpec *builder_key(const Layout *layout, int depth, const char *name);
 extern void builder_prepare(Layout *layout);
 extern int builder_leaves_per_partition(const Layout *layout);
 extern bool builder_refuses_rows(const Layout *layout, const Part *part);
@@ -24,6 +23,5 @@ extern void builder_fill(Layout *layout, Part *part);
 extern Part *builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound);
 extern Oid builder_add_bucket(Layout *layout, const Part *old);
 extern bool builder_ensure(Layout *layout, const Label *label, OverBudget over_budget);
-extern PartitionBoundSpec *builder_raw_bound(const PartitionBoundSpec *stored);
 
 #endif

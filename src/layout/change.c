@@ -21,9 +21,11 @@
 #include "capture/wiring.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "layout/bounds.h"
 #include "layout/budget.h"
 #include "layout/change.h"
 #include "layout/checks.h"
+#include "layout/exclusive.h"
 #include "layout/follow.h"
 #include "layout/foreign_keys.h"
 #include "layout/hollow.h"
@@ -31,90 +33,10 @@
 #include "layout/reshape.h"
 #include "layout/sizing.h"
 #include "layout/versions.h"
-#include "util/claim.h"
 #include "util/progress.h"
 #include "util/scope.h"
 #include "util/sql.h"
 #include "worker/slots.h"
-
-static bool
-lock_one(Oid relation, bool wait)
-{
-	if (!wait)
-		return ConditionalLockRelationOid(relation, AccessExclusiveLock);
-	LockRelationOid(relation, AccessExclusiveLock);
-	return true;
-}
-
-static bool
-lock_tree(Oid table, bool wait)
-{
-	ListCell *cell;
-
-	if (wait)
-		claim_check(table);
-	if (!lock_one(table, wait))
-		return false;
-
-	foreach(cell, find_all_inheritors(table, wait ? AccessExclusiveLock : NoLock, NULL))
-	{
-		Relation relation;
-
-		if (!lock_one(lfirst_oid(cell), wait))
-			return false;
-		relation = try_table_open(lfirst_oid(cell), NoLock);
-		if (relation == NULL)
-			continue;
-		CheckTableNotInUse(relation, "ALTER TABLE");
-		table_close(relation, NoLock);
-	}
-	return true;
-}
-
-/* VACUUM of a TOAST table could remove the values of deleted rows that are being moved. */
-static bool
-lock_toast_tables(Oid table, bool wait)
-{
-	ListCell *cell;
-
-	foreach(cell, layout_leaves(table, NoLock))
-	{
-		Oid toast = system_class(lfirst_oid(cell))->reltoastrelid;
-
-		if (OidIsValid(toast) && !lock_one(toast, wait))
-			return false;
-	}
-	return true;
-}
-
-/* Locks the table, all below it, and the tables at the other end of its foreign keys. */
-static bool
-lock_all(Oid table, bool wait)
-{
-	ListCell *cell;
-
-	if (!lock_tree(table, wait) || !lock_toast_tables(table, wait))
-		return false;
-	foreach(cell, foreign_keys_other_tables(table))
-	{
-		if (!lock_tree(lfirst_oid(cell), wait))
-			return false;
-	}
-	return true;
-}
-
-void
-change_lock(Oid table)
-{
-	lock_all(table, true);
-}
-
-/* On failure some locks are held, so call this in a subtransaction and roll that back. */
-bool
-change_try_lock(Oid table)
-{
-	return lock_all(table, false);
-}
 
 static void
 add_direct_hash_constraint(Oid table, List *keys, bool rows_checked)
@@ -216,14 +138,14 @@ build_tree(Layout *layout, List *kept)
 	Part *latest[PARTITION_MAX_KEYS + 1] = {layout_root(layout)};
 	ListCell *cell;
 
-	reshape_set_key(layout->table, builder_key(layout, 0, get_rel_name(layout->table)));
+	reshape_set_key(layout->table, bounds_key(layout, 0, get_rel_name(layout->table)));
 	builder_fill(layout, latest[0]);
 	foreach(cell, kept)
 	{
 		const Part *old = lfirst(cell);
 
 		latest[old->depth] =
-			builder_add(layout, latest[old->parent->depth], builder_raw_bound(old->bound));
+			builder_add(layout, latest[old->parent->depth], bounds_raw(old->bound));
 	}
 }
 
@@ -404,7 +326,7 @@ change_layout(Oid table, TableDefinition *definition, int options)
 {
 	Layout *old;
 
-	change_lock(table);
+	exclusive_lock(table);
 	old = layout_read(table);
 	if (definition_has_layout(old->definition) || definition_has_layout(definition))
 	{
@@ -423,7 +345,7 @@ change_to_prefilled(const Prefilled *prefilled)
 {
 	Layout *layout = prefilled->layout;
 
-	change_lock(layout->table);
+	exclusive_lock(layout->table);
 	replace_storage(layout_read(layout->table), layout, NIL, prefilled);
 	finish(layout->table, layout->definition, 0);
 }

@@ -28,8 +28,6 @@ extern Layout *change_plan(const Layout *old, TableDefinition *definition, List 
 extern void change_build_tree(const Layout *old, Layout *layout);
 extern void change_to_prefilled(const Prefilled *prefilled);
 
-extern void change_lock(Oid table);
-extern bool change_try_lock(Oid table);
 extern void change_layout(Oid table, TableDefinition *definition, int options);
 
 #endif

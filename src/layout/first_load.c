@@ -21,6 +21,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "layout/change.h"
+#include "layout/exclusive.h"
 #include "util/commit.h"
 #include "util/restore.h"
 #include "util/rows.h"
@@ -103,7 +104,7 @@ settle(void *argument)
 	scope_set("lock_timeout", "1ms");
 	if (was_loaded(table))
 	{
-		if (!change_try_lock(table))
+		if (!exclusive_try_lock(table))
 			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 					errmsg("another session is using it"));
 		change_layout(table, definition, 0);

@@ -23,9 +23,10 @@
 #include "capture/wiring.h"
 #include "catalog/system.h"
 #include "compat.h"
+#include "layout/bounds.h"
 #include "layout/budget.h"
-#include "layout/change.h"
 #include "layout/checks.h"
+#include "layout/exclusive.h"
 #include "layout/follow.h"
 #include "layout/foreign_keys.h"
 #include "layout/label.h"
@@ -134,7 +135,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	layout->leaves -= list_length(leaves);
 	foreach(cell, defaults)
 		builder_add(layout, ((Part *) lfirst(cell))->parent,
-					builder_raw_bound(((Part *) lfirst(cell))->bound));
+					bounds_raw(((Part *) lfirst(cell))->bound));
 	foreach(cell, labels)
 		builder_ensure(layout, lfirst(cell), over_budget);
 
@@ -155,7 +156,7 @@ add_partitions(Layout *layout, List *labels, OverBudget over_budget)
 	List *used = NIL;
 	ListCell *cell;
 
-	change_lock(layout->table);
+	exclusive_lock(layout->table);
 	foreach(cell, default_partitions(layout))
 	{
 		if (versions_sources(layout_leaves(((Part *) lfirst(cell))->relation, NoLock)) != NIL)
@@ -177,7 +178,7 @@ partitions_reset_defaults(Layout *layout)
 {
 	List *defaults;
 
-	change_lock(layout->table);
+	exclusive_lock(layout->table);
 	defaults = default_partitions(layout);
 	builder_prepare(layout);
 	if (definition_creates_partitions(layout->definition))

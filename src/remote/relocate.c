@@ -25,7 +25,7 @@
 
 #include "capture/wiring.h"
 #include "catalog/system.h"
-#include "layout/change.h"
+#include "layout/exclusive.h"
 #include "layout/follow.h"
 #include "layout/move.h"
 #include "remote/copy.h"
@@ -99,7 +99,7 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	float4 estimate;
 	Oid bucket;
 
-	change_lock(layout->table);
+	exclusive_lock(layout->table);
 	keys_lock_indexes(layout->table);
 	obstacles_check_bucket(part->relation);
 	if (target != NULL)

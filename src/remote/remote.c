@@ -23,7 +23,7 @@
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
-#include "layout/builder.h"
+#include "layout/bounds.h"
 #include "remote/remote.h"
 #include "util/sql.h"
 #include "util/trigger.h"
@@ -125,7 +125,7 @@ remote_create_bucket(const Layout *layout, const Part *part, const Remote *remot
 	CreateForeignTableStmt *statement = castNode(CreateForeignTableStmt, sql_parse(text));
 	Oid bucket;
 
-	statement->base.partbound = builder_raw_bound(part->bound);
+	statement->base.partbound = bounds_raw(part->bound);
 	sql_run_node((Node *) statement, text);
 	bucket = get_relname_relid(name, schema);
 	anchor_write(bucket, ANCHOR_REMOTE, "INSERT", NULL,

@@ -1,0 +1,11 @@
+/*
+ * exclusive.h
+ *	  Locking a table for a change of its parts.
+ */
+#ifndef DISTBUCKET_EXCLUSIVE_H
+#define DISTBUCKET_EXCLUSIVE_H
+
+extern void exclusive_lock(Oid table);
+extern bool exclusive_try_lock(Oid table);
+
+#endif
