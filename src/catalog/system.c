@@ -25,6 +25,13 @@
 #include "catalog/system.h"
 #include "definition.h"
 
+/* InvalidOid if there is no name, or no such relation. */
+Oid
+system_find(const RangeVar *name)
+{
+	return name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+}
+
 /* A copy of the relation's row. */
 Form_pg_class
 system_class(Oid relation)

@@ -7,7 +7,9 @@
 
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
+#include "nodes/primnodes.h"
 
+extern Oid system_find(const RangeVar *name);
 extern Form_pg_class system_class(Oid relation);
 extern Oid system_owner(Oid relation);
 extern bool system_is_visible(Oid relation);

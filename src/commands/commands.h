@@ -66,8 +66,15 @@ extern void materialized_recompute(Oid table, bool now);
 extern void redefine_query(Statement *statement, Oid table);
 extern void redefine_table(Statement *statement, Oid table);
 
+/* describe.c */
+extern List *describe_columns(Oid table);
+extern List *describe_materialized_tables(const Statement *statement);
+
 /* show_create.c */
 extern char *show_create(Oid table);
+
+/* stock_checks.c */
+extern void stock_checks(const Node *statement);
 
 /* stock_ddl.c */
 typedef struct StockCommand

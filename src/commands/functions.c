@@ -5,11 +5,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_collation.h"
-#include "commands/comment.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -17,10 +14,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "catalog/anchor.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
@@ -87,42 +82,6 @@ put_text(FunctionCallInfo fcinfo, const char *text)
 						 (bool[]){false});
 }
 
-static int
-compare_strings(const ListCell *a, const ListCell *b)
-{
-	return strcmp(lfirst(a), lfirst(b));
-}
-
-/* A table that another on the search path hides is listed with its schema. */
-static List *
-materialized_table_names(const Statement *statement)
-{
-	List *schemas = statement->name != NULL
-						? list_make1_oid(LookupExplicitNamespace(statement->name, false))
-						: fetch_search_path(false);
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
-	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
-		char *name = get_rel_name(table);
-
-		if (name == NULL || !list_member_oid(schemas, get_rel_namespace(table)) ||
-			!system_is_visible(table))
-			continue;
-		if (statement->pattern != NULL &&
-			DatumGetBool(DirectFunctionCall2Coll(
-				textlike, C_COLLATION_OID, CStringGetTextDatum(name),
-				CStringGetTextDatum(statement->pattern))) == statement->pattern_negated)
-			continue;
-		names = lappend(
-			names, statement->name != NULL || RelationIsVisible(table) ? name : sql_table(table));
-	}
-	list_sort(names, compare_strings);
-	return names;
-}
-
 /* Anyone with some privilege on a table may see its definition. */
 static Oid
 table_to_show(const Statement *statement)
@@ -134,50 +93,6 @@ table_to_show(const Statement *statement)
 	if (statement->materialized)
 		dispatch_require_materialized(table);
 	return table;
-}
-
-static char *
-key_roles(const TableDefinition *definition, List *primary_key, const char *column)
-{
-	List *roles = NIL;
-
-	if (definition_find_key(primary_key, column) != NULL)
-		roles = lappend(roles, "primary");
-	if (definition_find_key(definition->partition_keys, column) != NULL)
-		roles = lappend(roles, "partition");
-	if (definition_find_key(definition->distribution.keys, column) != NULL)
-		roles = lappend(roles, "bucket");
-	return roles != NIL ? sql_join(roles, ", ") : NULL;
-}
-
-/* For each column, the five values of DESCRIBE as strings. */
-static List *
-describe(Oid table)
-{
-	const TableDefinition *definition = tables_read(table);
-	Oid key = system_primary_key(table);
-	int count = system_class(table)->relnatts;
-	List *rows = NIL;
-
-	if (!OidIsValid(key))
-		key = system_index_named(table, definition->unenforced_key.relation);
-	for (int attnum = 1; attnum <= count; attnum++)
-	{
-		HeapTuple tuple = SearchSysCacheCopyAttNum(table, (int16) attnum);
-		Form_pg_attribute column;
-
-		if (tuple == NULL)
-			continue;
-		column = (Form_pg_attribute) GETSTRUCT(tuple);
-		rows = lappend(
-			rows, list_make5(NameStr(column->attname),
-							 format_type_with_typemod(column->atttypid, column->atttypmod),
-							 column->attnotnull ? "false" : "true",
-							 key_roles(definition, OidIsValid(key) ? system_index_keys(key) : NIL,
-									   NameStr(column->attname)),
-							 GetComment(table, RelationRelationId, attnum)));
-	}
-	return rows;
 }
 
 static Statement *
@@ -209,10 +124,11 @@ distbucket_show(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (statement->kind == STATEMENT_SHOW_CREATE)
 		put_text(fcinfo, show_create(table_to_show(statement)));
-	foreach(cell,
-			statement->kind == STATEMENT_SHOW_TABLES ? materialized_table_names(statement) : NIL)
+	foreach(cell, statement->kind == STATEMENT_SHOW_TABLES ? describe_materialized_tables(statement)
+														   : NIL)
 		put_text(fcinfo, lfirst(cell));
-	foreach(cell, statement->kind == STATEMENT_DESCRIBE ? describe(table_to_show(statement)) : NIL)
+	foreach(cell, statement->kind == STATEMENT_DESCRIBE ? describe_columns(table_to_show(statement))
+														: NIL)
 		put_text(fcinfo, psprintf("%s %s", quote_identifier(linitial(lfirst(cell))),
 								  (char *) lsecond(lfirst(cell))));
 	return (Datum) 0;
@@ -231,7 +147,7 @@ distbucket_describe(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("the statement must be DESCRIBE"));
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, describe(table_to_show(statement)))
+	foreach(cell, describe_columns(table_to_show(statement)))
 	{
 		List *row = lfirst(cell);
 		char *values[] = {linitial(row), lsecond(row), lthird(row), lfourth(row), llast(row)};

@@ -32,12 +32,6 @@
 #include "util/sql.h"
 #include "worker/slots.h"
 
-static Oid
-find_relation(const RangeVar *name)
-{
-	return name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
-}
-
 static ColumnDef *
 column_of(Node *element)
 {
@@ -76,125 +70,17 @@ translate_types(StockCommand *command)
 	}
 }
 
-static void
-refuse_column_change(Oid table)
-{
-	if (tables_read_materialization(table) != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("cannot change the columns of materialized table \"%s\"", get_rel_name(table)),
-			errhint("To add columns, use ALTER MATERIALIZED TABLE ... AS."));
-}
-
-static void
-refuse_key_change(Oid table, const char *column)
-{
-	const TableDefinition *definition = tables_read(table);
-
-	if (definition_find_key(
-			list_concat_copy(definition->distribution.keys, definition->partition_keys), column) !=
-		NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-			errmsg(
-				"cannot drop or retype column \"%s\", which is a bucket or partition key of table \"%s\"",
-				column, get_rel_name(table)),
-			errhint("For a bucket key, use MODIFY DISTRIBUTION or DROP DISTRIBUTION first."));
-}
-
-/* Writes through a parent would pass the guard, and a refresh would delete a child's rows. */
-static void
-refuse_inheritance(Oid table)
-{
-	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("materialized table \"%s\" cannot take part in inheritance",
-					   get_rel_name(table)));
-}
-
-/* It would have no guard, and its rows would not be the query's. */
-static void
-refuse_new_partition(Oid parent)
-{
-	Oid table = OidIsValid(parent) ? system_root(parent) : InvalidOid;
-
-	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot add a partition to materialized table \"%s\"", get_rel_name(table)),
-				errdetail("Its partitions come and go with its rows."));
-}
-
-static void
-check_parents(const CreateStmt *statement)
-{
-	ListCell *cell;
-
-	foreach(cell, statement->inhRelations)
-	{
-		if (statement->partbound == NULL)
-			refuse_inheritance(find_relation(lfirst(cell)));
-		else
-			refuse_new_partition(find_relation(lfirst(cell)));
-	}
-}
-
-/* A column's constraint knows the fields of its type by position, which a dump would close up. */
-static void
-refuse_field_removal(Oid composite, const char *field)
-{
-	Oid table = helpers_table_of(get_rel_type_id(composite));
-
-	if (OidIsValid(table))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot drop field \"%s\" of a type that was made for table \"%s\"", field,
-					   get_rel_name(table)),
-				errhint("Add a column of the type that you want, and drop the old column."));
-}
-
-static void
-check_step(Oid table, const AlterTableCmd *step)
-{
-	bool alters_column = step->subtype == AT_DropColumn || step->subtype == AT_AlterColumnType;
-
-	if (alters_column || step->subtype == AT_AddColumn || step->subtype == AT_AddIdentity)
-		refuse_column_change(table);
-	if (alters_column)
-		refuse_key_change(table, step->name);
-	if (step->subtype == AT_DropColumn && get_rel_relkind(table) == RELKIND_COMPOSITE_TYPE)
-		refuse_field_removal(table, step->name);
-	if (step->subtype == AT_AddInherit)
-	{
-		refuse_inheritance(table);
-		refuse_inheritance(find_relation((RangeVar *) step->def));
-	}
-	if (step->subtype == AT_AttachPartition)
-	{
-		refuse_new_partition(table);
-		refuse_inheritance(find_relation(((PartitionCmd *) step->def)->name));
-	}
-
-	/* Before version 18, PostgreSQL would accept these and do nothing. */
-	if ((step->subtype == AT_SetLogged || step->subtype == AT_SetUnLogged) &&
-		tables_read_layout(table) != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot change whether the buckets of table \"%s\" are logged",
-					   get_rel_name(table)),
-				errhint("Use DROP DISTRIBUTION first."));
-}
-
 /* Returns false if nothing is left for PostgreSQL to do. */
 static bool
 before_alter_table(StockCommand *command)
 {
 	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
-	Oid table = command->relation = find_relation(statement->relation);
+	Oid table = command->relation = system_find(statement->relation);
 	ListCell *cell;
 
 	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
 	{
 		const AlterTableCmd *step = lfirst(cell);
-
-		check_step(table, step);
 
 		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
 		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
@@ -216,11 +102,9 @@ before_rename(StockCommand *command)
 	const RenameStmt *statement = (const RenameStmt *) command->statement;
 	Oid table;
 
-	command->relation = find_relation(statement->relation);
+	command->relation = system_find(statement->relation);
 	if (!OidIsValid(command->relation))
 		return;
-	if (statement->renameType == OBJECT_COLUMN)
-		refuse_column_change(command->relation);
 
 	/* A definition knows its indexes by name, and an index is renamed with its constraint. */
 	table = statement->renameType == OBJECT_TABCONSTRAINT
@@ -257,30 +141,6 @@ after_rename(const StockCommand *command)
 	}
 }
 
-static void
-warn_of_dropped_buckets(const DropStmt *statement)
-{
-	bool drops_tables =
-		statement->removeType == OBJECT_TABLE || statement->removeType == OBJECT_FOREIGN_TABLE;
-	List *dropped = NIL;
-	ListCell *cell;
-
-	foreach(cell, drops_tables ? statement->objects : NIL)
-		dropped = lappend_oid(dropped, find_relation(makeRangeVarFromNameList(lfirst(cell))));
-	foreach(cell, dropped)
-	{
-		Oid table = system_root(lfirst_oid(cell));
-
-		if (!list_member_oid(dropped, table) && tables_read_layout(table) != NULL)
-			ereport(
-				WARNING,
-				errmsg("\"%s\" is a bucket or partition of table \"%s\"",
-					   get_rel_name(lfirst_oid(cell)), get_rel_name(table)),
-				errdetail("Its rows go with it, and new rows that belong there may be refused."),
-				errhint("ALTER TABLE %s REBUILD makes a missing bucket anew.", sql_table(table)));
-	}
-}
-
 /* The tables that a GRANT or REVOKE names. */
 static List *
 granted_tables(const GrantStmt *statement)
@@ -303,7 +163,7 @@ before_grant(const GrantStmt *statement)
 
 	foreach(cell, granted_tables(statement))
 	{
-		Oid table = system_root(find_relation(lfirst(cell)));
+		Oid table = system_root(system_find(lfirst(cell)));
 
 		if (!OidIsValid(table))
 			continue;
@@ -317,7 +177,7 @@ before_grant(const GrantStmt *statement)
 static bool
 before_refresh(const RefreshMatViewStmt *statement)
 {
-	Oid relation = find_relation(statement->relation);
+	Oid relation = system_find(statement->relation);
 	bool ours = workspace_has(relation);
 
 	if (ours)
@@ -332,15 +192,12 @@ stock_ddl_before(StockCommand *command)
 {
 	Node *statement = command->statement;
 
+	stock_checks(statement);
 	switch (nodeTag(statement))
 	{
 		case T_CreateStmt:
 			create_dbo_if_named(((CreateStmt *) statement)->relation);
-			check_parents((CreateStmt *) statement);
 			translate_types(command);
-			break;
-		case T_CreateForeignTableStmt:
-			check_parents(&((CreateForeignTableStmt *) statement)->base);
 			break;
 		case T_CreateTableAsStmt:
 			create_dbo_if_named(((CreateTableAsStmt *) statement)->into->rel);
@@ -351,16 +208,13 @@ stock_ddl_before(StockCommand *command)
 			before_rename(command);
 			break;
 		case T_AlterObjectSchemaStmt:
-			command->relation = find_relation(((AlterObjectSchemaStmt *) statement)->relation);
+			command->relation = system_find(((AlterObjectSchemaStmt *) statement)->relation);
 			break;
 		case T_GrantStmt:
 			before_grant((GrantStmt *) statement);
 			break;
 		case T_RefreshMatViewStmt:
 			return before_refresh((RefreshMatViewStmt *) statement);
-		case T_DropStmt:
-			warn_of_dropped_buckets((DropStmt *) statement);
-			break;
 		default:
 			break;
 	}
@@ -431,7 +285,7 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 static void
 after_create_partition(const CreateStmt *statement)
 {
-	Oid partition = find_relation(statement->relation);
+	Oid partition = system_find(statement->relation);
 
 	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
 		CheckRelationOidLockedByMe(partition, AccessExclusiveLock, false))
@@ -444,7 +298,7 @@ after_grant(const GrantStmt *statement)
 	ListCell *cell;
 
 	foreach(cell, granted_tables(statement))
-		follow_access(find_relation(lfirst(cell)));
+		follow_access(system_find(lfirst(cell)));
 }
 
 /* A restore creates our triggers with CREATE TRIGGER. The TRIGGER privilege is not enough for that.
@@ -452,7 +306,7 @@ after_grant(const GrantStmt *statement)
 static void
 after_create_trigger(const CreateTrigStmt *statement)
 {
-	Oid table = find_relation(statement->relation);
+	Oid table = system_find(statement->relation);
 	const Anchor *anchor = anchor_of_trigger(get_trigger_oid(table, statement->trigname, false));
 	const Materialization *materialization;
 	RefreshState *state;
