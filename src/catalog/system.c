@@ -1,7 +1,7 @@
 /*
  * system.c
  *	  Read PostgreSQL's catalogs where it has no function for the purpose.
- *	  Nothing here locks the objects that it is asked about.
+ *	  Nothing here keeps a lock on the objects that it is asked about.
  */
 #include "postgres.h"
 
@@ -23,7 +23,6 @@
 #include "utils/syscache.h"
 
 #include "catalog/system.h"
-#include "definition.h"
 
 /* InvalidOid if there is no name, or no such relation. */
 Oid
@@ -64,6 +63,17 @@ system_is_visible(Oid relation)
 		return true;
 	return !missing &&
 		   pg_attribute_aclcheck_all(relation, GetUserId(), on_columns, ACLMASK_ANY) == ACLCHECK_OK;
+}
+
+/* The caller has locked the table, or alone can see it. */
+List *
+system_indexes(Oid table)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	List *indexes = RelationGetIndexList(relation);
+
+	table_close(relation, AccessShareLock);
+	return indexes;
 }
 
 /* The key columns of an index; expressions are left out. */
@@ -138,19 +148,26 @@ system_storage_options(Oid table)
 Oid
 system_primary_key(Oid table)
 {
-	Relation relation = table_open(table, NoLock);
 	Oid key = InvalidOid;
 	ListCell *cell;
 
-	foreach(cell, RelationGetIndexList(relation))
+	foreach(cell, system_indexes(table))
 	{
 		HeapTuple index = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
 
 		if (index != NULL && ((Form_pg_index) GETSTRUCT(index))->indisprimary)
 			key = lfirst_oid(cell);
 	}
-	table_close(relation, NoLock);
 	return key;
+}
+
+/* The index of the primary key, or else of the one that is not enforced. */
+Oid
+system_any_primary_key(Oid table, const TableDefinition *definition)
+{
+	Oid key = system_primary_key(table);
+
+	return OidIsValid(key) ? key : system_index_named(table, definition->unenforced_key.relation);
 }
 
 /* Does this transaction hold a lock on it that DDL would take? */

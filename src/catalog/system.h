@@ -9,14 +9,18 @@
 #include "catalog/pg_class.h"
 #include "nodes/primnodes.h"
 
+#include "definition.h"
+
 extern Oid system_find(const RangeVar *name);
 extern Form_pg_class system_class(Oid relation);
 extern Oid system_owner(Oid relation);
 extern bool system_is_visible(Oid relation);
+extern List *system_indexes(Oid table);
 extern List *system_index_keys(Oid index);
 extern Oid system_index_named(Oid table, const char *name);
 extern List *system_storage_options(Oid table);
 extern Oid system_primary_key(Oid table);
+extern Oid system_any_primary_key(Oid table, const TableDefinition *definition);
 extern bool system_is_locked(Oid relation);
 extern uint64 system_row_version(HeapTuple tuple);
 extern Oid system_root(Oid relation);

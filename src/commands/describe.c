@@ -73,12 +73,10 @@ List *
 describe_columns(Oid table)
 {
 	const TableDefinition *definition = tables_read(table);
-	Oid key = system_primary_key(table);
+	Oid key = system_any_primary_key(table, definition);
 	int count = system_class(table)->relnatts;
 	List *rows = NIL;
 
-	if (!OidIsValid(key))
-		key = system_index_named(table, definition->unenforced_key.relation);
 	for (int attnum = 1; attnum <= count; attnum++)
 	{
 		HeapTuple tuple = SearchSysCacheCopyAttNum(table, (int16) attnum);

@@ -420,10 +420,8 @@ export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 	const TableDefinition *definition = tables_read(oid);
 	Metadata *metadata = metadata_make();
 	Scope scope = scope_enter_qualified();
-	Oid key = system_primary_key(oid);
+	Oid key = system_any_primary_key(oid, definition);
 
-	if (!OidIsValid(key))
-		key = system_index_named(oid, definition->unenforced_key.relation);
 	metadata->schema_id = stored->schema_id;
 	metadata->last_field_id = stored->last_field_id;
 	metadata->last_partition_id = stored->last_partition_id;

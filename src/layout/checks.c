@@ -170,12 +170,11 @@ void
 checks_resolve_keys(Oid table, TableDefinition *definition)
 {
 	Distribution *distribution = &definition->distribution;
-	Oid primary_key = system_primary_key(table);
-	Relation relation = table_open(table, NoLock);
+	Oid primary_key = system_any_primary_key(table, definition);
 	List *unique = NIL;
 	ListCell *cell;
 
-	foreach(cell, RelationGetIndexList(relation))
+	foreach(cell, system_indexes(table))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
@@ -183,10 +182,7 @@ checks_resolve_keys(Oid table, TableDefinition *definition)
 			unique = lappend_oid(unique, lfirst_oid(cell));
 		index_close(index, NoLock);
 	}
-	table_close(relation, NoLock);
 
-	if (!OidIsValid(primary_key))
-		primary_key = system_index_named(table, definition->unenforced_key.relation);
 	if (distribution->scheme == SCHEME_UNNAMED)
 	{
 		distribution->scheme = OidIsValid(primary_key) ? SCHEME_HASH : SCHEME_ROUND_ROBIN;

@@ -276,12 +276,8 @@ move_retire(List *parts)
 				sql_table(part->relation));
 		foreach(member, find_all_inheritors(part->relation, NoLock, NULL))
 		{
-			Relation relation = table_open(lfirst_oid(member), NoLock);
-			List *indexes = RelationGetIndexList(relation);
-
-			table_close(relation, NoLock);
 			free_name(lfirst_oid(member), false);
-			foreach(index, indexes)
+			foreach(index, system_indexes(lfirst_oid(member)))
 				free_name(lfirst_oid(index), true);
 		}
 		CommandCounterIncrement();

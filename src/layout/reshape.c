@@ -129,16 +129,6 @@ update_class(const FormData_pg_class *form, bool clear_options)
 	table_close(catalog, RowExclusiveLock);
 }
 
-static List *
-indexes_of(Oid table)
-{
-	Relation relation = table_open(table, NoLock);
-	List *indexes = RelationGetIndexList(relation);
-
-	table_close(relation, NoLock);
-	return indexes;
-}
-
 static void
 drop_storage(Oid oid)
 {
@@ -222,7 +212,7 @@ reshape_to_partitioned(Oid table, TableDefinition *definition)
 		changeDependencyFor(RelationRelationId, old->reltoastrelid, RelationRelationId, table,
 							scratch);
 
-	foreach(cell, indexes_of(table))
+	foreach(cell, system_indexes(table))
 	{
 		drop_storage(lfirst_oid(cell));
 		update_class(without_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX), false);
@@ -269,7 +259,7 @@ reshape_to_plain(Oid table, TableDefinition *definition)
 	form->relam = definition->access_method != NULL
 					  ? get_table_am_oid(definition->access_method, false)
 					  : HEAP_TABLE_AM_OID;
-	foreach(cell, indexes_of(table))
+	foreach(cell, system_indexes(table))
 		update_class(with_stand_in_storage(lfirst_oid(cell), RELKIND_INDEX), false);
 	update_class(form, false);
 	deleteDependencyRecordsForClass(RelationRelationId, table, AccessMethodRelationId,

@@ -48,23 +48,13 @@ create_root(Oid table, bool partitioned)
 	return root;
 }
 
-static List *
-indexes_of(Oid table)
-{
-	Relation relation = table_open(table, AccessShareLock);
-	List *indexes = RelationGetIndexList(relation);
-
-	table_close(relation, NoLock);
-	return indexes;
-}
-
 /* The leaf, its TOAST table and their indexes. */
 static List *
 storage_of(Oid leaf)
 {
 	Oid toast = system_class(leaf)->reltoastrelid;
 
-	return list_concat(lcons_oid(leaf, indexes_of(leaf)),
+	return list_concat(lcons_oid(leaf, system_indexes(leaf)),
 					   OidIsValid(toast) ? storage_of(toast) : NIL);
 }
 
@@ -181,7 +171,7 @@ twin_build_indexes(const Twin *twin)
 	scope_set("default_tablespace", "");
 	foreach(leaf, twin->leaves)
 	{
-		foreach(cell, indexes_of(twin->table))
+		foreach(cell, system_indexes(twin->table))
 			indexes = lappend_oid(indexes, declare_index(twin, lfirst_oid(leaf), lfirst_oid(cell)));
 	}
 	scope_leave(scope);
@@ -208,7 +198,7 @@ hand_over_leaf(const Twin *twin, Oid donor, Oid leaf)
 	pgstat_count_heap_insert(relation, (int64) Max(system_class(donor)->reltuples, 0));
 	table_close(relation, NoLock);
 
-	foreach(cell, indexes_of(leaf))
+	foreach(cell, system_indexes(leaf))
 		reshape_take_storage(lfirst_oid(cell),
 							 get_relname_relid(index_name(donor, system_root(lfirst_oid(cell))),
 											   get_rel_namespace(donor)),
@@ -223,7 +213,7 @@ rename_toast_table(Oid leaf)
 
 	if (!OidIsValid(toast))
 		return;
-	RenameRelationInternal(linitial_oid(indexes_of(toast)), psprintf("pg_toast_%u_index", leaf),
+	RenameRelationInternal(linitial_oid(system_indexes(toast)), psprintf("pg_toast_%u_index", leaf),
 						   true, true);
 	RenameRelationInternal(toast, psprintf("pg_toast_%u", leaf), true, false);
 }
