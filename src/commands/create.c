@@ -229,12 +229,6 @@ create_table(Statement *statement, QueryCompletion *completion)
 	Oid schema;
 	Oid table;
 
-	/* PostgreSQL would empty the table itself at each commit, and none of its buckets. */
-	if (statement->create->oncommit == ONCOMMIT_DELETE_ROWS &&
-		definition_has_layout(&statement->definition))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a distributed or partitioned table cannot have ON COMMIT DELETE ROWS"),
-				errhint("Use ON COMMIT DROP, or TRUNCATE the table."));
 	if (create_finds_table(statement, &schema))
 		return;
 	if (statement->query != NULL)

@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 
 #include "catalog/extension.h"
+#include "catalog/temporary.h"
 #include "commands/commands.h"
 #include "commands/hooks.h"
 #include "remote/ddl.h"
@@ -118,6 +119,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 
 	databases_after(command.statement);
 	dumps_after_lock(command.statement);
+	temporary_after(command.statement);
 	if (watched)
 		stock_ddl_after(&command);
 	if (context != PROCESS_UTILITY_SUBCOMMAND)

@@ -21,6 +21,7 @@
 
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "catalog/temporary.h"
 #include "iceberg/hash.h"
 #include "layout/checks.h"
 #include "layout/layout.h"
@@ -240,6 +241,12 @@ checks_can_reshape(Oid table, bool is_new)
 				"Create a table with PARTITIONED BY and DISTRIBUTED BY, and copy the rows into it."));
 	if (!is_new)
 		lock_views(table);
+
+	/* PostgreSQL would empty the table itself at each commit, and none of its buckets. */
+	if (temporary_is_emptied(table))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a distributed or partitioned table cannot have ON COMMIT DELETE ROWS"),
+				errhint("Use ON COMMIT DROP, or TRUNCATE the table."));
 	refuse_first_obstacle(table, "SELECT * FROM distbucket.table_obstacles($1)", table);
 	if (!is_new)
 		refuse_first_obstacle(table, "SELECT * FROM distbucket.publication_obstacles($1)", table);
