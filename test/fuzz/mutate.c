@@ -13,6 +13,7 @@
 
 #define MAX_INPUT 4096
 #define GENTLE_TRIES 10
+#define DIGITS "0123456789"
 
 /* A text, cut into tokens. Each has the white space that follows it. */
 typedef struct Tokens
@@ -160,13 +161,26 @@ repeated(const char *text, int times)
 	return result.data;
 }
 
+/* Replaces the first number from a place on, or else the first of all; also one inside a string. */
+static char *
+with_odd_number(const char *text, const char *from)
+{
+	const char *number = strpbrk(from, DIGITS);
+
+	if (number == NULL)
+		number = strpbrk(text, DIGITS);
+	if (number == NULL)
+		return NULL;
+	return psprintf("%.*s%s%s", (int) (number - text), text,
+					odd_numbers[below(lengthof(odd_numbers))], number + strspn(number, DIGITS));
+}
+
 /* Edits that tend to keep a text's structure. The tokens "at" and "other" are equal. */
 static char *
 gentle_edit(const Tokens *ours, int at, const Tokens *donor, int other)
 {
 	int comma = next_with(ours, at, ",");
 	int donor_comma = next_with(donor, other, ",");
-	int number = next_with(ours, at, "0123456789");
 
 	switch (below(8))
 	{
@@ -186,9 +200,7 @@ gentle_edit(const Tokens *ours, int at, const Tokens *donor, int other)
 			other = next_with(donor, below(donor->count), pnstrdup(token(ours, at), 1));
 			return splice(ours, at, at + 1, span(donor, other, other + 1));
 		default:
-			return splice(ours, number, number + 1,
-						  psprintf("%s%s", odd_numbers[below(lengthof(odd_numbers))],
-								   strchr(span(ours, number, number + 1), ' ') != NULL ? " " : ""));
+			return with_odd_number(ours->text, token(ours, at));
 	}
 }
 
