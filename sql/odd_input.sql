@@ -29,3 +29,10 @@ SELECT * FROM plain, "(", "/*";
 
 -- An error that is not one of syntax is also reported where it is.
 SHOW MATERIALIZED TABLES \; SELECT 1, E'\u12';
+
+-- A stored definition is only what someone typed.
+CREATE TABLE forged (id int) PARTITIONED BY (id);
+CREATE OR REPLACE TRIGGER distbucket_layout BEFORE UPDATE OF id ON forged
+    EXECUTE FUNCTION distbucket.layout('version=1', 'partition_key=1 year 0');
+ALTER TABLE forged ADD PARTITION (1);
+\echo :LAST_ERROR_SQLSTATE

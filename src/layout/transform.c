@@ -246,8 +246,12 @@ transform_range(const Level *level, Datum value, ValueRange *range)
 {
 	int width = level->key->width;
 
+	/* Users can write a stored definition. */
 	if (!transform_accepts(level->key->transform, level->base_type))
-		elog(ERROR, "column \"%s\" does not fit its transform", level->key->column);
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("the table's definition applies %s to column \"%s\" of type %s",
+					   definition_transform_name(level->key->transform), level->key->column,
+					   format_type_be(level->type)));
 	if (level->key->transform != TRANSFORM_TRUNCATE)
 		return time_range(level, value, range);
 	if (level->base_type == NUMERICOID)
