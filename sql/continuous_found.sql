@@ -40,3 +40,14 @@ UPDATE t SET b = 15 - b WHERE id % 2 = 0;
 SELECT verify();
 DELETE FROM t WHERE id IN (2, 11, 12);
 SELECT verify();
+
+-- Windows with the same PARTITION BY and ORDER BY break ties alike, whatever their frames.
+CREATE TABLE tied AS SELECT id, id % 2 AS g, 0 AS x FROM generate_series(1, 12) id;
+CREATE MATERIALIZED TABLE numbered REFRESH_MODE = CONTINUOUS AS
+SELECT row_number() OVER (PARTITION BY g ORDER BY x) AS first, rank() OVER (PARTITION BY x ORDER BY id DESC),
+       count(*) OVER (PARTITION BY g ORDER BY x ROWS UNBOUNDED PRECEDING) AS second
+FROM tied;
+SELECT count(*), bool_and(first = second) FROM numbered;
+INSERT INTO tied VALUES (13, 1, 0), (0, 0, 0);
+CALL distbucket.catch_up('numbered');
+SELECT count(*), bool_and(first = second) FROM numbered;

@@ -24,9 +24,9 @@
 typedef struct Cut
 {
 	Lowering lowering;
-	List *whole;	 /* these expressions */
-	bool aggregates; /* and all aggregates, if true */
-	Index window;	 /* and the functions over this window, if not 0 */
+	List *whole;		/* these expressions */
+	bool aggregates;	/* and all aggregates, if true */
+	Bitmapset *windows; /* and the functions over these windows */
 } Cut;
 
 static Node *
@@ -40,7 +40,7 @@ lower_node(Node *node, int depth, void *argument)
 	else if (IsA(node, Aggref))
 		goes = cut->aggregates && (int) ((Aggref *) node)->agglevelsup == depth;
 	else if (IsA(node, WindowFunc))
-		goes = depth == 0 && ((WindowFunc *) node)->winref == cut->window;
+		goes = depth == 0 && bms_is_member((int) ((WindowFunc *) node)->winref, cut->windows);
 	return goes ? (Node *) tree_lower(&cut->lowering, node, depth) : NULL;
 }
 
@@ -319,16 +319,32 @@ add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 	return op;
 }
 
-/* Computes the functions over the first window apart from the others. */
+/*
+ * Computes the functions over the first window apart from the others. Windows that differ
+ * from it only in their frame come along, as SQL promises that they break ties alike.
+ */
 static void
 compile_first_window(Circuit *circuit, Query *query)
 {
 	WindowClause *window = linitial(query->windowClause);
 	List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
 	List *targets = query->targetList;
-	Query *rows = cut_below(query, (Cut){.window = window->winref});
+	List *alike = NIL;
+	Cut cut = {0};
+	Query *rows;
 	ListCell *cell;
 
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *other = lfirst(cell);
+
+		if (!equal(other->partitionClause, window->partitionClause) ||
+			!equal(other->orderClause, window->orderClause))
+			continue;
+		alike = lappend(alike, other);
+		cut.windows = bms_add_member(cut.windows, (int) other->winref);
+	}
+	rows = cut_below(query, cut);
 	foreach(cell, clauses)
 	{
 		TargetEntry *target = get_sortgroupclause_tle(lfirst(cell), targets);
@@ -336,7 +352,7 @@ compile_first_window(Circuit *circuit, Query *query)
 		tree_add_target(rows, target->expr);
 		llast_node(TargetEntry, rows->targetList)->ressortgroupref = target->ressortgroupref;
 	}
-	rows->windowClause = list_make1(window);
+	rows->windowClause = alike;
 	read_from(query, add_windows(circuit, rows, window->partitionClause, NULL));
 }
 
