@@ -14,6 +14,7 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
+#include "utils/catcache.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -31,6 +32,8 @@
 
 /* How soon one is replaced if a refresh has ended it, so that other tables are not late. */
 #define REPLACE_MS 100
+
+#define EMPTY_CACHES_MS 60000
 
 PGDLLEXPORT void distbucket_worker_main(Datum argument);
 
@@ -237,6 +240,19 @@ rest(TimestampTz until)
 	}
 }
 
+/* PostgreSQL remembers for ever what it did not find about a bucket, even once that is dropped. */
+static void
+empty_caches_now_and_then(void)
+{
+	static TimestampTz emptied_at;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!TimestampDifferenceExceeds(emptied_at, now, EMPTY_CACHES_MS))
+		return;
+	ResetCatalogCaches();
+	emptied_at = now;
+}
+
 /* What the database or the server sets for users' transactions does not suit ours. */
 static void
 override_settings(void)
@@ -271,6 +287,7 @@ distbucket_worker_main(Datum argument)
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
 		handle_signals();
+		empty_caches_now_and_then();
 		agenda = list_jobs();
 		first_due = agenda.jobs != NIL ? ((Job *) linitial(agenda.jobs))->due : NOT_DUE;
 
