@@ -17,11 +17,11 @@ my $CRASHES = $ENV{SOAK_CRASHES} // 100;
 my $CALM_SECONDS = $ENV{SOAK_CALM} // 180;
 my $TRANSACTIONS_A_SECOND = 100;
 
-# A transaction logs up to nine entries, of about 100 bytes. So the logs' bounds are about 15
-# and 60 seconds of writes.
+# A transaction logs about seven entries, of 100 bytes. Trimming comes every five seconds, but
+# passes over a table that is being changed. So the logs may hold a minute of writes.
 my %BOUNDS = (
-	'log entries' => [ 15_000, q{SELECT sum(count_rows(relation)) FROM helpers WHERE relation::text ~ '_log_'} ],
-	'kB of logs' => [ 5_000, q{SELECT sum(pg_table_size(relation)) / 1024 FROM helpers WHERE relation::text ~ '_log_'} ],
+	'log entries' => [ 40_000, q{SELECT sum(count_rows(relation)) FROM helpers WHERE relation::text ~ '_log_'} ],
+	'kB of logs' => [ 8_000, q{SELECT sum(pg_table_size(relation)) / 1024 FROM helpers WHERE relation::text ~ '_log_'} ],
 	'runs in a history' => [ 100, 'SELECT max(count) FROM (SELECT count(*) FROM distbucket.refresh_history GROUP BY table_name) h' ],
 	'kB of history and state' => [ 2_000, q{SELECT sum(pg_total_relation_size(oid)) / 1024 FROM pg_class WHERE relnamespace = 'distbucket'::regnamespace AND relkind = 'm'} ]);
 my $MEMORY_GROWTH_KB = 512;
