@@ -33,9 +33,30 @@ enum
 	COLUMN_DEFAULT
 };
 
+/* From version 18 on, NOT NULL is a constraint with a name, which is shown if it was chosen. */
+static char *
+not_null_text(Oid table, char **column, List *constraints)
+{
+	const char *usual = makeObjectName(get_rel_name(table), column[COLUMN_NAME], "not_null");
+	ListCell *cell;
+
+	foreach(cell, constraints)
+	{
+		char **constraint = lfirst(cell);
+		const char *inheritance = constraint[2][0] == 't' ? " NO INHERIT" : "";
+
+		if (strcmp(constraint[0], column[COLUMN_NUMBER]) != 0)
+			continue;
+		if (strcmp(constraint[1], usual) == 0)
+			return psprintf(" NOT NULL%s", inheritance);
+		return psprintf(" CONSTRAINT %s NOT NULL%s", quote_identifier(constraint[1]), inheritance);
+	}
+	return " NOT NULL";
+}
+
 /* Adds the constraints that a column's type stands for to *implied. */
 static char *
-column_text(Oid table, char **column, bool usql, bool materialized, List **implied)
+column_text(Oid table, char **column, bool usql, bool materialized, List *not_nulls, List **implied)
 {
 	AttrNumber attnum = (AttrNumber) pg_strtoint32(column[COLUMN_NUMBER]);
 	const char *comment = GetComment(table, RelationRelationId, attnum);
@@ -50,7 +71,7 @@ column_text(Oid table, char **column, bool usql, bool materialized, List **impli
 		*implied = lappend_oid(*implied, constraint);
 	}
 	if (column[COLUMN_NOT_NULL][0] == 't')
-		nullability = " NOT NULL";
+		nullability = not_null_text(table, column, not_nulls);
 	else if (usql && nested_is_value_type(atooid(column[COLUMN_TYPE_OID])))
 		nullability = " NULL";
 	return psprintf("%s %s%s%s%s%s", quote_identifier(column[COLUMN_NAME]), type,
@@ -70,10 +91,14 @@ elements(Oid table, const TableDefinition *definition, bool usql, bool materiali
 	const TableIndex *key = &definition->unenforced_key;
 	List *items = NIL;
 	List *implied = NIL;
+	List *not_nulls = sql_select("SELECT conkey[1], conname, connoinherit FROM pg_constraint "
+								 "WHERE conrelid = $1 AND contype = 'n' AND conislocal",
+								 table);
 	ListCell *cell;
 
 	foreach(cell, sql_select("SELECT * FROM distbucket.column_definitions($1)", table))
-		items = lappend(items, column_text(table, lfirst(cell), usql, materialized, &implied));
+		items = lappend(items,
+						column_text(table, lfirst(cell), usql, materialized, not_nulls, &implied));
 	foreach(cell,
 			sql_select(
 				"SELECT oid, conname, contype, pg_get_constraintdef(oid) FROM pg_constraint "

@@ -22,7 +22,7 @@ sub definition
 	push @elements,
 	  "c$_ "
 	  . pick(
-		'float', 'byte?', 'byte[]', 'ulong', 'serial', 'varchar(5) COLLATE "C"',
+		"int CONSTRAINT `needs c$_` NOT NULL", 'float', 'byte?', 'byte[]', 'ulong', 'serial', 'varchar(5) COLLATE "C"',
 		'string DEFAULT ' . text(), 'int GENERATED ALWAYS AS IDENTITY (START 5)',
 		'ARRAY<ARRAY<sbyte>>', 'MAP<string, ARRAY<int?>>', 'ARRAY<float>',
 		"ARRAY<byte> CHECK (cardinality(c$_) < 3)", 'ROW<`a b` int NOT NULL ' . text() . ', c Guid>')
@@ -53,10 +53,13 @@ sub schema
 	return [ split /\n/, $dump ];
 }
 
-my @tables = (1 .. 60);
+my @tables = (1 .. 62);
 $node->safe_psql('postgres', 'CREATE DATABASE copy');
 $node->safe_psql('copy', 'CREATE EXTENSION distbucket');
-$node->safe_psql('postgres', join ";\n", map { definition($_) } @tables);
+$node->safe_psql('postgres', join ";\n", (map { definition($_) } 1 .. 60), <<~'SQL');
+	CREATE TABLE t61 (a serial CONSTRAINT needs_a NOT NULL, b int CONSTRAINT needs_b NOT NULL PRIMARY KEY);
+	CREATE MATERIALIZED TABLE t62 (a int CONSTRAINT needs_a NOT NULL) FRESHNESS = INTERVAL '1' DAY AS SELECT 1 AS a
+	SQL
 my $shown = $node->safe_psql('postgres', join '', map { "SHOW CREATE TABLE t$_;\n\\echo ;\n" } @tables);
 $node->safe_psql('copy', $shown);
 
