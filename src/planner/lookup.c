@@ -114,9 +114,9 @@ bucket_of_key(Relation table, FmgrInfo *functions, Datum *values, bool *nulls)
 															 key->partcollation, values, nulls) %
 								bounds->nindexes];
 	else
-		index = bounds->indexes[1 + partition_range_datum_bsearch(functions, key->partcollation,
-																  bounds, key->partnatts, values,
-																  &on_bound)];
+		index =
+			bounds->indexes[1 + partition_range_datum_bsearch(functions, key->partcollation, bounds,
+															  key->partnatts, values, &on_bound)];
 	if (index < 0)
 		index = bounds->default_index;
 	return index >= 0 ? (Bucket){buckets->oids[index], index + 1} : nowhere;
@@ -133,7 +133,7 @@ lock_bucket(Oid table, FmgrInfo *functions, Datum *values, bool *nulls)
 	{
 		uint64 invalidations = SharedInvalidMessageCounter;
 		Bucket bucket = values != NULL ? bucket_of_key(relation, functions, values, nulls)
-									 : largest_bucket(relation);
+									   : largest_bucket(relation);
 		bool is_locked = bucket.relation == locked.relation;
 
 		locked = bucket;

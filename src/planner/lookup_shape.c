@@ -122,7 +122,7 @@ add_conditions(List *conditions, Node *clause)
 						 test->inputcollid, linitial(test->args));
 }
 
-/* The conditions on the table's columns, given those that outer queries put on this one's source. */
+/* The conditions on the table's columns, given those that outer queries put on this source. */
 static List *
 conditions_on_table(const Query *query, List *conditions)
 {
@@ -159,7 +159,7 @@ routing_function(PartitionKey key, int position, const Condition *condition)
 			(by_hash ? HTEqualStrategyNumber : BTEqualStrategyNumber) ||
 		!op_strict(condition->operator))
 		return InvalidOid;
-	op_input_types(condition->operator, &left, &right);
+	op_input_types(condition->operator, & left, &right);
 	if (left != key->partopcintype[position])
 		return InvalidOid;
 	return by_hash ? get_opfamily_proc(family, right, right, HASHEXTENDED_PROC)
