@@ -19,6 +19,7 @@ SELECT outcome(format('CREATE TABLE n (%s)', list('c# int?', 2000)));
 SELECT outcome(format('CREATE TABLE n (a ROW<%s>)', list('f# int', 2000)));
 SELECT outcome(format('CREATE TABLE n (a int) DISTRIBUTED BY (%s)', list('c#', 2000)));
 SELECT outcome(format('ALTER TABLE t SET (%s)', list($$'k#' = 'v'$$, 2000)));
+SELECT outcome('ALTER TABLE t DROP IF EXISTS ' || list($$PARTITION ('#')$$, 10001));
 SELECT outcome(format('CREATE TABLE n (a ROW<%s>)', list(format('f# ROW<%s>', list('g# ROW<>', 100)), 100)));
 SELECT outcome(format($$SELECT distbucket.create_iceberg_table('public', 'n', '{"type": "struct", "fields": [
     {"id": 1, "name": "s", "type": {"type": "struct", "fields": []}, "write-default": {%s}}]}')$$, list('"#": 1', 2000)));

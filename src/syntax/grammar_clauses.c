@@ -10,6 +10,7 @@
 #include "syntax/parser.h"
 
 #define MAX_OPTIONS 1000
+#define MAX_LABELS 10000
 
 /* Call with the clause's first token still ahead. */
 void
@@ -391,6 +392,10 @@ grammar_labels(Parser *parser, bool several)
 	{
 		List *label = NIL;
 
+		if (list_length(statement->labels) == MAX_LABELS)
+			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+					errmsg("a statement can name at most %d partitions", MAX_LABELS),
+					parser_cursor(parser, parser->token.start));
 		parser_expect(parser, "PARTITION (");
 		do
 			label = lappend(label, label_value(parser, &blank_from));
