@@ -11,6 +11,8 @@ use Time::HiRes qw(sleep time);
 use lib $FindBin::Bin;
 use Bench;
 
+STDOUT->autoflush(1);
+
 my $ROWS = $ORDERS / 4;
 my %TARGETS = (ours_16 => 'at least 0.85', ours_480 => 'at least 0.75');
 my $scratch = tempdir(DIR => getcwd, CLEANUP => 1);
@@ -48,8 +50,10 @@ sub await
 sub lookups
 {
 	my ($table) = @_;
-	my $script = "\\set id random(1, $ROWS)\nSELECT amount FROM $table WHERE id = :id\n";
-	my $pgbench = IPC::Run::start([qw(pgbench -n -M prepared -f - -T 60 -P 1)], \$script, '>&', \(my $output = ''));
+	my $script = "$scratch/lookup.sql";
+
+	output_of([ 'tee', $script ], "\\set id random(1, $ROWS)\nSELECT amount FROM $table WHERE id = :id\n");
+	my $pgbench = IPC::Run::start([ qw(pgbench -n -M prepared -T 60 -P 1 -f), $script ], '>&', \(my $output = ''));
 	my @rates;
 
 	$pgbench->pump while (@rates = $output =~ /([\d.]+) tps,/g) < 2;

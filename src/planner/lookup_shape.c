@@ -32,7 +32,7 @@
 typedef struct Condition
 {
 	AttrNumber column;
-	Oid operator;
+	Oid opno;
 	Oid collation;
 	Node *value;
 } Condition;
@@ -95,14 +95,14 @@ column_of(Node *node)
 }
 
 static List *
-add_condition(List *conditions, Node *column, Oid operator, Oid collation, Node *value)
+add_condition(List *conditions, Node *column, Oid opno, Oid collation, Node *value)
 {
 	Condition *condition;
 
-	if (column_of(column) <= 0 || !OidIsValid(operator) || contain_var_clause(value))
+	if (column_of(column) <= 0 || !OidIsValid(opno) || contain_var_clause(value))
 		return conditions;
 	condition = palloc(sizeof(Condition));
-	*condition = (Condition){column_of(column), operator, collation, value};
+	*condition = (Condition){column_of(column), opno, collation, value};
 	return lappend(conditions, condition);
 }
 
@@ -138,7 +138,7 @@ conditions_on_table(const Query *query, List *conditions)
 		const Condition *outer = lfirst(cell);
 		const TargetEntry *target = get_tle_by_resno(source->subquery->targetList, outer->column);
 
-		inner = add_condition(inner, (Node *) target->expr, outer->operator, outer->collation,
+		inner = add_condition(inner, (Node *) target->expr, outer->opno, outer->collation,
 							  outer->value);
 	}
 	return conditions_on_table(source->subquery, inner);
@@ -155,11 +155,11 @@ routing_function(PartitionKey key, int position, const Condition *condition)
 
 	if (condition->column != key->partattrs[position] ||
 		condition->collation != key->partcollation[position] ||
-		get_op_opfamily_strategy(condition->operator, family) !=
+		get_op_opfamily_strategy(condition->opno, family) !=
 			(by_hash ? HTEqualStrategyNumber : BTEqualStrategyNumber) ||
-		!op_strict(condition->operator))
+		!op_strict(condition->opno))
 		return InvalidOid;
-	op_input_types(condition->operator, & left, &right);
+	op_input_types(condition->opno, &left, &right);
 	if (left != key->partopcintype[position])
 		return InvalidOid;
 	return by_hash ? get_opfamily_proc(family, right, right, HASHEXTENDED_PROC)
