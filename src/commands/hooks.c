@@ -88,10 +88,9 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 }
 
 static void
-process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo parameters,
-				QueryEnvironment *environment, DestReceiver *destination,
-				QueryCompletion *completion)
+run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
+			  ProcessUtilityContext context, ParamListInfo parameters,
+			  QueryEnvironment *environment, DestReceiver *destination, QueryCompletion *completion)
 {
 	StockCommand command = {.statement = wrapper->utilityStmt};
 	CommandId first_command = InvalidCommandId;
@@ -125,6 +124,20 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		drops_finish();
 	ddl_after(command.statement, first_command, context == PROCESS_UTILITY_TOPLEVEL);
+}
+
+/* EXECUTE is as frequent as a query, and any DDL that it leads to comes here by itself. */
+static void
+process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	ProcessUtility_hook_type run = run_and_watch;
+
+	if (IsA(wrapper->utilityStmt, ExecuteStmt))
+		run = previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
+	run(wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
 }
 
 static char *
