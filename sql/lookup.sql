@@ -115,6 +115,20 @@ SET enable_partition_pruning = off;
 SELECT try('int', 'SELECT * FROM @ WHERE id = $1');
 RESET enable_partition_pruning;
 
+-- Through a security barrier, with partitions above the buckets, and on a materialized table
+CREATE VIEW t_barrier WITH (security_barrier) AS SELECT id, name FROM t;
+CREATE VIEW plain_barrier WITH (security_barrier) AS SELECT id, name FROM plain;
+SELECT try('int', 'SELECT * FROM @_barrier WHERE id = $1');
+CREATE TABLE t_parts PARTITIONED BY (kind) DISTRIBUTED BY (id) INTO 2 AS TABLE plain;
+CREATE VIEW plain_parts AS TABLE plain;
+SELECT try('int', 'SELECT * FROM @_parts WHERE id = $1');
+CREATE MATERIALIZED TABLE t_copy DISTRIBUTED BY RANGE (id) INTO 3 AS TABLE plain;
+CREATE VIEW plain_copy AS TABLE plain;
+SELECT try('int', 'SELECT * FROM @_copy WHERE id = $1');
+DROP MATERIALIZED TABLE t_copy;
+DROP TABLE t_parts;
+DROP VIEW t_barrier, plain_barrier, plain_parts, plain_copy;
+
 -- A statement outlives changes to the table and to single buckets
 SELECT try('smallint', 'SELECT x::text, name FROM @ x WHERE id = $1 AND name IS NOT NULL');
 ALTER TABLE t ADD COLUMN extra int DEFAULT 5;
