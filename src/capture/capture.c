@@ -12,7 +12,6 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -28,28 +27,13 @@
 #include "compat.h"
 #include "refresh/plan.h"
 #include "settings.h"
-
-/* Object locks on parts of a trigger, which nothing else takes. plan.c has the first. */
-#define TRIM_LOCK 2
-#define LEAVE_LOCK 3
-
-static bool
-trim_lock(Oid source, LOCKMODE mode, bool wait)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, source, TRIM_LOCK);
-	if (LockAcquire(&tag, mode, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
-		return false;
-	AcceptInvalidationMessages();
-	return true;
-}
+#include "util/lock.h"
 
 /* Keeps the log from being trimmed until the transaction ends. */
 void
 capture_hold(Oid source)
 {
-	trim_lock(source, ShareLock, true);
+	lock_take(source, LOCK_FOR_TRIMMING, ShareLock, true);
 }
 
 /*
@@ -79,7 +63,7 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 void
 capture_prepare_to_leave(Oid source)
 {
-	LockDatabaseObject(TriggerRelationId, source, LEAVE_LOCK, ExclusiveLock);
+	lock_take(source, LOCK_FOR_LEAVING, ExclusiveLock, true);
 }
 
 /* The log and its triggers go with their last reader. Returns whether that locked the source. */
@@ -101,7 +85,7 @@ capture_unsubscribe(const Position *position)
 	if (!OidIsValid(log_find(position->source)))
 		return true;
 	find_all_inheritors(position->source, AccessExclusiveLock, NULL);
-	trim_lock(position->source, ExclusiveLock, true);
+	lock_take(position->source, LOCK_FOR_TRIMMING, ExclusiveLock, true);
 	if (position_list_of_source(position->source) == NIL)
 		workspace_drop(log_find(position->source));
 	return true;
@@ -235,7 +219,8 @@ capture_trim(Oid source)
 	ListCell *cell;
 
 	if (!ConditionalLockRelationOid(source, AccessShareLock) ||
-		!trim_lock(source, ExclusiveLock, false) || !OidIsValid(log_find(source)))
+		!lock_take(source, LOCK_FOR_TRIMMING, ExclusiveLock, false) ||
+		!OidIsValid(log_find(source)))
 		return;
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	readers = position_list_of_source(source);

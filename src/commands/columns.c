@@ -43,7 +43,9 @@ says_null(const ColumnDef *column)
 	return false;
 }
 
-/* A materialized table keeps even a scalar's range as a type, so that SHOW CREATE can give it back.
+/*
+ * A materialized table keeps even a scalar's range as a type, so that SHOW CREATE
+ * can give it back.
  */
 void
 columns_translate(Column *column, TypeMaker *maker, bool materialized)

@@ -38,7 +38,9 @@ create_dbo_if_named(const RangeVar *table)
 		sql_run("CREATE SCHEMA dbo");
 }
 
-/* Sets the schema that the table goes in, and returns whether its name is taken and that is fine.
+/*
+ * Sets the schema that the table goes in, and returns whether its name is taken
+ * and that is fine.
  */
 bool
 create_finds_table(const Statement *statement, Oid *schema)

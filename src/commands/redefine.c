@@ -141,8 +141,10 @@ replace_query(const Statement *statement, Oid table, Query *query)
 	return true;
 }
 
-/* Where a column list reordered or cast the columns, the new query may follow the old one or the
- * table. */
+/*
+ * Where a column list reordered or cast the columns, the new query may follow the
+ * old one or the table.
+ */
 void
 redefine_query(Statement *statement, Oid table)
 {
@@ -355,8 +357,10 @@ match_materialization(const Statement *statement, Oid table)
 	return true;
 }
 
-/* Sets the definition's layout and properties to the statement's, and returns whether the layout
- * differs. */
+/*
+ * Sets the definition's layout and properties to the statement's, and returns
+ * whether the layout differs.
+ */
 static bool
 want_layout(const Statement *statement, TableDefinition *definition, List *key_columns)
 {

@@ -301,7 +301,9 @@ after_grant(const GrantStmt *statement)
 		follow_access(system_find(lfirst(cell)));
 }
 
-/* A restore creates our triggers with CREATE TRIGGER. The TRIGGER privilege is not enough for that.
+/*
+ * A restore creates our triggers with CREATE TRIGGER. The TRIGGER privilege is not
+ * enough for that.
  */
 static void
 after_create_trigger(const CreateTrigStmt *statement)

@@ -98,7 +98,9 @@ on_scalar(void *builder, char *token, JsonTokenType type)
 	compat_json_continue();
 }
 
-/* For PG_CATCH: adds the value's path to the message of an error that PostgreSQL raised about it.
+/*
+ * For PG_CATCH: adds the value's path to the message of an error that PostgreSQL
+ * raised about it.
  */
 void
 json_rethrow_at(const Json *json, const char *subject, MemoryContext caller)

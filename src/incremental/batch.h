@@ -18,7 +18,9 @@ typedef struct BatchPool
 	MemoryContext context;
 } BatchPool;
 
-/* In a batch of changes, the last column is a weight: how many copies came, or if negative, went.
+/*
+ * In a batch of changes, the last column is a weight: how many copies came, or if
+ * negative, went.
  */
 typedef struct Batch
 {

@@ -97,7 +97,9 @@ translate_node(Node *node, int depth, void *argument)
 	return (Node *) var;
 }
 
-/* An expression or an entry, as the probe would have it; NULL if it reads anything off the route.
+/*
+ * An expression or an entry, as the probe would have it; NULL if it reads anything
+ * off the route.
  */
 static void *
 translate(const Route *route, List *levels, void *node)
@@ -183,7 +185,9 @@ number_column(Node *node, int depth, void *argument)
 							0);
 }
 
-/* If the condition fails for nulls from an outer join, that join has matched, and joins the route.
+/*
+ * If the condition fails for nulls from an outer join, that join has matched, and
+ * joins the route.
  */
 static void
 add_required_joins(Route *route, List *levels, Node *condition)

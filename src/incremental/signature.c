@@ -69,7 +69,9 @@ sign_function(Oid function, void *argument)
 
 static void sign_type(Signer *signer, Oid type);
 
-/* This also serves the whole row of a source, which does not keep its columns from being altered.
+/*
+ * This also serves the whole row of a source, which does not keep its columns from
+ * being altered.
  */
 static void
 sign_fields(Signer *signer, Oid relation)

@@ -139,8 +139,10 @@ key_array(List *keys)
 	return makeArrayResult(array, CurrentMemoryContext);
 }
 
-/* Sets the planner's estimate of the rows, all bytes, and those without indexes. False if it is
- * gone. */
+/*
+ * Sets the planner's estimate of the rows, all bytes, and those without indexes.
+ * False if it is gone.
+ */
 static bool
 measure(Oid leaf, Datum *values)
 {

@@ -108,7 +108,7 @@ find(Places *places, const Place *original)
 	{
 		bool found;
 
-		if (places->dirty)
+		if (places->current != NULL && places->dirty)
 			write_chunk(places);
 		places->current = hash_search(places->files, &key, HASH_ENTER, &found);
 		if (!found)

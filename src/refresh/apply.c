@@ -30,7 +30,9 @@
 
 #define DELETE_BATCH 10000
 
-/* The guard lets one statement on this relation pass, so that users' triggers cannot follow it in.
+/*
+ * The guard lets one statement on this relation pass, so that users' triggers
+ * cannot follow it in.
  */
 static Oid admitted;
 
@@ -133,8 +135,10 @@ insert_rows(Oid table, Difference *difference)
 	SPI_finish();
 }
 
-/* Ends the difference. Deletes go first, so that a changed row does not meet itself in a unique
- * index. */
+/*
+ * Ends the difference. Deletes go first, so that a changed row does not meet
+ * itself in a unique index.
+ */
 void
 apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
 {

@@ -14,16 +14,15 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "refresh/graph.h"
 #include "refresh/plan.h"
+#include "util/lock.h"
 
 /* An upstream table is left alone while it has used up less than 1/n of the table's freshness. */
 #define UPSTREAM_ALLOWANCE 4
@@ -39,19 +38,11 @@ typedef struct Planner
 bool
 plan_lock(Oid table, bool wait)
 {
-	LOCKTAG tag;
-
 	if (wait)
 		LockRelationOid(table, RowExclusiveLock);
 	else if (!ConditionalLockRelationOid(table, RowExclusiveLock))
 		return false;
-
-	/* An object lock on a part of a trigger, which nothing else takes. */
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, table, 1);
-	if (LockAcquire(&tag, ExclusiveLock, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
-		return false;
-	AcceptInvalidationMessages();
-	return true;
+	return lock_take(table, LOCK_FOR_REFRESH, ExclusiveLock, wait);
 }
 
 /* Why the upstream table must be left alone, or NULL. */

@@ -145,7 +145,9 @@ query_for_result(Oid view, TupleDesc row_type, const char *condition)
 	return linitial(QueryRewrite(query));
 }
 
-/* Gives the handler the table's rows that meet the condition, each followed by tableoid and ctid.
+/*
+ * Gives the handler the table's rows that meet the condition, each followed by
+ * tableoid and ctid.
  */
 void
 query_read_contents(Oid table, const char *condition, RowHandler handler, void *argument)

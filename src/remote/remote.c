@@ -101,7 +101,9 @@ table_options(const Remote *remote)
 	defaults = anchor_add(defaults, "batch_size", "1000");
 	defaults = anchor_add(defaults, "fetch_size", "1000");
 
-	/* Its own estimates make postgres_fdw take a remote join for a cross join, and never send one.
+	/*
+	 * Its own estimates make postgres_fdw take a remote join for a cross join, and
+	 * never send one.
 	 */
 	defaults = anchor_add(defaults, "use_remote_estimate", "true");
 	defaults = definition_remove_options(defaults, GetForeignServer(remote->server)->options);

@@ -6,34 +6,19 @@
  * and on those that its foreign keys join. A statement that held one of these
  * and waited for the change would deadlock with it at its very end. The victim
  * would be the change, as it is the last to wait.
- *
- * A claim is an object lock on a part of a trigger. capture.c has the previous ones.
  */
 #include "postgres.h"
 
-#include "catalog/pg_trigger.h"
-#include "miscadmin.h"
-#include "storage/lock.h"
 #include "utils/lsyscache.h"
 
 #include "util/claim.h"
-
-#define CLAIM_LOCK 4
-
-static LOCKTAG
-tag_of(Oid table)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, table, CLAIM_LOCK);
-	return tag;
-}
+#include "util/lock.h"
 
 /* An abort releases a session's claim too. */
 void
 claim_take(Oid table, bool for_session)
 {
-	LOCKTAG tag = tag_of(table);
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
 
 	(void) LockAcquire(&tag, ExclusiveLock, for_session, false);
 }
@@ -41,7 +26,7 @@ claim_take(Oid table, bool for_session)
 void
 claim_release_for_session(Oid table)
 {
-	LOCKTAG tag = tag_of(table);
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
 
 	LockRelease(&tag, ExclusiveLock, true);
 }
@@ -50,7 +35,7 @@ claim_release_for_session(Oid table)
 void
 claim_check(Oid table)
 {
-	LOCKTAG tag = tag_of(table);
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
 
 	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		ereport(

@@ -197,7 +197,9 @@ handle_signals(void)
 	}
 }
 
-/* Other workers here may have left out the tables that this one was busy with, so they look again.
+/*
+ * Other workers here may have left out the tables that this one was busy with, so
+ * they look again.
  */
 static void
 leave(TimestampTz next_due)

@@ -1,0 +1,35 @@
+/*
+ * lock.c
+ *	  Lock a table for a purpose of our own.
+ *
+ * Each is an object lock on a part of a trigger that has the table's OID. Triggers
+ * have no parts, so nothing else takes such a lock.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_trigger.h"
+#include "miscadmin.h"
+#include "utils/inval.h"
+
+#include "util/lock.h"
+
+LOCKTAG
+lock_tag(Oid table, LockPurpose purpose)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, TriggerRelationId, table, purpose);
+	return tag;
+}
+
+/* Until the transaction ends. Once it is granted, our caches know what its last holder did. */
+bool
+lock_take(Oid table, LockPurpose purpose, LOCKMODE mode, bool wait)
+{
+	LOCKTAG tag = lock_tag(table, purpose);
+
+	if (LockAcquire(&tag, mode, false, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	AcceptInvalidationMessages();
+	return true;
+}

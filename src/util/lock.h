@@ -1,0 +1,22 @@
+/*
+ * lock.h
+ *	  Our own locks on a table, which none of PostgreSQL's conflicts with.
+ */
+#ifndef DISTBUCKET_LOCK_H
+#define DISTBUCKET_LOCK_H
+
+#include "storage/lock.h"
+
+/* The numbers show in pg_locks, as objsubid. */
+typedef enum LockPurpose
+{
+	LOCK_FOR_REFRESH = 1, /* see plan.c */
+	LOCK_FOR_TRIMMING,	  /* see capture.c */
+	LOCK_FOR_LEAVING,	  /* the same */
+	LOCK_FOR_CLAIM		  /* see claim.c */
+} LockPurpose;
+
+extern LOCKTAG lock_tag(Oid table, LockPurpose purpose);
+extern bool lock_take(Oid table, LockPurpose purpose, LOCKMODE mode, bool wait);
+
+#endif
