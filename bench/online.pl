@@ -3,6 +3,7 @@
 # BENCH_CLIENTS (4) sets its clients.
 use strict;
 use warnings;
+use feature 'state';
 
 use FindBin;
 use lib $FindBin::Bin;
@@ -39,9 +40,8 @@ sub under_load
 {
 	my ($function) = @_;
 	my $directory = File::Temp->newdir;
-	my $pgbench =
-	  IPC::Run::start([ qw(pgbench --no-vacuum --time=86400 --log), "--log-prefix=$directory/log", "--client=$CLIENTS" ],
-		'>&', \my $output);
+	my @options = ("--log-prefix=$directory/log", "--client=$CLIENTS", "options='-c log_lock_waits=on -c deadlock_timeout=10'");
+	my $pgbench = IPC::Run::start([ qw(pgbench --no-vacuum --time=86400 --log), @options ], '>&', \my $output);
 
 	sleep $QUIET_SECONDS;
 	my $start = time;
@@ -53,6 +53,19 @@ sub under_load
 	$pgbench->signal('ALRM');
 	$pgbench->finish or die "pgbench failed: $output\n";
 	return ($start, $end, map { read_log($_) } glob "$directory/log.*");
+}
+
+# In ms, since the last call. It tells the change's own stall from those of the disk.
+sub longest_wait_for_table
+{
+	state $read = 0;
+
+	open my $log, '<', 'out/server.log' or die "cannot read the server's log: $!\n";
+	seek $log, $read, 0;
+	my @waits = map { /acquired \w+ on relation .* after ([\d.]+) ms/ } <$log>;
+	$read = tell $log;
+	close $log;
+	return max 0, @waits;
 }
 
 sub check_balances
@@ -94,6 +107,7 @@ for my $scale (@scales)
 		printf "Scale %d, %s buckets in %.1f s: no transaction failed, and the balances add up\n", $scale, $name,
 		  $end - $start;
 		report '  Slowest transaction', 'ms', $LIMIT_MS, $slowest{$name}[-1], 'at most 1';
+		report '  Longest wait for a lock on a table', 'ms', $LIMIT_MS, longest_wait_for_table();
 		report '  Slowest transaction before the change', 'ms', $LIMIT_MS, max map { $_->{ms} } @before;
 		report '  Transactions a second, before and during', '', @before / $QUIET_SECONDS, @during / ($end - $start);
 	}
