@@ -46,6 +46,7 @@ typedef struct Search
 	Router *router;
 	HTAB *leaves; /* those that are open */
 	MemoryContext context;
+	IndexScanDesc scan; /* on the latest leaf only, as it pins buffers */
 } Search;
 
 /* How many of the table's first columns the index hashes; 0 if it is some other index. */
@@ -141,6 +142,8 @@ close_leaves(Search *search)
 	HASH_SEQ_STATUS status;
 	Leaf *leaf;
 
+	if (search->scan != NULL)
+		index_endscan(search->scan);
 	hash_seq_init(&status, search->leaves);
 	while ((leaf = hash_seq_search(&status)) != NULL)
 	{
@@ -166,32 +169,38 @@ take_if_identical(Search *search, Leaf *leaf, const TupleTableSlot *row)
 	return true;
 }
 
-/* Has up to so many copies of the row deleted, and returns how many are still wanted. */
+/* These two have up to so many copies of the row deleted, and return how many are still wanted. */
 static int64
-search_leaf(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
+search_index(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
 {
-	if (leaf->index != NULL)
-	{
-		IndexScanDesc scan =
-			compat_begin_index_scan(leaf->relation, leaf->index, GetActiveSnapshot());
-		ScanKeyData condition;
+	int64 hash = images_hash_row(row, leaf->hashed);
+	MemoryContext caller = MemoryContextSwitchTo(search->context);
+	ScanKeyData condition;
 
-		ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ,
-					Int64GetDatum(images_hash_row(row, leaf->hashed)));
-		index_rescan(scan, &condition, 1, NULL, 0);
-		while (wanted > 0 && index_getnext_slot(scan, ForwardScanDirection, leaf->slot))
-			wanted -= take_if_identical(search, leaf, row);
-		index_endscan(scan);
-	}
-	else
+	if (search->scan == NULL || search->scan->indexRelation != leaf->index)
 	{
-		TableScanDesc scan = table_beginscan(leaf->relation, GetActiveSnapshot(), 0, NULL);
-
-		while (wanted > 0 && table_scan_getnextslot(scan, ForwardScanDirection, leaf->slot))
-			wanted -= take_if_identical(search, leaf, row);
-		table_endscan(scan);
+		if (search->scan != NULL)
+			index_endscan(search->scan);
+		search->scan = compat_begin_index_scan(leaf->relation, leaf->index, GetActiveSnapshot());
 	}
+	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
+	index_rescan(search->scan, &condition, 1, NULL, 0);
+	while (wanted > 0 && index_getnext_slot(search->scan, ForwardScanDirection, leaf->slot))
+		wanted -= take_if_identical(search, leaf, row);
 	ExecClearTuple(leaf->slot);
+	MemoryContextSwitchTo(caller);
+	return wanted;
+}
+
+static int64
+search_table(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
+{
+	TableScanDesc scan = table_beginscan(leaf->relation, GetActiveSnapshot(), 0, NULL);
+
+	while (wanted > 0 && table_scan_getnextslot(scan, ForwardScanDirection, leaf->slot))
+		wanted -= take_if_identical(search, leaf, row);
+	ExecClearTuple(leaf->slot);
+	table_endscan(scan);
 	return wanted;
 }
 
@@ -222,7 +231,9 @@ add_change(Search *search, TupleTableSlot *row, int64 weight)
 	}
 	foreach(cell, weight < 0 ? possible_leaves(search, row) : NIL)
 	{
-		weight = -search_leaf(search, open_leaf(search, lfirst_oid(cell)), row, -weight);
+		Leaf *leaf = open_leaf(search, lfirst_oid(cell));
+
+		weight = -(leaf->index != NULL ? search_index : search_table)(search, leaf, row, -weight);
 		if (weight == 0)
 			break;
 	}
