@@ -221,8 +221,6 @@ compute_difference(const Maintenance *maintenance, const Layout *layout, Differe
 	Scope scope = scope_enter();
 	bool possible;
 
-	/* Few rows are wanted, and their pages have just been written, so lookups are cheap. */
-	scope_set("random_page_cost", psprintf("%g", Min(random_page_cost, seq_page_cost / 2)));
 	scope_set("jit", "off");
 	scope_set("max_parallel_workers_per_gather", "0");
 
@@ -234,6 +232,10 @@ compute_difference(const Maintenance *maintenance, const Layout *layout, Differe
 
 		progress_phase(maintenance->table->table, "computing changes", PROGRESS_UNKNOWN);
 		circuit->allowance = allowance_for_rows(circuit);
+
+		/* If few rows are wanted, their pages have just been written, and lookups are cheap. */
+		if (circuit->allowance == PG_INT64_MAX)
+			scope_set("random_page_cost", psprintf("%g", Min(random_page_cost, seq_page_cost / 2)));
 		changes = evaluate_changes(circuit);
 		if (changes != NULL)
 			*difference = target_difference(layout, changes);
