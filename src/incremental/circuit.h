@@ -109,7 +109,13 @@ extern void ordering_carry_up(Circuit *circuit, Query *query, bool is_array);
 
 /* setops.c */
 extern Operator *setops_compile(Circuit *circuit, Query *query);
+extern Operator *setops_union_all(Circuit *circuit, const Operator *left, const Operator *right,
+								  int width);
 extern void setops_replace_full_joins(Circuit *circuit, Query *query);
+
+/* outer_join.c */
+extern bool outer_join_can_split(Query *query);
+extern Operator *outer_join_compile(Circuit *circuit, Query *query);
 
 /* probes.c */
 extern bool probes_is_linear(Query *query);
@@ -121,6 +127,7 @@ extern void probes_make(Operator *op, List *keys);
 
 /* sums.c */
 extern bool sums_can_keep(List *keys, List *outputs);
+extern bool sums_split_join(Query *groups, List *keys, List *aggregates);
 extern Operator *sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates);
 
 #endif

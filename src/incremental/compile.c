@@ -223,7 +223,7 @@ compile_groups(Circuit *circuit, Query *query)
 	Operator *op;
 
 	if (list_length(keys) == list_length(clauses) && sums_can_keep(keys, outputs) &&
-		are_sums_worthwhile(circuit, groups, keys))
+		(sums_split_join(groups, keys, outputs) || are_sums_worthwhile(circuit, groups, keys)))
 		op = sums_compile(circuit, groups, keys, outputs);
 	else
 	{

@@ -69,10 +69,8 @@ trace_values(Survey *survey, const Query *query, List *values)
 
 		foreach(cell, op != NULL ? values : NIL)
 		{
-			const Var *value = lfirst(cell);
+			const Var *value = (Var *) tree_without_relabeling(lfirst(cell));
 
-			while (IsA(value, RelabelType))
-				value = (Var *) ((RelabelType *) value)->arg;
 			if (IsA(value, Var) && value->varno == index)
 				columns = list_append_unique_int(columns, value->varattno);
 		}

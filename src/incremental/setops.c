@@ -16,8 +16,8 @@
 #include "incremental/template.h"
 
 /* The sides must have the same types. */
-static Operator *
-union_all(Circuit *circuit, const Operator *left, const Operator *right, int width)
+Operator *
+setops_union_all(Circuit *circuit, const Operator *left, const Operator *right, int width)
 {
 	List *inputs = list_make2(circuit_select(left, width), circuit_select(right, width));
 
@@ -68,7 +68,7 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 	right = compile_side(circuit, query, step, step->rarg);
 	if (step->op == SETOP_UNION)
 	{
-		result = union_all(circuit, left, right, width);
+		result = setops_union_all(circuit, left, right, width);
 		if (step->all)
 			return result;
 		query = template_query(width > 0 ? "SELECT DISTINCT * FROM t1"
@@ -208,8 +208,8 @@ compile_full_join(Circuit *circuit, Query *query)
 	unmatched = with_join_type(query, JOIN_RIGHT);
 	compat_set_nulling(found, bms_make_singleton(join_of(query)->rtindex));
 	tree_add_condition(unmatched, tree_is_null((Expr *) found));
-	return union_all(circuit, matched, compile_query(circuit, unmatched, NULL),
-					 list_length(query->targetList));
+	return setops_union_all(circuit, matched, compile_query(circuit, unmatched, NULL),
+							list_length(query->targetList));
 }
 
 static bool

@@ -259,6 +259,33 @@ value_of(const Aggref *aggregate)
 	return (Node *) choice;
 }
 
+/*
+ * Is the outer join under these groups to be split? That is so if it can be, and
+ * nothing but a NaN could have a group recomputed.
+ */
+bool
+sums_split_join(Query *groups, List *keys, List *aggregates)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (!probes_has_one_spelling(lfirst(cell)))
+			return false;
+	}
+	foreach(cell, aggregates)
+	{
+		const Aggref *aggregate = lfirst(cell);
+		const Node *value = value_of(aggregate);
+
+		if (is_named(aggregate, "min") || is_named(aggregate, "max") ||
+			(!is_named(aggregate, "count") && exprType(value) == NUMERICOID &&
+			 exprTypmod(value) < 0))
+			return false;
+	}
+	return outer_join_can_split(groups);
+}
+
 static char *
 grouping_clause(List *keys)
 {
@@ -346,7 +373,8 @@ sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 	}
 
 	groups->targetList = tree_select(NIL, lowering.expressions)->targetList;
-	rows = compile_rows(circuit, groups);
+	rows = sums_split_join(groups, keys, aggregates) ? outer_join_compile(circuit, groups)
+													 : compile_rows(circuit, groups);
 	rows->feeds_sums = true;
 	groups = template_analyze(
 		psprintf("SELECT %s FROM t1%s", sql_join(columns, ", "), grouping_clause(names)),

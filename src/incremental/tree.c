@@ -223,6 +223,14 @@ tree_equated(const Query *query)
 	return values;
 }
 
+Node *
+tree_without_relabeling(Node *expression)
+{
+	while (IsA(expression, RelabelType))
+		expression = (Node *) ((RelabelType *) expression)->arg;
+	return expression;
+}
+
 /* The columns are called c1, c2 and so on. */
 TupleDesc
 tree_row_type(List *targets)

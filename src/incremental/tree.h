@@ -27,6 +27,7 @@ extern RangeTblEntry *tree_only_entry(const Query *query);
 extern List *tree_sublinks(void *node);
 extern List *tree_conjuncts(Node *condition);
 extern List *tree_equated(const Query *query);
+extern Node *tree_without_relabeling(Node *expression);
 extern TupleDesc tree_row_type(List *targets);
 
 extern Query *tree_select(List *entries, List *expressions);

@@ -231,6 +231,18 @@ sub direction
 	return $value . weighted(6 => '', 3 => ' DESC', 1 => ' NULLS FIRST');
 }
 
+# An aggregate that only adds up. An outer join under nothing but these is maintained in its own way.
+sub total
+{
+	my ($self, $scope, $type) = @_;
+	my ($x, $s) = map { $self->expression($scope, $_) } @TYPES;
+	my $filter = chance(12) ? ' FILTER (WHERE ' . $self->predicate($scope) . ')' : '';
+
+	return pick("count(*)$filter", "count($x)$filter", "(sum(($x)::int)$filter)::bigint") if $type eq 'int';
+	return "(count($s)$filter)::text" if $type eq 'text';
+	return pick("avg(($x)::int)$filter", "sum(($x)::numeric(24, 2))$filter");
+}
+
 sub aggregate
 {
 	my ($self, $scope, $type) = @_;
@@ -479,7 +491,8 @@ sub grouping
 		push @list, $self->note('GROUP BY a primary key', $key);
 		push @{ $keys{int} }, $key, $key =~ s/id$/b/r;
 	}
-	push @{ $keys{$_} }, $self->aggregate($scope, $_) for @TYPES, 'int';
+	my $method = chance(35) ? 'total' : 'aggregate';
+	push @{ $keys{$_} }, $self->$method($scope, $_) for @TYPES, 'int';
 	return (clause('GROUP BY', ', ', @list), \%keys, \%visible) if @list;
 	return ($self->note('aggregate without GROUP BY', ''), \%keys, \%visible);
 }
