@@ -23,6 +23,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "tcop/pquery.h"
 #include "utils/lsyscache.h"
@@ -189,6 +190,9 @@ copy_and_switch(void *argument)
 	Layout *layout;
 	Twin *twin;
 
+	/* Left to pile up in the kernel, the copy would hold up everyone's WAL as it went to disk. */
+	if (backend_flush_after == 0)
+		scope_set("backend_flush_after", psprintf("%d", DEFAULT_BGWRITER_FLUSH_AFTER));
 	scope_set("default_table_access_method", "heap");
 	journal_hold_log(table);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
