@@ -2,7 +2,7 @@
 #
 # For a quicker look, the environment can set BENCH_RUNS (5), and for the benchmarks of refresh
 # BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("2 3 100": the batch
-# sizes) and BENCH_SECONDS (2: one run of inserts).
+# sizes) and BENCH_SECONDS (1: one run of inserts).
 package Bench;
 
 use strict;
@@ -16,11 +16,11 @@ use List::Util qw(max);
 use Time::HiRes qw(sleep time);
 
 our @EXPORT = qw(sql timed timed_warm timed_then_dropped by_hand compare report peak_memory
-  $ORDERS load_orders change_orders query_names query create_table timed_increment in_schema);
+  $ORDERS $RUNS load_orders change_orders query_names query create_table timed_increment in_schema);
 
 our $ORDERS = $ENV{BENCH_ORDERS} // 2_000_000;
 
-my $RUNS = $ENV{BENCH_RUNS} // 5;
+our $RUNS = $ENV{BENCH_RUNS} // 5;
 my $JOIN = 'orders o JOIN customers c ON c.id = customer_id';
 my %QUERIES = (
 	V1 => "SELECT day, region, count(*), sum(amount) FROM $JOIN GROUP BY 1, 2",

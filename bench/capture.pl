@@ -7,7 +7,10 @@ use lib $FindBin::Bin;
 use Bench;
 use IPC::Run;
 
-my $SECONDS = $ENV{BENCH_SECONDS} // 2;
+# Many short runs, as the differences are smaller than a shared machine's drift.
+my $SECONDS = $ENV{BENCH_SECONDS} // 1;
+$RUNS = $ENV{BENCH_RUNS} // 11;
+
 my %readers = (plain => [], one => ['V1'], five => [qw(V1 V2 V3 V4 V5)]);
 my $INSERT = <<~"SQL";
 	\\set customer random(1, $ORDERS / 20)
