@@ -249,10 +249,12 @@ target_difference(const Layout *layout, Batch *changes)
 {
 	HASHCTL by_oid = {
 		.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = CurrentMemoryContext};
-	Search search = {layout, difference_begin(query_row_type(layout->table)),
-					 move_begin_routing(layout->table),
-					 hash_create("open leaves", 16, &by_oid, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
-					 CurrentMemoryContext};
+	Search search = {
+		.layout = layout,
+		.difference = difference_begin(query_row_type(layout->table)),
+		.router = move_begin_routing(layout->table),
+		.leaves = hash_create("open leaves", 16, &by_oid, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+		.context = CurrentMemoryContext};
 	TupleTableSlot *row = MakeSingleTupleTableSlot(changes->type, &TTSOpsMinimalTuple);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "changed row", ALLOCSET_DEFAULT_SIZES);
