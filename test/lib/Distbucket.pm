@@ -50,9 +50,10 @@ sub wait_for
 
 	while (1)
 	{
-		my ($status, $stdout, $stderr) = $node->psql($options{dbname} // 'postgres', $sql);
+		# During crash recovery psql may exit before it has been sent the query, and that dies.
+		my ($status, $stdout, $stderr) = eval { $node->psql($options{dbname} // 'postgres', $sql) };
 
-		$got = $status == 0 ? $stdout : "failed: $stderr";
+		$got = ($status // 1) == 0 ? $stdout : 'failed: ' . ($stderr // $@);
 		last if $got eq $expected || time > $deadline;
 		sleep $pause;
 

@@ -164,7 +164,7 @@ sub crash
 		sleep 0.05;
 	}
 	my $change = end_load($load);
-	$node->poll_query_until('postgres', 'SELECT true') or BAIL_OUT('the server has not come back');
+	wait_for($node, 'SELECT true', name => 'the server comes back') or BAIL_OUT('the server has not come back');
 	$blamed{$_} //= $change for split /\n/, sql('SELECT file FROM lost_files');
 	is(sql('TABLE lost_or_doubled'), '', "$name, of $victim: no row is lost or doubled");
 	return;

@@ -117,7 +117,7 @@ sub crash
 	kill 'KILL', $changer->pid;
 	$changer->try_finish;
 	1 while $holder->try('SELECT') eq '';
-	$node->poll_query_until('postgres', 'SELECT true') or die "the server did not come back\n";
+	wait_for($node, 'SELECT true', name => 'the server comes back') or die "the server did not come back\n";
 	connect_all();
 	return;
 }
