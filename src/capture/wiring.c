@@ -17,7 +17,6 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -32,7 +31,6 @@
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
@@ -56,25 +54,6 @@ typedef struct Wires
 	uint64 stamp;
 } Wires;
 
-/* The rows of a catalog whose given column, the first of the index, is the OID. */
-static List *
-catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
-{
-	Relation relation = table_open(catalog, AccessShareLock);
-	List *rows = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-	scan = systable_beginscan(relation, index, true, snapshot, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
-		rows = lappend(rows, heap_copytuple(tuple));
-	systable_endscan(scan);
-	table_close(relation, AccessShareLock);
-	return rows;
-}
-
 /* The two arguments, each ended by a zero byte. */
 static const char *
 arguments_of(HeapTuple trigger)
@@ -96,8 +75,8 @@ read_wires(Oid log, Oid leaf, Snapshot snapshot)
 	Wires wires = {.intact = true, .stamp = hash_bytes_uint32_extended(leaf, 0)};
 	ListCell *cell;
 
-	foreach(cell, catalog_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
-							   leaf, snapshot))
+	foreach(cell, system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							  leaf, snapshot))
 	{
 		HeapTuple tuple = lfirst(cell);
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
@@ -127,8 +106,8 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 	check_stack_depth();
 	if (relation == source)
 		return 0;
-	foreach(cell, catalog_rows(InheritsRelationId, InheritsRelidSeqnoIndexId,
-							   Anum_pg_inherits_inhrelid, relation, snapshot))
+	foreach(cell, system_rows(InheritsRelationId, InheritsRelidSeqnoIndexId,
+							  Anum_pg_inherits_inhrelid, relation, snapshot))
 	{
 		HeapTuple tuple = lfirst(cell);
 
@@ -142,8 +121,8 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 static void
 check_not_rewritten(Relation leaf, Snapshot snapshot)
 {
-	List *rows = catalog_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid,
-							  RelationGetRelid(leaf), snapshot);
+	List *rows = system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid,
+							 RelationGetRelid(leaf), snapshot);
 
 	if (rows != NIL && ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relfilenode !=
 						   leaf->rd_rel->relfilenode)
@@ -184,8 +163,8 @@ find_leaves(Oid source, Snapshot snapshot)
 
 		if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
 			leaves = lappend_oid(leaves, relation);
-		foreach(cell, catalog_rows(InheritsRelationId, InheritsParentIndexId,
-								   Anum_pg_inherits_inhparent, relation, snapshot))
+		foreach(cell, system_rows(InheritsRelationId, InheritsParentIndexId,
+								  Anum_pg_inherits_inhparent, relation, snapshot))
 		{
 			Form_pg_inherits tie = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -294,8 +273,8 @@ stray_triggers(Oid log, List *leaves)
 
 	foreach(cell, system_dependents(RelationRelationId, log, TriggerRelationId))
 	{
-		List *rows = catalog_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
-								  lfirst_oid(cell), NULL);
+		List *rows = system_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
+								 lfirst_oid(cell), NULL);
 
 		if (rows != NIL &&
 			!list_member_oid(leaves,

@@ -24,6 +24,28 @@
 
 #include "catalog/system.h"
 
+/*
+ * Copies of the rows of a catalog whose given column, the first of the index, is
+ * the OID. A NULL snapshot stands for the latest.
+ */
+List *
+system_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
+{
+	Relation relation = table_open(catalog, AccessShareLock);
+	List *rows = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+	scan = systable_beginscan(relation, index, true, snapshot, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+		rows = lappend(rows, heap_copytuple(tuple));
+	systable_endscan(scan);
+	table_close(relation, AccessShareLock);
+	return rows;
+}
+
 /* InvalidOid if there is no name, or no such relation. */
 Oid
 system_find(const RangeVar *name)

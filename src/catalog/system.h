@@ -8,9 +8,11 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
 #include "nodes/primnodes.h"
+#include "utils/snapshot.h"
 
 #include "definition.h"
 
+extern List *system_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot);
 extern Oid system_find(const RangeVar *name);
 extern Form_pg_class system_class(Oid relation);
 extern Oid system_owner(Oid relation);

@@ -10,12 +10,9 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -28,20 +25,10 @@
 static char
 listed_kind(Oid relation)
 {
-	Relation catalog = table_open(RelationRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-	char kind = '\0';
+	List *rows = system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation,
+							 GetTransactionSnapshot());
 
-	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relation));
-	scan = systable_beginscan(catalog, ClassOidIndexId, true, GetTransactionSnapshot(), 1, &key);
-	if ((tuple = systable_getnext(scan)) != NULL)
-		kind = ((Form_pg_class) GETSTRUCT(tuple))->relkind;
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-	return kind;
+	return rows != NIL ? ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relkind : '\0';
 }
 
 void

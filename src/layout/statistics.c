@@ -8,15 +8,14 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_statistic.h"
 #include "catalog/pg_statistic_ext_data.h"
-#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
+#include "catalog/system.h"
 #include "layout/statistics.h"
 
 /* Rows that have the flag already are left from a time when the table had children. */
@@ -26,16 +25,13 @@ set_flag(Oid catalog_oid, Oid index, Oid object, int column, bool inherited)
 	Relation catalog = table_open(catalog_oid, RowExclusiveLock);
 	Datum flag = BoolGetDatum(inherited);
 	List *to_change = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
 	ListCell *cell;
 	bool isnull;
 
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
-	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
-	while ((tuple = systable_getnext(scan)) != NULL)
+	foreach(cell, system_rows(catalog_oid, index, 1, object, NULL))
 	{
+		HeapTuple tuple = lfirst(cell);
+
 		if (DatumGetBool(heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull)) ==
 			inherited)
 			CatalogTupleDelete(catalog, &tuple->t_self);
@@ -44,7 +40,6 @@ set_flag(Oid catalog_oid, Oid index, Oid object, int column, bool inherited)
 				lappend(to_change, heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1,
 															 &column, &flag, &isnull));
 	}
-	systable_endscan(scan);
 
 	foreach(cell, to_change)
 		CatalogTupleUpdate(catalog, &((HeapTuple) lfirst(cell))->t_self, lfirst(cell));
