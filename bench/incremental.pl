@@ -6,7 +6,11 @@ use FindBin;
 use lib $FindBin::Bin;
 use Bench;
 
+# A refresh takes milliseconds, so a shared machine's bursts of load can spoil a few runs in a row.
+$RUNS = $ENV{BENCH_RUNS} // 11;
+
 load_orders($ORDERS);
+sql('CHECKPOINT');
 for my $name (query_names())
 {
 	sql("CREATE MATERIALIZED VIEW theirs WITH (autovacuum_enabled = off) AS @{[ query($name) ]} WITH NO DATA");

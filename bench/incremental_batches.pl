@@ -52,7 +52,7 @@ for my $name (@names)
 {
 	create_table("${_}_$name", $_ eq 'full' ? 'FULL' : 'CONTINUOUS', $name) for qw(ours twin full);
 }
-for my $batch ((map { [ $_, 'orders' ] } split ' ', $ENV{BENCH_PERCENTS} // '2 3 100'), [ 40, 'customers' ])
+for my $batch ((map { [ $_, 'orders' ] } split ' ', $ENV{BENCH_PERCENTS} // '2 3 100'), map { [ $_, 'customers' ] } 4, 40)
 {
 	my ($percent, $table) = @$batch;
 	my @medians = compare(sub { baselines($batch) }, sub { (catch_up_all('ours')) x 2 });

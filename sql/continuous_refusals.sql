@@ -102,11 +102,19 @@ DROP TABLE source, sales CASCADE;
 
 -- A few changes can join to most of a large source.
 CREATE TABLE regions AS SELECT id, 'old' AS name FROM generate_series(1, 100) id;
-CREATE TABLE visits AS SELECT 1 + n % 50 AS region FROM generate_series(1, 20000) n;
+CREATE TABLE visits AS SELECT n, 1 + n % 50 AS region FROM generate_series(1, 20000) n;
 ANALYZE regions, visits;
 CREATE MATERIALIZED TABLE per_name REFRESH_MODE = CONTINUOUS
     AS SELECT name, count(*) FROM visits JOIN regions ON id = region GROUP BY name;
 UPDATE regions SET name = 'unvisited' WHERE id > 50;
+SELECT verify();
+-- 9,600 joined rows are within the limit, and 10,400 are not.
+UPDATE regions SET name = 'some' WHERE id <= 12;
+SELECT verify();
+UPDATE regions SET name = 'more' WHERE id <= 13;
+SELECT verify();
+-- Nor are 8,000, if there are enough changes for a sample to foretell them.
+DELETE FROM visits WHERE n > 4000;
 SELECT verify();
 UPDATE regions SET name = 'new' WHERE id <= 50;
 SELECT verify();

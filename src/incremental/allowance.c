@@ -12,8 +12,10 @@
 #include "optimizer/plancat.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "incremental/allowance.h"
 #include "incremental/batch.h"
+#include "refresh/query.h"
 #include "settings.h"
 
 /* One logged change, and one row that a join yields, cost a full refresh about so many rows. */
@@ -23,6 +25,10 @@
 /* These are applied whatever the size of the sources. */
 #define FEW_CHANGES 1000
 #define FEW_JOINED_ROWS 10000
+
+/* A sample has one in so many changes, and is of no use if that leaves too few. */
+#define SAMPLE_RATIO 16
+#define MIN_SAMPLE 4
 
 static double
 rows_of_source(const Operator *source)
@@ -85,4 +91,65 @@ allowance_for_rows(const Circuit *circuit)
 	}
 	return changed_widely ? Max(FEW_JOINED_ROWS, (int64) (rows / ROWS_PER_JOINED_ROW))
 						  : PG_INT64_MAX;
+}
+
+/* Takes one row off an allowance, or raises the error that leads to a full refresh. */
+void
+allowance_spend(TupleTableSlot *row, void *allowance)
+{
+	if (--*(int64 *) allowance < 0)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg_internal("the changes join to too many rows"));
+}
+
+/* An operator has no number of rows in its entry, so this finds a batch. */
+static bool
+note_largest_batch(Node *node, int depth, void *argument)
+{
+	RangeTblEntry *entry = (RangeTblEntry *) node;
+	RangeTblEntry **largest = argument;
+
+	if (IsA(node, RangeTblEntry) && entry->enrtuples >= SAMPLE_RATIO * MIN_SAMPLE &&
+		(*largest == NULL || entry->enrtuples > (*largest)->enrtuples))
+		*largest = entry;
+	return false;
+}
+
+/*
+ * Raises that error if the first of the term's changes already take half their share
+ * of the allowance. Netting has put them in the order of a hash, so they are a fair
+ * sample. That wastes far less than finding out in the term itself.
+ */
+static void
+try_sample(const Circuit *circuit, const Query *term)
+{
+	Query *sample = copyObject(unconstify(Query *, term));
+	int64 allowance = circuit->allowance / SAMPLE_RATIO / 2;
+	RangeTblEntry *largest = NULL;
+	List *columns;
+	Query *first;
+
+	tree_search(sample, note_largest_batch, &largest);
+	if (largest == NULL)
+		return;
+	compat_expand_entry(largest, NULL, &columns);
+	first = tree_select(list_make1(copyObject(largest)), columns);
+	tree_add_limit(first, (int64) largest->enrtuples / SAMPLE_RATIO);
+	*largest = *tree_subquery(first);
+	tree_add_limit(sample, allowance + 1);
+	query_run(circuit_expand(circuit, sample), circuit->pool->environment, allowance_spend,
+			  &allowance);
+}
+
+/*
+ * Call before a term of a linear operator is run. The limit is never reached without
+ * an error. It keeps the planner from beginning by hashing all of a large source.
+ */
+void
+allowance_restrain(const Circuit *circuit, Query *term)
+{
+	if (circuit->allowance == PG_INT64_MAX)
+		return;
+	try_sample(circuit, term);
+	tree_add_limit(term, circuit->allowance + 1);
 }

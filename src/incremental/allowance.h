@@ -5,9 +5,13 @@
 #ifndef DISTBUCKET_ALLOWANCE_H
 #define DISTBUCKET_ALLOWANCE_H
 
+#include "executor/tuptable.h"
+
 #include "incremental/circuit.h"
 
 extern int64 allowance_for_changes(const Circuit *circuit);
 extern int64 allowance_for_rows(const Circuit *circuit);
+extern void allowance_restrain(const Circuit *circuit, Query *term);
+extern void allowance_spend(TupleTableSlot *row, void *allowance);
 
 #endif

@@ -13,7 +13,9 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/typcache.h"
 
+#include "incremental/allowance.h"
 #include "incremental/evaluate.h"
+#include "incremental/merge.h"
 #include "incremental/store.h"
 #include "incremental/template.h"
 #include "incremental/terms.h"
@@ -46,9 +48,7 @@ add_weighted_row(TupleTableSlot *row, void *argument)
 	Summation *summation = argument;
 	int64 weight = summation->sign;
 
-	if (--summation->allowance < 0)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg_internal("the changes join to too many rows"));
+	allowance_spend(row, &summation->allowance);
 	if (summation->changes != NULL)
 	{
 		batch_add(row, summation->changes);
@@ -83,8 +83,11 @@ evaluate_linear(const Circuit *circuit, const Operator *op)
 		summation.images = images_begin(op->type);
 	foreach(cell, terms)
 	{
-		summation.sign = ((Term *) lfirst(cell))->sign;
-		run(circuit, ((Term *) lfirst(cell))->query, add_weighted_row, &summation);
+		Term *term = lfirst(cell);
+
+		allowance_restrain(circuit, term->query);
+		summation.sign = term->sign;
+		run(circuit, term->query, add_weighted_row, &summation);
 	}
 	if (summation.images != NULL)
 		return batch_net_changes(circuit->pool, op->type, summation.images);
@@ -110,6 +113,7 @@ typedef struct Recomputation
 	const Operator *op;
 	StoreUpdate *update;
 	List *sets;
+	Merge *merge; /* for sums */
 } Recomputation;
 
 /* The row begins with the keys. */
@@ -223,22 +227,16 @@ find_affected_keys(const Circuit *circuit, const Operator *op)
 }
 
 static void
-fetch_key(TupleTableSlot *key, void *work)
-{
-	store_fetch_key(((Recomputation *) work)->update, key);
-}
-
-static void
 fetch_and_schedule_key(TupleTableSlot *key, void *work)
 {
-	fetch_key(key, work);
+	store_fetch_key(((Recomputation *) work)->update, key);
 	schedule_key(work, key);
 }
 
 static Batch *
 evaluate_keyed(const Circuit *circuit, const Operator *op, const Query *affected_keys)
 {
-	Recomputation work = {circuit, op, NULL, NIL};
+	Recomputation work = {.circuit = circuit, .op = op};
 
 	if (affected_keys == NULL)
 		return NULL;
@@ -258,40 +256,34 @@ only_input(const Circuit *circuit, const Operator *op)
 }
 
 static void
-take_merged_group(TupleTableSlot *group, void *argument)
+add_share(TupleTableSlot *share, void *argument)
 {
 	Recomputation *work = argument;
-	int width = work->op->type->natts;
-	ItemPointer place =
-		group->tts_isnull[width] ? NULL : (ItemPointer) DatumGetPointer(group->tts_values[width]);
-	bool remains = DatumGetBool(group->tts_values[width + 1]);
-	bool doubtful = DatumGetBool(group->tts_values[width + 2]);
+	TupleTableSlot *stored = store_find(work->update, share);
+	MergedGroup group = merge_group(work->merge, share, stored);
 
-	if (!remains || !doubtful)
+	if (!group.doubtful)
 	{
-		store_replace(work->update, place, remains ? group : NULL);
+		store_replace(work->update, stored, group.row);
 		return;
 	}
-	if (place != NULL)
-		store_fetch_row(work->update, place);
-	schedule_key(work, group);
+	if (stored != NULL)
+		store_fetch_row(work->update, stored);
+	schedule_key(work, share);
 }
 
 static Batch *
 evaluate_sums(const Circuit *circuit, const Operator *op)
 {
 	const Batch *changes = only_input(circuit, op)->changes;
-	Recomputation work = {circuit, op, NULL, NIL};
+	Recomputation work = {.circuit = circuit, .op = op};
 
 	if (changes == NULL)
 		return NULL;
 	work.update = store_begin(op, circuit->pool);
-	work.update->fetched = batch_create(circuit->pool, batch_type_with(op->type, "place", TIDOID));
-	run(circuit, find_affected_keys(circuit, op), fetch_key, &work);
-	run(circuit,
-		template_query(op->merge,
-					   list_make2(batch_query(work.update->fetched), batch_query(changes))),
-		take_merged_group, &work);
+	work.merge = merge_begin(op, changes);
+	run(circuit, work.merge->shares, add_share, &work);
+	merge_end(work.merge);
 	return finish(&work);
 }
 

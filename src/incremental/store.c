@@ -117,16 +117,16 @@ store_begin(const Operator *op, BatchPool *pool)
 	return update;
 }
 
-/* The keys are the row's only columns, or else are where the operator has them. */
+/* The keys are the row's first columns, or else are where the operator has them. */
 static int64
-hash_keys(const StoreUpdate *update, const TupleTableSlot *row, bool keys_only)
+hash_keys(const StoreUpdate *update, const TupleTableSlot *row, bool keys_first)
 {
 	uint64 hash = 0;
 
 	for (int i = 0; i < list_length(update->op->keys); i++)
 	{
 		const StoreKey *key = &update->keys[i];
-		int place = keys_only ? i : key->column->attnum - 1;
+		int place = keys_first ? i : key->column->attnum - 1;
 		uint64 part = 0;
 
 		if (!row->tts_isnull[place] && OidIsValid(key->type->hash_extended_proc))
@@ -158,22 +158,15 @@ has_keys(const StoreUpdate *update, const TupleTableSlot *row, const TupleTableS
 	return true;
 }
 
-/* Takes the row in the update's slot, if it has these keys or there are none. */
-static void
-take_row(StoreUpdate *update, const TupleTableSlot *keys)
+/* Fetches a row that was found into the difference. */
+void
+store_fetch_row(StoreUpdate *update, TupleTableSlot *stored)
 {
 	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
-	TupleTableSlot *row = update->slot;
 
 	CHECK_FOR_INTERRUPTS();
-	slot_getallattrs(row);
-	if (keys == NULL || has_keys(update, row, keys))
-	{
-		if (update->fetched != NULL)
-			batch_add_with(update->fetched, row, PointerGetDatum(&row->tts_tid));
-		else
-			difference_add_stored(update->difference, row, update->op->store, &row->tts_tid);
-	}
+	slot_getallattrs(stored);
+	difference_add_stored(update->difference, stored, update->op->store, &stored->tts_tid);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(update->row_context);
 }
@@ -184,7 +177,7 @@ store_fetch_all(StoreUpdate *update)
 	TableScanDesc scan = table_beginscan(update->relation, GetActiveSnapshot(), 0, NULL);
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, update->slot))
-		take_row(update, NULL);
+		store_fetch_row(update, update->slot);
 	table_endscan(scan);
 }
 
@@ -207,9 +200,32 @@ open_hash_index(StoreUpdate *update)
 	update->scan = compat_begin_index_scan(update->relation, update->index, GetActiveSnapshot());
 }
 
-/* No key may be fetched twice. */
-void
-store_fetch_key(StoreUpdate *update, TupleTableSlot *key)
+/* The next row of the scan that has the keys, or NULL. */
+static TupleTableSlot *
+next_with_key(StoreUpdate *update, const TupleTableSlot *key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(update));
+	bool found = false;
+
+	while (!found && index_getnext_slot(update->scan, ForwardScanDirection, update->slot))
+	{
+		MemoryContextSwitchTo(update->row_context);
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(update->slot);
+		found = has_keys(update, update->slot, key);
+		MemoryContextSwitchTo(GetMemoryChunkContext(update));
+		MemoryContextReset(update->row_context);
+	}
+	MemoryContextSwitchTo(caller);
+	return found ? update->slot : NULL;
+}
+
+/*
+ * The first stored row that has the keys with which this one begins, or NULL. It
+ * lasts until the next search. No key may be searched for twice.
+ */
+TupleTableSlot *
+store_find(StoreUpdate *update, const TupleTableSlot *key)
 {
 	int64 hash = hash_keys(update, key, true);
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(update));
@@ -219,25 +235,15 @@ store_fetch_key(StoreUpdate *update, TupleTableSlot *key)
 		open_hash_index(update);
 	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
 	index_rescan(update->scan, &condition, 1, NULL, 0);
-	while (index_getnext_slot(update->scan, ForwardScanDirection, update->slot))
-		take_row(update, key);
 	MemoryContextSwitchTo(caller);
+	return next_with_key(update, key);
 }
 
-static TupleTableSlot *
-row_at(StoreUpdate *update, ItemPointer place)
-{
-	if (!table_tuple_fetch_row_version(update->relation, place, SnapshotAny, update->slot))
-		elog(ERROR, "a row of store \"%s\" is gone", RelationGetRelationName(update->relation));
-	slot_getallattrs(update->slot);
-	return update->slot;
-}
-
-/* Fetches a row into the difference, which was fetched into the batch. */
 void
-store_fetch_row(StoreUpdate *update, ItemPointer place)
+store_fetch_key(StoreUpdate *update, const TupleTableSlot *key)
 {
-	difference_add_stored(update->difference, row_at(update, place), update->op->store, place);
+	for (TupleTableSlot *row = store_find(update, key); row; row = next_with_key(update, key))
+		store_fetch_row(update, row);
 }
 
 static HeapTuple
@@ -253,33 +259,44 @@ make_tuple(const StoreUpdate *update, const TupleTableSlot *row)
 	return heap_form_tuple(RelationGetDescr(update->relation), values, nulls);
 }
 
-/* Puts the row in place of a stored one. Either may be NULL. */
+/* Puts the row in place of one that was found. Either may be NULL. */
 void
-store_replace(StoreUpdate *update, ItemPointer place, TupleTableSlot *row)
+store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
 	TupleDesc type = update->op->type;
-	TupleTableSlot *old = place != NULL && update->changes != NULL ? row_at(update, place) : NULL;
-	int identical = old != NULL && row != NULL ? images_count_identical(type, old, row) : -1;
+	int identical = stored != NULL && row != NULL ? images_count_identical(type, stored, row) : -1;
 
 	CHECK_FOR_INTERRUPTS();
 	if (update->changes != NULL && identical < type->natts - update->op->hidden_columns)
 	{
-		if (old != NULL)
-			batch_add_with(update->changes, old, Int64GetDatum(-1));
+		if (stored != NULL)
+			batch_add_with(update->changes, stored, Int64GetDatum(-1));
 		if (row != NULL)
 			batch_add_with(update->changes, row, Int64GetDatum(1));
 	}
 
-	if (place == NULL && row != NULL)
+	if (stored == NULL && row != NULL)
 		CatalogTupleInsertWithInfo(update->relation, make_tuple(update, row), update->indexes);
-	else if (place != NULL && row == NULL)
-		simple_heap_delete(update->relation, place);
-	else if (place != NULL && identical < type->natts)
-		CatalogTupleUpdateWithInfo(update->relation, place, make_tuple(update, row),
+	else if (stored != NULL && row == NULL)
+		simple_heap_delete(update->relation, &stored->tts_tid);
+	else if (stored != NULL && identical < type->natts)
+		CatalogTupleUpdateWithInfo(update->relation, &stored->tts_tid, make_tuple(update, row),
 								   update->indexes);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(update->row_context);
+}
+
+/* The row need be read only if changes are collected. */
+static void
+delete_at(StoreUpdate *update, ItemPointer place)
+{
+	if (update->changes == NULL)
+		simple_heap_delete(update->relation, place);
+	else if (table_tuple_fetch_row_version(update->relation, place, SnapshotAny, update->slot))
+		store_replace(update, update->slot, NULL);
+	else
+		elog(ERROR, "a row of store \"%s\" is gone", RelationGetRelationName(update->relation));
 }
 
 /* Writes the difference. Returns all changes, if there are any and they were collected. */
@@ -297,7 +314,7 @@ store_end(StoreUpdate *update)
 	}
 	difference_compute(update->difference);
 	while (difference_next_delete(update->difference, &store, &place))
-		store_replace(update, &place, NULL);
+		delete_at(update, &place);
 	while (tuplestore_gettupleslot(update->difference->inserts, true, false, row))
 	{
 		slot_getallattrs(row);

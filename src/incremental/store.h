@@ -23,7 +23,6 @@ typedef struct StoreKey
 typedef struct StoreUpdate
 {
 	Difference *difference;
-	Batch *fetched; /* if the caller sets it, rows are fetched into it instead, with their ctid */
 
 	const Operator *op;
 	Batch *changes;
@@ -42,9 +41,10 @@ extern void store_drop_all(Oid table);
 
 extern StoreUpdate *store_begin(const Operator *op, BatchPool *pool);
 extern void store_fetch_all(StoreUpdate *update);
-extern void store_fetch_key(StoreUpdate *update, TupleTableSlot *key);
-extern void store_fetch_row(StoreUpdate *update, ItemPointer place);
-extern void store_replace(StoreUpdate *update, ItemPointer place, TupleTableSlot *row);
+extern void store_fetch_key(StoreUpdate *update, const TupleTableSlot *key);
+extern TupleTableSlot *store_find(StoreUpdate *update, const TupleTableSlot *key);
+extern void store_fetch_row(StoreUpdate *update, TupleTableSlot *stored);
+extern void store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row);
 extern Batch *store_end(StoreUpdate *update);
 
 #endif

@@ -7,9 +7,9 @@
  * have lost its min or max, a NaN or an infinity, the row that gave its sum its
  * number of decimals, or the row that gave its key its spelling, as in 1.0 or 1.00.
  *
- * The merge query reads the stored groups, with their ctids, as t1, and the changed
- * rows as t2. It gives each new group, followed by its old ctid, whether it has any
- * row left, and whether to recompute it.
+ * The merge query reads the changed rows as t1, and a group's stored row as t2. It
+ * gives the new row, followed by whether the group has any row left, and whether to
+ * recompute it. merge.c runs it.
  */
 #include "postgres.h"
 
@@ -31,17 +31,18 @@
 /* A stored column. In the merge query, w is a row's weight, and column n is called pn. */
 typedef struct Total
 {
-	char *full;	  /* computes it from a group's rows */
-	char *each;	  /* one row's share; NULL if it follows from other columns */
-	char *merged; /* combines the shares with the stored value */
-	char *result; /* the new value, from what is merged */
+	char *full;		/* computes it from a group's rows */
+	char *each;		/* one row's share; NULL if it follows from other columns */
+	char *shares;	/* sums up those of the changed rows */
+	char *combined; /* that with the stored value, which is called stored.cn */
+	char *gone;		/* sums up the rows that went, as gonen; NULL if no doubt needs that */
+	char *result;	/* the new value, from what is combined */
 } Total;
 
 typedef struct Sums
 {
 	int key_count;
 	List *totals; /* the aggregates of the query, then those that are needed to keep them */
-	List *extras; /* further aggregates of the merge */
 	List *doubts; /* conditions on which a group is recomputed */
 	bool has_extremes;
 } Sums;
@@ -121,8 +122,10 @@ add_addition(Sums *sums, const char *full, const char *each, const char *type)
 	int column = find_total(sums, full, &total);
 
 	total->each = psprintf("(%s)::%s", each, type);
-	total->merged =
+	total->shares =
 		psprintf("sum(CASE w WHEN 1 THEN p%d ELSE w * p%d END)::%s", column, column, type);
+	total->combined =
+		psprintf("coalesce(stored.c%d + p%d, stored.c%d, p%d)", column, column, column, column);
 	total->result = psprintf("p%d", column);
 	return column;
 }
@@ -135,7 +138,7 @@ add_count(Sums *sums, const char *input)
 		add_addition(sums, psprintf("count(%s)", input),
 					 input[0] == '*' ? "1" : psprintf("num_nonnulls(%s)", input), "bigint");
 
-	total_at(sums, column)->merged = psprintf("sum((w * p%d)::float8)::bigint", column);
+	total_at(sums, column)->shares = psprintf("sum((w * p%d)::float8)::bigint", column);
 	return column;
 }
 
@@ -150,10 +153,8 @@ doubt_numeric_sum(Sums *sums, const char *input, bool fixed_scale, int sum, int 
 		int scales = add_addition(sums, psprintf("sum(scale(%s))", input),
 								  psprintf("scale(%s)", input), "bigint");
 
-		sums->extras = list_append_unique(
-			sums->extras,
-			makeString(psprintf("coalesce(max(scale(p%d)) FILTER (WHERE w < 0), -1) AS gone%d", sum,
-								sum)));
+		total_at(sums, sum)->gone =
+			psprintf("coalesce(max(scale(p%d)) FILTER (WHERE w < 0), -1)", sum);
 		sound = psprintf("gone%d < scale(p%d) OR min_scale(p%d) = scale(p%d) OR "
 						 "p%d = scale(p%d) * p%d",
 						 sum, sum, sum, sum, scales, sum, count);
@@ -180,21 +181,20 @@ add_sum(Sums *sums, const char *input, const Node *value)
 static void
 add_extreme(Sums *sums, const char *name, const char *input)
 {
+	const char *better = strcmp(name, "min") == 0 ? "least" : "greatest";
 	Total *total;
 	int column = find_total(sums, psprintf("%s(%s)", name, input), &total);
 
 	sums->has_extremes = true;
 	total->each = pstrdup(input);
-	total->merged = psprintf("%s(p%d) FILTER (WHERE w > 0)", name, column);
+	total->shares = psprintf("%s(p%d) FILTER (WHERE w > 0)", name, column);
+	total->combined = psprintf("%s(stored.c%d, p%d)", better, column, column);
+	total->gone = psprintf("%s(p%d) FILTER (WHERE w < 0)", name, column);
 	total->result = psprintf("p%d", column);
-	sums->extras = list_append_unique(
-		sums->extras,
-		makeString(psprintf("%s(p%d) FILTER (WHERE w < 0) AS gone%d", name, column, column)));
 	sums->doubts = lappend(
-		sums->doubts,
-		psprintf("num_nonnulls(gone%d) = 1 AND "
-				 "distbucket.row_hash(%s(gone%d, p%d)) = distbucket.row_hash(gone%d)",
-				 column, strcmp(name, "min") == 0 ? "least" : "greatest", column, column, column));
+		sums->doubts, psprintf("num_nonnulls(gone%d) = 1 AND "
+							   "distbucket.row_hash(%s(gone%d, p%d)) = distbucket.row_hash(gone%d)",
+							   column, better, column, column, column));
 }
 
 static void
@@ -292,16 +292,23 @@ grouping_clause(List *keys)
 	return keys != NIL ? psprintf(" GROUP BY %s", sql_join(keys, ", ")) : "";
 }
 
+/* A group keeps the spelling of its stored keys. */
 static char *
 merge_query(Sums *sums, List *keys, int row_width)
 {
-	int width = sums->key_count + list_length(sums->totals);
-	List *stored = lappend(list_copy(keys), psprintf("1::bigint AS w, c%d AS place", width + 1));
-	List *changed = lappend(list_copy(keys), psprintf("c%d, NULL", row_width + 1));
-	List *merged = lappend(list_copy(keys), "min(w) < 0 AS shrank, max(place) AS place");
+	List *each = lappend(list_copy(keys), psprintf("c%d AS w", row_width + 1));
+	List *shares = lappend(list_copy(keys), "min(w) < 0 AS shrank");
+	List *combined = list_make1("shrank");
 	List *results = list_copy(keys);
 	ListCell *cell;
 
+	foreach(cell, keys)
+	{
+		const char *key = lfirst(cell);
+
+		combined =
+			lappend(combined, psprintf("coalesce(stored.%s, shares.%s) AS %s", key, key, key));
+	}
 	foreach(cell, sums->totals)
 	{
 		const Total *total = lfirst(cell);
@@ -310,19 +317,21 @@ merge_query(Sums *sums, List *keys, int row_width)
 		results = lappend(results, total->result);
 		if (total->each == NULL)
 			continue;
-		stored = lappend(stored, psprintf("c%d AS p%d", column, column));
-		changed = lappend(changed, total->each);
-		merged = lappend(merged, psprintf("%s AS p%d", total->merged, column));
+		each = lappend(each, psprintf("%s AS p%d", total->each, column));
+		shares = lappend(shares, psprintf("%s AS p%d", total->shares, column));
+		combined = lappend(combined, psprintf("%s AS p%d", total->combined, column));
+		if (total->gone == NULL)
+			continue;
+		shares = lappend(shares, psprintf("%s AS gone%d", total->gone, column));
+		combined = lappend(combined, psprintf("gone%d", column));
 	}
-	foreach(cell, sums->extras)
-		merged = lappend(merged, strVal(lfirst(cell)));
 
-	return psprintf("SELECT %s, place, %s, (%s) IS TRUE FROM (SELECT %s FROM "
-					"(SELECT %s FROM t1 UNION ALL SELECT %s FROM t2) shares%s) merged",
+	return psprintf("SELECT %s, %s, (%s) IS TRUE FROM (SELECT %s FROM "
+					"(SELECT %s FROM (SELECT %s FROM t1) changed%s) shares, t2 stored) combined",
 					sql_join(results, ", "),
 					keys != NIL ? psprintf("p%d > 0", add_count(sums, "*")) : "true",
-					sql_join(lappend(sums->doubts, "false"), " OR "), sql_join(merged, ", "),
-					sql_join(stored, ", "), sql_join(changed, ", "), grouping_clause(keys));
+					sql_join(lappend(sums->doubts, "false"), " OR "), sql_join(combined, ", "),
+					sql_join(shares, ", "), sql_join(each, ", "), grouping_clause(keys));
 }
 
 /*

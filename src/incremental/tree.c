@@ -378,14 +378,28 @@ tree_add_condition(Query *query, Expr *condition)
 	query->jointree->quals = make_and_qual(query->jointree->quals, (Node *) condition);
 }
 
+static Node *
+make_bound(int64 rows)
+{
+	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(rows), false,
+							  FLOAT8PASSBYVAL);
+}
+
 /* OFFSET 0 keeps the planner from moving outer conditions and expressions into the query. */
 void
 tree_add_fence(Query *query)
 {
 	if (query->limitCount != NULL || query->limitOffset != NULL)
 		return;
-	query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-											Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	query->limitOffset = make_bound(0);
+	query->limitOption = LIMIT_OPTION_COUNT;
+}
+
+void
+tree_add_limit(Query *query, int64 count)
+{
+	Assert(query->limitCount == NULL);
+	query->limitCount = make_bound(count);
 	query->limitOption = LIMIT_OPTION_COUNT;
 }
 

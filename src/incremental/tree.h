@@ -39,6 +39,7 @@ extern List *tree_columns(int entry, TupleDesc type, int count);
 extern AttrNumber tree_add_target(Query *query, Expr *expression);
 extern void tree_add_condition(Query *query, Expr *condition);
 extern void tree_add_fence(Query *query);
+extern void tree_add_limit(Query *query, int64 count);
 extern Expr *tree_is_null(Expr *expression);
 extern void tree_set_flags(Query *query);
 
