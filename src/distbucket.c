@@ -16,7 +16,6 @@
 #include "catalog/workspace.h"
 #include "commands/hooks.h"
 #include "layout/round_robin.h"
-#include "planner/lookup.h"
 #include "planner/planner.h"
 #include "planner/replan.h"
 #include "remote/stale.h"
@@ -85,7 +84,6 @@ _PG_init(void)
 	define_settings();
 	hooks_install();
 	planner_install();
-	lookup_install();
 	replan_install();
 	workspace_install();
 	stale_install();

@@ -67,7 +67,7 @@ conditions_on(Query *query, int index)
 
 	if (tree_only_entry(query) == NULL)
 		return NULL;
-	foreach(cell, tree_conjuncts(query->jointree->quals))
+	foreach(cell, expression_conjuncts(query->jointree->quals))
 	{
 		Query *alone = tree_select(NIL, list_make1(lfirst(cell)));
 

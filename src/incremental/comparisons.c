@@ -117,7 +117,7 @@ rewrite_comparison(Node *node, int depth, void *argument)
 	{
 		Node **condition =
 			IsA(node, FromExpr) ? &((FromExpr *) node)->quals : &((JoinExpr *) node)->quals;
-		List *conjuncts = tree_conjuncts(*condition);
+		List *conjuncts = expression_conjuncts(*condition);
 		ListCell *cell;
 
 		foreach(cell, conjuncts)

@@ -69,7 +69,7 @@ trace_values(Survey *survey, const Query *query, List *values)
 
 		foreach(cell, op != NULL ? values : NIL)
 		{
-			const Var *value = (Var *) tree_without_relabeling(lfirst(cell));
+			const Var *value = (Var *) expression_without_relabeling(lfirst(cell));
 
 			if (IsA(value, Var) && value->varno == index)
 				columns = list_append_unique_int(columns, value->varattno);

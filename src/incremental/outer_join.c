@@ -46,13 +46,13 @@ find_witness(const JoinExpr *join)
 	ListCell *condition;
 	ListCell *cell;
 
-	foreach(condition, tree_conjuncts(join->quals))
+	foreach(condition, expression_conjuncts(join->quals))
 	{
 		const OpExpr *test = lfirst(condition);
 
 		foreach(cell, IsA(test, OpExpr) && op_strict(test->opno) ? test->args : NIL)
 		{
-			Var *column = (Var *) tree_without_relabeling(lfirst(cell));
+			Var *column = (Var *) expression_without_relabeling(lfirst(cell));
 
 			if (IsA(column, Var) && column->varlevelsup == 0 &&
 				bms_is_member(column->varno, nullable))

@@ -215,7 +215,7 @@ add_conditions(Route *route, List *levels, Node *conditions)
 	ListCell *cell;
 
 	note_sublinks(route, conditions);
-	foreach(cell, tree_conjuncts(conditions))
+	foreach(cell, expression_conjuncts(conditions))
 	{
 		Node *condition;
 

@@ -157,11 +157,9 @@ tree_entries(Node *from)
 RangeTblEntry *
 tree_only_entry(const Query *query)
 {
-	List *from = query->jointree->fromlist;
+	int index = expression_only_entry(query);
 
-	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
-		return NULL;
-	return rt_fetch(linitial_node(RangeTblRef, from)->rtindex, query->rtable);
+	return index > 0 ? rt_fetch(index, query->rtable) : NULL;
 }
 
 static bool
@@ -182,20 +180,6 @@ tree_sublinks(void *node)
 
 	tree_search(node, note_sublink, &sublinks);
 	return sublinks;
-}
-
-List *
-tree_conjuncts(Node *condition)
-{
-	List *conjuncts = NIL;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (!is_andclause(condition))
-		return condition != NULL ? list_make1(condition) : NIL;
-	foreach(cell, ((BoolExpr *) condition)->args)
-		conjuncts = list_concat(conjuncts, tree_conjuncts(lfirst(cell)));
-	return conjuncts;
 }
 
 static bool
@@ -221,14 +205,6 @@ tree_equated(const Query *query)
 	if (list_length(query->rtable) > 1)
 		tree_search(query->jointree, note_equated, &values);
 	return values;
-}
-
-Node *
-tree_without_relabeling(Node *expression)
-{
-	while (IsA(expression, RelabelType))
-		expression = (Node *) ((RelabelType *) expression)->arg;
-	return expression;
 }
 
 /* The columns are called c1, c2 and so on. */

@@ -8,6 +8,8 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
+#include "util/expression.h"
+
 /*
  * "depth" counts the subqueries between the node and where the walk began. A
  * visitor also sees range table entries, and returns true to stop. A replacer
@@ -25,9 +27,7 @@ extern Bitmapset *tree_used_columns(Query *query, int entry);
 extern Bitmapset *tree_entries(Node *from);
 extern RangeTblEntry *tree_only_entry(const Query *query);
 extern List *tree_sublinks(void *node);
-extern List *tree_conjuncts(Node *condition);
 extern List *tree_equated(const Query *query);
-extern Node *tree_without_relabeling(Node *expression);
 extern TupleDesc tree_row_type(List *targets);
 
 extern Query *tree_select(List *entries, List *expressions);

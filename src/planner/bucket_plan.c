@@ -68,17 +68,19 @@ bucket_plan_version(Oid bucket)
 	return version->number;
 }
 
-/* The caller holds the new plan. */
-BucketPlan *
-bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
+static MemoryContext
+begin_planning(void)
 {
-	uint64 version = bucket_plan_version(bucket);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "planning a bucket", ALLOCSET_DEFAULT_SIZES);
+	return MemoryContextSwitchTo(
+		AllocSetContextCreate(CurrentMemoryContext, "planning a bucket", ALLOCSET_DEFAULT_SIZES));
+}
+
+/* Frees all that has been allocated since, but for a copy of the statement. */
+static BucketPlan *
+end_planning(MemoryContext caller, PlannedStmt *statement, uint64 version)
+{
+	MemoryContext scratch = CurrentMemoryContext;
 	MemoryContext memory = AllocSetContextCreate(scratch, "bucket plan", ALLOCSET_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	PlannedStmt *statement =
-		pg_plan_query(lookup_shape_narrow(lookup, bucket), text, options, NULL);
 	BucketPlan *plan;
 
 	MemoryContextSwitchTo(memory);
@@ -88,6 +90,32 @@ bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 	MemoryContextSetParent(memory, CacheMemoryContext);
 	MemoryContextDelete(scratch);
 	return plan;
+}
+
+/* The caller holds the new plan. */
+BucketPlan *
+bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
+{
+	uint64 version = bucket_plan_version(bucket);
+	MemoryContext caller = begin_planning();
+
+	return end_planning(
+		caller, pg_plan_query(lookup_shape_narrow(lookup, bucket), text, options, NULL), version);
+}
+
+/* The same for any statement, whose buckets the planner finds. This plan must not be kept. */
+BucketPlan *
+bucket_plan_make_for_values(Query *query, ParamListInfo parameters, const char *text, int options)
+{
+	MemoryContext caller = begin_planning();
+	ParamListInfo values = copyParamList(parameters);
+
+	/* EXPLAIN (GENERIC_PLAN) has none, and must not get a stand-in again. */
+	if (values == NULL)
+		values = makeParamList(0);
+	for (int i = 0; i < values->numParams; i++)
+		values->params[i].pflags |= PARAM_FLAG_CONST;
+	return end_planning(caller, pg_plan_query(copyObject(query), text, options, values), 0);
 }
 
 static bool

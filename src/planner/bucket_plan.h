@@ -5,6 +5,7 @@
 #ifndef DISTBUCKET_BUCKET_PLAN_H
 #define DISTBUCKET_BUCKET_PLAN_H
 
+#include "nodes/params.h"
 #include "nodes/plannodes.h"
 
 typedef struct BucketPlan
@@ -17,6 +18,8 @@ typedef struct BucketPlan
 
 extern uint64 bucket_plan_version(Oid bucket);
 extern BucketPlan *bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options);
+extern BucketPlan *bucket_plan_make_for_values(Query *query, ParamListInfo parameters,
+											   const char *text, int options);
 extern bool bucket_plan_may_be_kept(const BucketPlan *plan, Oid bucket, const PlannedStmt *keeper);
 extern BucketPlan *bucket_plan_hold(BucketPlan *plan);
 extern void bucket_plan_release(BucketPlan *plan);

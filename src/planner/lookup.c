@@ -17,9 +17,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "nodes/extensible.h"
-#include "optimizer/cost.h"
-#include "optimizer/planner.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "storage/lmgr.h"
@@ -33,16 +30,15 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "planner/bucket_plan.h"
 #include "planner/lookup.h"
 #include "planner/lookup_shape.h"
+#include "planner/stand_in.h"
 
 /* What is kept for a stand-in that has been executed. It lasts as long as the stand-in's memory. */
 typedef struct Lookup
 {
-	const CustomScan *stand_in;
+	const Plan *stand_in;
 	Query *query;
-	int options;
 	uint64 version; /* of the table, when the next two were found */
 	LookupKey key;
 	FmgrInfo *functions;
@@ -59,16 +55,6 @@ typedef struct Bucket
 } Bucket;
 
 static HTAB *lookups;
-static planner_hook_type previous_planner_hook;
-static ExecutorStart_hook_type previous_start_hook;
-
-static Node *
-refuse_to_run(CustomScan *stand_in)
-{
-	elog(ERROR, "a key lookup was started without distbucket's executor hook");
-}
-
-static const CustomScanMethods stand_in_methods = {"Bucket Lookup", refuse_to_run};
 
 /* As of the last VACUUM or ANALYZE. A remote one ranks below all that are on this server. */
 static Bucket
@@ -147,47 +133,31 @@ lock_bucket(Oid table, FmgrInfo *functions, Datum *values, bool *nulls)
 	return locked;
 }
 
-/* Turns the plan for one bucket into a stand-in, with its cost, result type and dependencies. */
-static void
-make_stand_in(PlannedStmt *plan, Oid table, Oid bucket, List *carried)
+/* A stand-in, made from the plan for one bucket; NULL unless the query is a lookup. */
+PlannedStmt *
+lookup_plan(Query *query, const char *text, int options, planner_hook_type planner)
 {
-	CustomScan *stand_in = makeNode(CustomScan);
-	ListCell *cell;
-
-	stand_in->scan.plan.startup_cost = plan->planTree->startup_cost;
-	stand_in->scan.plan.total_cost = plan->planTree->total_cost;
-	stand_in->scan.plan.targetlist = plan->planTree->targetlist;
-	stand_in->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
-	stand_in->custom_private = carried;
-	stand_in->methods = &stand_in_methods;
-
-	plan->planTree = &stand_in->scan.plan;
-	plan->subplans = NIL;
-	foreach(cell, plan->rtable)
-	{
-		if (lfirst_node(RangeTblEntry, cell)->relid == bucket && bucket != table)
-			plan->rtable = foreach_delete_current(plan->rtable, cell);
-	}
-}
-
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
-{
-	planner_hook_type plan_as_before =
-		previous_planner_hook != NULL ? previous_planner_hook : standard_planner;
 	PlannedStmt *plan;
 	LookupKey key;
 	Oid model;
+	ListCell *cell;
 
-	if (parameters != NULL || !enable_partition_pruning || !lookup_shape_match(query, &key))
-		return plan_as_before(query, text, options, parameters);
+	if (!lookup_shape_match(query, &key))
+		return NULL;
 
 	/* An estimate for a remote bucket would need its server, which this execution may not. */
 	model = lock_bucket(key.table, NULL, NULL, NULL).relation;
 	if (get_rel_relkind(model) != RELKIND_RELATION)
 		model = key.table;
-	plan = plan_as_before(lookup_shape_narrow(query, model), text, options, NULL);
-	make_stand_in(plan, key.table, model, list_make2(query, makeInteger(options)));
+	plan = planner(lookup_shape_narrow(query, model), text, options, NULL);
+	stand_in_make(plan, STAND_IN_LOOKUP, query, options);
+
+	/* Or the plan cache would lock that bucket each time. */
+	foreach(cell, model != key.table ? plan->rtable : NIL)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->relid == model)
+			plan->rtable = foreach_delete_current(plan->rtable, cell);
+	}
 	return plan;
 }
 
@@ -221,14 +191,15 @@ read_key(Lookup *lookup)
 }
 
 static Lookup *
-find_lookup(CustomScan *stand_in)
+find_lookup(const PlannedStmt *plan)
 {
+	Plan *stand_in = plan->planTree;
 	Lookup *lookup;
 	bool found;
 
 	if (lookups == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(CustomScan *), .entrysize = sizeof(Lookup)};
+		HASHCTL control = {.keysize = sizeof(Plan *), .entrysize = sizeof(Lookup)};
 
 		lookups = hash_create("key lookups", 16, &control, HASH_ELEM | HASH_BLOBS);
 	}
@@ -236,8 +207,7 @@ find_lookup(CustomScan *stand_in)
 	if (!found)
 	{
 		*lookup = (Lookup){.stand_in = stand_in,
-						   .query = linitial(stand_in->custom_private),
-						   .options = intVal(lsecond(stand_in->custom_private)),
+						   .query = stand_in_query(plan),
 						   .memory = GetMemoryChunkContext(stand_in),
 						   .on_free = {.func = forget_lookup, .arg = lookup}};
 		MemoryContextRegisterResetCallback(lookup->memory, &lookup->on_free);
@@ -328,10 +298,10 @@ kept_plan(Lookup *lookup, Bucket bucket)
 }
 
 /* The caller holds the plan. */
-static BucketPlan *
-choose_plan(QueryDesc *execution, int flags)
+BucketPlan *
+lookup_choose_plan(QueryDesc *execution, int flags)
 {
-	Lookup *lookup = find_lookup((CustomScan *) execution->plannedstmt->planTree);
+	Lookup *lookup = find_lookup(execution->plannedstmt);
 	Bucket bucket = lock_bucket_for(lookup, execution->params, flags);
 	BucketPlan *plan = *kept_plan(lookup, bucket);
 	bool scrolls = (flags & EXEC_FLAG_BACKWARD) != 0;
@@ -342,7 +312,7 @@ choose_plan(QueryDesc *execution, int flags)
 
 	renew_snapshot(execution);
 	plan = bucket_plan_make(lookup->query, bucket.relation, execution->sourceText,
-							lookup->options | (scrolls ? CURSOR_OPT_SCROLL : 0));
+							stand_in_options(execution->plannedstmt, flags));
 	if (bucket_plan_may_be_kept(plan, bucket.relation, execution->plannedstmt))
 	{
 		BucketPlan **kept = kept_plan(lookup, bucket);
@@ -351,50 +321,4 @@ choose_plan(QueryDesc *execution, int flags)
 		*kept = bucket_plan_hold(plan);
 	}
 	return plan;
-}
-
-static void
-start_as_before(QueryDesc *execution, int flags)
-{
-	(previous_start_hook != NULL ? previous_start_hook : standard_ExecutorStart)(execution, flags);
-}
-
-static pg_noinline void
-start_lookup(QueryDesc *execution, int flags)
-{
-	BucketPlan *plan = choose_plan(execution, flags);
-
-	execution->plannedstmt = plan->statement;
-	PG_TRY();
-	{
-		start_as_before(execution, flags);
-		bucket_plan_release_with(plan, execution->estate->es_query_cxt);
-	}
-	PG_CATCH();
-	{
-		bucket_plan_release(plan);
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-}
-
-static void
-start_executor(QueryDesc *execution, int flags)
-{
-	const Plan *top = execution->plannedstmt->planTree;
-
-	if (IsA(top, CustomScan) && ((const CustomScan *) top)->methods == &stand_in_methods)
-		start_lookup(execution, flags);
-	else
-		start_as_before(execution, flags);
-}
-
-void
-lookup_install(void)
-{
-	RegisterCustomScanMethods(&stand_in_methods);
-	previous_planner_hook = planner_hook;
-	planner_hook = plan_query;
-	previous_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
 }

@@ -5,6 +5,13 @@
 #ifndef DISTBUCKET_LOOKUP_H
 #define DISTBUCKET_LOOKUP_H
 
-extern void lookup_install(void);
+#include "executor/execdesc.h"
+#include "optimizer/planner.h"
+
+#include "planner/bucket_plan.h"
+
+extern PlannedStmt *lookup_plan(Query *query, const char *text, int options,
+								planner_hook_type planner);
+extern BucketPlan *lookup_choose_plan(QueryDesc *execution, int flags);
 
 #endif

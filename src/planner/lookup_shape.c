@@ -27,6 +27,7 @@
 #include "catalog/tables.h"
 #include "compat.h"
 #include "planner/lookup_shape.h"
+#include "util/expression.h"
 
 /* "column operator value", which every row of the result satisfies. */
 typedef struct Condition
@@ -41,12 +42,9 @@ typedef struct Condition
 static int
 only_source(const Query *query)
 {
-	List *from = query->jointree->fromlist;
-
-	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef) || query->hasSubLinks ||
-		query->cteList != NIL || query->rowMarks != NIL)
+	if (query->hasSubLinks || query->cteList != NIL || query->rowMarks != NIL)
 		return 0;
-	return linitial_node(RangeTblRef, from)->rtindex;
+	return expression_only_entry(query);
 }
 
 /* Does each row of the subquery come from one row of its source, whatever the others are? */
@@ -78,19 +76,11 @@ innermost(Query *query)
 	return entry->inh && entry->tablesample == NULL ? query : NULL;
 }
 
-static Node *
-without_relabeling(Node *node)
-{
-	while (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
-	return node;
-}
-
 /* Zero if the expression is not just a column. */
 static AttrNumber
 column_of(Node *node)
 {
-	node = without_relabeling(node);
+	node = expression_without_relabeling(node);
 	return IsA(node, Var) ? ((Var *) node)->varattno : InvalidAttrNumber;
 }
 
@@ -109,17 +99,20 @@ add_condition(List *conditions, Node *column, Oid opno, Oid collation, Node *val
 static List *
 add_conditions(List *conditions, Node *clause)
 {
-	const OpExpr *test = (const OpExpr *) clause;
 	ListCell *cell;
 
-	foreach(cell, is_andclause(clause) ? ((BoolExpr *) clause)->args : NIL)
-		conditions = add_conditions(conditions, lfirst(cell));
-	if (!is_opclause(clause) || list_length(test->args) != 2)
-		return conditions;
-	conditions = add_condition(conditions, linitial(test->args), test->opno, test->inputcollid,
-							   lsecond(test->args));
-	return add_condition(conditions, lsecond(test->args), get_commutator(test->opno),
-						 test->inputcollid, linitial(test->args));
+	foreach(cell, expression_conjuncts(clause))
+	{
+		const OpExpr *test = lfirst(cell);
+
+		if (!IsA(test, OpExpr) || list_length(test->args) != 2)
+			continue;
+		conditions = add_condition(conditions, linitial(test->args), test->opno, test->inputcollid,
+								   lsecond(test->args));
+		conditions = add_condition(conditions, lsecond(test->args), get_commutator(test->opno),
+								   test->inputcollid, linitial(test->args));
+	}
+	return conditions;
 }
 
 /* The conditions on the table's columns, given those that outer queries put on this source. */
@@ -185,12 +178,6 @@ match_key_column(PartitionKey key, int position, List *conditions, LookupKey *fo
 	return false;
 }
 
-static bool
-has_parameter(Node *node, void *unused)
-{
-	return node != NULL && (IsA(node, Param) || expression_tree_walker(node, has_parameter, NULL));
-}
-
 /* A bucket may compute a virtual column in its own way, which a query on the table ignores. */
 static bool
 stores_all_columns(Relation table)
@@ -220,7 +207,7 @@ match_key(Relation table, List *conditions, LookupKey *found)
 	}
 
 	/* Without a parameter, the planner finds the bucket itself. */
-	if (!has_parameter((Node *) found->values, NULL) || !stores_all_columns(table))
+	if (!expression_has_parameter((Node *) found->values) || !stores_all_columns(table))
 		return false;
 	definition = tables_read_layout(RelationGetRelid(table));
 	return definition != NULL && definition->partition_keys == NIL;
@@ -242,7 +229,7 @@ lookup_shape_match(Query *query, LookupKey *key)
 	table_close(table, NoLock);
 
 	foreach(cell, matches ? key->values : NIL)
-		lfirst(cell) = without_relabeling((Node *) expression_planner(lfirst(cell)));
+		lfirst(cell) = expression_without_relabeling((Node *) expression_planner(lfirst(cell)));
 	return matches;
 }
 

@@ -1,6 +1,6 @@
 /*
  * planner.h
- *	  The planner hook.
+ *	  The planner and executor hooks.
  */
 #ifndef DISTBUCKET_PLANNER_H
 #define DISTBUCKET_PLANNER_H

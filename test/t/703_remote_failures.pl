@@ -166,6 +166,28 @@ $west->stop;
 is($other->query("SELECT k FROM t WHERE k = $on_east"), $on_east, 'a lookup needs only its own server');
 is( $other->query("PREPARE q AS SELECT k FROM t WHERE k = \$1;" . "EXECUTE q($on_east);" x 7),
 	join("\n", ($on_east) x 7), 'so does a prepared one');
+for my $mode (qw(auto force_generic_plan))
+{
+	for my $statement (
+		'UPDATE t SET k = k WHERE k = $1 RETURNING k',
+		'SELECT k FROM t WHERE $1 = k FOR UPDATE',
+		'SELECT k FROM t WHERE k = ANY (ARRAY[$1, $1])',
+		'SELECT a.k FROM t a JOIN t b USING (k) WHERE k = $1',
+		'WITH gone AS (DELETE FROM t WHERE k = $1 AND k % 1 = 1) SELECT (SELECT k FROM t WHERE k = $1)')
+	{
+		is( $other->query("SET plan_cache_mode = $mode; PREPARE s(int) AS $statement;"
+				  . "EXECUTE s($on_east);" x 7 . 'DEALLOCATE s; RESET plan_cache_mode'),
+			join("\n", ($on_east) x 7), "and so does $statement, with $mode");
+	}
+}
+$other->query(<<'SQL');
+CREATE FUNCTION touch_in_sql(key int) RETURNS int LANGUAGE sql
+    AS 'UPDATE t SET k = k WHERE k = key RETURNING k';
+CREATE FUNCTION touch_in_plpgsql(key int, OUT touched int) LANGUAGE plpgsql
+    AS 'BEGIN UPDATE t SET k = k WHERE k = key RETURNING k INTO touched; END';
+SQL
+is($other->query("SELECT sum(touch_in_$_($on_east)) FROM generate_series(1, 7)"), 7 * $on_east, "and a write in $_")
+  for qw(sql plpgsql);
 fails($other, $_, qr/could not (establish connection|connect to server)/)
   for 'SELECT count(*) FROM t', move_to('-'), "CALL distbucket.move_bucket('t', 1, 'west')", 'ALTER TABLE t ADD x int';
 $_->close for $gate, $other;

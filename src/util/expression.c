@@ -1,0 +1,59 @@
+/*
+ * expression.c
+ *	  What both the planner hook and incremental refresh ask of a query's tree.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+
+#include "util/expression.h"
+
+Node *
+expression_without_relabeling(Node *expression)
+{
+	while (IsA(expression, RelabelType))
+		expression = (Node *) ((RelabelType *) expression)->arg;
+	return expression;
+}
+
+static bool
+is_or_has_parameter(Node *node, void *unused)
+{
+	if (node != NULL && IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXTERN;
+	return expression_tree_walker(node, is_or_has_parameter, NULL);
+}
+
+/* Such as $1, or a variable of a function. It does not look into subqueries. */
+bool
+expression_has_parameter(Node *expression)
+{
+	return is_or_has_parameter(expression, NULL);
+}
+
+/* The conditions that AND joins, at any depth. */
+List *
+expression_conjuncts(Node *condition)
+{
+	List *conjuncts = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!is_andclause(condition))
+		return condition != NULL ? list_make1(condition) : NIL;
+	foreach(cell, ((BoolExpr *) condition)->args)
+		conjuncts = list_concat(conjuncts, expression_conjuncts(lfirst(cell)));
+	return conjuncts;
+}
+
+/* Its place in the range table if FROM has exactly one entry, and otherwise 0. */
+int
+expression_only_entry(const Query *query)
+{
+	List *from = query->jointree->fromlist;
+
+	if (list_length(from) != 1 || !IsA(linitial(from), RangeTblRef))
+		return 0;
+	return linitial_node(RangeTblRef, from)->rtindex;
+}
