@@ -514,7 +514,7 @@ CREATE FUNCTION distbucket.describe_layout(regclass)
     STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_describe_layout';
 CREATE FUNCTION distbucket.list_buckets(regclass)
     RETURNS TABLE (partition text, bucket integer, relation regclass, rows bigint, bytes bigint,
-                   heap_bytes bigint)
+                   heap_bytes bigint, bounds text, server text)
     STABLE STRICT ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_buckets';
 CREATE FUNCTION distbucket.list_materialized()
     RETURNS TABLE (table_name regclass, refresh_mode text, mode_reason text, freshness interval,
@@ -526,11 +526,7 @@ CREATE FUNCTION distbucket.list_progress()
     ROWS 10 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_progress';
 
 CREATE VIEW distbucket.buckets AS
-SELECT table_name, partition, bucket, relation,
-       (SELECT pg_get_expr(relpartbound, 0) FROM pg_class WHERE oid = relation) AS bounds,
-       rows, bytes,
-       (SELECT srvname::text FROM pg_foreign_table JOIN pg_foreign_server s ON s.oid = ftserver
-        WHERE ftrelid = relation) AS server
+SELECT table_name, partition, bucket, relation, bounds, rows, bytes, server
 FROM distbucket.list_layouts() table_name, distbucket.list_buckets(table_name);
 
 CREATE VIEW distbucket.tables AS

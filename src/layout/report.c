@@ -8,6 +8,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_type.h"
+#include "foreign/foreign.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
@@ -18,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
@@ -171,6 +173,28 @@ measure(Oid leaf, Datum *values)
 	return true;
 }
 
+/* A query on the catalogs for these two could have a snapshot that is older than the leaf. */
+static Datum
+bound_text(Oid leaf, bool *isnull)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(leaf));
+	Datum bound = 0;
+
+	*isnull = true;
+	if (tuple != NULL)
+		bound = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, isnull);
+	return *isnull ? 0 : DirectFunctionCall2(pg_get_expr, bound, ObjectIdGetDatum(InvalidOid));
+}
+
+static Datum
+server_name(Oid leaf, bool *isnull)
+{
+	*isnull = get_rel_relkind(leaf) != RELKIND_FOREIGN_TABLE;
+	if (*isnull)
+		return 0;
+	return CStringGetTextDatum(GetForeignServer(GetForeignTable(leaf)->serverid)->servername);
+}
+
 PG_FUNCTION_INFO_V1(distbucket_is_visible);
 PG_FUNCTION_INFO_V1(distbucket_list_layouts);
 PG_FUNCTION_INFO_V1(distbucket_describe_layout);
@@ -238,13 +262,16 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 	foreach(cell, layout != NULL ? layout_parts(layout) : NIL)
 	{
 		const Part *part = lfirst(cell);
-		Datum values[6] = {CStringGetTextDatum(part->label != NULL ? part->label : ""),
+		Datum values[8] = {CStringGetTextDatum(part->label != NULL ? part->label : ""),
 						   Int32GetDatum(part->bucket), ObjectIdGetDatum(part->relation)};
-		bool nulls[6] = {part->label == NULL, part->role != PART_BUCKET};
+		bool nulls[8] = {part->label == NULL, part->role != PART_BUCKET};
 
-		if (part->is_leaf && !builder_refuses_rows(layout, part) &&
-			measure(part->relation, &values[3]))
-			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		if (!part->is_leaf || builder_refuses_rows(layout, part) ||
+			!measure(part->relation, &values[3]))
+			continue;
+		values[6] = bound_text(part->relation, &nulls[6]);
+		values[7] = server_name(part->relation, &nulls[7]);
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;
 }

@@ -17,7 +17,7 @@ sub fill
 
 	$node->safe_psql('postgres', "\\i test/lib/every_kind.sql\nCALL write(); CALL write()");
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return wait_for($node, 'TABLE lagging', '', name => 'there is a table of every kind');
+	return wait_for($node, 'TABLE lagging; SELECT id FROM flink_default', '', name => 'there is a table of every kind');
 }
 
 # Definitions, Iceberg's ids, and every row with its bucket, as lines. It leaves out the text of

@@ -189,6 +189,14 @@ for my $level ('minimal', 'replica')
 	$node->command_ok([ 'pg_amcheck', '--heapallindexed', '-s', 'public', 'postgres' ], "$level: pg_amcheck");
 }
 
+sql('CREATE TABLE listed (id int) DISTRIBUTED BY (id) INTO 2');
+my $lister = session($node);
+$lister->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql('ALTER TABLE listed MODIFY DISTRIBUTION INTO 1 BUCKETS');
+is( $lister->query(q{SELECT bounds FROM distbucket.buckets WHERE table_name = 'listed'::regclass}),
+	'FOR VALUES WITH (modulus 1, remainder 0)', 'a bucket that is newer than the snapshot is listed with its bounds');
+$lister->close;
+
 # From version 18 on, PostgreSQL has no unlogged partitioned tables.
 sql('CREATE UNLOGGED TABLE u1 (LIKE t INCLUDING ALL); CREATE UNLOGGED TABLE u2 (LIKE t INCLUDING ALL)');
 sql("INSERT INTO $_ TABLE t") for qw(u1 u2);
