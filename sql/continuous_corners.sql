@@ -26,6 +26,17 @@ CALL keep('late_window', 'SELECT DISTINCT ON (a) a, unnest(items), count(*) OVER
 INSERT INTO lists VALUES (2, 3, '{6,7}'), (3, 1, '{8,9}');
 SELECT verify();
 
+-- A chain of unions removes duplicates, and converts types, at each of its steps.
+CREATE TABLE arm AS SELECT n FROM generate_series(1, 3) n;
+CALL keep('chain_all', 'TABLE arm UNION ALL TABLE arm UNION ALL SELECT -n FROM arm UNION ALL TABLE arm UNION ALL TABLE arm');
+CALL keep('chain_last', 'TABLE arm UNION ALL TABLE arm UNION SELECT -n FROM arm UNION TABLE arm');
+CALL keep('chain_first', 'TABLE arm UNION TABLE arm UNION ALL TABLE arm UNION ALL (TABLE arm UNION SELECT 1)');
+CALL keep('chain_except', 'TABLE arm UNION (TABLE arm EXCEPT SELECT 2) UNION ALL (TABLE arm INTERSECT ALL SELECT 2)');
+CALL keep('chain_types', 'SELECT n + 16777216 FROM arm UNION SELECT 0::real UNION SELECT n::float8 FROM arm');
+INSERT INTO arm VALUES (2), (4), (5);
+DELETE FROM arm WHERE n = 1;
+SELECT verify();
+
 -- The readers of a CTE agree on how it breaks a tie.
 CREATE TABLE tied (id int, g int, name text);
 INSERT INTO tied VALUES (1, 0, 'one'), (2, 0, 'two');

@@ -21,6 +21,9 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
+/* A few bytes of JSON can stand for a whole struct, each field with a default of its own. */
+#define MAX_LITERAL_MB 1
+
 static char *nested_literal(const Field *field, Json *value, bool in_map);
 
 static bool
@@ -122,9 +125,9 @@ append_member(StringInfo out, const Field *member, Json *value, bool as_json, co
 	}
 
 	/* Each level of quoting doubles the backslashes of those inside it. */
-	if ((size_t) out->len > MAX_DOCUMENT_BYTES)
+	if (out->len > MAX_LITERAL_MB * 1024 * 1024)
 		json_fail(ERRCODE_PROGRAM_LIMIT_EXCEEDED, value != NULL ? value : member->json,
-				  "the default takes more than %d MB as an SQL literal", MAX_DOCUMENT_MB);
+				  "the default takes more than %d MB as an SQL literal", MAX_LITERAL_MB);
 }
 
 static void

@@ -18,6 +18,8 @@
 #include "types/scalars.h"
 #include "util/sql.h"
 
+#define MAX_DOCUMENT_MB 16
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define ORDER_INDEX_NAME "write_order"
 
@@ -36,7 +38,7 @@ import_read(const text *document)
 {
 	const char *json;
 
-	if (VARSIZE_ANY_EXHDR(document) > MAX_DOCUMENT_BYTES)
+	if (VARSIZE_ANY_EXHDR(document) > (size_t) MAX_DOCUMENT_MB * 1024 * 1024)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("the metadata is larger than %d MB", MAX_DOCUMENT_MB));
 	json = text_to_cstring(document);

@@ -19,8 +19,6 @@
 #define NO_ID (-1)
 #define MAX_FIELD_ID 2147483447 /* those above are reserved */
 #define FIRST_PARTITION_ID 1000
-#define MAX_DOCUMENT_MB 16
-#define MAX_DOCUMENT_BYTES ((size_t) MAX_DOCUMENT_MB * 1024 * 1024)
 
 /* More than a document can hold. Composite types that share their fields' types can have more. */
 #define MAX_FIELDS 1000000

@@ -41,10 +41,10 @@ ordered_input(const Query *query)
 	Query *input = only != NULL && only->rtekind == RTE_SUBQUERY ? only->subquery : NULL;
 
 	check_stack_depth();
-	if (input == NULL || !tree_reads_tables(input) ||
+	if (input == NULL ||
 		(input->sortClause == NIL && !(keeps_order(input) && ordered_input(input) != NULL)))
 		return NULL;
-	return input;
+	return tree_reads_tables(input) ? input : NULL;
 }
 
 /* Appends the order of the query's input to a sort over these targets. */

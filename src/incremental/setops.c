@@ -53,6 +53,45 @@ compile_side(Circuit *circuit, Query *query, const SetOperationStmt *step, Node 
 	return compile_rows(circuit, converted);
 }
 
+/* Appends the operators of a side of a UNION, or those of its own sides if it adds nothing. */
+static List *
+compile_arms(Circuit *circuit, Query *query, const SetOperationStmt *top, Node *side, List *arms)
+{
+	const SetOperationStmt *step = (SetOperationStmt *) side;
+
+	check_stack_depth();
+	if (!IsA(side, SetOperationStmt) || step->op != SETOP_UNION || (top->all && !step->all) ||
+		!equal(step->colTypes, top->colTypes) || !equal(step->colCollations, top->colCollations))
+		return lappend(arms, compile_side(circuit, query, top, side));
+	arms = compile_arms(circuit, query, top, step->larg, arms);
+	return compile_arms(circuit, query, top, step->rarg, arms);
+}
+
+/* The arms are paired up level by level, as planning a long chain of them takes cubic time. */
+static Operator *
+compile_union(Circuit *circuit, Query *query, const SetOperationStmt *step)
+{
+	int width = list_length(step->colTypes);
+	List *arms = compile_arms(circuit, query, step, (Node *) step, NIL);
+
+	while (list_length(arms) > 1)
+	{
+		List *pairs = NIL;
+
+		for (int i = 0; i + 1 < list_length(arms); i += 2)
+			pairs = lappend(
+				pairs, setops_union_all(circuit, list_nth(arms, i), list_nth(arms, i + 1), width));
+		arms = list_length(arms) % 2 == 1 ? lappend(pairs, llast(arms)) : pairs;
+	}
+	if (step->all)
+		return linitial(arms);
+	return compile_query(circuit,
+						 template_query(width > 0 ? "SELECT DISTINCT * FROM t1"
+												  : "SELECT FROM t1 HAVING count(*) > 0",
+										list_make1(circuit_select(linitial(arms), width))),
+						 NULL);
+}
+
 static Operator *
 compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 {
@@ -64,19 +103,11 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 	List *inputs;
 
 	check_stack_depth();
+	if (step->op == SETOP_UNION)
+		return compile_union(circuit, query, step);
+
 	left = compile_side(circuit, query, step, step->larg);
 	right = compile_side(circuit, query, step, step->rarg);
-	if (step->op == SETOP_UNION)
-	{
-		result = setops_union_all(circuit, left, right, width);
-		if (step->all)
-			return result;
-		query = template_query(width > 0 ? "SELECT DISTINCT * FROM t1"
-										 : "SELECT FROM t1 HAVING count(*) > 0",
-							   list_make1(circuit_select(result, width)));
-		return compile_query(circuit, query, NULL);
-	}
-
 	name = psprintf("%s%s", step->op == SETOP_EXCEPT ? "EXCEPT" : "INTERSECT",
 					step->all ? " ALL" : "");
 	inputs = list_make2(circuit_select(left, width), circuit_select(right, width));

@@ -26,10 +26,15 @@
 #include "incremental/support.h"
 #include "incremental/tree.h"
 
+/* Each refresh compiles the query, in a time that grows faster than either of these. */
+#define MAX_SUBQUERIES 1000
+#define MAX_DEPTH 100
+
 typedef struct Survey
 {
 	List *levels; /* the queries around the node, outermost first */
 	char *obstacle;
+	int subqueries;
 } Survey;
 
 /*
@@ -348,13 +353,59 @@ refuse_node(Node *node, int depth, void *argument)
 	}
 }
 
+/* A place in the query as it will be once each use of a CTE has been replaced with a copy. */
+typedef struct Nesting
+{
+	Survey *survey;
+	List *levels; /* whose CTEs are in scope, innermost first */
+	int depth;
+} Nesting;
+
+static bool
+refuse_size(Node *node, Nesting *outer)
+{
+	Nesting inner = *outer;
+	const RangeTblEntry *entry = (RangeTblEntry *) node;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		if (++inner.depth > MAX_DEPTH)
+			return refuse(outer->survey,
+						  psprintf("the query nests subqueries more than %d deep", MAX_DEPTH));
+		if (++outer->survey->subqueries > MAX_SUBQUERIES)
+			return refuse(outer->survey,
+						  psprintf("the query has more than %d subqueries, counting each use of a "
+								   "view or CTE",
+								   MAX_SUBQUERIES));
+		inner.levels = lcons(node, list_copy(outer->levels));
+		return query_tree_walker((Query *) node, refuse_size, &inner,
+								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_CTE_SUBQUERIES);
+	}
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, refuse_size, outer);
+	if (entry->rtekind != RTE_CTE)
+		return false;
+
+	inner.levels = list_copy_tail(outer->levels, (int) entry->ctelevelsup);
+	foreach(cell, linitial_node(Query, inner.levels)->cteList)
+	{
+		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, entry->ctename) == 0)
+			return refuse_size(lfirst_node(CommonTableExpr, cell)->ctequery, &inner);
+	}
+	return false;
+}
+
 /* Returns the reason why the current user cannot have the query maintained, or NULL. */
 char *
 support_find_obstacle(Query *query)
 {
 	Survey survey = {0};
 
-	tree_search(query, refuse_node, &survey);
+	if (!tree_search(query, refuse_node, &survey))
+		refuse_size((Node *) query, &(Nesting){&survey, NIL, 0});
 	return survey.obstacle;
 }
 
