@@ -12,11 +12,8 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
@@ -24,10 +21,8 @@
 #include "utils/xid8.h"
 
 #include "capture/position.h"
-#include "catalog/extension.h"
+#include "catalog/records.h"
 #include "compat.h"
-
-#define POSITIONS "log_positions"
 
 enum
 {
@@ -43,30 +38,15 @@ enum
 	POSITION_COLUMNS
 };
 
-/* InvalidOid matches any. The index serves if there is a table. */
-static List *
-find_rows(Relation relation, Oid table, Oid source)
+/* InvalidOid matches any. */
+static Records
+open_positions(LOCKMODE lock, Oid table, Oid source)
 {
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	ScanKeyData keys[2];
-	int count = 0;
-	List *rows = NIL;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ScanKeyData key;
 
-	if (OidIsValid(table))
-		ScanKeyInit(&keys[count++], POSITION_TABLE + 1, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(table));
-	if (OidIsValid(source))
-		ScanKeyInit(&keys[count++], POSITION_SOURCE + 1, BTEqualStrategyNumber, F_OIDEQ,
-					ObjectIdGetDatum(source));
-	scan = systable_beginscan(relation, extension_relation(POSITIONS "_key"), OidIsValid(table),
-							  snapshot, count, keys);
-	while ((tuple = systable_getnext(scan)) != NULL)
-		rows = lappend(rows, heap_copytuple(tuple));
-	systable_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	return rows;
+	ScanKeyInit(&key, POSITION_SOURCE + 1, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(source));
+	return records_open("log_positions", lock, NULL, table, OidIsValid(source) ? &key : NULL);
 }
 
 static Position *
@@ -96,45 +76,16 @@ from_row(HeapTuple tuple, TupleDesc type)
 	return position;
 }
 
-static HeapTuple
-to_row(const Position *position, TupleDesc type)
-{
-	ArrayBuildState *columns = initArrayResult(INT2OID, CurrentMemoryContext, false);
-	ArrayBuildState *running = initArrayResult(XID8OID, CurrentMemoryContext, false);
-	bool nulls[POSITION_COLUMNS] = {0};
-	int column = -1;
-
-	while ((column = bms_next_member(position->columns, column)) >= 0)
-		accumArrayResult(columns, Int16GetDatum(column), false, INT2OID, CurrentMemoryContext);
-	for (int i = 0; i < position->running_count; i++)
-		accumArrayResult(running, FullTransactionIdGetDatum(position->running[i]), false, XID8OID,
-						 CurrentMemoryContext);
-	return heap_form_tuple(
-		type,
-		(Datum[POSITION_COLUMNS]){
-			[POSITION_TABLE] = ObjectIdGetDatum(position->table),
-			[POSITION_SOURCE] = ObjectIdGetDatum(position->source),
-			[POSITION_SOURCE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext),
-			[POSITION_VALID] = BoolGetDatum(position->valid),
-			[POSITION_STAMP] = UInt64GetDatum(position->stamp),
-			[POSITION_HORIZON] = FullTransactionIdGetDatum(position->horizon),
-			[POSITION_RUNNING] = makeArrayResult(running, CurrentMemoryContext),
-			[POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid),
-			[POSITION_OWN_COMMAND] = CommandIdGetDatum(position->own_command),
-		},
-		nulls);
-}
-
 static List *
 read_positions(Oid table, Oid source)
 {
-	Relation relation = table_open(extension_relation(POSITIONS), AccessShareLock);
-	List *positions = find_rows(relation, table, source);
-	ListCell *cell;
+	Records rows = open_positions(AccessShareLock, table, source);
+	List *positions = NIL;
+	HeapTuple tuple;
 
-	foreach(cell, positions)
-		lfirst(cell) = from_row(lfirst(cell), RelationGetDescr(relation));
-	table_close(relation, AccessShareLock);
+	while ((tuple = records_next(&rows)) != NULL)
+		positions = lappend(positions, from_row(tuple, rows.type));
+	records_close(&rows);
 	return positions;
 }
 
@@ -163,33 +114,43 @@ position_columns(Oid source)
 	return columns;
 }
 
-static void
-store(const Position *position, bool keep)
-{
-	Relation relation = table_open(extension_relation(POSITIONS), RowExclusiveLock);
-	List *rows = find_rows(relation, position->table, position->source);
-	HeapTuple old = rows != NIL ? linitial(rows) : NULL;
-
-	if (keep && old != NULL)
-		CatalogTupleUpdate(relation, &old->t_self, to_row(position, RelationGetDescr(relation)));
-	else if (keep)
-		CatalogTupleInsert(relation, to_row(position, RelationGetDescr(relation)));
-	else if (old != NULL)
-		CatalogTupleDelete(relation, &old->t_self);
-	table_close(relation, NoLock);
-	CommandCounterIncrement();
-}
-
 void
 position_write(const Position *position)
 {
-	store(position, true);
+	Records rows = open_positions(RowExclusiveLock, position->table, position->source);
+	ArrayBuildState *columns = initArrayResult(INT2OID, CurrentMemoryContext, false);
+	ArrayBuildState *running = initArrayResult(XID8OID, CurrentMemoryContext, false);
+	bool nulls[POSITION_COLUMNS] = {0};
+	int column = -1;
+
+	while ((column = bms_next_member(position->columns, column)) >= 0)
+		accumArrayResult(columns, Int16GetDatum(column), false, INT2OID, CurrentMemoryContext);
+	for (int i = 0; i < position->running_count; i++)
+		accumArrayResult(running, FullTransactionIdGetDatum(position->running[i]), false, XID8OID,
+						 CurrentMemoryContext);
+	records_put(&rows,
+				(Datum[POSITION_COLUMNS]){
+					[POSITION_TABLE] = ObjectIdGetDatum(position->table),
+					[POSITION_SOURCE] = ObjectIdGetDatum(position->source),
+					[POSITION_SOURCE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext),
+					[POSITION_VALID] = BoolGetDatum(position->valid),
+					[POSITION_STAMP] = UInt64GetDatum(position->stamp),
+					[POSITION_HORIZON] = FullTransactionIdGetDatum(position->horizon),
+					[POSITION_RUNNING] = makeArrayResult(running, CurrentMemoryContext),
+					[POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid),
+					[POSITION_OWN_COMMAND] = CommandIdGetDatum(position->own_command),
+				},
+				nulls);
+	records_close(&rows);
 }
 
 void
 position_delete(const Position *position)
 {
-	store(position, false);
+	Records rows = open_positions(RowExclusiveLock, position->table, position->source);
+
+	records_delete(&rows);
+	records_close(&rows);
 }
 
 Position *

@@ -9,21 +9,16 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/indexing.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "catalog/extension.h"
 #include "catalog/idle.h"
+#include "catalog/records.h"
 #include "catalog/state.h"
 
 #define RUNS_KEPT 100 /* per table */
@@ -52,38 +47,14 @@ enum
 	STATE_COLUMNS
 };
 
-/* A scan of one of the two, by their common first column. */
-typedef struct Rows
+/* The row of refresh_runs with this number. */
+static Records
+open_run(Oid table, int64 run)
 {
-	Relation relation;
-	LOCKMODE lock;
-	Snapshot snapshot;
-	SysScanDesc scan;
-} Rows;
+	ScanKeyData number;
 
-/* InvalidOid finds the rows of all tables. A "run" other than 0 narrows refresh_runs to it. */
-static Rows
-open_rows(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table, int64 run)
-{
-	Rows rows = {table_open(extension_relation(name), lock), lock, NULL, NULL};
-	ScanKeyData keys[2];
-
-	rows.snapshot = RegisterSnapshot(snapshot != NULL ? snapshot : GetLatestSnapshot());
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
-	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(run));
-	rows.scan = systable_beginscan(rows.relation, extension_relation(psprintf("%s_key", name)),
-								   true, rows.snapshot, OidIsValid(table) + (run != 0), keys);
-	return rows;
-}
-
-static void
-close_rows(Rows *rows)
-{
-	systable_endscan(rows->scan);
-	UnregisterSnapshot(rows->snapshot);
-	table_close(rows->relation, rows->lock == AccessShareLock ? AccessShareLock : NoLock);
-	if (rows->lock != AccessShareLock)
-		CommandCounterIncrement();
+	ScanKeyInit(&number, 2, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(run));
+	return records_open(RUNS, RowExclusiveLock, NULL, table, &number);
 }
 
 static Datum
@@ -98,8 +69,8 @@ error_datum(const char *error)
 static RefreshState *
 read_row(Oid table, Snapshot snapshot)
 {
-	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
-	HeapTuple tuple = systable_getnext(rows.scan);
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = records_next(&rows);
 	RefreshState *state = palloc0(sizeof(RefreshState));
 	Datum values[STATE_COLUMNS];
 	bool nulls[STATE_COLUMNS];
@@ -109,7 +80,7 @@ read_row(Oid table, Snapshot snapshot)
 	state->needs_full_refresh = true;
 	if (tuple != NULL)
 	{
-		heap_deform_tuple(tuple, RelationGetDescr(rows.relation), values, nulls);
+		heap_deform_tuple(tuple, rows.type, values, nulls);
 		state->stored = true;
 		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
 		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
@@ -127,7 +98,7 @@ read_row(Oid table, Snapshot snapshot)
 		state->runs = DatumGetInt64(values[STATE_RUNS]);
 		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
 	}
-	close_rows(&rows);
+	records_close(&rows);
 	return state;
 }
 
@@ -150,28 +121,28 @@ state_read_as_of(Oid table, Snapshot snapshot)
 Oid
 state_newest_partition(Oid table, Snapshot snapshot)
 {
-	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
-	HeapTuple tuple = systable_getnext(rows.scan);
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = records_next(&rows);
 	Oid newest = InvalidOid;
 	bool isnull;
 
 	if (tuple != NULL)
-		newest = DatumGetObjectId(heap_getattr(tuple, STATE_NEWEST_PARTITION + 1,
-											   RelationGetDescr(rows.relation), &isnull));
-	close_rows(&rows);
+		newest =
+			DatumGetObjectId(heap_getattr(tuple, STATE_NEWEST_PARTITION + 1, rows.type, &isnull));
+	records_close(&rows);
 	return newest;
 }
 
 static ItemPointerData
 row_version(Oid table, Snapshot snapshot)
 {
-	Rows rows = open_rows(STATE, AccessShareLock, snapshot, table, 0);
-	HeapTuple tuple = systable_getnext(rows.scan);
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = records_next(&rows);
 	ItemPointerData version = {0};
 
 	if (tuple != NULL)
 		version = tuple->t_self;
-	close_rows(&rows);
+	records_close(&rows);
 	return version;
 }
 
@@ -188,8 +159,7 @@ state_is_current_in_transaction(Oid table)
 void
 state_write(const RefreshState *state)
 {
-	Rows rows = open_rows(STATE, RowExclusiveLock, NULL, state->table, 0);
-	HeapTuple old = systable_getnext(rows.scan);
+	Records rows = records_open(STATE, RowExclusiveLock, NULL, state->table, NULL);
 	Datum values[STATE_COLUMNS] = {
 		[STATE_TABLE] = ObjectIdGetDatum(state->table),
 		[STATE_DATA_TIMESTAMP] = TimestampTzGetDatum(state->data_timestamp),
@@ -207,73 +177,65 @@ state_write(const RefreshState *state)
 		[STATE_SIGNATURE] = UInt64GetDatum(state->signature),
 	};
 	bool nulls[STATE_COLUMNS] = {[STATE_LAST_ERROR] = state->last_error == NULL};
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(rows.relation), values, nulls);
 
-	if (old != NULL)
-		CatalogTupleUpdate(rows.relation, &old->t_self, tuple);
-	else
-		CatalogTupleInsert(rows.relation, tuple);
-	close_rows(&rows);
+	records_put(&rows, values, nulls);
+	records_close(&rows);
 }
 
 static void
-delete_rows(const char *name, Oid table, int64 run)
+delete_and_close(Records rows)
 {
-	Rows rows = open_rows(name, RowExclusiveLock, NULL, table, run);
-	HeapTuple tuple;
-
-	while ((tuple = systable_getnext(rows.scan)) != NULL)
-		CatalogTupleDelete(rows.relation, &tuple->t_self);
-	close_rows(&rows);
+	records_delete(&rows);
+	records_close(&rows);
 }
 
 /* Adds to the history, in place of its oldest entry. The caller then writes the state. */
 void
 state_record_run(RefreshState *state, const RefreshRun *run)
 {
-	Relation relation = table_open(extension_relation(RUNS), RowExclusiveLock);
+	Records rows = open_run(state->table, ++state->runs);
 	Interval duration = {.time = run->duration};
 	Datum values[] = {
-		ObjectIdGetDatum(state->table),		  Int64GetDatum(++state->runs),
+		ObjectIdGetDatum(state->table),		  Int64GetDatum(state->runs),
 		TimestampTzGetDatum(run->started_at), IntervalPGetDatum(&duration),
 		CStringGetTextDatum(run->kind),		  Int64GetDatum(run->rows_inserted),
 		Int64GetDatum(run->rows_deleted),	  error_datum(run->error),
 	};
 	bool nulls[lengthof(values)] = {[lengthof(values) - 1] = run->error == NULL};
 
-	CatalogTupleInsert(relation, heap_form_tuple(RelationGetDescr(relation), values, nulls));
-	table_close(relation, NoLock);
+	records_put(&rows, values, nulls);
+	records_close(&rows);
 	if (state->runs > RUNS_KEPT)
-		delete_rows(RUNS, state->table, state->runs - RUNS_KEPT);
+		delete_and_close(open_run(state->table, state->runs - RUNS_KEPT));
 }
 
 void
 state_forget(Oid table)
 {
-	delete_rows(STATE, table, 0);
-	delete_rows(RUNS, table, 0);
+	delete_and_close(records_open(STATE, RowExclusiveLock, NULL, table, NULL));
+	delete_and_close(records_open(RUNS, RowExclusiveLock, NULL, table, NULL));
 }
 
 /* For tables that a session without our library dropped. */
 void
 state_forget_dropped(void)
 {
-	Rows rows = open_rows(STATE, AccessShareLock, NULL, InvalidOid, 0);
+	Records rows = records_open(STATE, AccessShareLock, NULL, InvalidOid, NULL);
 	List *dropped = NIL;
 	HeapTuple tuple;
 	ListCell *cell;
 
 	/* Catalogs older than the rows would lack a table that was created just now. */
 	InvalidateCatalogSnapshot();
-	while ((tuple = systable_getnext(rows.scan)) != NULL)
+	while ((tuple = records_next(&rows)) != NULL)
 	{
 		bool isnull;
-		Datum table = heap_getattr(tuple, 1, RelationGetDescr(rows.relation), &isnull);
+		Datum table = heap_getattr(tuple, 1, rows.type, &isnull);
 
 		if (!SearchSysCacheExists1(RELOID, table))
 			dropped = lappend_oid(dropped, DatumGetObjectId(table));
 	}
-	close_rows(&rows);
+	records_close(&rows);
 	foreach(cell, dropped)
 		state_forget(lfirst_oid(cell));
 }

@@ -183,6 +183,20 @@ system_primary_key(Oid table)
 	return key;
 }
 
+/* That of REPLICA IDENTITY USING INDEX, also on a partitioned table. */
+Oid
+system_identity_index(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, system_indexes(table))
+	{
+		if (get_index_isreplident(lfirst_oid(cell)))
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
 /* The index of the primary key, or else of the one that is not enforced. */
 Oid
 system_any_primary_key(Oid table, const TableDefinition *definition)

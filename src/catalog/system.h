@@ -22,6 +22,7 @@ extern List *system_index_keys(Oid index);
 extern Oid system_index_named(Oid table, const char *name);
 extern List *system_storage_options(Oid table);
 extern Oid system_primary_key(Oid table);
+extern Oid system_identity_index(Oid table);
 extern Oid system_any_primary_key(Oid table, const TableDefinition *definition);
 extern bool system_is_locked(Oid relation);
 extern uint64 system_row_version(HeapTuple tuple);

@@ -126,8 +126,7 @@ extern List *probes_row_keys(const Circuit *circuit, Query *query);
 extern void probes_make(Operator *op, List *keys);
 
 /* sums.c */
-extern bool sums_can_keep(List *keys, List *outputs);
-extern bool sums_split_join(Query *groups, List *keys, List *aggregates);
+extern bool sums_are_suitable(const Circuit *circuit, Query *groups, List *keys, List *outputs);
 extern Operator *sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates);
 
 #endif

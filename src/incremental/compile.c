@@ -182,25 +182,6 @@ expose_keys(Circuit *circuit, Query *query, List *clauses)
 		read_from(query, compile_rows(circuit, cut_below(query, (Cut){.whole = keys})));
 }
 
-/*
- * Sums need the exact changes to their rows, for which an outer join or a
- * subquery would store all of those. That is a waste if each group is no more
- * than such an operator would recompute anyway.
- */
-static bool
-are_sums_worthwhile(const Circuit *circuit, Query *groups, List *keys)
-{
-	Query *rows = tree_select(NIL, NIL);
-	List *row_keys;
-
-	rows->rtable = groups->rtable;
-	rows->jointree = groups->jointree;
-	if (probes_is_linear(rows))
-		return true;
-	row_keys = probes_row_keys(circuit, groups);
-	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
-}
-
 /* Makes the query's first targets those that the clauses refer to. */
 static void
 label_targets(Query *query, List *clauses)
@@ -222,8 +203,8 @@ compile_groups(Circuit *circuit, Query *query)
 	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
 	Operator *op;
 
-	if (list_length(keys) == list_length(clauses) && sums_can_keep(keys, outputs) &&
-		(sums_split_join(groups, keys, outputs) || are_sums_worthwhile(circuit, groups, keys)))
+	if (list_length(keys) == list_length(clauses) &&
+		sums_are_suitable(circuit, groups, keys, outputs))
 		op = sums_compile(circuit, groups, keys, outputs);
 	else
 	{

@@ -70,9 +70,8 @@ can_keep(const Aggref *aggregate)
 		   (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID);
 }
 
-/* The outputs are what a grouped query has besides its keys. */
-bool
-sums_can_keep(List *keys, List *outputs)
+static bool
+can_keep_all(List *keys, List *outputs)
 {
 	ListCell *cell;
 
@@ -263,8 +262,8 @@ value_of(const Aggref *aggregate)
  * Is the outer join under these groups to be split? That is so if it can be, and
  * nothing but a NaN could have a group recomputed.
  */
-bool
-sums_split_join(Query *groups, List *keys, List *aggregates)
+static bool
+should_split_join(Query *groups, List *keys, List *aggregates)
 {
 	ListCell *cell;
 
@@ -284,6 +283,33 @@ sums_split_join(Query *groups, List *keys, List *aggregates)
 			return false;
 	}
 	return outer_join_can_split(groups);
+}
+
+/*
+ * Sums need the exact changes to their rows, for which an outer join or a
+ * subquery would store all of those. That is a waste if each group is no more
+ * than such an operator would recompute anyway.
+ */
+static bool
+are_worthwhile(const Circuit *circuit, Query *groups, List *keys)
+{
+	Query *rows = tree_select(NIL, NIL);
+	List *row_keys;
+
+	rows->rtable = groups->rtable;
+	rows->jointree = groups->jointree;
+	if (probes_is_linear(rows))
+		return true;
+	row_keys = probes_row_keys(circuit, groups);
+	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
+}
+
+/* The outputs are what the grouped query has besides its keys. */
+bool
+sums_are_suitable(const Circuit *circuit, Query *groups, List *keys, List *outputs)
+{
+	return can_keep_all(keys, outputs) &&
+		   (should_split_join(groups, keys, outputs) || are_worthwhile(circuit, groups, keys));
 }
 
 static char *
@@ -382,8 +408,8 @@ sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 	}
 
 	groups->targetList = tree_select(NIL, lowering.expressions)->targetList;
-	rows = sums_split_join(groups, keys, aggregates) ? outer_join_compile(circuit, groups)
-													 : compile_rows(circuit, groups);
+	rows = should_split_join(groups, keys, aggregates) ? outer_join_compile(circuit, groups)
+													   : compile_rows(circuit, groups);
 	rows->feeds_sums = true;
 	groups = template_analyze(
 		psprintf("SELECT %s FROM t1%s", sql_join(columns, ", "), grouping_clause(names)),

@@ -224,18 +224,8 @@ typedef struct IndexMarks
 static IndexMarks
 index_marks(Oid table, const TableDefinition *definition)
 {
-	Relation relation = table_open(table, NoLock);
-	IndexMarks marks = {relation->rd_rel->relreplident, InvalidOid,
+	return (IndexMarks){system_class(table)->relreplident, system_identity_index(table),
 						system_index_named(table, definition->clustered.relation)};
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(relation))
-	{
-		if (get_index_isreplident(lfirst_oid(cell)))
-			marks.identity_index = lfirst_oid(cell);
-	}
-	table_close(relation, NoLock);
-	return marks;
 }
 
 static void

@@ -17,7 +17,6 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_am.h"
@@ -57,15 +56,8 @@ typedef struct Request
 static bool
 has_identity(Oid table)
 {
-	Relation relation = table_open(table, NoLock);
-	bool found = relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL ||
-				 OidIsValid(system_primary_key(table));
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(relation))
-		found |= get_index_isreplident(lfirst_oid(cell));
-	table_close(relation, NoLock);
-	return found;
+	return system_class(table)->relreplident == REPLICA_IDENTITY_FULL ||
+		   OidIsValid(system_primary_key(table)) || OidIsValid(system_identity_index(table));
 }
 
 static void
