@@ -85,33 +85,54 @@ sub check_balances
 	return;
 }
 
+# The slowest transaction that ended after the time, in ms.
+sub slowest
+{
+	my ($since, @transactions) = @_;
+
+	return max map { $_->{ms} } grep { $_->{end} >= $since } @transactions;
+}
+
+# A copy that locks nobody out shows what sharing the disk and the cores alone costs the others.
+sub slowest_beside_copy
+{
+	sql('CHECKPOINT');
+	my ($start, undef, @all) = under_load(
+		sub { sql('CREATE TABLE copied AS TABLE pgbench_accounts; ALTER TABLE copied ADD PRIMARY KEY (aid); DROP TABLE copied') });
+	return slowest($start, @all);
+}
+
 my @scales = split ' ', $ENV{BENCH_SCALES} // '20 200';
-my %slowest;
+my %stall;
 
 sql('CREATE EXTENSION IF NOT EXISTS distbucket');
 for my $scale (@scales)
 {
 	IPC::Run::run([ qw(pgbench --initialize --quiet --init-steps=dtGvp), "--scale=$scale" ], '>&', \my $output)
 	  or die "pgbench could not create its tables\n";
+	my $beside_copy = slowest_beside_copy();
+
 	for my $step ([ 'plain to 16', 'ADD DISTRIBUTION BY (aid) INTO 16' ], [ '16 to 32', 'MODIFY DISTRIBUTION INTO 32' ])
 	{
 		my ($name, $change) = @$step;
 
 		sql('CHECKPOINT');
+		longest_wait_for_table();
 		my ($start, $end, @all) = under_load(sub { sql("ALTER TABLE pgbench_accounts $change BUCKETS CONCURRENTLY") });
-		my @before = grep { $_->{end} < $start } @all;
-		my @during = grep { $_->{end} >= $start && $_->{end} <= $end } @all;
+		my $before = grep { $_->{end} < $start } @all;
+		my $during = grep { $_->{end} >= $start && $_->{end} <= $end } @all;
+		my $wait = longest_wait_for_table();
 
-		push @{ $slowest{$name} }, max map { $_->{ms} } grep { $_->{end} >= $start } @all;
+		$stall{$scale} = max $wait, $stall{$scale} // 0;
 		check_balances($scale);
 		printf "Scale %d, %s buckets in %.1f s: no transaction failed, and the balances add up\n", $scale, $name,
 		  $end - $start;
-		report '  Slowest transaction', 'ms', $LIMIT_MS, $slowest{$name}[-1], 'at most 1';
-		report '  Longest wait for a lock on a table', 'ms', $LIMIT_MS, longest_wait_for_table();
-		report '  Slowest transaction before the change', 'ms', $LIMIT_MS, max map { $_->{ms} } @before;
-		report '  Transactions a second, before and during', '', @before / $QUIET_SECONDS, @during / ($end - $start);
+		report '  Slowest transaction', 'ms', $LIMIT_MS, slowest($start, @all), 'at most 1';
+		report '  The same, against that beside a plain copy', 'ms', $beside_copy, slowest($start, @all);
+		report '  Longest wait for its locks', 'ms', $LIMIT_MS, $wait;
+		report '  Transactions a second, before and during', '', $before / $QUIET_SECONDS, $during / ($end - $start);
 	}
 }
-report "Slowest transaction, $_, scale $scales[0] and $scales[-1]", 'ms', @{ $slowest{$_} }[ 0, -1 ]
-  for @scales > 1 ? reverse sort keys %slowest : ();
+report "Longest wait for its locks, at scale $scales[0] and $scales[-1]", 'ms', @stall{ @scales[ 0, -1 ] }, 'at most 2'
+  if @scales > 1;
 sql('DROP TABLE pgbench_accounts, pgbench_branches, pgbench_tellers, pgbench_history');
