@@ -43,6 +43,6 @@ for my $query (
 	report "$name on the bucket key, against default settings", 's',
 	  compare(sub { timed($by_hand) }, sub { timed($ours) });
 	report "$name on the bucket key, against partitionwise settings", 's',
-	  compare(sub { timed("$settings $by_hand") }, sub { timed($ours) });
+	  compare(sub { timed("$settings $by_hand") }, sub { timed($ours) }), 'at most 1.1';
 }
 sql('DROP TABLE hand_a, hand_b, ours_a, ours_b');

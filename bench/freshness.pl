@@ -7,7 +7,7 @@ use lib $FindBin::Bin;
 use Bench;
 
 load_orders(1_000_000);
-report 'Longest wait of some 400 commits', 's', 2, sql(<<~'SQL');
+report 'Longest wait of some 400 commits', 's', 2, sql(<<~'SQL'), 'at most 1';
 	CREATE MATERIALIZED TABLE daily FRESHNESS = INTERVAL '2' SECOND REFRESH_MODE = FULL
 	    AS SELECT day, count(*), sum(amount), max(id) FROM orders GROUP BY day;
 	CREATE TEMP TABLE waits (id bigint, committed timestamptz, seen timestamptz);

@@ -1,5 +1,5 @@
-# A backend's peak private memory in an incremental refresh of a tenth of the orders, with both
-# work_mem settings at 1 MB: a tenth of the standard tables -> all of them.
+# A backend's peak private memory in an incremental refresh of a tenth of the orders: a tenth of the
+# standard tables -> all of them. work_mem is so low that the smaller batch fills it too.
 use strict;
 use warnings;
 
@@ -7,7 +7,7 @@ use FindBin;
 use lib $FindBin::Bin;
 use Bench;
 
-my $SETTINGS = "SET work_mem = '1MB'; SET maintenance_work_mem = '1MB'; SET distbucket.full_refresh_fallback = off;";
+my $SETTINGS = "SET work_mem = '256kB'; SET maintenance_work_mem = '1MB'; SET distbucket.full_refresh_fallback = off;";
 
 my %peaks;
 for my $orders ($ORDERS / 10, $ORDERS)
@@ -17,5 +17,5 @@ for my $orders ($ORDERS / 10, $ORDERS)
 	change_orders($orders / 10);
 	push @{ $peaks{$_} }, peak_memory("$SETTINGS CALL distbucket.catch_up('$_')") for query_names();
 }
-report $_, 'MB', @{ $peaks{$_} } for query_names();
+report $_, 'MB', @{ $peaks{$_} }, 'at most 1.25' for query_names();
 sql('DROP TABLE orders, customers CASCADE');

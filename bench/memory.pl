@@ -32,5 +32,5 @@ for my $rows (200_000, 2_000_000)
 		push @{ $peaks{$name} }, peak_memory("$SETTINGS $statement");
 	}
 }
-report $_->[0], 'MB', @{ $peaks{ $_->[0] } } for @STEPS;
+report $_->[0], 'MB', @{ $peaks{ $_->[0] } }, 'at most 1.25' for @STEPS;
 sql('DROP MATERIALIZED TABLE copied');

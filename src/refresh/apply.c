@@ -28,7 +28,8 @@
 #include "util/sql.h"
 #include "util/trigger.h"
 
-#define DELETE_BATCH 10000
+/* A statement takes some 300 bytes of memory for each row that it names. */
+#define DELETE_BATCH 2500
 
 /*
  * The guard lets one statement on this relation pass, so that users' triggers
