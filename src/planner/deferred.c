@@ -12,12 +12,15 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "nodes/nodeFuncs.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
+#include "utils/lsyscache.h"
 
 #include "planner/deferred.h"
 #include "planner/stand_in.h"
 #include "remote/remote.h"
+#include "util/expression.h"
 
 /* The tables are those whose key is given. */
 bool
@@ -33,29 +36,50 @@ deferred_is_wanted(List *tables)
 	return false;
 }
 
-/* As if the query had ONLY before each partitioned table. */
-static bool
-leave_out_buckets(Node *node, void *unused)
+/*
+ * Locks all below the table, and has the plan cache do so each time, as for any
+ * generic plan. The executor's snapshot is then taken after the wait for them.
+ */
+static void
+lock_parts(PlannedStmt *plan, const RangeTblEntry *table)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, leave_out_buckets, NULL, QTW_EXAMINE_RTES_BEFORE);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, leave_out_buckets, NULL);
-	if (((RangeTblEntry *) node)->relkind == RELKIND_PARTITIONED_TABLE)
-		((RangeTblEntry *) node)->inh = false;
-	return false;
+	ListCell *cell;
+
+	foreach(cell, list_delete_first(find_all_inheritors(table->relid, table->rellockmode, NULL)))
+	{
+		RangeTblEntry *part = makeNode(RangeTblEntry);
+
+		part->rtekind = RTE_RELATION;
+		part->relid = lfirst_oid(cell);
+		part->relkind = get_rel_relkind(part->relid);
+		part->rellockmode = table->rellockmode;
+		part->eref = makeAlias(table->eref->aliasname, NIL);
+		plan->rtable = lappend(plan->rtable, part);
+		plan->relationOids = lappend_oid(plan->relationOids, part->relid);
+	}
 }
 
+/* The stand-in is made from a plan for the query with ONLY before each partitioned table. */
 PlannedStmt *
 deferred_plan(Query *query, const char *text, int options, planner_hook_type planner)
 {
 	Query *hollow = copyObject(query);
+	List *tables = NIL;
 	PlannedStmt *plan;
+	ListCell *cell;
 
-	leave_out_buckets((Node *) hollow, NULL);
+	foreach(cell, expression_relations(hollow))
+	{
+		RangeTblEntry *table = lfirst(cell);
+
+		if (table->relkind != RELKIND_PARTITIONED_TABLE || !table->inh)
+			continue;
+		table->inh = false;
+		tables = lappend(tables, copyObject(table));
+	}
 	plan = planner(hollow, text, options, NULL);
+	foreach(cell, tables)
+		lock_parts(plan, lfirst(cell));
 	stand_in_make(plan, STAND_IN_DEFERRED, query, options);
 	plan->planTree->total_cost = disable_cost;
 	return plan;

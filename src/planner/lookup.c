@@ -38,8 +38,8 @@
 typedef struct Lookup
 {
 	const Plan *stand_in;
+	uint64 version; /* of the table, when the next three were found */
 	Query *query;
-	uint64 version; /* of the table, when the next two were found */
 	LookupKey key;
 	FmgrInfo *functions;
 	List *plans; /* by Bucket.number; NULL where there is none yet */
@@ -174,11 +174,12 @@ forget_lookup(void *argument)
 
 /* An SQL function can change a table's distribution, and go on with plans from before. */
 static void
-read_key(Lookup *lookup)
+read_key(Lookup *lookup, const PlannedStmt *plan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
 	ListCell *cell;
 
+	lookup->query = stand_in_query(plan);
 	if (!lookup_shape_match(lookup->query, &lookup->key))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("distribution of table \"%s\" has changed since the query was planned",
@@ -207,13 +208,12 @@ find_lookup(const PlannedStmt *plan)
 	if (!found)
 	{
 		*lookup = (Lookup){.stand_in = stand_in,
-						   .query = stand_in_query(plan),
 						   .memory = GetMemoryChunkContext(stand_in),
 						   .on_free = {.func = forget_lookup, .arg = lookup}};
 		MemoryContextRegisterResetCallback(lookup->memory, &lookup->on_free);
 	}
 	if (lookup->version == 0 || lookup->version != bucket_plan_version(lookup->key.table))
-		read_key(lookup);
+		read_key(lookup, plan);
 	return lookup;
 }
 

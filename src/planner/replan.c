@@ -41,6 +41,7 @@
 #include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "planner/carried.h"
 #include "planner/replan.h"
 
 /*
@@ -51,6 +52,7 @@
 typedef struct Luggage
 {
 	Query *query; /* as it was before planning */
+	int fingerprint;
 	int options;
 	int epoch;	  /* when planning began */
 	List *tables; /* OIDs */
@@ -77,7 +79,7 @@ pack(PlannedStmt *plan, const Luggage *luggage)
 	entry->eref = makeAlias("*distbucket*", NIL);
 	entry->subquery = luggage->query;
 	entry->coltypes = luggage->tables;
-	entry->coltypmods = list_make2_int(luggage->options, luggage->epoch);
+	entry->coltypmods = list_make3_int(luggage->fingerprint, luggage->options, luggage->epoch);
 	plan->rtable = lappend(plan->rtable, entry);
 }
 
@@ -88,8 +90,9 @@ unpack(const PlannedStmt *plan, Luggage *luggage)
 
 	if (entry == NULL || entry->rtekind != RTE_RESULT || entry->subquery == NULL)
 		return false;
-	*luggage = (Luggage){entry->subquery, linitial_int(entry->coltypmods),
-						 lsecond_int(entry->coltypmods), entry->coltypes};
+	*luggage =
+		(Luggage){entry->subquery, linitial_int(entry->coltypmods), lsecond_int(entry->coltypmods),
+				  lthird_int(entry->coltypmods), entry->coltypes};
 	return true;
 }
 
@@ -258,7 +261,7 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	if (!concerned)
 		return plan_as_before(query, text, options, parameters);
 
-	luggage = (Luggage){copyObject(query), options, current_epoch, NIL};
+	luggage = (Luggage){copyObject(query), carried_fingerprint(query), options, current_epoch, NIL};
 	plan = plan_as_before(query, text, options, parameters);
 	luggage.tables = growing_tables(plan);
 	if (luggage.tables != NIL)
@@ -292,6 +295,7 @@ replan(QueryDesc *execution, const Luggage *luggage, int flags)
 	/* A cursor may have been made scrollable only because its first plan happened to allow it. */
 	int options = luggage->options | (flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
 
+	carried_check(luggage->query, luggage->fingerprint);
 	execution->plannedstmt = pg_plan_query(copyObject(luggage->query), execution->sourceText,
 										   options, execution->params);
 	MemoryContextSwitchTo(caller);

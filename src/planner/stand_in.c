@@ -10,6 +10,7 @@
 #include "executor/executor.h"
 #include "nodes/extensible.h"
 
+#include "planner/carried.h"
 #include "planner/stand_in.h"
 
 static Node *
@@ -36,14 +37,15 @@ stand_in_make(PlannedStmt *plan, StandInKind kind, Query *query, int options)
 	stand_in->scan.plan.total_cost = plan->planTree->total_cost;
 	stand_in->scan.plan.targetlist = plan->planTree->targetlist;
 	stand_in->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
-	stand_in->custom_private = list_make3(makeInteger(kind), query, makeInteger(options));
+	stand_in->custom_private = list_make4(makeInteger(kind), query, makeInteger(options),
+										  makeInteger(carried_fingerprint(query)));
 	stand_in->methods = &methods;
 	plan->planTree = &stand_in->scan.plan;
 	plan->subplans = NIL;
 }
 
 static List *
-carried(const PlannedStmt *plan)
+contents(const PlannedStmt *plan)
 {
 	return ((const CustomScan *) plan->planTree)->custom_private;
 }
@@ -53,20 +55,22 @@ stand_in_kind(const PlannedStmt *plan)
 {
 	const CustomScan *top = (const CustomScan *) plan->planTree;
 
-	return IsA(top, CustomScan) && top->methods == &methods ? intVal(linitial(carried(plan)))
+	return IsA(top, CustomScan) && top->methods == &methods ? intVal(linitial(contents(plan)))
 															: STAND_IN_NONE;
 }
 
+/* Raises an error if the query can no longer be planned. */
 Query *
 stand_in_query(const PlannedStmt *plan)
 {
-	return lsecond(carried(plan));
+	carried_check(lsecond(contents(plan)), intVal(lfourth(contents(plan))));
+	return lsecond(contents(plan));
 }
 
 /* For planning the replacement. A cursor may scroll only because the stand-in has said it could. */
 int
 stand_in_options(const PlannedStmt *plan, int executor_flags)
 {
-	return intVal(lthird(carried(plan))) |
+	return intVal(lthird(contents(plan))) |
 		   (executor_flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
 }

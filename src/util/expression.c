@@ -57,3 +57,29 @@ expression_only_entry(const Query *query)
 		return 0;
 	return linitial_node(RangeTblRef, from)->rtindex;
 }
+
+static bool
+note_relations(Node *node, void *argument)
+{
+	List **entries = argument;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, note_relations, entries, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, note_relations, entries);
+	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+		*entries = lappend(*entries, node);
+	return false;
+}
+
+/* The range table entries that name a relation, at any level. */
+List *
+expression_relations(Query *query)
+{
+	List *entries = NIL;
+
+	note_relations((Node *) query, &entries);
+	return entries;
+}

@@ -122,4 +122,18 @@ like(
 	$writer->query('SHOW server_version_num') < 180_000 ? qr/distribution of table "t" has changed/ : qr/^$/,
 	'or says that it cannot');
 
+$writer->query(<<~'SQL');
+	CREATE TABLE retyped DISTRIBUTED BY (id) INTO 2 AS SELECT id, (id % 3)::text AS v FROM generate_series(1, 100) id;
+	CREATE FUNCTION widen_and_look(int) RETURNS text LANGUAGE sql AS $$
+	    ALTER TABLE retyped ADD more int; SELECT v FROM retyped WHERE id = $1 $$;
+	CREATE FUNCTION retype_and_look(int) RETURNS bigint LANGUAGE sql AS $$
+	    ALTER TABLE retyped ALTER v TYPE int USING v::int; ANALYZE retyped;
+	    SELECT count(*) FROM retyped WHERE id = $1 AND v = '1' $$;
+	SQL
+is($writer->query('SELECT widen_and_look(4)'), 1, 'a new column does not concern such a plan');
+like(
+	$writer->try('SELECT retype_and_look(4)'),
+	$writer->query('SHOW server_version_num') < 180_000 ? qr/columns of a table have changed/ : qr/^$/,
+	'but a new type does');
+
 done_testing();

@@ -201,6 +201,32 @@ for my $server (qw(NULL 'east' 'west' NULL))
 	like($db->query('EXPLAIN EXECUTE lookup(1)'), $server eq 'NULL' ? qr/^Seq Scan.*\$1/s : qr/^Foreign Scan/, 'reads one bucket');
 }
 
+# Any other statement by key is planned for its values, in an SQL function as the executor starts.
+$db->query(<<'SQL');
+CALL distbucket.spread('looked_up', '{east}');
+CREATE TABLE beside (id int) PARTITION BY LIST (id);
+CREATE TABLE beside_all PARTITION OF beside DEFAULT;
+INSERT INTO beside VALUES (1);
+CREATE FUNCTION joined(key int) RETURNS bigint LANGUAGE sql
+    AS 'SELECT count(*) FROM looked_up JOIN beside USING (id) WHERE looked_up.id = key';
+CREATE FUNCTION widen_and_copy(key int) RETURNS void LANGUAGE sql
+    AS 'ALTER TABLE beside ADD more int DEFAULT 5; INSERT INTO beside SELECT id FROM looked_up WHERE id = key';
+SET plan_cache_mode = force_generic_plan;
+SQL
+my $reloader = session($main);
+for my $run (qw(first second))
+{
+	$reloader->query('BEGIN; TRUNCATE beside_all; INSERT INTO beside_all VALUES (1)');
+	$db->send('SELECT joined(1)');
+	wait_for($main, 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted');
+	$reloader->query('COMMIT');
+	is($db->finish, 1, "its $run run sees a partition that was filled again while it waited");
+}
+$reloader->close;
+$db->try('RESET plan_cache_mode; SELECT widen_and_copy(2)');
+is($db->query(q{SELECT count(*) FROM beside WHERE to_jsonb(beside) @> '{"more": null}'}), 0,
+	'and it writes no row without the default of a column that is newer than its plan');
+
 # Bad calls
 fails($db, "CALL distbucket.move_bucket('events', $_, 'east')", qr/has no bucket $_/) for -1, 2;
 fails($db, "CALL distbucket.move_bucket('events', NULL, 'east')", qr/bucket must not be null/);

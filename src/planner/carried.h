@@ -1,0 +1,13 @@
+/*
+ * carried.h
+ *	  Whether a query that a plan carries can still be planned.
+ */
+#ifndef DISTBUCKET_CARRIED_H
+#define DISTBUCKET_CARRIED_H
+
+#include "nodes/parsenodes.h"
+
+extern int carried_fingerprint(Query *query);
+extern void carried_check(Query *query, int fingerprint);
+
+#endif
