@@ -29,6 +29,10 @@
 #include "settings.h"
 #include "util/lock.h"
 
+/* Once one in so many of the allowed entries has been read, all are counted, which is far cheaper.
+ */
+#define SHARE_READ_UNCOUNTED 8
+
 /* Keeps the log from being trimmed until the transaction ends. */
 void
 capture_hold(Oid source)
@@ -108,6 +112,19 @@ pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeH
 	return true;
 }
 
+/* Does the active snapshot see more than so many entries past the position? */
+static bool
+has_more_than(const Position *position, Oid log, int64 entries)
+{
+	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
+	const LogEntry *entry;
+
+	while (entries >= 0 && (entry = log_next(scan)) != NULL)
+		entries -= !position_has_read(position, entry);
+	log_end(scan);
+	return entries < 0;
+}
+
 /*
  * Gives the handler the changes that the active snapshot sees past the position,
  * in arrays of the given width, and counts them off the allowance. Returns false
@@ -117,7 +134,10 @@ bool
 capture_read(const Position *position, int width, int64 *allowance, ChangeHandler handler,
 			 void *argument)
 {
-	LogScan *scan = log_begin(log_find(position->source), AccessShareLock, GetActiveSnapshot());
+	Oid log = log_find(position->source);
+	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
+	const int64 limit = *allowance;
+	int64 entries = 0;
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
 	uint64 stamp = position->stamp;
@@ -132,14 +152,16 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 			continue;
 		stamp += entry->stamp;
 		caller = MemoryContextSwitchTo(row_context);
-		usable = --*allowance >= 0 &&
-				 pass_on(position, entry->old_row, width, -1, handler, argument) &&
-				 pass_on(position, entry->new_row, width, 1, handler, argument);
+		usable =
+			(entries++ != limit / SHARE_READ_UNCOUNTED || !has_more_than(position, log, limit)) &&
+			pass_on(position, entry->old_row, width, -1, handler, argument) &&
+			pass_on(position, entry->new_row, width, 1, handler, argument);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);
 	}
 	log_end(scan);
 	MemoryContextDelete(row_context);
+	*allowance -= entries;
 	return usable && stamp == wiring_stamp(position->source, GetActiveSnapshot());
 }
 
@@ -147,15 +169,10 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 bool
 capture_has_changes(const Position *position, Oid log)
 {
-	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
-	const LogEntry *entry;
+	bool found = has_more_than(position, log, 0);
 
-	do
-		entry = log_next(scan);
-	while (entry != NULL && position_has_read(position, entry));
-	log_end(scan);
 	UnlockRelationOid(log, AccessShareLock);
-	return entry != NULL;
+	return found;
 }
 
 /* Records that the table now reflects all that the active snapshot sees. */

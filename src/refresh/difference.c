@@ -21,7 +21,7 @@ difference_begin(TupleDesc row_type)
 
 	difference->row_type = row_type;
 	difference->inserts = tuplestore_begin_heap(false, false, work_mem);
-	difference->deletes = simple_sort_begin((Oid[]){OIDOID, INT8OID}, 2, 2);
+	difference->deletes = simple_sort_begin((Oid[]){INT8OID, INT4OID}, 2, 1);
 	difference->images = images_begin(row_type);
 	return difference;
 }
@@ -59,12 +59,15 @@ difference_add_new(TupleTableSlot *row, void *argument)
 	progress_add_rows(1);
 }
 
-/* For a row that is known to go. */
+/* For a row that is known to go. Its leaf and block make one key, which sorts fastest. */
 void
 difference_add_delete(Difference *difference, Oid leaf, ItemPointer place)
 {
-	simple_sort_put(&difference->deletes,
-					(Datum[]){ObjectIdGetDatum(leaf), Int64GetDatum(itemptr_encode(place))});
+	uint64 page = (uint64) leaf << 32 | ItemPointerGetBlockNumber(place);
+
+	simple_sort_put(
+		&difference->deletes,
+		(Datum[]){UInt64GetDatum(page), Int32GetDatum(ItemPointerGetOffsetNumber(place))});
 	difference->delete_count++;
 }
 
@@ -101,7 +104,7 @@ difference_compute(Difference *difference)
 	images_end(difference->images);
 }
 
-/* The rows to delete come in physical order. */
+/* The rows to delete come page by page, in physical order. */
 bool
 difference_next_delete(Difference *difference, Oid *leaf, ItemPointer place)
 {
@@ -109,8 +112,9 @@ difference_next_delete(Difference *difference, Oid *leaf, ItemPointer place)
 
 	if (values == NULL)
 		return false;
-	*leaf = DatumGetObjectId(values[0]);
-	itemptr_decode(place, DatumGetInt64(values[1]));
+	*leaf = (Oid) (DatumGetUInt64(values[0]) >> 32);
+	ItemPointerSet(place, (BlockNumber) DatumGetUInt64(values[0]),
+				   (OffsetNumber) DatumGetInt32(values[1]));
 	return true;
 }
 
