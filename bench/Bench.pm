@@ -1,6 +1,6 @@
 # What the benchmarks share: running SQL, the standard tables, and interleaved timing.
 #
-# For a quicker look, the environment can set BENCH_RUNS (5), and for the benchmarks of refresh
+# For a quicker look, the environment can set BENCH_RUNS (5, or more for some), and for the benchmarks of refresh
 # BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("2 3 100": the batch
 # sizes) and BENCH_SECONDS (1: one run of inserts).
 package Bench;
@@ -94,28 +94,19 @@ sub timed_then_dropped
 	return $seconds;
 }
 
-sub median
-{
-	my @values = @_;
-
-	return (sort { $a <=> $b } @values)[ $#values / 2 ];
-}
-
-# Calls the two functions in turn. Each returns a list of measures; so does this, of their medians.
+# Calls the two functions in turn. Each returns a list of measures. For each measure, this returns
+# the two values of the turn whose ratio is the median: a machine's speed drifts less within a turn.
 sub compare
 {
 	my ($baseline, $ours) = @_;
-	my (@theirs, @ours);
-
-	for (1 .. $RUNS)
-	{
-		push @theirs, [ $baseline->() ];
-		push @ours, [ $ours->() ];
-	}
+	my @turns = map { [ [ $baseline->() ], [ $ours->() ] ] } 1 .. $RUNS;
 	my @medians;
-	for my $measure (0 .. $#{ $ours[0] })
+
+	for my $measure (0 .. $#{ $turns[0][1] })
 	{
-		push @medians, median(map { $_->[$measure] } @theirs), median(map { $_->[$measure] } @ours);
+		my @pairs = map { [ $_->[0][$measure], $_->[1][$measure] ] } @turns;
+
+		push @medians, @{ (sort { $a->[1] / $a->[0] <=> $b->[1] / $b->[0] } @pairs)[ $#pairs / 2 ] };
 	}
 	return @medians;
 }

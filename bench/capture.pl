@@ -9,7 +9,7 @@ use IPC::Run;
 
 # Many short runs, as the differences are smaller than a shared machine's drift.
 my $SECONDS = $ENV{BENCH_SECONDS} // 1;
-$RUNS = $ENV{BENCH_RUNS} // 11;
+$RUNS = $ENV{BENCH_RUNS} // 25;
 
 my %readers = (plain => [], one => ['V1'], five => [qw(V1 V2 V3 V4 V5)]);
 my $INSERT = <<~"SQL";

@@ -32,19 +32,20 @@ sub change
 	return;
 }
 
-sub catch_up_all
-{
-	my ($prefix) = @_;
-
-	return map { timed_warm("CALL distbucket.catch_up('${prefix}_$_')") } @names;
-}
-
+# Returns the times of the baselines, and appends to the array those of the refreshes right after them.
 sub baselines
 {
-	my ($batch) = @_;
+	my ($batch, $ours) = @_;
+	my (@twin, @full);
 
 	change(@$batch);
-	return (map { timed_warm("ALTER MATERIALIZED TABLE twin_$_ REFRESH") } @names), catch_up_all('full');
+	for my $name (@names)
+	{
+		push @full, timed_warm("CALL distbucket.catch_up('full_$name')");
+		push @twin, timed_warm("ALTER MATERIALIZED TABLE twin_$name REFRESH");
+		push @$ours, timed_warm("CALL distbucket.catch_up('ours_$name')");
+	}
+	return (@twin, @full);
 }
 
 load_orders($orders);
@@ -55,7 +56,8 @@ for my $name (@names)
 for my $batch ((map { [ $_, 'orders' ] } split ' ', $ENV{BENCH_PERCENTS} // '2 3 100'), map { [ $_, 'customers' ] } 4, 40)
 {
 	my ($percent, $table) = @$batch;
-	my @medians = compare(sub { baselines($batch) }, sub { (catch_up_all('ours')) x 2 });
+	my @ours;
+	my @medians = compare(sub { baselines($batch, \@ours) }, sub { (splice @ours) x 2 });
 
 	for my $baseline ('its REFRESH', 'FULL mode')
 	{
