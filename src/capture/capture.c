@@ -29,8 +29,7 @@
 #include "settings.h"
 #include "util/lock.h"
 
-/* Once one in so many of the allowed entries has been read, all are counted, which is far cheaper.
- */
+/* After one in so many of the allowed entries, all are counted, which is far cheaper. */
 #define SHARE_READ_UNCOUNTED 8
 
 /* Keeps the log from being trimmed until the transaction ends. */

@@ -474,7 +474,11 @@ sub grouping
 	my (%keys, %visible, @list);
 
 	push @{ $visible{int} }, 'max(' . column($scope, 'int') . ')' if chance(10);
-	$scope = merged($scope, map { +{ int => [ ($self->scalar_subquery($_, $scope, 'int')) x 3 ] } } @probes);
+	my @values = map { $self->scalar_subquery($_, $scope, 'int') } @probes;
+
+	# An aggregate over nothing but an outer query's columns would belong to that query.
+	@values = map { "CASE WHEN $scope->{int}[0] IS NULL OR true THEN $_ END" } @values if $self->{outer};
+	$scope = merged($scope, map { +{ int => [ ($_) x 3 ] } } @values);
 	for (1 .. weighted(2 => 0, 6 => 1, 3 => 2))
 	{
 		my $type = any_type();
