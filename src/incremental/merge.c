@@ -50,8 +50,7 @@ merge_begin(const Operator *op, const Batch *changes)
 	return merge;
 }
 
-/* A new group has no stored row. The result lasts as long as both rows do, or until the next call.
- */
+/* A new group has no stored row. The result points into both rows, and lasts for one call. */
 MergedGroup
 merge_group(Merge *merge, TupleTableSlot *share, TupleTableSlot *stored)
 {

@@ -19,7 +19,6 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
@@ -175,15 +174,10 @@ measure(Oid leaf, Datum *values)
 
 /* A query on the catalogs for these two could have a snapshot that is older than the leaf. */
 static Datum
-bound_text(Oid leaf, bool *isnull)
+bound_text(const Part *leaf)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(leaf));
-	Datum bound = 0;
-
-	*isnull = true;
-	if (tuple != NULL)
-		bound = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, isnull);
-	return *isnull ? 0 : DirectFunctionCall2(pg_get_expr, bound, ObjectIdGetDatum(InvalidOid));
+	return DirectFunctionCall2(pg_get_expr, CStringGetTextDatum(nodeToString(leaf->bound)),
+							   ObjectIdGetDatum(InvalidOid));
 }
 
 static Datum
@@ -269,7 +263,7 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 		if (!part->is_leaf || builder_refuses_rows(layout, part) ||
 			!measure(part->relation, &values[3]))
 			continue;
-		values[6] = bound_text(part->relation, &nulls[6]);
+		values[6] = bound_text(part);
 		values[7] = server_name(part->relation, &nulls[7]);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -261,11 +261,13 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	if (!concerned)
 		return plan_as_before(query, text, options, parameters);
 
-	luggage = (Luggage){copyObject(query), carried_fingerprint(query), options, current_epoch, NIL};
+	luggage = (Luggage){.query = copyObject(query), .options = options, .epoch = current_epoch};
 	plan = plan_as_before(query, text, options, parameters);
 	luggage.tables = growing_tables(plan);
-	if (luggage.tables != NIL)
-		pack(plan, &luggage);
+	if (luggage.tables == NIL)
+		return plan;
+	luggage.fingerprint = carried_fingerprint(luggage.query);
+	pack(plan, &luggage);
 	return plan;
 }
 
