@@ -6,7 +6,7 @@
 SET distbucket.full_refresh_fallback = off;
 
 -- The rows, as text, that the table has too many of or lacks. Null if it equals its query.
-CREATE FUNCTION public.difference(target regclass) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION public.difference(target regclass) RETURNS text STABLE LANGUAGE plpgsql AS $$
 DECLARE
     result text;
 BEGIN
@@ -46,7 +46,8 @@ BEGIN
                 ELSE coalesce(nullif(array_to_string(faults, E'\n'), ''), 'ok') END;
 END $$;
 
--- The tables that do not equal their queries now.
+-- The tables that do not equal their queries. As difference is stable, one snapshot serves all. Else
+-- a table could pass against its old upstream table, and that one once it has been refreshed.
 CREATE VIEW public.lagging AS
 SELECT table_name, difference FROM distbucket.materialized_tables, public.difference(table_name) WHERE difference IS NOT NULL;
 
