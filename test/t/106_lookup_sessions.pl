@@ -136,4 +136,18 @@ like(
 	$writer->query('SHOW server_version_num') < 180_000 ? qr/columns of a table have changed/ : qr/^$/,
 	'but a new type does');
 
+$writer->query(<<~'SQL');
+	CREATE TABLE grown AS SELECT 1 AS id;
+	CREATE MATERIALIZED TABLE growing PARTITIONED BY (id) REFRESH_MODE = FULL AS TABLE grown;
+	CREATE TABLE beside AS SELECT id, (id % 3)::text AS v FROM generate_series(1, 100) id;
+	CREATE FUNCTION retype_and_join() RETURNS bigint LANGUAGE sql AS $$
+	    INSERT INTO grown VALUES (4); CALL distbucket.catch_up('growing');
+	    ALTER TABLE beside ALTER v TYPE int USING v::int; ANALYZE beside;
+	    SELECT count(*) FROM growing JOIN beside USING (id) WHERE v = '1' $$;
+	SQL
+like(
+	$writer->try('SELECT retype_and_join()'),
+	$writer->query('SHOW server_version_num') < 180_000 ? qr/columns of a table have changed/ : qr/^$/,
+	'as it does a plan that lacks a new partition');
+
 done_testing();
