@@ -108,6 +108,9 @@ sub interrupt
 	start($refresher, q{BEGIN \; CALL distbucket.catch_up('gated') \; SELECT gate(4, 0) \; COMMIT});
 	$interruptions{$interruption}->($refresher->pid);
 	isnt($refresher->try_finish, '', "$name: the refresh fails");
+
+	# The server may not have heard of the crash yet.
+	1 while $interruption =~ /kill/ && $keeper->try('SELECT') eq '';
 	eval { $_->close; 1 } or note 'the session was lost' for $keeper, $refresher;
 	$node->start if $interruption =~ /shutdown/;
 
