@@ -23,6 +23,7 @@
 #include "capture/capture.h"
 #include "capture/record.h"
 #include "capture/wiring.h"
+#include "catalog/system.h"
 #include "catalog/workspace.h"
 #include "compat.h"
 #include "refresh/plan.h"
@@ -124,6 +125,15 @@ has_more_than(const Position *position, Oid log, int64 entries)
 	return entries < 0;
 }
 
+/* A transaction's own snapshot can be older than our locks, and count on rows that are gone. */
+static bool
+has_lost_leaves(Oid source)
+{
+	return IsolationUsesXactSnapshot() &&
+		   list_difference_oid(system_leaves(source, GetActiveSnapshot()),
+							   system_leaves(source, NULL)) != NIL;
+}
+
 /*
  * Gives the handler the changes that the active snapshot sees past the position,
  * in arrays of the given width, and counts them off the allowance. Returns false
@@ -161,7 +171,8 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 	log_end(scan);
 	MemoryContextDelete(row_context);
 	*allowance -= entries;
-	return usable && stamp == wiring_stamp(position->source, GetActiveSnapshot());
+	return usable && stamp == wiring_stamp(position->source, GetActiveSnapshot()) &&
+		   !has_lost_leaves(position->source);
 }
 
 /* Does the active snapshot see any entry past the position? */

@@ -149,34 +149,6 @@ leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 	return stamp;
 }
 
-/* Of the source and its descendants, those that can hold rows. */
-static List *
-find_leaves(Oid source, Snapshot snapshot)
-{
-	List *relations = list_make1_oid(source);
-	List *leaves = NIL;
-	ListCell *cell;
-
-	for (int i = 0; i < list_length(relations); i++)
-	{
-		Oid relation = list_nth_oid(relations, i);
-
-		if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
-			leaves = lappend_oid(leaves, relation);
-		foreach(cell, system_rows(InheritsRelationId, InheritsParentIndexId,
-								  Anum_pg_inherits_inhparent, relation, snapshot))
-		{
-			Form_pg_inherits tie = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
-
-			if (!tie->inhdetachpending)
-				relations = lappend_oid(relations, tie->inhrelid);
-		}
-	}
-	list_sort(leaves, list_oid_cmp);
-	list_deduplicate_oid(leaves);
-	return leaves;
-}
-
 /* Under the snapshot that the log is read with, so that the two agree. */
 uint64
 wiring_stamp(Oid source, Snapshot snapshot)
@@ -185,7 +157,7 @@ wiring_stamp(Oid source, Snapshot snapshot)
 	uint64 stamp = hash_bytes_uint32_extended(log, 2);
 	ListCell *cell;
 
-	foreach(cell, find_leaves(source, snapshot))
+	foreach(cell, system_leaves(source, snapshot))
 		stamp += leaf_stamp(source, log, lfirst_oid(cell), snapshot);
 	return stamp;
 }
@@ -289,7 +261,7 @@ bool
 wiring_is_complete(Oid source, const Bitmapset *columns)
 {
 	Oid log = log_find(source);
-	List *leaves = find_leaves(source, NULL);
+	List *leaves = system_leaves(source, NULL);
 	ListCell *cell;
 
 	if (!OidIsValid(log))
@@ -321,7 +293,7 @@ wiring_complete(Oid source, const Bitmapset *columns)
 	if (!OidIsValid(log))
 		log = log_create(source);
 	columns = bms_union(columns, position_columns(source));
-	leaves = find_leaves(source, NULL);
+	leaves = system_leaves(source, NULL);
 
 	foreach(cell, leaves)
 	{
@@ -354,7 +326,7 @@ wiring_forget_places(Oid source)
 	LockRelationOid(source, ShareRowExclusiveLock);
 	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
 	log = log_find(source);
-	foreach(cell, OidIsValid(log) ? find_leaves(source, NULL) : NIL)
+	foreach(cell, OidIsValid(log) ? system_leaves(source, NULL) : NIL)
 	{
 		Oid leaf = lfirst_oid(cell);
 		Wires wires = read_wires(log, leaf, NULL);
@@ -406,21 +378,41 @@ wiring_adopt_leaves(Oid source, List *relations)
 	}
 }
 
-/* Spares the readers of a table a full refresh after CREATE TABLE ... PARTITION OF. */
+static bool
+has_no_pages(Oid leaf)
+{
+	Relation relation = table_open(leaf, NoLock);
+	bool empty = RelationGetNumberOfBlocks(relation) == 0;
+
+	table_close(relation, NoLock);
+	return empty;
+}
+
+/*
+ * Call for a partition that has just been created or attached, and so is locked. The
+ * next refresh then need not hold up writers, nor be a full one unless rows came with it.
+ */
 void
 wiring_adopt_partition(Oid partition)
 {
-	Relation relation = table_open(partition, AccessExclusiveLock);
-	bool empty =
-		relation->rd_rel->relkind == RELKIND_RELATION && RelationGetNumberOfBlocks(relation) == 0;
+	ListCell *ancestor;
 	ListCell *cell;
 
-	table_close(relation, NoLock);
-	foreach(cell, empty ? get_partition_ancestors(partition) : NIL)
+	foreach(ancestor, get_partition_ancestors(partition))
 	{
-		Oid log = log_find(lfirst_oid(cell));
+		Oid source = lfirst_oid(ancestor);
+		Oid log = log_find(source);
 
-		if (OidIsValid(log) && read_wires(log, partition, NULL).triggers == NIL)
-			wiring_adopt_leaves(lfirst_oid(cell), list_make1_oid(partition));
+		foreach(cell, OidIsValid(log) ? system_leaves(partition, NULL) : NIL)
+		{
+			Oid leaf = lfirst_oid(cell);
+
+			if (get_rel_relkind(leaf) != RELKIND_RELATION ||
+				read_wires(log, leaf, NULL).triggers != NIL)
+				continue;
+			wiring_adopt_leaves(source, list_make1_oid(leaf));
+			if (!has_no_pages(leaf))
+				log_append_break(log);
+		}
 	}
 }

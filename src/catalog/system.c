@@ -14,6 +14,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -211,6 +212,37 @@ bool
 system_is_locked(Oid relation)
 {
 	return CheckRelationOidLockedByMe(relation, ShareUpdateExclusiveLock, true);
+}
+
+/*
+ * Of the table and its descendants, those that can hold rows, in OID order. A NULL
+ * snapshot stands for the latest. Takes no lock.
+ */
+List *
+system_leaves(Oid table, Snapshot snapshot)
+{
+	List *relations = list_make1_oid(table);
+	List *leaves = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(relations); i++)
+	{
+		Oid relation = list_nth_oid(relations, i);
+
+		if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
+			leaves = lappend_oid(leaves, relation);
+		foreach(cell, system_rows(InheritsRelationId, InheritsParentIndexId,
+								  Anum_pg_inherits_inhparent, relation, snapshot))
+		{
+			Form_pg_inherits tie = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
+
+			if (!tie->inhdetachpending)
+				relations = lappend_oid(relations, tie->inhrelid);
+		}
+	}
+	list_sort(leaves, list_oid_cmp);
+	list_deduplicate_oid(leaves);
+	return leaves;
 }
 
 /* The top of the relation's partition tree, which may be the relation itself. */

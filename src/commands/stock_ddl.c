@@ -244,6 +244,17 @@ after_column_changes(List *steps, Oid relation)
 		stored_follow(relation, names);
 }
 
+/* With IF NOT EXISTS, the name may be that of an older table, which is then not locked. */
+static void
+after_new_partition(const RangeVar *name)
+{
+	Oid partition = system_find(name);
+
+	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
+		CheckRelationOidLockedByMe(partition, AccessExclusiveLock, false))
+		wiring_adopt_partition(partition);
+}
+
 static void
 after_alter_table(const AlterTableStmt *statement, Oid table)
 {
@@ -252,8 +263,13 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 	after_column_changes(statement->cmds, table);
 	foreach(cell, statement->cmds)
 	{
-		switch (lfirst_node(AlterTableCmd, cell)->subtype)
+		const AlterTableCmd *step = lfirst(cell);
+
+		switch (step->subtype)
 		{
+			case AT_AttachPartition:
+				after_new_partition(castNode(PartitionCmd, step->def)->name);
+				break;
 			case AT_ChangeOwner:
 				follow_owner(table);
 				store_drop_all(table);
@@ -269,7 +285,7 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 				follow_indexes(table);
 				break;
 			case AT_SetTableSpace:
-				follow_tablespace(table, lfirst_node(AlterTableCmd, cell)->name);
+				follow_tablespace(table, step->name);
 				break;
 			case AT_DropColumn:
 			case AT_AlterColumnType:
@@ -279,17 +295,6 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 				break;
 		}
 	}
-}
-
-/* With IF NOT EXISTS, the name may be that of an older table, which is then not locked. */
-static void
-after_create_partition(const CreateStmt *statement)
-{
-	Oid partition = system_find(statement->relation);
-
-	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
-		CheckRelationOidLockedByMe(partition, AccessExclusiveLock, false))
-		wiring_adopt_partition(partition);
 }
 
 static void
@@ -362,7 +367,7 @@ stock_ddl_after(const StockCommand *command)
 		helpers_follow(command->relation);
 	}
 	else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
-		after_create_partition((CreateStmt *) statement);
+		after_new_partition(((CreateStmt *) statement)->relation);
 	else if (IsA(statement, GrantStmt))
 		after_grant((GrantStmt *) statement);
 	else if (IsA(statement, CreateTrigStmt))

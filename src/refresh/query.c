@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "refresh/latecomers.h"
 #include "refresh/query.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -57,12 +58,23 @@ analyze(const char *text)
 	return query;
 }
 
-/* Runs a rewritten query, and uses it up. The environment has the tuplestores that it names. */
+static PlannedStmt *
+plan_as_of_snapshot(Query *query, const char *text)
+{
+	PlannedStmt *plan;
+
+	do
+		plan = pg_plan_query(copyObject(query), text, CURSOR_OPT_PARALLEL_OK, NULL);
+	while (latecomers_exclude(query));
+	return plan;
+}
+
+/* Runs a rewritten query, and may change it. The environment has the tuplestores it names. */
 void
 query_run(Query *query, QueryEnvironment *environment, RowHandler handler, void *argument)
 {
 	const char *text = "refresh of a materialized table";
-	PlannedStmt *plan = pg_plan_query(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
+	PlannedStmt *plan = plan_as_of_snapshot(query, text);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "refreshed row", ALLOCSET_DEFAULT_SIZES);
 	Receiver receiver = {*None_Receiver, handler, argument, row_context};

@@ -25,11 +25,17 @@ session two
 step rewrite { ALTER TABLE source ALTER other TYPE bigint; }
 step drop { DROP MATERIALIZED TABLE copied; }
 step detach { ALTER TABLE source DETACH PARTITION part CONCURRENTLY; }
+step drop_part { DROP TABLE part; }
+step want_again { INSERT INTO wanted VALUES (1); }
+step refresh { CALL distbucket.catch_up('joined'); }
 step write_part { INSERT INTO part VALUES (1, 2); }
 step logs { SELECT count(*) FROM pg_class WHERE relname LIKE 'distbucket_log%'; }
 
 # The old snapshot would see the source as empty.
 permutation begin_snapshot rewrite catch_up commit catch_up read
+
+# It would find no match for the new row, and keep that of the old one.
+permutation refresh want_again begin_snapshot drop_part catch_up commit read
 
 # The log goes with the last reader, also if two leave at once.
 permutation begin_drop drop commit logs
