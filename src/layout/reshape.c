@@ -35,84 +35,14 @@
 #include "storage/smgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "catalog/system.h"
 #include "compat.h"
+#include "layout/cached.h"
 #include "layout/reshape.h"
 #include "layout/statistics.h"
 #include "util/sql.h"
-
-/*
- * The relation cache takes a partition key for immutable, and keeps it in any
- * entry that it rebuilds rather than discards: those of tables whose storage is
- * new in this transaction. We clear the key when we change it, and again if
- * that change is rolled back. Such an entry stays in place at least that long.
- */
-typedef struct KeptEntry
-{
-	Relation entry;
-	SubTransactionId changed_in;
-} KeptEntry;
-
-static List *kept_entries;
-
-static void
-clear_cached_key(Relation entry)
-{
-	if (entry->rd_partkeycxt != NULL)
-		MemoryContextSetParent(entry->rd_partkeycxt, TopTransactionContext);
-	entry->rd_partkeycxt = NULL;
-	entry->rd_partkey = NULL;
-}
-
-static void
-at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
-					  void *argument)
-{
-	ListCell *cell;
-
-	foreach(cell, event == SUBXACT_EVENT_ABORT_SUB ? kept_entries : NIL)
-	{
-		const KeptEntry *kept = lfirst(cell);
-
-		if (kept->changed_in < ended)
-			continue;
-		clear_cached_key(kept->entry);
-		kept_entries = foreach_delete_current(kept_entries, cell);
-	}
-}
-
-static void
-at_transaction_end(XactEvent event, void *argument)
-{
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		kept_entries = NIL;
-}
-
-static void
-forget_cached_key(Relation table)
-{
-	static bool callbacks_registered;
-	MemoryContext caller;
-	KeptEntry *kept;
-
-	clear_cached_key(table);
-	if (!compat_storage_is_new(table))
-		return;
-	if (!callbacks_registered)
-	{
-		RegisterXactCallback(at_transaction_end, NULL);
-		RegisterSubXactCallback(at_subtransaction_end, NULL);
-		callbacks_registered = true;
-	}
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	kept = palloc(sizeof(KeptEntry));
-	*kept = (KeptEntry){table, GetCurrentSubTransactionId()};
-	kept_entries = lappend(kept_entries, kept);
-	MemoryContextSwitchTo(caller);
-}
 
 static void
 update_class(const FormData_pg_class *form, bool clear_options)
@@ -226,7 +156,7 @@ reshape_to_partitioned(Oid table, TableDefinition *definition)
 	deleteDependencyRecordsForClass(RelationRelationId, table, AccessMethodRelationId,
 									DEPENDENCY_NORMAL);
 	statistics_set_inherited(table, true);
-	CommandCounterIncrement();
+	cached_change_kinds(table, RELKIND_PARTITIONED_TABLE, RELKIND_PARTITIONED_INDEX);
 	return scratch;
 }
 
@@ -267,7 +197,7 @@ reshape_to_plain(Oid table, TableDefinition *definition)
 	recordDependencyOn(&(ObjectAddress){RelationRelationId, table, 0},
 					   &(ObjectAddress){AccessMethodRelationId, form->relam, 0}, DEPENDENCY_NORMAL);
 	statistics_set_inherited(table, false);
-	CommandCounterIncrement();
+	cached_change_kinds(table, RELKIND_RELATION, RELKIND_INDEX);
 
 	relation = table_open(table, NoLock);
 	RelationSetNewRelfilenumber(relation, form->relpersistence);
@@ -358,7 +288,7 @@ reshape_drop_key(Oid table)
 	table_close(catalog, RowExclusiveLock);
 
 	RemovePartitionKeyByRelId(table);
-	forget_cached_key(relation);
+	cached_forget_key(relation);
 	table_close(relation, NoLock);
 	CommandCounterIncrement();
 }
@@ -398,7 +328,7 @@ reshape_set_key(Oid table, const PartitionSpec *key)
 	}
 	StorePartitionKey(relation, compat_strategy(key), (int16) list_length(key->partParams), attnums,
 					  expressions, classes, collations);
-	forget_cached_key(relation);
+	cached_forget_key(relation);
 	table_close(relation, NoLock);
 	CommandCounterIncrement();
 }

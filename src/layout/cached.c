@@ -1,0 +1,122 @@
+/*
+ * cached.c
+ *	  Keep the relation cache true to a table that changes kind or partition key.
+ *
+ * The cache takes both for immutable. That matters for the entries that it rebuilds
+ * rather than discards: those of relations whose storage is new in this transaction.
+ * A rebuild keeps the key, and the link to the activity counters, which a partitioned
+ * index would leave dangling. We reset such an entry when we change its relation, and
+ * again if that is rolled back. The entry stays in place at least that long.
+ *
+ * The caller holds an exclusive lock on the table.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "catalog/system.h"
+#include "compat.h"
+#include "layout/cached.h"
+
+typedef struct KeptEntry
+{
+	Relation entry;
+	SubTransactionId changed_in;
+	char former_kind;
+} KeptEntry;
+
+static List *kept_entries; /* the latest change first */
+
+static void
+reset_entry(Relation entry, char kind)
+{
+	if (entry->rd_partkeycxt != NULL)
+		MemoryContextSetParent(entry->rd_partkeycxt, TopTransactionContext);
+	entry->rd_partkeycxt = NULL;
+	entry->rd_partkey = NULL;
+	entry->rd_rel->relkind = kind;
+	pgstat_unlink_relation(entry);
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
+					  void *argument)
+{
+	ListCell *cell;
+
+	foreach(cell, event == SUBXACT_EVENT_ABORT_SUB ? kept_entries : NIL)
+	{
+		const KeptEntry *kept = lfirst(cell);
+
+		if (kept->changed_in < ended)
+			continue;
+		reset_entry(kept->entry, kept->former_kind);
+		kept_entries = foreach_delete_current(kept_entries, cell);
+	}
+}
+
+static void
+at_transaction_end(XactEvent event, void *argument)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		kept_entries = NIL;
+}
+
+static void
+remember_for_rollback(Relation entry)
+{
+	static bool callbacks_registered;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	KeptEntry *kept = palloc(sizeof(KeptEntry));
+
+	if (!callbacks_registered)
+	{
+		RegisterXactCallback(at_transaction_end, NULL);
+		RegisterSubXactCallback(at_subtransaction_end, NULL);
+		callbacks_registered = true;
+	}
+	*kept = (KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind};
+	kept_entries = lcons(kept, kept_entries);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+cached_forget_key(Relation table)
+{
+	if (compat_storage_is_new(table))
+		remember_for_rollback(table);
+	reset_entry(table, table->rd_rel->relkind);
+}
+
+static void
+change_kind(Oid relation, char kind)
+{
+	Relation entry = relation_open(relation, NoLock);
+
+	if (compat_storage_is_new(entry))
+	{
+		remember_for_rollback(entry);
+		reset_entry(entry, kind);
+	}
+	relation_close(entry, NoLock);
+}
+
+/* Call when the catalogs have been given these kinds. This increments the command counter. */
+void
+cached_change_kinds(Oid table, char table_kind, char index_kind)
+{
+	ListCell *cell;
+
+	foreach(cell, system_indexes(table))
+	{
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+		change_kind(lfirst_oid(cell), index_kind);
+	}
+	change_kind(table, table_kind);
+	CommandCounterIncrement();
+}
