@@ -13,6 +13,7 @@
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "partitioning/partdesc.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -242,13 +243,15 @@ layout_parts(const Layout *layout)
 	return parts;
 }
 
-/* The relations that hold a relation's rows: itself, if it is not partitioned. */
+/* The relations that hold a relation's rows: itself, if it is not partitioned. Locks it too. */
 List *
 layout_leaves(Oid relation, LOCKMODE lock)
 {
 	List *leaves = NIL;
 	ListCell *cell;
 
+	if (lock != NoLock)
+		LockRelationOid(relation, lock);
 	if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
 		return list_make1_oid(relation);
 	foreach(cell, find_all_inheritors(relation, lock, NULL))
