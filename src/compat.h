@@ -121,6 +121,29 @@ compat_waive_rights(Query *query, RangeTblEntry *entry)
 	addRTEPermissionInfo(&query->rteperminfos, entry)->checkAsUser = role;
 }
 
+/* The planner wants rights for each table, and the executor none that require nothing. */
+static inline PlannedStmt *
+compat_drop_waived_rights(PlannedStmt *plan)
+{
+	List *all = plan->permInfos;
+	ListCell *cell;
+
+	plan->permInfos = NIL;
+	foreach(cell, plan->rtable)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+		RTEPermissionInfo *rights =
+			entry->perminfoindex != 0 ? list_nth(all, (int) entry->perminfoindex - 1) : NULL;
+
+		entry->perminfoindex = 0;
+		if (rights == NULL || rights->requiredPerms == 0)
+			continue;
+		plan->permInfos = lappend(plan->permInfos, rights);
+		entry->perminfoindex = list_length(plan->permInfos);
+	}
+	return plan;
+}
+
 static inline void
 compat_forget_rights(Query *query)
 {
@@ -145,6 +168,7 @@ compat_forget_rights(Query *query)
 #define compat_check_rights_as(query, state, role)                                                 \
 	(linitial_node(RangeTblEntry, (query)->rtable)->checkAsUser = (role))
 #define compat_waive_rights(query, entry) ((entry)->requiredPerms = 0, (entry)->selectedCols = NULL)
+#define compat_drop_waived_rights(plan) (plan)
 #define compat_forget_rights(query) ((void) 0)
 #endif
 

@@ -19,6 +19,7 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "planner/bucket_plan.h"
 #include "planner/lookup_shape.h"
 
@@ -98,9 +99,10 @@ bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 {
 	uint64 version = bucket_plan_version(bucket);
 	MemoryContext caller = begin_planning();
+	PlannedStmt *statement =
+		pg_plan_query(lookup_shape_narrow(lookup, bucket), text, options, NULL);
 
-	return end_planning(
-		caller, pg_plan_query(lookup_shape_narrow(lookup, bucket), text, options, NULL), version);
+	return end_planning(caller, compat_drop_waived_rights(statement), version);
 }
 
 /* The same for any statement, whose buckets the planner finds. This plan must not be kept. */

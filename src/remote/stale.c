@@ -64,8 +64,8 @@ sees_first_row(Oid bucket, Oid user)
 	bool found;
 
 	compat_require_no_rights(query);
-	run = CreateQueryDesc(pg_plan_query(query, text, 0, NULL), text, GetActiveSnapshot(),
-						  InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+	run = CreateQueryDesc(compat_drop_waived_rights(pg_plan_query(query, text, 0, NULL)), text,
+						  GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, 0);
 	ExecutorStart(run, 0);
 	compat_run_executor(run);
 	found = run->estate->es_processed > 0;
