@@ -326,6 +326,23 @@ CREATE FUNCTION distbucket.publication_obstacles(target oid) RETURNS TABLE (reas
                       WHERE pnpubid = p.oid AND pnnspid = relnamespace))
 $$;
 
+-- Do a table's columns, constraints or indexes use anything that could run a user's function?
+-- What is built in has no rows in pg_depend.
+CREATE FUNCTION distbucket.uses_custom_code(target oid) RETURNS boolean
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH part (oid) AS (SELECT target UNION SELECT relid FROM pg_partition_tree(target)),
+         object (classid, objid) AS (
+            SELECT 'pg_class'::regclass, oid FROM part
+          UNION ALL
+            SELECT 'pg_class'::regclass, indexrelid FROM part JOIN pg_index ON indrelid = part.oid
+          UNION ALL
+            SELECT 'pg_constraint'::regclass, c.oid FROM part JOIN pg_constraint c ON conrelid = part.oid)
+    SELECT EXISTS (
+        SELECT FROM object JOIN pg_depend USING (classid, objid)
+        WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
+          AND (pg_identify_object(refclassid, refobjid, 0)).schema <> 'distbucket')
+$$;
+
 -- What would be lost with these partitions or buckets: all that they do not inherit.
 CREATE FUNCTION distbucket.part_obstacles(parts oid[], foreign_allowed boolean DEFAULT false)
     RETURNS TABLE (reason text, hint text)

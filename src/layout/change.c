@@ -4,7 +4,7 @@
  *
  * This is the one way that a table gets a layout: CREATE makes a plain table
  * and comes here too. It all happens in the caller's transaction, under
- * exclusive locks, as the caller, who owns the table.
+ * exclusive locks, as the user that actor.c chooses.
  */
 #include "postgres.h"
 
@@ -21,6 +21,7 @@
 #include "capture/wiring.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "layout/actor.h"
 #include "layout/bounds.h"
 #include "layout/budget.h"
 #include "layout/change.h"
@@ -330,11 +331,13 @@ change_layout(Oid table, TableDefinition *definition, int options)
 	old = layout_read(table);
 	if (definition_has_layout(old->definition) || definition_has_layout(definition))
 	{
+		Scope scope = actor_enter(table, definition_has_layout(definition));
 		List *sources;
 
 		check(old, definition, (options & CHANGE_NEW_TABLE) != 0);
 		sources = versions_sources(layout_leaves(table, NoLock));
 		replace_storage(old, change_plan(old, definition, sources), sources, NULL);
+		scope_leave(scope);
 	}
 	finish(table, definition, options);
 }

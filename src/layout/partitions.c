@@ -23,6 +23,7 @@
 #include "capture/wiring.h"
 #include "catalog/system.h"
 #include "compat.h"
+#include "layout/actor.h"
 #include "layout/bounds.h"
 #include "layout/budget.h"
 #include "layout/checks.h"
@@ -112,6 +113,7 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 static void
 replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_budget)
 {
+	Scope scope = actor_enter(layout->table, true);
 	List *leaves = NIL;
 	List *foreign_keys = NIL;
 	List *sources;
@@ -148,6 +150,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	follow_created(layout);
 	foreign_keys_put_back(foreign_keys);
 	progress_end();
+	scope_leave(scope);
 }
 
 static void
@@ -246,7 +249,7 @@ partitions_remove(Layout *layout, const Label *label, bool keep_empty)
 	Oid path[PARTITION_MAX_KEYS + 1];
 	int depth = label_find(layout, label, path);
 	Scope scope = compat_owns_table(layout->table, GetUserId())
-					  ? scope_enter()
+					  ? actor_enter(layout->table, false)
 					  : scope_enter_as(system_owner(layout->table));
 
 	if (depth < layout->depth && has_waiting_rows(layout, label, path[depth]))

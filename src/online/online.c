@@ -14,6 +14,7 @@
  *
  * As with CREATE INDEX CONCURRENTLY, a ShareUpdateExclusiveLock is held from
  * start to end. It keeps DDL and VACUUM out, so row versions stay where they are.
+ * The second transaction runs as the user that actor.c chooses.
  */
 #include "postgres.h"
 
@@ -31,6 +32,7 @@
 
 #include "capture/capture.h"
 #include "catalog/system.h"
+#include "layout/actor.h"
 #include "layout/budget.h"
 #include "layout/change.h"
 #include "layout/foreign_keys.h"
@@ -176,7 +178,7 @@ copy_and_switch(void *argument)
 	Request *request = argument;
 	Oid table = request->table;
 	Layout *old = check(request);
-	Scope scope = scope_enter();
+	Scope scope = actor_enter(table, definition_has_layout(request->definition));
 	Snapshot snapshot;
 	List *sources;
 	Layout *layout;

@@ -15,7 +15,6 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lock.h"
@@ -325,12 +324,9 @@ run_round(Replay *replay)
 													ALLOCSET_DEFAULT_SIZES)};
 	MemoryContext caller = MemoryContextSwitchTo(round.context);
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = round.context};
-	char *search_path = pstrdup(namespace_search_path);
-	Scope scope = scope_enter_as(system_owner(replay->twin->table));
+	Scope scope = scope_enter_as_with_path(system_owner(replay->twin->table));
 	int64 count;
 
-	/* Index functions find what they found when the index was built. */
-	scope_set("search_path", search_path);
 	round.leaves = hash_create("open leaves", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	round.router = move_begin_routing(replay->twin->root);
 	count = replay_entries(&round);

@@ -52,15 +52,26 @@ scope_enter_portable(void)
 	return scope;
 }
 
+static Scope
+become(Oid user, Scope scope)
+{
+	SetUserIdAndSecContext(user, scope.security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	return scope;
+}
+
 /* What runs here cannot act with the caller's rights, then or later. */
 Scope
 scope_enter_as(Oid user)
 {
-	Scope scope = scope_enter_qualified();
+	return become(user, scope_enter_qualified());
+}
 
-	SetUserIdAndSecContext(user, scope.security_context | SECURITY_LOCAL_USERID_CHANGE |
-									 SECURITY_RESTRICTED_OPERATION);
-	return scope;
+/* The same under the caller's search path, which index functions may rely on. */
+Scope
+scope_enter_as_with_path(Oid user)
+{
+	return become(user, scope_enter());
 }
 
 /* FORCE ROW LEVEL SECURITY does not hide rows from their owner here. */

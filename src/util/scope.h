@@ -17,6 +17,7 @@ extern Scope scope_enter(void);
 extern Scope scope_enter_qualified(void);
 extern Scope scope_enter_portable(void);
 extern Scope scope_enter_as(Oid user);
+extern Scope scope_enter_as_with_path(Oid user);
 extern Scope scope_enter_above_row_security(void);
 extern void scope_set(const char *name, const char *value);
 extern void scope_leave(Scope scope);
