@@ -101,6 +101,8 @@ CREATE SCHEMA elsewhere;
 ALTER TABLE nested OWNER TO regress_types;
 ALTER TABLE nested SET SCHEMA elsewhere;
 ALTER TABLE elsewhere.nested DROP DISTRIBUTION;
+GRANT USAGE ON SCHEMA elsewhere TO regress_types;
+ALTER TABLE elsewhere.nested DROP DISTRIBUTION;
 BEGIN;
 DROP TABLE elsewhere.nested;
 TABLE helpers;

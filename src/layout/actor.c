@@ -23,18 +23,18 @@
 #include "util/sql.h"
 
 static void
-require_right_to_create(Oid table)
+require_right_on_schema(Oid table, const char *right)
 {
 	Oid schema = get_rel_namespace(table);
 	const char *name = get_namespace_name(schema);
 
-	if (sql_select("SELECT WHERE has_schema_privilege($1, 'CREATE')", schema) == NIL)
+	if (sql_select(psprintf("SELECT WHERE has_schema_privilege($1, '%s')", right), schema) == NIL)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for schema %s", name),
 				errdetail("Table \"%s\" uses functions or types that are not built in, so its "
 						  "layout is changed with the rights of its owner.",
 						  get_rel_name(table)),
-				errhint("Run GRANT CREATE ON SCHEMA %s TO %s.", quote_identifier(name),
+				errhint("Run GRANT %s ON SCHEMA %s TO %s.", right, quote_identifier(name),
 						quote_identifier(GetUserNameFromId(GetUserId(), false))));
 }
 
@@ -52,7 +52,8 @@ actor_enter(Oid table, bool creates_parts)
 		sql_select("SELECT WHERE distbucket.uses_custom_code($1)", table) == NIL)
 		return scope_enter();
 	scope = scope_enter_as_with_path(owner);
+	require_right_on_schema(table, "USAGE");
 	if (creates_parts)
-		require_right_to_create(table);
+		require_right_on_schema(table, "CREATE");
 	return scope;
 }
