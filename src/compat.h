@@ -46,9 +46,6 @@
 #define CompatJsonResult JsonParseErrorType
 #define compat_json_continue() return JSON_SUCCESS
 #define compat_find_setting(name) find_option(name, false, false, ERROR)
-#define compat_storage_is_new(relation)                                                            \
-	((relation)->rd_createSubid != InvalidSubTransactionId ||                                      \
-	 (relation)->rd_firstRelfilelocatorSubid != InvalidSubTransactionId)
 
 #else
 
@@ -59,6 +56,8 @@
 #define GetNewRelFileNumber GetNewRelFileNode
 #define RelationSetNewRelfilenumber RelationSetNewRelfilenode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
+#define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
+#define rd_locator rd_node
 
 #define compat_owns_table(table, role) pg_class_ownercheck(table, role)
 #define compat_owns_type(type, role) pg_type_ownercheck(type, role)
@@ -69,9 +68,6 @@
 #define compat_strategy(spec) ((spec)->strategy[0])
 #define CompatJsonResult void
 #define compat_json_continue() return
-#define compat_storage_is_new(relation)                                                            \
-	((relation)->rd_createSubid != InvalidSubTransactionId ||                                      \
-	 (relation)->rd_firstRelfilenodeSubid != InvalidSubTransactionId)
 
 static inline struct config_generic *
 compat_find_setting(const char *name)

@@ -28,9 +28,17 @@ typedef struct KeptEntry
 	Relation entry;
 	SubTransactionId changed_in;
 	char former_kind;
+	bool passes_as_created;
 } KeptEntry;
 
 static List *kept_entries; /* the latest change first */
+
+static bool
+is_kept(Relation entry)
+{
+	return entry->rd_createSubid != InvalidSubTransactionId ||
+		   entry->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
+}
 
 static void
 reset_entry(Relation entry, char kind)
@@ -41,6 +49,8 @@ reset_entry(Relation entry, char kind)
 	entry->rd_partkey = NULL;
 	entry->rd_rel->relkind = kind;
 	pgstat_unlink_relation(entry);
+	if (!RELKIND_HAS_STORAGE(kind))
+		memset(&entry->rd_locator, 0, sizeof(entry->rd_locator));
 }
 
 static void
@@ -56,6 +66,11 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransaction
 		if (kept->changed_in < ended)
 			continue;
 		reset_entry(kept->entry, kept->former_kind);
+		if (kept->passes_as_created)
+		{
+			kept->entry->rd_firstRelfilelocatorSubid = kept->entry->rd_createSubid;
+			kept->entry->rd_createSubid = InvalidSubTransactionId;
+		}
 		kept_entries = foreach_delete_current(kept_entries, cell);
 	}
 }
@@ -67,7 +82,7 @@ at_transaction_end(XactEvent event, void *argument)
 		kept_entries = NIL;
 }
 
-static void
+static KeptEntry *
 remember_for_rollback(Relation entry)
 {
 	static bool callbacks_registered;
@@ -80,17 +95,33 @@ remember_for_rollback(Relation entry)
 		RegisterSubXactCallback(at_subtransaction_end, NULL);
 		callbacks_registered = true;
 	}
-	*kept = (KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind};
+	*kept = (KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, false};
 	kept_entries = lcons(kept, kept_entries);
 	MemoryContextSwitchTo(caller);
+	return kept;
 }
 
 void
 cached_forget_key(Relation table)
 {
-	if (compat_storage_is_new(table))
+	if (is_kept(table))
 		remember_for_rollback(table);
 	reset_entry(table, table->rd_rel->relkind);
+}
+
+/*
+ * A relation without storage must not claim a new file. Yet its entry has to stay, as
+ * a rollback would bring back a file that may be skipping WAL.
+ */
+static void
+disown_new_file(KeptEntry *kept)
+{
+	Relation entry = kept->entry;
+
+	kept->passes_as_created = entry->rd_createSubid == InvalidSubTransactionId;
+	if (kept->passes_as_created)
+		entry->rd_createSubid = entry->rd_firstRelfilelocatorSubid;
+	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
 }
 
 static void
@@ -98,10 +129,13 @@ change_kind(Oid relation, char kind)
 {
 	Relation entry = relation_open(relation, NoLock);
 
-	if (compat_storage_is_new(entry))
+	if (is_kept(entry))
 	{
-		remember_for_rollback(entry);
+		KeptEntry *kept = remember_for_rollback(entry);
+
 		reset_entry(entry, kind);
+		if (!RELKIND_HAS_STORAGE(kind))
+			disown_new_file(kept);
 	}
 	relation_close(entry, NoLock);
 }
@@ -119,4 +153,17 @@ cached_change_kinds(Oid table, char table_kind, char index_kind)
 	}
 	change_kind(table, table_kind);
 	CommandCounterIncrement();
+}
+
+/* Call when a relation that was created just now has been given the table's file. */
+void
+cached_pass_file(Oid table, Oid heir)
+{
+	Relation from = relation_open(table, NoLock);
+	Relation to = relation_open(heir, NoLock);
+
+	to->rd_createSubid = from->rd_createSubid;
+	to->rd_firstRelfilelocatorSubid = from->rd_firstRelfilelocatorSubid;
+	relation_close(to, NoLock);
+	relation_close(from, NoLock);
 }

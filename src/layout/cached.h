@@ -9,5 +9,6 @@
 
 extern void cached_forget_key(Relation table);
 extern void cached_change_kinds(Oid table, char table_kind, char index_kind);
+extern void cached_pass_file(Oid table, Oid heir);
 
 #endif

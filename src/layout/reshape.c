@@ -136,6 +136,7 @@ reshape_to_partitioned(Oid table, TableDefinition *definition)
 	form->relfilenode = old->relfilenode;
 	form->reltuples = old->reltuples;
 	update_class(form, false);
+	cached_pass_file(table, scratch);
 
 	/* Rows find their TOAST table by its OID, so it only has to go when they do. */
 	if (OidIsValid(old->reltoastrelid))

@@ -178,13 +178,23 @@ for my $level ('minimal', 'replica')
 		sql($i % 2 ? "BEGIN; $create SAVEPOINT s; $steps ROLLBACK TO s; $steps COMMIT" : "$create $steps");
 	}
 
+	# The file that TRUNCATE made skips WAL, and must still be synced when the change is rolled back.
+	sql(<<~"SQL");
+		CREATE TABLE ${level}_refilled (LIKE t INCLUDING ALL);
+		BEGIN;
+		TRUNCATE ${level}_refilled;
+		INSERT INTO ${level}_refilled TABLE t;
+		SAVEPOINT s; ALTER TABLE ${level}_refilled $changes[0]; ROLLBACK TO s;
+		COMMIT;
+		SQL
+
 	my $open = session($node);
 	$open->query("BEGIN; ALTER TABLE $tables[0] DROP DISTRIBUTION; ALTER TABLE $tables[-1] $changes[0]");
 	sql('CREATE TABLE flush (); DROP TABLE flush');
 	$node->stop('immediate');
 	$open->close;
 	$node->start;
-	is(sql($digest =~ s/FROM t/FROM $_ t/r), $rows, "$_ has its rows after a crash") for @tables;
+	is(sql($digest =~ s/FROM t/FROM $_ t/r), $rows, "$_ has its rows after a crash") for @tables, "${level}_refilled";
 	is(join(' ', map { buckets($_) } @tables), '3 3 3 2 0', "$level: and their layouts");
 	$node->command_ok([ 'pg_amcheck', '--heapallindexed', '-s', 'public', 'postgres' ], "$level: pg_amcheck");
 }
