@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -123,7 +124,8 @@ logs_are_read(const Checked *checked)
 static bool
 check_definition(Checked *checked)
 {
-	Materialized *table = schedule_read(checked->table);
+	bool is_locked = ConditionalLockRelationOid(checked->table, AccessShareLock);
+	Materialized *table = is_locked ? schedule_read(checked->table) : NULL;
 	const Circuit *circuit;
 	List *relations;
 	Scope scope;
