@@ -86,3 +86,52 @@ END $$;
 CREATE TRIGGER "A" AFTER INSERT ON numbers FOR EACH ROW EXECUTE FUNCTION hasty();
 INSERT INTO numbers VALUES (7, 7), (8, 8);
 SELECT verify();
+DROP TRIGGER "A" ON numbers;
+
+-- Operators and enums in a function's body.
+CREATE FUNCTION through_operator(int) RETURNS int IMMUTABLE RETURN $1 ### 1;
+CREATE FUNCTION through_enum(int) RETURNS text IMMUTABLE RETURN (CASE WHEN $1 > 0 THEN 'glum'::mood END)::text;
+CREATE MATERIALIZED TABLE operated_inside REFRESH_MODE = CONTINUOUS AS SELECT through_operator(v) FROM numbers;
+CREATE MATERIALIZED TABLE labelled_inside REFRESH_MODE = CONTINUOUS AS SELECT through_enum(v) FROM numbers;
+CREATE OR REPLACE FUNCTION step(int, int) RETURNS int IMMUTABLE RETURN $1 - $2;
+SELECT verify(true);
+ALTER TYPE mood RENAME VALUE 'glum' TO 'low';
+SELECT verify(true);
+DROP TABLE numbers CASCADE;
+
+-- A view that lets go of a column for a while does not keep it from being altered.
+CREATE TABLE hidden AS SELECT 1 AS v;
+CREATE VIEW showing AS SELECT v FROM hidden;
+CREATE MATERIALIZED TABLE shown REFRESH_MODE = CONTINUOUS AS TABLE showing;
+CREATE OR REPLACE VIEW showing AS SELECT 0 AS v;
+ALTER TABLE hidden ALTER v TYPE int USING v + 1;
+CREATE OR REPLACE VIEW showing AS SELECT v FROM hidden;
+SELECT verify(true);
+DROP TABLE hidden CASCADE;
+
+-- A child that has left keeps its triggers until the next refresh, whatever becomes of its columns.
+CREATE TABLE parent (v text);
+CREATE TABLE child () INHERITS (parent);
+CREATE MATERIALIZED TABLE inherited REFRESH_MODE = CONTINUOUS AS TABLE parent;
+ALTER TABLE child NO INHERIT parent;
+ALTER TABLE child RENAME v TO former;
+ALTER TABLE child ALTER former TYPE bigint USING 0, ADD v text;
+ALTER TABLE child INHERIT parent;
+SELECT verify(true);
+INSERT INTO child VALUES (12345, 'x');
+SELECT verify();
+ALTER TABLE child NO INHERIT parent;
+ALTER TABLE child ALTER v TYPE bigint USING 0;
+INSERT INTO child VALUES (1, 12345);
+DROP TABLE child;
+SELECT verify(true);
+
+CREATE TABLE whole (k int, v int) PARTITION BY LIST (k);
+CREATE TABLE piece PARTITION OF whole FOR VALUES IN (1);
+CREATE MATERIALIZED TABLE pieced REFRESH_MODE = CONTINUOUS AS TABLE whole;
+ALTER TABLE whole DETACH PARTITION piece;
+ALTER TABLE piece DROP v, ADD v int;
+ALTER TABLE whole ATTACH PARTITION piece FOR VALUES IN (1);
+SELECT verify(true);
+INSERT INTO whole VALUES (1, 30);
+SELECT verify();

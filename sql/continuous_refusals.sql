@@ -45,6 +45,7 @@ SELECT query, answer FROM (VALUES
     ('fickle', 'SELECT fickle_total(id) FROM source'),
     ('recursive', 'WITH RECURSIVE r AS (SELECT id FROM source UNION SELECT id / 2 FROM r) TABLE r'),
     ('tablesample', 'SELECT id FROM source TABLESAMPLE BERNOULLI (50)'),
+    ('set-returning', 'SELECT array_agg(u) FROM (SELECT unnest(ARRAY[id, 1]) AS u FROM source ORDER BY id) s'),
     ('foreign table', 'TABLE remote'),
     ('foreign table', 'TABLE partly_remote'),
     ('materialized view', 'TABLE stock_view'),

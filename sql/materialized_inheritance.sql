@@ -23,5 +23,17 @@ ALTER TABLE parted ATTACH PARTITION plain DEFAULT;
 SELECT inhrelid::regclass, inhparent::regclass FROM pg_inherits
 WHERE inhparent = ANY ('{plain, parent, mt, parted}'::regclass[]);
 
-DROP TABLE plain, parent, mt, parted;
+-- A crash would empty it.
+ALTER TABLE mt SET UNLOGGED;
+SELECT format('ALTER TABLE %s SET UNLOGGED', tableoid::regclass) FROM parted \gexec
+
+-- A parent and its child are one source, from which two paths can lead.
+CREATE TABLE child () INHERITS (plain);
+CREATE MATERIALIZED TABLE of_child REFRESH_MODE = FULL AS SELECT count(*) FROM child;
+CREATE MATERIALIZED TABLE of_both REFRESH_MODE = FULL AS SELECT (TABLE of_child) AS long_way, count(*) FROM plain;
+INSERT INTO child VALUES (1);
+ALTER MATERIALIZED TABLE of_both REFRESH;
+TABLE of_both;
+
+DROP TABLE of_both, of_child, child, plain, parent, mt, parted;
 DROP FOREIGN DATA WRAPPER regress_nothing CASCADE;

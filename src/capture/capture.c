@@ -30,9 +30,6 @@
 #include "settings.h"
 #include "util/lock.h"
 
-/* After one in so many of the allowed entries, all are counted, which is far cheaper. */
-#define SHARE_READ_UNCOUNTED 8
-
 /* Keeps the log from being trimmed until the transaction ends. */
 void
 capture_hold(Oid source)
@@ -112,26 +109,27 @@ pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeH
 	return true;
 }
 
-/* Does the active snapshot see more than so many entries past the position? */
-static bool
-has_more_than(const Position *position, Oid log, int64 entries)
+/*
+ * Counts the entries that the active snapshot sees past the position, and adds up their
+ * stamps. Stops at the first one over the limit.
+ */
+static int64
+count_unread(const Position *position, Oid log, int64 limit, uint64 *stamp)
 {
 	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
 	const LogEntry *entry;
+	int64 entries = 0;
 
-	while (entries >= 0 && (entry = log_next(scan)) != NULL)
-		entries -= !position_has_read(position, entry);
+	*stamp = position->stamp;
+	while (entries <= limit && (entry = log_next(scan)) != NULL)
+	{
+		if (position_has_read(position, entry))
+			continue;
+		entries++;
+		*stamp += entry->stamp;
+	}
 	log_end(scan);
-	return entries < 0;
-}
-
-/* A transaction's own snapshot can be older than our locks, and count on rows that are gone. */
-static bool
-has_lost_leaves(Oid source)
-{
-	return IsolationUsesXactSnapshot() &&
-		   list_difference_oid(system_leaves(source, GetActiveSnapshot()),
-							   system_leaves(source, NULL)) != NIL;
+	return entries;
 }
 
 /*
@@ -144,45 +142,73 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 			 void *argument)
 {
 	Oid log = log_find(position->source);
-	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
-	const int64 limit = *allowance;
-	int64 entries = 0;
-	MemoryContext row_context =
-		AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
-	uint64 stamp = position->stamp;
+	MemoryContext row_context;
 	const LogEntry *entry;
+	LogScan *scan;
+	uint64 stamp;
 	bool usable = true;
 
+	/* This comes first, as a table that has left the source may have logged other types. */
+	*allowance -= count_unread(position, log, *allowance, &stamp);
+	if (*allowance < 0 || stamp != wiring_stamp(position->source, GetActiveSnapshot()))
+		return false;
+
+	row_context = AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
+	scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
 	while (usable && (entry = log_next(scan)) != NULL)
 	{
 		MemoryContext caller;
 
 		if (position_has_read(position, entry))
 			continue;
-		stamp += entry->stamp;
 		caller = MemoryContextSwitchTo(row_context);
-		usable =
-			(entries++ != limit / SHARE_READ_UNCOUNTED || !has_more_than(position, log, limit)) &&
-			pass_on(position, entry->old_row, width, -1, handler, argument) &&
-			pass_on(position, entry->new_row, width, 1, handler, argument);
+		usable = pass_on(position, entry->old_row, width, -1, handler, argument) &&
+				 pass_on(position, entry->new_row, width, 1, handler, argument);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);
 	}
 	log_end(scan);
 	MemoryContextDelete(row_context);
-	*allowance -= entries;
-	return usable && stamp == wiring_stamp(position->source, GetActiveSnapshot()) &&
-		   !has_lost_leaves(position->source);
+	return usable;
 }
 
 /* Does the active snapshot see any entry past the position? */
 bool
 capture_has_changes(const Position *position, Oid log)
 {
-	bool found = has_more_than(position, log, 0);
+	uint64 stamp;
+	bool found = count_unread(position, log, 0, &stamp) > 0;
 
 	UnlockRelationOid(log, AccessShareLock);
 	return found;
+}
+
+/*
+ * Is the active snapshot a place in the source's history, from which the log leads on?
+ * A transaction's own snapshot is older than our locks. It may count on leaves that are
+ * gone. And it sees that transaction's DDL, but not all the commits which that came after.
+ */
+bool
+capture_fits_snapshot(Oid source)
+{
+	List *leaves;
+	ListCell *cell;
+
+	if (!IsolationUsesXactSnapshot())
+		return true;
+	if (system_has_lost_leaves(source, GetActiveSnapshot()))
+		return false;
+
+	PushCopiedSnapshot(GetActiveSnapshot());
+	GetActiveSnapshot()->curcid = FirstCommandId;
+	leaves = system_leaves(source, GetActiveSnapshot());
+	PopActiveSnapshot();
+	foreach(cell, list_concat(lcons_oid(source, leaves), system_leaves(source, NULL)))
+	{
+		if (system_is_locked(lfirst_oid(cell)))
+			return false;
+	}
+	return true;
 }
 
 /* Records that the table now reflects all that the active snapshot sees. */

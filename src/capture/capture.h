@@ -17,6 +17,7 @@ extern bool capture_unsubscribe(const Position *position);
 extern bool capture_read(const Position *position, int width, int64 *allowance,
 						 ChangeHandler handler, void *argument);
 extern bool capture_has_changes(const Position *position, Oid log);
+extern bool capture_fits_snapshot(Oid source);
 extern void capture_advance(Position *position);
 
 extern void capture_hold(Oid source);

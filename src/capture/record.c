@@ -36,6 +36,15 @@ typedef struct ColumnPair
 	AttrNumber in_leaf;
 } ColumnPair;
 
+/* InvalidAttrNumber if the source has no such column, or no longer. */
+static AttrNumber
+column_in_leaf(Oid source, Oid leaf, AttrNumber column)
+{
+	char *name = get_attname(source, column, true);
+
+	return name != NULL ? get_attnum(leaf, name) : InvalidAttrNumber;
+}
+
 char *
 record_argument(Oid source, Oid leaf, const Bitmapset *columns)
 {
@@ -45,8 +54,7 @@ record_argument(Oid source, Oid leaf, const Bitmapset *columns)
 	initStringInfo(&argument);
 	while ((column = bms_next_member(columns, column)) >= 0)
 	{
-		char *name = get_attname(source, (AttrNumber) column, true);
-		AttrNumber in_leaf = name != NULL ? get_attnum(leaf, name) : InvalidAttrNumber;
+		AttrNumber in_leaf = column_in_leaf(source, leaf, (AttrNumber) column);
 
 		if (in_leaf != InvalidAttrNumber || column == RECORD_PLACE)
 			appendStringInfo(&argument, "%d=%d,", column, in_leaf);
@@ -76,6 +84,22 @@ record_argument_columns(const char *argument)
 	while (next_pair(&argument, &pair))
 		columns = bms_add_member(columns, pair.in_source);
 	return columns;
+}
+
+/* A leaf's columns can have been replaced while it was away from the source. */
+bool
+record_argument_fits(Oid source, Oid leaf, const char *argument)
+{
+	ColumnPair pair;
+
+	while (next_pair(&argument, &pair))
+	{
+		AttrNumber in_leaf = column_in_leaf(source, leaf, pair.in_source);
+
+		if (in_leaf != InvalidAttrNumber && in_leaf != pair.in_leaf)
+			return false;
+	}
+	return true;
 }
 
 static bool

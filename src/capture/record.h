@@ -14,6 +14,7 @@
 #define RECORD_PLACE 0
 
 extern char *record_argument(Oid source, Oid leaf, const Bitmapset *columns);
+extern bool record_argument_fits(Oid source, Oid leaf, const char *argument);
 extern Bitmapset *record_argument_columns(const char *argument);
 extern bool record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls);
 extern bool record_read_place(bytea *image, Place *place);

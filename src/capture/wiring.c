@@ -50,6 +50,7 @@ typedef struct Wires
 {
 	List *triggers; /* their rows in pg_trigger */
 	bool intact;
+	const char *argument;
 	Bitmapset *columns;
 	uint64 stamp;
 } Wires;
@@ -67,32 +68,56 @@ arguments_of(HeapTuple trigger)
 	return VARDATA_ANY(DatumGetByteaPP(arguments));
 }
 
-/* A NULL snapshot stands for the latest. */
+/* The rows of pg_trigger, for all logs. A NULL snapshot stands for the latest. */
+static List *
+capture_triggers(Oid leaf, Snapshot snapshot)
+{
+	Oid function = extension_function("capture");
+	List *rows = system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							 leaf, snapshot);
+	ListCell *cell;
+
+	foreach(cell, rows)
+	{
+		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
+
+		if (trigger->tgfoid != function || !trigger->tgisinternal)
+			rows = foreach_delete_current(rows, cell);
+	}
+	return rows;
+}
+
 static Wires
 read_wires(Oid log, Oid leaf, Snapshot snapshot)
 {
-	Oid function = extension_function("capture");
 	Wires wires = {.intact = true, .stamp = hash_bytes_uint32_extended(leaf, 0)};
 	ListCell *cell;
 
-	foreach(cell, system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
-							  leaf, snapshot))
+	foreach(cell, capture_triggers(leaf, snapshot))
 	{
 		HeapTuple tuple = lfirst(cell);
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
-		const char *arguments;
+		const char *arguments = arguments_of(tuple);
 
-		if (trigger->tgfoid != function || !trigger->tgisinternal)
-			continue;
-		arguments = arguments_of(tuple);
 		if (atooid(arguments) != log)
 			continue;
 		wires.triggers = lappend(wires.triggers, tuple);
 		wires.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
-		wires.columns = record_argument_columns(arguments + strlen(arguments) + 1);
+		wires.argument = arguments + strlen(arguments) + 1;
+		wires.columns = record_argument_columns(wires.argument);
 		wires.stamp += system_row_version(tuple);
 	}
 	wires.intact &= list_length(wires.triggers) == TRIGGERS_PER_LEAF;
+	return wires;
+}
+
+/* The latest, which count as intact only if they log the right columns of the leaf. */
+static Wires
+check_wires(Oid source, Oid log, Oid leaf)
+{
+	Wires wires = read_wires(log, leaf, NULL);
+
+	wires.intact = wires.intact && record_argument_fits(source, leaf, wires.argument);
 	return wires;
 }
 
@@ -117,20 +142,6 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 	return stamp;
 }
 
-/* To a snapshot from before a rewrite, a table looks empty, and no log entry would ever say so. */
-static void
-check_not_rewritten(Relation leaf, Snapshot snapshot)
-{
-	List *rows = system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid,
-							 RelationGetRelid(leaf), snapshot);
-
-	if (rows != NIL && ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relfilenode !=
-						   leaf->rd_rel->relfilenode)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not serialize access due to a concurrent rewrite of \"%s\"",
-					   RelationGetRelationName(leaf)));
-}
-
 static uint64
 leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 {
@@ -139,8 +150,6 @@ leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 
 	if (relation == NULL)
 		return stamp;
-	if (snapshot != NULL && IsolationUsesXactSnapshot())
-		check_not_rewritten(relation, snapshot);
 
 	/* SET EXPRESSION changes a generated column's values, and leaves no trace but a new file. */
 	if (relation->rd_att->constr != NULL && relation->rd_att->constr->has_generated_stored)
@@ -268,7 +277,7 @@ wiring_is_complete(Oid source, const Bitmapset *columns)
 		return false;
 	foreach(cell, leaves)
 	{
-		Wires wires = read_wires(log, lfirst_oid(cell), NULL);
+		Wires wires = check_wires(source, log, lfirst_oid(cell));
 
 		if (!wires.intact || !bms_is_subset(columns, wires.columns))
 			return false;
@@ -298,7 +307,7 @@ wiring_complete(Oid source, const Bitmapset *columns)
 	foreach(cell, leaves)
 	{
 		Oid leaf = lfirst_oid(cell);
-		Wires wires = read_wires(log, leaf, NULL);
+		Wires wires = check_wires(source, log, leaf);
 
 		if (wires.intact && bms_is_subset(columns, wires.columns))
 			continue;
@@ -329,7 +338,7 @@ wiring_forget_places(Oid source)
 	foreach(cell, OidIsValid(log) ? system_leaves(source, NULL) : NIL)
 	{
 		Oid leaf = lfirst_oid(cell);
-		Wires wires = read_wires(log, leaf, NULL);
+		Wires wires = check_wires(source, log, leaf);
 
 		if (!bms_is_member(RECORD_PLACE, wires.columns))
 			continue;
@@ -415,4 +424,14 @@ wiring_adopt_partition(Oid partition)
 				log_append_break(log);
 		}
 	}
+}
+
+/* Call for a table that has become unlogged. A crash would empty it, and leave no trace. */
+void
+wiring_distrust_leaf(Oid leaf)
+{
+	ListCell *cell;
+
+	foreach(cell, capture_triggers(leaf, NULL))
+		log_append_break(atooid(arguments_of(lfirst(cell))));
 }

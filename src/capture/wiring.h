@@ -17,5 +17,6 @@ extern uint64 wiring_stamp(Oid source, Snapshot snapshot);
 extern void wiring_release_leaves(Oid source, List *leaves);
 extern void wiring_adopt_leaves(Oid source, List *relations);
 extern void wiring_adopt_partition(Oid partition);
+extern void wiring_distrust_leaf(Oid leaf);
 
 #endif

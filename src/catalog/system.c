@@ -245,6 +245,13 @@ system_leaves(Oid table, Snapshot snapshot)
 	return leaves;
 }
 
+/* Does the snapshot see leaves that the table no longer has? */
+bool
+system_has_lost_leaves(Oid table, Snapshot snapshot)
+{
+	return list_difference_oid(system_leaves(table, snapshot), system_leaves(table, NULL)) != NIL;
+}
+
 /* The top of the relation's partition tree, which may be the relation itself. */
 Oid
 system_root(Oid relation)

@@ -111,6 +111,12 @@ check_step(Oid table, const AlterTableCmd *step)
 		refuse_inheritance(system_find(((PartitionCmd *) step->def)->name));
 	}
 
+	if (step->subtype == AT_SetUnLogged && tables_read_materialization(system_root(table)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("materialized table \"%s\" cannot be unlogged",
+					   get_rel_name(system_root(table))),
+				errdetail("A crash would empty it without its refreshes noticing."));
+
 	/* Before version 18, PostgreSQL would accept these and do nothing. */
 	if ((step->subtype == AT_SetLogged || step->subtype == AT_SetUnLogged) &&
 		tables_read_layout(table) != NULL)

@@ -284,6 +284,9 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 			case AT_ReplicaIdentity:
 				follow_indexes(table);
 				break;
+			case AT_SetUnLogged:
+				wiring_distrust_leaf(table);
+				break;
 			case AT_SetTableSpace:
 				follow_tablespace(table, step->name);
 				break;

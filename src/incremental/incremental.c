@@ -145,17 +145,40 @@ incremental_stop(Oid table)
 		capture_unsubscribe(lfirst(cell));
 }
 
+/* Do the logs lead from the positions to the active snapshot, and on from there? */
 static bool
-has_valid_positions(const Maintenance *maintenance)
+has_usable_positions(const Maintenance *maintenance)
 {
 	ListCell *cell;
 
 	foreach(cell, maintenance->positions)
 	{
-		if (!((Position *) lfirst(cell))->valid)
+		const Position *position = lfirst(cell);
+
+		if (!position->valid || !capture_fits_snapshot(position->source))
 			return false;
 	}
 	return true;
+}
+
+/*
+ * A transaction's own snapshot may be older than the triggers, or than the last trimming,
+ * unless an earlier transaction has taken the positions.
+ */
+static bool
+may_build_on_snapshot(const Maintenance *maintenance)
+{
+	ListCell *cell;
+
+	if (!IsolationUsesXactSnapshot())
+		return true;
+	foreach(cell, maintenance->positions)
+	{
+		if (FullTransactionIdEquals(((Position *) lfirst(cell))->own_xid,
+									GetTopFullTransactionId()))
+			return false;
+	}
+	return has_usable_positions(maintenance);
 }
 
 static bool
@@ -287,7 +310,7 @@ incremental_apply(Maintenance *maintenance, Layout *layout, RefreshRun *run)
 	Attempt attempt = {maintenance, layout, run, false};
 	ErrorData *error;
 
-	if (maintenance->table->state->needs_full_refresh || !has_valid_positions(maintenance) ||
+	if (maintenance->table->state->needs_full_refresh || !has_usable_positions(maintenance) ||
 		!has_matching_stores(maintenance))
 		return false;
 	target_create_index(maintenance->table->table);
@@ -330,11 +353,8 @@ incremental_begin_full(Maintenance *maintenance)
 		lookups_index_store(circuit, lfirst(cell));
 	}
 
-	/*
-	 * A transaction's own snapshot may be older than the triggers, or than the last
-	 * trimming. Then the positions serve only to keep the logs for another full refresh.
-	 */
-	if (IsolationUsesXactSnapshot() && !has_valid_positions(maintenance))
+	/* The positions then serve only to keep the logs for another full refresh. */
+	if (!may_build_on_snapshot(maintenance))
 		maintenance->table->state->signature = 0;
 	advance_positions(maintenance);
 	return circuit_expand(circuit,

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -24,6 +25,16 @@ static bool
 may_collect(Oid aggregate)
 {
 	return aggregate >= FirstNormalObjectId || strstr(get_func_name(aggregate), "agg") != NULL;
+}
+
+/* Rounding makes sums of floats, and all that is made of them, depend on their order. */
+static bool
+rounds(const Aggref *aggregate)
+{
+	const char *name = get_func_name(aggregate->aggfnoid);
+
+	return (aggregate->aggtype == FLOAT4OID || aggregate->aggtype == FLOAT8OID) &&
+		   strcmp(name, "min") != 0 && strcmp(name, "max") != 0;
 }
 
 static bool
@@ -45,6 +56,15 @@ ordered_input(const Query *query)
 		(input->sortClause == NIL && !(keeps_order(input) && ordered_input(input) != NULL)))
 		return NULL;
 	return tree_reads_tables(input) ? input : NULL;
+}
+
+/* The rows of one call of a set-returning function tie in the sort, yet come in its order. */
+static bool
+has_sets_in_order(const Query *query)
+{
+	const Query *input = ordered_input(query);
+
+	return input->hasTargetSRFs || (input->sortClause == NIL && has_sets_in_order(input));
 }
 
 /* Appends the order of the query's input to a sort over these targets. */
@@ -81,7 +101,8 @@ note_aggregate(Node *node, int depth, void *argument)
 	List **aggregates = argument;
 
 	if (depth == 0 && IsA(node, Aggref) && aggregate->aggorder == NIL &&
-		aggregate->aggdistinct == NIL && aggregate->args != NIL && may_collect(aggregate->aggfnoid))
+		aggregate->aggdistinct == NIL && aggregate->args != NIL &&
+		(may_collect(aggregate->aggfnoid) || rounds(aggregate)))
 		*aggregates = lappend(*aggregates, node);
 	return false;
 }
@@ -106,6 +127,8 @@ ordering_carry_up(Circuit *circuit, Query *query, bool is_array)
 	if (ordered_input(query) == NULL)
 		return;
 	tree_search(list_make2(query->targetList, query->havingQual), note_aggregate, &aggregates);
+	if ((aggregates != NIL || (is_array && query->sortClause == NIL)) && has_sets_in_order(query))
+		circuit_refuse(circuit, "the query relies on the order of a set-returning function's rows");
 	foreach(cell, aggregates)
 		take_order(query, &lfirst_node(Aggref, cell)->args, &lfirst_node(Aggref, cell)->aggorder);
 	if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)

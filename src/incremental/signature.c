@@ -4,23 +4,26 @@
  *
  * Stores are of use only to the circuit that filled them. PostgreSQL lets users
  * replace a function, or alter a composite or enum type, under a view. So the
- * signature takes in the versions of those, with the queries and the owner.
+ * signature takes in the versions of those, with the queries, the owner and the locales.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteSupport.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/system.h"
 #include "incremental/circuit.h"
+#include "refresh/owner.h"
 
 typedef struct Signer
 {
@@ -43,13 +46,23 @@ sign_version(Signer *signer, HeapTuple tuple)
 	sign_text(signer, psprintf("%llu", (unsigned long long) system_row_version(tuple)));
 }
 
-/* What an aggregate or an SQL-standard body calls is in pg_depend. Other bodies are opaque. */
+static List *
+used_by(Oid function, Oid class)
+{
+	List *objects = system_references(ProcedureRelationId, function, class);
+
+	list_sort(objects, list_oid_cmp);
+	return objects;
+}
+
+static void sign_type(Signer *signer, Oid type);
+
+/* What an aggregate or an SQL-standard body uses is in pg_depend. Other bodies are opaque. */
 static bool
 sign_function(Oid function, void *argument)
 {
 	Signer *signer = argument;
 	HeapTuple tuple;
-	List *called;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -60,14 +73,14 @@ sign_function(Oid function, void *argument)
 	sign_version(signer, tuple);
 	ReleaseSysCache(tuple);
 
-	called = system_references(ProcedureRelationId, function, ProcedureRelationId);
-	list_sort(called, list_oid_cmp);
-	foreach(cell, called)
+	foreach(cell, used_by(function, ProcedureRelationId))
 		sign_function(lfirst_oid(cell), signer);
+	foreach(cell, used_by(function, OperatorRelationId))
+		sign_function(get_opcode(lfirst_oid(cell)), signer);
+	foreach(cell, used_by(function, TypeRelationId))
+		sign_type(signer, lfirst_oid(cell));
 	return false;
 }
-
-static void sign_type(Signer *signer, Oid type);
 
 /*
  * This also serves the whole row of a source, which does not keep its columns from
@@ -127,6 +140,19 @@ sign_node(Node *node, int depth, void *signer)
 	return false;
 }
 
+/* A view that was replaced and put back may have let its sources' columns be altered meanwhile. */
+static void
+sign_view(Signer *signer, Oid relation)
+{
+	HeapTuple rule = SearchSysCache2(RULERELNAME, ObjectIdGetDatum(relation),
+									 CStringGetDatum(ViewSelectRuleName));
+
+	if (rule == NULL)
+		return;
+	sign_version(signer, rule);
+	ReleaseSysCache(rule);
+}
+
 void
 signature_compute(Circuit *circuit)
 {
@@ -135,6 +161,9 @@ signature_compute(Circuit *circuit)
 	ListCell *key;
 
 	circuit->signature = GetUserId();
+	sign_text(&signer, owner_locales());
+	foreach(cell, circuit->relations)
+		sign_view(&signer, lfirst_oid(cell));
 	foreach(cell, circuit->operators)
 	{
 		const Operator *op = lfirst(cell);

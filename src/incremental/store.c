@@ -190,7 +190,8 @@ open_hash_index(StoreUpdate *update)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
-		if (update->index == NULL && index->rd_index->indkey.values[0] > update->op->type->natts)
+		if (update->index == NULL && index->rd_index->indisvalid &&
+			index->rd_index->indkey.values[0] > update->op->type->natts)
 			update->index = index;
 		else
 			index_close(index, NoLock);

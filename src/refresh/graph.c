@@ -2,8 +2,9 @@
  * graph.c
  *	  Find the tables that a materialized table reads, from pg_depend.
  *
- * Views and functions with an SQL-standard body are looked through, and a
- * partition counts as its root. What other functions read cannot be known.
+ * Views and functions with an SQL-standard body are looked through. What other
+ * functions read cannot be known. A partition counts as its root, and a parent
+ * in an inheritance tree as itself and its children.
  * Lists are of OIDs. No lock is taken.
  */
 #include "postgres.h"
@@ -27,6 +28,14 @@ typedef struct Search
 
 static void visit_view(Search *search, Oid view);
 
+static List *
+tables_behind(Oid relation)
+{
+	if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE || get_rel_relispartition(relation))
+		return list_make1_oid(system_root(relation));
+	return system_leaves(relation, NULL);
+}
+
 static void
 visit_references(Search *search, Oid class, Oid object)
 {
@@ -42,7 +51,7 @@ visit_references(Search *search, Oid class, Oid object)
 			visit_view(search, relation);
 		else if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
 				 kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE)
-			search->tables = list_append_unique_oid(search->tables, system_root(relation));
+			search->tables = list_concat_unique_oid(search->tables, tables_behind(relation));
 	}
 	foreach(cell, system_references(class, object, ProcedureRelationId))
 	{

@@ -20,7 +20,10 @@
 #include "catalog/system.h"
 #include "refresh/latecomers.h"
 
-/* A leaf that is itself newer than the snapshot has older rows only if we have moved them there. */
+/*
+ * Even a leaf that is itself newer than the snapshot can show rows, if they were frozen. Those
+ * count only if we have moved them there from a leaf that is gone.
+ */
 static List *
 find_latecomers(Oid table)
 {
@@ -31,7 +34,8 @@ find_latecomers(Oid table)
 									  system_leaves(table, GetActiveSnapshot())))
 	{
 		if (system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, lfirst_oid(cell),
-						GetActiveSnapshot()) != NIL)
+						GetActiveSnapshot()) != NIL ||
+			!system_has_lost_leaves(table, GetActiveSnapshot()))
 			latecomers = lappend_oid(latecomers, lfirst_oid(cell));
 	}
 	return latecomers;

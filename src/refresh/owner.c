@@ -13,27 +13,30 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/system.h"
+#include "compat.h"
 #include "refresh/owner.h"
+#include "util/sql.h"
 
-/* The settings that can change a query's result. The first few are always recorded. */
+/* The settings that can change a query's result. The first few name locales. */
 static const char *const recorded_settings[] = {
+	"lc_monetary",
+	"lc_numeric",
+	"lc_time",
 	"TimeZone",
+	"timezone_abbreviations",
 	"DateStyle",
 	"IntervalStyle",
 	"extra_float_digits",
 	"bytea_output",
-	"lc_monetary",
-	"lc_numeric",
-	"lc_time",
 	"default_text_search_config",
 	"quote_all_identifiers",
 	"xmlbinary",
 	"xmloption",
 	"array_nulls",
 };
-#define ALWAYS_RECORDED 5
+#define LOCALE_SETTINGS 3
 
-/* A locale may be missing where a dump is restored, so it is kept only if the session set it. */
+/* A locale may be missing where a dump is restored, so the server's own is not recorded. */
 List *
 owner_current_settings(void)
 {
@@ -44,10 +47,21 @@ owner_current_settings(void)
 		char *name = pstrdup(recorded_settings[i]);
 		char *value = pstrdup(GetConfigOption(name, false, false));
 
-		if (i < ALWAYS_RECORDED || strcmp(value, GetConfigOptionResetString(name)) != 0)
+		if (i >= LOCALE_SETTINGS || compat_find_setting(name)->source >= PGC_S_DATABASE)
 			settings = lappend(settings, makeDefElem(name, (Node *) makeString(value), -1));
 	}
 	return settings;
+}
+
+/* Those in effect. One that is not recorded can differ from one refresh to the next. */
+char *
+owner_locales(void)
+{
+	List *locales = NIL;
+
+	for (int i = 0; i < LOCALE_SETTINGS; i++)
+		locales = lappend(locales, pstrdup(GetConfigOption(recorded_settings[i], false, false)));
+	return sql_join(locales, " ");
 }
 
 Scope
@@ -66,9 +80,14 @@ owner_become(Oid table, const Materialization *materialization)
 	scope_set("row_security", "on");
 	for (size_t i = 0; i < lengthof(recorded_settings); i++)
 	{
-		DefElem *setting = definition_find_option(materialization->settings, recorded_settings[i]);
+		const char *name = recorded_settings[i];
+		DefElem *setting = definition_find_option(materialization->settings, name);
 
-		scope_set(recorded_settings[i], setting != NULL ? defGetString(setting) : NULL);
+		/* Setting the abbreviations reads a file. */
+		if (setting == NULL)
+			scope_set(name, NULL);
+		else if (strcmp(defGetString(setting), GetConfigOption(name, false, false)) != 0)
+			scope_set(name, defGetString(setting));
 	}
 	return scope;
 }

@@ -9,6 +9,7 @@
 #include "util/scope.h"
 
 extern List *owner_current_settings(void);
+extern char *owner_locales(void);
 extern Scope owner_become(Oid table, const Materialization *materialization);
 
 #endif

@@ -21,6 +21,7 @@
 #include "layout/label.h"
 #include "layout/partitions.h"
 #include "refresh/apply.h"
+#include "refresh/conflicts.h"
 #include "refresh/formatter.h"
 #include "refresh/graph.h"
 #include "refresh/owner.h"
@@ -221,16 +222,9 @@ push_snapshot(List *plan)
 		IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentTimestamp();
 	ListCell *cell;
 
-	foreach(cell, IsolationUsesXactSnapshot() ? plan : NIL)
-	{
-		Oid table = ((Materialized *) lfirst(cell))->table;
-
-		if (!state_is_current_in_transaction(table))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to a concurrent refresh of \"%s\"",
-						   get_rel_name(table)));
-	}
 	PushCopiedSnapshot(GetTransactionSnapshot());
+	foreach(cell, IsolationUsesXactSnapshot() ? plan : NIL)
+		conflicts_check(((Materialized *) lfirst(cell))->table);
 	return time;
 }
 

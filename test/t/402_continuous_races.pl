@@ -151,4 +151,42 @@ $node->stop('immediate');
 $node->start;
 is(sql(q{CALL distbucket.catch_up('of_fleeting'); TABLE of_fleeting}), '0', 'an unlogged source is followed through a crash');
 
+sql(<<~'SQL');
+	CREATE TABLE loading AS SELECT 1 AS id;
+	CREATE MATERIALIZED TABLE of_loading REFRESH_MODE = CONTINUOUS AS SELECT count(*) FROM loading;
+	ALTER TABLE loading SET UNLOGGED;
+	SQL
+$node->stop('immediate');
+$node->start;
+is(sql(q{ALTER TABLE loading SET LOGGED; CALL distbucket.catch_up('of_loading'); TABLE of_loading}),
+	'0', 'and so is one that was unlogged between two refreshes');
+
+# A REINDEX CONCURRENTLY that is cancelled leaves an empty index, which a second one leaves the oldest.
+sql(<<~'SQL');
+	CREATE TABLE indexed AS SELECT 1 AS k, 1 AS v;
+	CREATE MATERIALIZED TABLE of_indexed REFRESH_MODE = CONTINUOUS AS SELECT k, sum(v) FROM indexed GROUP BY k;
+	SQL
+my $store = sql(q{SELECT relation FROM helpers WHERE relation::text ~ ('store_' || 'of_indexed'::regclass::oid)});
+my ($refresher, $reindexer) = map { session($node) } 1 .. 2;
+$refresher->query(q{BEGIN; INSERT INTO indexed VALUES (1, 1); CALL distbucket.catch_up('of_indexed')});
+start($reindexer, "REINDEX TABLE CONCURRENTLY $store");
+sql("SELECT pg_cancel_backend(@{[ $reindexer->pid ]})");
+like($reindexer->try_finish, qr/canceling/, 'the reindexing of a store is cancelled');
+$refresher->query('COMMIT');
+$_->close for $refresher, $reindexer;
+sql("REINDEX TABLE CONCURRENTLY $store; INSERT INTO indexed VALUES (1, 1)");
+is(sql(q{CALL distbucket.catch_up('of_indexed'); TABLE of_indexed}), '1|3', 'and refreshes pass over what it left');
+
+# A session's defaults are its own too.
+sql(<<~'SQL');
+	CREATE TABLE texts (words text, at text);
+	CREATE MATERIALIZED TABLE parsed REFRESH_MODE = CONTINUOUS AS SELECT to_tsvector(words), at::timestamptz FROM texts;
+	INSERT INTO texts VALUES ('running dogs', '2020-01-01 10:00 IST');
+	SQL
+{
+	local $ENV{PGOPTIONS} = '-c default_text_search_config=pg_catalog.german -c timezone_abbreviations=India';
+	sql(q{CALL distbucket.catch_up('parsed')});
+}
+is(sql(q{SELECT difference('parsed')}), '', "a refresh does not take its caller's defaults");
+
 done_testing();

@@ -1,0 +1,59 @@
+/*
+ * conflicts.c
+ *	  Raise a serialization failure if a transaction's snapshot is too old to refresh
+ *	  a table with.
+ *
+ * The caller has locked the table and its sources.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/state.h"
+#include "catalog/system.h"
+#include "refresh/conflicts.h"
+#include "refresh/graph.h"
+
+/* NULL if the snapshot does not see the relation. A NULL snapshot stands for the latest. */
+static Form_pg_class
+class_as_of(Oid relation, Snapshot snapshot)
+{
+	List *rows =
+		system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation, snapshot);
+
+	return rows != NIL ? (Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)) : NULL;
+}
+
+/* To a snapshot from before a rewrite, a table looks empty. */
+static void
+check_not_rewritten(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, system_leaves(table, NULL))
+	{
+		Form_pg_class then = class_as_of(lfirst_oid(cell), GetActiveSnapshot());
+		Form_pg_class now = class_as_of(lfirst_oid(cell), NULL);
+
+		if (then != NULL && now != NULL && then->relfilenode != now->relfilenode)
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to a concurrent rewrite of \"%s\"",
+						   NameStr(now->relname)));
+	}
+}
+
+/* The transaction's snapshot is the active one. */
+void
+conflicts_check(Oid table)
+{
+	ListCell *cell;
+
+	if (!state_is_current_in_transaction(table))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent refresh of \"%s\"",
+					   get_rel_name(table)));
+	foreach(cell, lcons_oid(table, graph_inputs(table)))
+		check_not_rewritten(lfirst_oid(cell));
+}

@@ -1,0 +1,101 @@
+# A transaction's snapshot can lack commits that its own DDL has come after, and can see frozen rows
+# that are newer than itself. Neither may leave a table wrong once it has been caught up.
+use strict;
+use warnings;
+
+use Distbucket;
+use Test::More;
+
+my $node = start_node('old', conf => "distbucket.max_workers = 0\ndistbucket.full_refresh_fallback = off");
+
+sub sql
+{
+	my ($script) = @_;
+
+	return $node->safe_psql('postgres', $script);
+}
+
+sub keep
+{
+	my ($name, $query) = @_;
+
+	return "CREATE MATERIALIZED TABLE $name REFRESH_MODE = CONTINUOUS AS $query;";
+}
+
+sub catch_up
+{
+	my (@names) = @_;
+
+	return join '', map { "CALL distbucket.catch_up('$_');" } @names;
+}
+
+my $plain = 'CREATE TABLE s (k int, unused int);';
+my $parted = 'CREATE TABLE s (k int) PARTITION BY LIST (k); CREATE TABLE part PARTITION OF s FOR VALUES IN (1);';
+my $inherited = 'CREATE TABLE s (k int); CREATE TABLE part () INHERITS (s);';
+my $detach = 'ALTER TABLE s DETACH PARTITION part;';
+my $reader = keep(m => 'SELECT k FROM s');
+my $readers = $reader . keep(n => 'SELECT k FROM s');
+my $joiner = keep(m => 'SELECT k FROM s a JOIN s b USING (k)');
+my $write = 'INSERT INTO s VALUES (1);';
+my $write_part = 'INSERT INTO part VALUES (1);';
+my $frozen = "BEGIN; CREATE TABLE late PARTITION OF s FOR VALUES IN (2); COPY late FROM stdin (FREEZE);\n2\n\\.\nCOMMIT";
+
+# Each has what comes first, what others commit after the snapshot, and what the transaction then does.
+my %cases = (
+	'a new table that is caught up' => [ $plain, $write, $reader . catch_up('m') ],
+	'a new chain' => [ $plain, $write, $reader . keep(n => 'SELECT k FROM m JOIN s USING (k)') ],
+	'a new reader of a trimmed log' =>
+	  [ $plain . $reader, $write . catch_up('m'), keep(n => 'SELECT k FROM s') . catch_up('n') ],
+	'TRUNCATE' => [ $plain . $reader, $write, 'TRUNCATE s;' . catch_up('m') ],
+	'a rewrite' => [ $plain . $joiner, $write, $write . 'ALTER TABLE s ALTER unused TYPE bigint;' . catch_up('m') ],
+	'ATTACH' =>
+	  [ $parted . $detach . $reader, $write_part, 'ALTER TABLE s ATTACH PARTITION part FOR VALUES IN (1);' . catch_up('m') ],
+	'DETACH' => [ $parted . $reader, $write, $detach . catch_up('m') ],
+	'DROP of a partition' => [ $parted . $reader, $write, 'DROP TABLE part;' . catch_up('m') ],
+	'DROP of a child' => [ $inherited . $reader, $write_part, 'DROP TABLE part;' . catch_up('m') ],
+	'two readers after a DETACH' => [ $parted . $readers . $detach, $write_part, catch_up('m', 'n') ],
+	'two readers of a new child' =>
+	  [ $plain . $readers . 'CREATE TABLE part () INHERITS (s);', $write_part, catch_up('m', 'n') ],
+	'a partition of frozen rows' => [
+		$parted
+		  . 'CREATE TABLE wanted (k int);'
+		  . keep(m => 'SELECT k FROM s JOIN wanted USING (k)')
+		  . 'INSERT INTO wanted VALUES (2);',
+		$frozen,
+		catch_up('m')
+	]);
+
+sql('\i test/lib/verify.sql');
+my $old = session($node);
+
+for my $name (sort keys %cases)
+{
+	my ($setup, $others, $own) = @{ $cases{$name} };
+
+	sql($setup);
+	$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	sql($others);
+	$old->query("$own COMMIT");
+	is(sql('SELECT verify(true)'), 'ok', "$name: the next refresh is right");
+	is(sql('SELECT verify()'), 'ok', "$name: and the one after it incremental");
+	sql('DROP TABLE IF EXISTS s, part, wanted CASCADE');
+}
+
+# After a rewrite, a table looks empty to an older snapshot.
+sql('CREATE ACCESS METHOD other_heap TYPE TABLE HANDLER heap_tableam_handler');
+for my $mode ('CONTINUOUS', 'FULL')
+{
+	for my $rewritten ('s', 'm')
+	{
+		sql("$plain $write CREATE MATERIALIZED TABLE m REFRESH_MODE = $mode AS SELECT k FROM s");
+		$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+		sql("ALTER TABLE $rewritten SET ACCESS METHOD other_heap");
+		like($old->try('ALTER MATERIALIZED TABLE m REFRESH'),
+			qr/could not serialize access due to a concurrent rewrite/, "$mode: a rewrite of $rewritten is a conflict");
+		$old->query('ROLLBACK');
+		sql('DROP TABLE s CASCADE');
+	}
+}
+$old->close;
+
+done_testing();
