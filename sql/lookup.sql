@@ -83,9 +83,8 @@ CREATE VIEW t_view AS SELECT name, id AS key, amount * 2 AS twice FROM t WHERE k
 CREATE VIEW plain_view AS SELECT name, id AS key, amount * 2 AS twice FROM plain WHERE kind < 2;
 SELECT query, try('int', query) FROM (VALUES
     ('SELECT * FROM @ WHERE $1 = id'),
-    ('SELECT * FROM @ WHERE kind = 7 AND (name IS NULL AND id = $1::smallint + 1)'),
-    ('SELECT * FROM @ WHERE id = 40 / $1'),
-    ('SELECT * FROM @ WHERE id = nullif($1, 3)'),
+    ('SELECT * FROM @ WHERE kind = 7 AND (name IS NULL AND id = $1::bigint)'),
+    ('SELECT * FROM @ WHERE id = coalesce($1, 3)'),
     ('SELECT count(*), max(kind) FROM @ WHERE id = $1'),
     ('SELECT min(id) FROM @ WHERE id = $1'),
     ('SELECT kind, count(*) FROM @ WHERE id = $1 GROUP BY ROLLUP (kind)'),
@@ -97,6 +96,7 @@ SELECT query, try('int', query) FROM (VALUES
     ('SELECT * FROM @ WHERE id >= $1'),
     ('SELECT * FROM @ WHERE NOT id = $1'),
     ('SELECT * FROM @ WHERE id = $1 + kind'),
+    ('SELECT * FROM @ WHERE id = 40 / $1'),
     ('SELECT * FROM @ WHERE id = $1::numeric'),
     ('SELECT * FROM @ WHERE id = $1 + (random() * 0)::int'),
     ('SELECT * FROM @ WHERE kind = $1'),
@@ -204,7 +204,7 @@ SELECT compare(), try('bigint', 'SELECT * FROM @ WHERE id = $1');
 
 -- A function that was inlined
 CREATE FUNCTION shifted(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1';
-SELECT try('int', 'SELECT shifted(kind) FROM @ WHERE id = shifted($1)');
+SELECT try('int', 'SELECT shifted(kind) FROM @ WHERE id = $1 AND shifted(kind) < 12');
 CREATE OR REPLACE FUNCTION shifted(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 + 10';
 SELECT compare();
 

@@ -9,6 +9,7 @@
  * with an immutable value, by the key's own operator family and collation. Rows
  * of other buckets would then fail those clauses, so leaving them out cannot
  * change the result, whatever else the query does. The clauses stay in the query.
+ * The value is computed before any clause is tested, so it must be unable to fail.
  *
  * Queries come from the rewriter, so policies are in them and their relations
  * are locked.
@@ -169,7 +170,8 @@ match_key_column(PartitionKey key, int position, List *conditions, LookupKey *fo
 		const Condition *condition = lfirst(cell);
 		Oid function = routing_function(key, position, condition);
 
-		if (!OidIsValid(function) || contain_mutable_functions(condition->value))
+		if (!OidIsValid(function) || expression_can_fail(condition->value) ||
+			contain_mutable_functions(condition->value))
 			continue;
 		found->values = lappend(found->values, condition->value);
 		found->functions = lappend_oid(found->functions, function);

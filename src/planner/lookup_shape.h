@@ -11,7 +11,7 @@
 typedef struct LookupKey
 {
 	Oid table;
-	List *values;	 /* immutable expressions of parameters, ready to evaluate */
+	List *values;	 /* immutable expressions of parameters that cannot fail */
 	List *functions; /* OIDs: what hashes the value, or compares a bound with it */
 } LookupKey;
 

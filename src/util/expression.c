@@ -6,6 +6,7 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "util/expression.h"
 
@@ -30,6 +31,43 @@ bool
 expression_has_parameter(Node *expression)
 {
 	return is_or_has_parameter(expression, NULL);
+}
+
+/* A leakproof function, such as a widening cast, raises no error for any argument. */
+static bool
+can_fail(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_CoalesceExpr:
+		case T_CollateExpr:
+		case T_Const:
+		case T_FieldSelect:
+		case T_List:
+		case T_Param:
+		case T_RelabelType:
+			break;
+		case T_ArrayExpr:
+			if (((ArrayExpr *) node)->multidims)
+				return true;
+			break;
+		case T_FuncExpr:
+			if (!get_func_leakproof(((FuncExpr *) node)->funcid))
+				return true;
+			break;
+		default:
+			return true;
+	}
+	return expression_tree_walker(node, can_fail, NULL);
+}
+
+/* False only if no values of its parameters can make it raise an error. */
+bool
+expression_can_fail(Node *expression)
+{
+	return can_fail(expression, NULL);
 }
 
 /* The conditions that AND joins, at any depth. */
