@@ -18,7 +18,7 @@
 #include "layout/round_robin.h"
 #include "planner/planner.h"
 #include "planner/replan.h"
-#include "remote/stale.h"
+#include "remote/scans.h"
 #include "settings.h"
 #include "syntax/hook.h"
 #include "util/progress.h"
@@ -86,7 +86,7 @@ _PG_init(void)
 	planner_install();
 	replan_install();
 	workspace_install();
-	stale_install();
+	scans_install();
 
 	if (process_shared_preload_libraries_in_progress)
 	{

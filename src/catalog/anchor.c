@@ -196,9 +196,10 @@ anchor_write(Oid table, AnchorKind kind, const char *events, const char *conditi
 					makeString(psprintf("%s=%s", argument->defname, defGetString(argument))));
 	}
 
-	/* A materialized table's anchor is also its guard, which no replication role may pass. */
+	/* These anchors are also guards, which no replication role may pass. */
 	create_trigger(table, statement, text,
-				   kind == ANCHOR_MATERIALIZED ? TRIGGER_FIRES_ALWAYS : TRIGGER_FIRES_ON_ORIGIN);
+				   kind == ANCHOR_MATERIALIZED || kind == ANCHOR_REMOTE ? TRIGGER_FIRES_ALWAYS
+																		: TRIGGER_FIRES_ON_ORIGIN);
 }
 
 /* Creates one of our triggers that hold no definition. It fires in every replication role. */

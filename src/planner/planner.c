@@ -5,6 +5,8 @@
  * A generic plan for a statement that is given its bucket key may be a stand-in,
  * for which lookup.c or deferred.c finds the real plan as the executor starts.
  *
+ * A plan that writes to other servers is looked over by own_writes.c.
+ *
  * PostgreSQL has partitionwise joins and aggregates off by default, as they make
  * planning dearer. We turn them on for one query at a time, unless the session has
  * set them itself. The planner still checks that they are correct and cheaper.
@@ -15,8 +17,10 @@
 #include "optimizer/cost.h"
 
 #include "compat.h"
+#include "planner/barrier.h"
 #include "planner/deferred.h"
 #include "planner/lookup.h"
+#include "planner/own_writes.h"
 #include "planner/planner.h"
 #include "planner/stand_in.h"
 #include "planner/survey.h"
@@ -33,7 +37,7 @@ turn_on(const char *setting)
 }
 
 static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+plan_by_keys(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	bool is_generic = parameters == NULL && enable_partition_pruning;
 	PlannedStmt *plan = is_generic ? lookup_plan(query, text, options, plan_as_before) : NULL;
@@ -56,6 +60,29 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	plan = plan_as_before(query, text, options, parameters);
 	scope_leave(scope);
 	return plan;
+}
+
+/* A generic plan is not refused, since each execution's values may prune the buckets apart. */
+static PlannedStmt *
+plan_write(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	Query *original = parameters == NULL ? copyObject(query) : NULL;
+	PlannedStmt *plan = plan_by_keys(query, text, options, parameters);
+	Oid bucket = own_writes_hide(plan);
+
+	if (!OidIsValid(bucket))
+		return plan;
+	if (original == NULL)
+		own_writes_refuse(bucket);
+	return deferred_plan(original, text, options, plan_as_before);
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	if ((query->commandType != CMD_SELECT || query->hasModifyingCTE) && own_writes_need_care(query))
+		return plan_write(query, text, options, parameters);
+	return plan_by_keys(query, text, options, parameters);
 }
 
 /* Takes over the caller's hold on the plan. */
@@ -96,6 +123,7 @@ start_executor(QueryDesc *execution, int flags)
 void
 planner_install(void)
 {
+	barrier_register();
 	stand_in_register();
 	plan_as_before = planner_hook != NULL ? planner_hook : standard_planner;
 	planner_hook = plan_query;

@@ -15,7 +15,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "optimizer/plancat.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/snapmgr.h"
@@ -26,8 +25,6 @@
 #include "util/commit.h"
 #include "util/scope.h"
 #include "util/sql.h"
-
-static get_relation_info_hook_type previous_relation_hook;
 
 /* A bucket that this transaction has looked at, through one user's connection. */
 typedef struct Probe
@@ -76,16 +73,18 @@ sees_first_row(Oid bucket, Oid user)
 	return found;
 }
 
-static void
-check_bucket(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation)
+/* Call as a scan of a foreign table is planned. InvalidOid stands for the current user. */
+void
+stale_check(PlannerInfo *root, Oid bucket, Oid user)
 {
-	Probe probe = {bucket, OidIsValid(relation->userid) ? relation->userid : GetUserId()};
+	Probe probe = {bucket, OidIsValid(user) ? user : GetUserId()};
 
-	if (previous_relation_hook != NULL)
-		previous_relation_hook(root, bucket, is_parent, relation);
-	if (!OidIsValid(relation->serverid) || is_probing ||
-		!remote_was_filled_since(bucket, GetCurrentTransactionStartTimestamp()) ||
-		has_passed(probe))
+	if (is_probing || !remote_was_filled_since(bucket, GetCurrentTransactionStartTimestamp()))
+		return;
+
+	/* Another role has another connection, with a snapshot of its own. */
+	root->glob->dependsOnRole |= !OidIsValid(user);
+	if (has_passed(probe))
 		return;
 
 	is_probing = true;
@@ -103,11 +102,4 @@ check_bucket(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation
 	}
 	PG_END_TRY();
 	commit_keep(&probes, &probe, sizeof(probe));
-}
-
-void
-stale_install(void)
-{
-	previous_relation_hook = get_relation_info_hook;
-	get_relation_info_hook = check_bucket;
 }

@@ -5,6 +5,8 @@
 #ifndef DISTBUCKET_STALE_H
 #define DISTBUCKET_STALE_H
 
-extern void stale_install(void);
+#include "nodes/pathnodes.h"
+
+extern void stale_check(PlannerInfo *root, Oid bucket, Oid user);
 
 #endif
