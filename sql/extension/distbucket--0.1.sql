@@ -387,62 +387,110 @@ CREATE FUNCTION distbucket.part_obstacles(parts oid[], foreign_allowed boolean D
         END, false)
 $$;
 
--- What a table has that would not hold for a foreign partition.
-CREATE FUNCTION distbucket.remote_obstacles(target oid) RETURNS TABLE (reason text, hint text)
+-- The types of a table's columns, and all the types that those are made of.
+CREATE FUNCTION distbucket.held_types(target oid) RETURNS TABLE (name name, type oid)
     STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT reason,
-           format('Do without that, or keep the buckets home: CALL distbucket.spread(%L, NULL) brings them back.',
-                  target::regclass)
-    FROM (SELECT 'it is a materialized table'
-          FROM pg_trigger WHERE tgrelid = target AND tgfoid = 'distbucket.materialized'::regproc
+    WITH RECURSIVE held (name, type) AS (
+        SELECT attname, atttypid FROM pg_attribute WHERE attrelid = target AND attnum > 0 AND NOT attisdropped
+      UNION
+        SELECT name, part
+        FROM held JOIN pg_type t ON t.oid = type, LATERAL (
+            VALUES (typelem), (typbasetype)
+            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) _ (part)
+        WHERE part <> 0)
+    TABLE held
+$$;
+
+-- What a table has that would not hold for a foreign partition.
+CREATE FUNCTION distbucket.remote_obstacles(target oid) RETURNS TABLE (reason text)
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT 'it is a materialized table'
+    FROM pg_trigger WHERE tgrelid = target AND tgfoid = 'distbucket.materialized'::regproc
+  UNION ALL
+    SELECT 'it is temporary or unlogged' FROM pg_class WHERE oid = target AND relpersistence <> 'p'
+  UNION ALL
+    SELECT 'it has row security' FROM pg_class WHERE oid = target AND relrowsecurity
+  UNION ALL
+    SELECT CASE referenced WHEN target
+           THEN format('foreign key "%s" of table %s points to it', name, on_table::regclass)
+           ELSE format('it has foreign key "%s"', name) END
+    FROM distbucket.foreign_keys_of(target)
+  UNION ALL
+    SELECT format('trigger "%s" is a constraint trigger or has a transition table', tgname)
+    FROM pg_trigger
+    WHERE tgrelid = target AND NOT tgisinternal
+      AND (tgconstraint <> 0 OR tgoldtable IS NOT NULL OR tgnewtable IS NOT NULL)
+  UNION ALL
+    SELECT format('constraint "%s" checks a nested type', conname)
+    FROM pg_constraint c JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = c.oid
+    WHERE conrelid = target
+      AND refclassid = 'pg_proc'::regclass AND refobjid = 'distbucket.conforms'::regproc
+  UNION ALL
+    SELECT format('it is in publication "%s"', pubname)
+    FROM pg_publication p, pg_class c
+    WHERE c.oid = target
+      AND (puballtables
+           OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = target)
+           OR EXISTS (SELECT FROM pg_publication_namespace
+                      WHERE pnpubid = p.oid AND pnnspid = relnamespace))
+  UNION ALL
+    SELECT 'it is the target of a subscription' FROM pg_subscription_rel WHERE srrelid = target
+  UNION ALL
+    SELECT 'it has no column to send'
+    WHERE NOT EXISTS (SELECT FROM pg_attribute
+                      WHERE attrelid = target AND attnum > 0 AND NOT attisdropped AND attgenerated = '')
+  UNION ALL
+    -- It could fail when other servers have committed.
+    SELECT format('constraint "%s" is initially deferred', conname)
+    FROM pg_constraint WHERE conrelid = target AND condeferred
+  UNION ALL
+    SELECT format('column "%s" holds money, which each server writes in its own locale', name)
+    FROM distbucket.held_types(target) WHERE type = 'money'::regtype
+  UNION ALL
+    SELECT format('constraint "%s" of domain %s is NOT VALID', conname, type::regtype)
+    FROM distbucket.held_types(target) JOIN pg_constraint ON contypid = type WHERE NOT convalidated
+  UNION ALL
+    -- These are hashed by OID. A restore gives them new ones, and cannot move the rows on other servers.
+    SELECT format('hash key "%s" holds type %s', name, type::regtype)
+    FROM distbucket.held_types(target) JOIN pg_type t ON t.oid = type
+    WHERE (typtype = 'e' OR typname ~ '^reg' AND typnamespace = 'pg_catalog'::regnamespace)
+      AND name IN (SELECT attname
+                   FROM pg_partition_tree(target) JOIN pg_partitioned_table ON partrelid = relid
+                        JOIN pg_attribute ON attrelid = relid AND attnum = ANY (partattrs)
+                   WHERE partstrat = 'h')
+  UNION ALL
+    -- The error for a broken constraint there shows the whole row.
+    SELECT format('%s is granted UPDATE without SELECT on the whole table',
+                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_partition_tree(target),
+         LATERAL (SELECT relacl FROM pg_class WHERE oid = relid
+                  UNION ALL
+                  SELECT attacl FROM pg_attribute WHERE attrelid = relid AND NOT attisdropped) _ (acl),
+         aclexplode(acl)
+    WHERE privilege_type = 'UPDATE' AND NOT has_table_privilege(grantee, relid, 'SELECT')
+  UNION ALL
+    -- The servers get only what the table itself has. For local buckets, see part_obstacles.
+    SELECT format('its part %s %s', relid, own)
+    FROM pg_partition_tree(target) JOIN pg_class part ON part.oid = relid, LATERAL (
+          SELECT format('has constraint "%s" of its own', conname) FROM pg_constraint
+          WHERE conrelid = relid AND coninhcount = 0 AND conparentid = 0 AND contype <> 'n'
         UNION ALL
-          SELECT 'it is temporary or unlogged' FROM pg_class WHERE oid = target AND relpersistence <> 'p'
+          SELECT format('has unique index "%s" of its own', relname)
+          FROM pg_index JOIN pg_class i ON i.oid = indexrelid
+          WHERE indrelid = relid AND indisunique AND NOT relispartition
         UNION ALL
-          SELECT 'it has row security' FROM pg_class WHERE oid = target AND relrowsecurity
+          SELECT format('has NOT NULL on column "%s" of its own', attname)
+          FROM pg_attribute a JOIN pg_attribute model USING (attname)
+          WHERE a.attrelid = relid AND a.attnotnull AND model.attrelid = target AND NOT model.attnotnull
         UNION ALL
-          SELECT CASE referenced WHEN target
-                 THEN format('foreign key "%s" of table %s points to it', name, on_table::regclass)
-                 ELSE format('it has foreign key "%s"', name) END
-          FROM distbucket.foreign_keys_of(target)
+          -- It could change a row's key, which nothing would then check.
+          SELECT format('has BEFORE ROW trigger "%s" of its own', tgname) FROM pg_trigger
+          WHERE tgrelid = relid AND tgparentid = 0 AND tgtype & 3 = 3
         UNION ALL
-          SELECT format('trigger "%s" is a constraint trigger or has a transition table', tgname)
-          FROM pg_trigger
-          WHERE tgrelid = target AND NOT tgisinternal
-            AND (tgconstraint <> 0 OR tgoldtable IS NOT NULL OR tgnewtable IS NOT NULL)
-        UNION ALL
-          SELECT format('constraint "%s" checks a nested type', conname)
-          FROM pg_constraint c JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = c.oid
-          WHERE conrelid = target
-            AND refclassid = 'pg_proc'::regclass AND refobjid = 'distbucket.conforms'::regproc
-        UNION ALL
-          SELECT format('it is in publication "%s"', pubname)
-          FROM pg_publication p, pg_class c
-          WHERE c.oid = target
-            AND (puballtables
-                 OR EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = target)
-                 OR EXISTS (SELECT FROM pg_publication_namespace
-                            WHERE pnpubid = p.oid AND pnnspid = relnamespace))
-        UNION ALL
-          SELECT 'it is the target of a subscription' FROM pg_subscription_rel WHERE srrelid = target
-        UNION ALL
-          -- The servers get only what the table itself has. For local buckets, see part_obstacles.
-          SELECT format('its part %s %s', relid, own)
-          FROM pg_partition_tree(target) JOIN pg_class part ON part.oid = relid, LATERAL (
-                SELECT format('has constraint "%s" of its own', conname) FROM pg_constraint
-                WHERE conrelid = relid AND coninhcount = 0 AND conparentid = 0 AND contype <> 'n'
-              UNION ALL
-                SELECT format('has unique index "%s" of its own', relname)
-                FROM pg_index JOIN pg_class i ON i.oid = indexrelid
-                WHERE indrelid = relid AND indisunique AND NOT relispartition
-              UNION ALL
-                SELECT format('has NOT NULL on column "%s" of its own', attname)
-                FROM pg_attribute a JOIN pg_attribute model USING (attname)
-                WHERE a.attrelid = relid AND a.attnotnull AND model.attrelid = target AND NOT model.attnotnull
-              UNION ALL
-                SELECT format('is in publication "%s"', pubname)
-                FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = relid) _ (own)
-          WHERE level > 0 AND relkind <> 'r'
-         ) obstacle (reason)
+          SELECT format('is in publication "%s"', pubname)
+          FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid WHERE prrelid = relid) _ (own)
+    WHERE level > 0 AND relkind <> 'r'
 $$;
 
 -- The columns, constraints and indexes that a bucket has on another server: see shape.h.
@@ -514,7 +562,7 @@ CREATE FUNCTION distbucket.restore_is_running(program text, backend integer) RET
         SELECT FROM pg_stat_activity
         WHERE datname = current_database()
           AND (application_name = program
-               OR pid = backend AND query ~* '^\s*(--[^\n]*\n\s*)*(CREATE|ALTER|GRANT|REVOKE|COMMENT|REFRESH)'
+               OR pid = backend AND query ~* E'^\\s*(--[^\n]*\n\\s*)*(CREATE|ALTER|GRANT|REVOKE|COMMENT|REFRESH)'
                   AND (state <> 'idle' OR state_change > clock_timestamp() - interval '1 second')))
 $$;
 

@@ -77,6 +77,16 @@ find_filler(Oid table, const Element *column)
 	return quote_literal_cstr(text);
 }
 
+/* A transaction that has been to the server would find the rewritten bucket empty. */
+static void
+refuse_rewrite(Oid table, const Element *column)
+{
+	if (get_attgenerated(table, (AttrNumber) column->id) == ATTRIBUTE_GENERATED_STORED)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot add stored generated column \"%s\" on other servers", column->name),
+				remote_hint_home(table));
+}
+
 static List *
 add_change(List *changes, const Element *old, const Element *new)
 {
@@ -111,7 +121,10 @@ compare(Oid table, List *before, List *after)
 		if (old == NULL || old->strict != new->strict || strcmp(old->name, new->name) != 0)
 			changes = add_change(changes, old, new);
 		if (old == NULL && new->kind == ELEMENT_COLUMN)
+		{
+			refuse_rewrite(table, new);
 			((Change *) llast(changes))->filler = find_filler(table, new);
+		}
 	}
 	return changes;
 }

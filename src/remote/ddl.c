@@ -24,8 +24,10 @@
 #include "remote/dropped.h"
 #include "remote/leftovers.h"
 #include "remote/obstacles.h"
+#include "remote/types.h"
 #include "util/restore.h"
 #include "util/scope.h"
+#include "util/sql.h"
 
 /* A transaction on one server, for the tables of one owner. */
 typedef struct Session
@@ -46,11 +48,14 @@ may_change_tables(const Node *statement)
 {
 	switch (nodeTag(statement))
 	{
+		case T_AlterDomainStmt:
+		case T_AlterEnumStmt:
 		case T_AlterObjectSchemaStmt:
 		case T_AlterTableStmt:
 		case T_CreateTrigStmt:
 		case T_DropOwnedStmt:
 		case T_DropStmt:
+		case T_GrantStmt:
 		case T_IndexStmt:
 		case T_RenameStmt:
 			return true;
@@ -69,19 +74,6 @@ refuse_if_spread(const RangeVar *name, const char *action)
 				errmsg("cannot %s table \"%s\", which has buckets on other servers", action,
 					   name->relname),
 				remote_hint_home(table));
-}
-
-static bool
-has_step(const AlterTableStmt *statement, AlterTableType type)
-{
-	ListCell *cell;
-
-	foreach(cell, statement->cmds)
-	{
-		if (lfirst_node(AlterTableCmd, cell)->subtype == type)
-			return true;
-	}
-	return false;
 }
 
 static void
@@ -156,8 +148,8 @@ require_own_transaction(const Node *statement, Oid table, bool top_level)
 	PreventInTransactionBlock(top_level, "DDL on other servers");
 
 	/* The default that filled the local buckets would no longer be known. */
-	if (IsA(statement, AlterTableStmt) && has_step(alter, AT_AddColumn) &&
-		has_step(alter, AT_ColumnDefault))
+	if (IsA(statement, AlterTableStmt) && sql_has_step(alter, AT_AddColumn) &&
+		sql_has_step(alter, AT_ColumnDefault))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot add a column and change a default on other servers in one statement"),
@@ -197,13 +189,32 @@ change_buckets(Oid table, List *changes, List **sessions)
 	scope_leave(scope);
 }
 
-/* Altering a bucket or a partition does not lock its table. */
 static bool
-alters_part_of(const Node *statement, Oid table)
+grants_on(const GrantStmt *statement, Oid table)
 {
-	return IsA(statement, AlterTableStmt) &&
-		   system_root(RangeVarGetRelid(((AlterTableStmt *) statement)->relation, NoLock, true)) ==
-			   table;
+	ListCell *cell;
+
+	foreach(cell, statement->objtype == OBJECT_TABLE ? statement->objects : NIL)
+	{
+		if (statement->targtype == ACL_TARGET_OBJECT
+				? system_root(system_find(lfirst(cell))) == table
+				: get_namespace_oid(strVal(lfirst(cell)), true) == get_rel_namespace(table))
+			return true;
+	}
+	return false;
+}
+
+/* These statements do not lock the table. Nor do those on one of its buckets or partitions. */
+static bool
+may_add_obstacle(const Node *statement, Oid table)
+{
+	if (IsA(statement, AlterTableStmt))
+		return system_root(system_find(((const AlterTableStmt *) statement)->relation)) == table;
+	if (IsA(statement, CreateTrigStmt))
+		return system_root(system_find(((const CreateTrigStmt *) statement)->relation)) == table;
+	if (IsA(statement, GrantStmt))
+		return grants_on((const GrantStmt *) statement, table);
+	return is_about_publications(statement);
 }
 
 static void
@@ -213,6 +224,7 @@ follow_command(const Node *statement, CommandId first_command, bool top_level)
 	List *sessions = NIL;
 	ListCell *cell;
 
+	types_check_statement(statement, spread);
 	if (spread != NIL && IsA(statement, RenameStmt))
 		lock_table_of_renamed_index((const RenameStmt *) statement, spread);
 	foreach(cell, spread)
@@ -220,8 +232,7 @@ follow_command(const Node *statement, CommandId first_command, bool top_level)
 		Oid table = lfirst_oid(cell);
 		List *changes = NIL;
 
-		if (system_is_locked(table) || is_about_publications(statement) ||
-			alters_part_of(statement, table))
+		if (system_is_locked(table) || may_add_obstacle(statement, table))
 			obstacles_check_table(table);
 		if (system_is_locked(table))
 			changes = changes_since(table, first_command);

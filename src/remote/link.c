@@ -145,6 +145,8 @@ link_begin(Oid server)
 	/* We may delete our own copy of what the server says it has committed. */
 	link_run(link, psprintf("SELECT concat(set_config('lock_timeout', '%d', true), "
 							"set_config('standard_conforming_strings', 'on', true), "
+							"set_config('array_nulls', 'on', true), "
+							"set_config('xmloption', 'content', true), "
 							"set_config('client_min_messages', 'error', true), "
 							"set_config('IntervalStyle', 'postgres', true), "
 							"CASE current_setting('synchronous_commit') "

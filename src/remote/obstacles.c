@@ -7,6 +7,7 @@
 
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -22,6 +23,40 @@
 	"to_json(d) ->> 'datlocale', to_json(d) ->> 'daticulocale', to_json(d) ->> 'daticurules') "    \
 	"FROM pg_database d WHERE datname = current_database()"
 
+static void
+refuse_table(Oid table, const char *reason)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg("table \"%s\" cannot have buckets on other servers if %s", get_rel_name(table),
+			   reason),
+		errhint(
+			"Do without that, or keep the buckets home: CALL distbucket.spread(%s, NULL) brings them back.",
+			quote_literal_cstr(sql_table(table))));
+}
+
+/*
+ * The other server would check a row under other settings. And a domain checks a
+ * value each time it is read from there, so a row could be stranded.
+ */
+static void
+check_constraints(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, sql_select("SELECT conname, conbin FROM pg_constraint WHERE contype = 'c' "
+							 "AND conrelid = $1 UNION ALL "
+							 "SELECT conname, conbin FROM pg_constraint WHERE contype = 'c' "
+							 "AND contypid IN (SELECT type FROM distbucket.held_types($1))",
+							 table))
+	{
+		char **row = lfirst(cell);
+
+		if (contain_mutable_functions(stringToNode(row[1])))
+			refuse_table(table, psprintf("constraint \"%s\" is not immutable", row[0]));
+	}
+}
+
 /* Also after DDL on a table that has buckets there already. */
 void
 obstacles_check_table(Oid table)
@@ -29,10 +64,8 @@ obstacles_check_table(Oid table)
 	List *obstacles = sql_select("SELECT * FROM distbucket.remote_obstacles($1)", table);
 
 	if (obstacles != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("table \"%s\" cannot have buckets on other servers if %s",
-					   get_rel_name(table), ((char **) linitial(obstacles))[0]),
-				errhint("%s", ((char **) linitial(obstacles))[1]));
+		refuse_table(table, ((char **) linitial(obstacles))[0]);
+	check_constraints(table);
 }
 
 /* postgres_fdw has the other server compare and sort text, and takes its word for the result. */

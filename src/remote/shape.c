@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "remote/shape.h"
+#include "util/scope.h"
 #include "util/sql.h"
 
 static Element *
@@ -38,8 +39,11 @@ shape_read(Oid table, Snapshot snapshot, bool with_definitions)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	List *shape = NIL;
+	Scope scope = scope_enter();
 	SPIPlanPtr plan;
 
+	/* That is how a link reads them. */
+	scope_set("standard_conforming_strings", "on");
 	SPI_connect();
 	plan = SPI_prepare("SELECT * FROM distbucket.remote_elements($1, $2) ORDER BY kind, id", 2,
 					   (Oid[]){OIDOID, BOOLOID});
@@ -49,6 +53,7 @@ shape_read(Oid table, Snapshot snapshot, bool with_definitions)
 	for (uint64 i = 0; i < SPI_processed; i++)
 		shape = lappend(shape, make_element(SPI_tuptable->vals[i], SPI_tuptable->tupdesc));
 	SPI_finish();
+	scope_leave(scope);
 	return shape;
 }
 

@@ -49,6 +49,8 @@ scope_enter_portable(void)
 	scope_set("IntervalStyle", "postgres");
 	scope_set("TimeZone", "UTC");
 	scope_set("extra_float_digits", "3");
+	scope_set("array_nulls", "on");
+	scope_set("xmloption", "content");
 	return scope;
 }
 

@@ -129,6 +129,19 @@ sql_parse(const char *text)
 	return linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt;
 }
 
+bool
+sql_has_step(const AlterTableStmt *statement, AlterTableType type)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		if (lfirst_node(AlterTableCmd, cell)->subtype == type)
+			return true;
+	}
+	return false;
+}
+
 void
 sql_add_constraint(ColumnDef *column, const char *constraint)
 {

@@ -21,6 +21,7 @@ extern char *sql_options(List *options, bool quoted);
 extern char *sql_value_text(Datum value, Oid type);
 
 extern Node *sql_parse(const char *text);
+extern bool sql_has_step(const AlterTableStmt *statement, AlterTableType type);
 extern void sql_add_constraint(ColumnDef *column, const char *constraint);
 extern void sql_run_node(Node *statement, const char *text);
 extern void sql_run(const char *format, ...) pg_attribute_printf(1, 2);
