@@ -222,6 +222,25 @@ reads_only_for_input(const PlannedStmt *plan, const ModifyTable *write)
 						  NULL);
 }
 
+/*
+ * Is each bucket on another server sent the whole statement, and no join? Then any
+ * subquery is a parameter of those statements, and is run before the first is sent.
+ */
+static bool
+only_sends_statements(const PlannedStmt *plan, const ModifyTable *write)
+{
+	ListCell *cell;
+
+	foreach(cell, nodes_of(outerPlan(write)))
+	{
+		const ForeignScan *scan = lfirst(cell);
+
+		if (IsA(scan, ForeignScan) && (scan->operation == CMD_SELECT || scan->scan.scanrelid == 0))
+			return false;
+	}
+	return !routes_rows(plan, write);
+}
+
 static Oid
 hide_writes_of(const PlannedStmt *plan, ModifyTable *write)
 {
@@ -231,10 +250,12 @@ hide_writes_of(const PlannedStmt *plan, ModifyTable *write)
 		return bucket;
 	if (!OidIsValid(bucket))
 		bucket = find_repeated_scan(plan, write);
+	if (!OidIsValid(bucket))
+		return InvalidOid;
 
-	/* A statement that is sent whole writes as it is read. */
-	if (!OidIsValid(bucket) || !bms_is_empty(write->fdwDirectModifyPlans))
-		return bucket;
+	/* A statement that is sent whole writes as it is read, so no barrier would hold it up. */
+	if (!bms_is_empty(write->fdwDirectModifyPlans))
+		return only_sends_statements(plan, write) ? InvalidOid : bucket;
 	outerPlan(write) = barrier_over(outerPlan(write));
 	return InvalidOid;
 }

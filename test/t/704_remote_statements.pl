@@ -41,10 +41,13 @@ my $nested_loops = join ' ', map { "SET LOCAL enable_$_ = off;" } qw(hashjoin me
 my $refused = qr/cannot both write to table "t" and read it.*temporary table/s;
 like(outcome($_, 't'), $refused, "refused: $_") for
 	'INSERT INTO @ VALUES (10000, 0) RETURNING (SELECT count(*) FROM @)',
-	'UPDATE @ SET v = v + (SELECT max(v) FROM @)',
 	'WITH gone AS (DELETE FROM @ RETURNING *) INSERT INTO @ SELECT id + 10000, v FROM gone',
 	'WITH gone AS (DELETE FROM @ RETURNING id) SELECT count(*) FROM gone UNION ALL SELECT count(*) FROM @';
 is(outcome($_, 't'), outcome($_, 'plain'), "as on a plain table: $_") for
+	'UPDATE @ SET v = v + (SELECT max(v) FROM @)',
+	'UPDATE @ SET v = CASE WHEN id % 3 = 2 THEN (SELECT max(v) FROM @) ELSE v * 2 END',
+	'DELETE FROM @ WHERE v > (SELECT avg(v) FROM @)',
+	'SET LOCAL enable_async_append = off; INSERT INTO @ SELECT id + 10000, v FROM @',
 	'INSERT INTO @ SELECT id + 10000, v FROM @',
 	'INSERT INTO @ SELECT id + 10000, v FROM @_view RETURNING id',
 	'INSERT INTO @ SELECT id + 10000, v FROM @_rows()',
@@ -84,7 +87,7 @@ $other->close;
 
 # The same goes for cached plans, and only for the values that call for it.
 $db->query(<<'SQL');
-PREPARE by_key(int, int) AS UPDATE t SET v = (SELECT v FROM t WHERE id = $2) WHERE id = $1;
+PREPARE by_key(int, int) AS UPDATE t SET v = 0 WHERE id = $1 RETURNING (SELECT v FROM t WHERE id = $2);
 CREATE TABLE days (day int, id int) PARTITIONED BY (day) DISTRIBUTED BY (id) INTO 1 BUCKETS;
 ALTER TABLE days ADD PARTITION (1), PARTITION (2);
 PREPARE by_day(int) AS INSERT INTO days_p2 VALUES (2, 0) RETURNING (SELECT count(*) FROM days WHERE day = $1);
