@@ -185,8 +185,8 @@ capture_has_changes(const Position *position, Oid log)
 
 /*
  * Is the active snapshot a place in the source's history, from which the log leads on?
- * A transaction's own snapshot is older than our locks. It may count on leaves that are
- * gone. And it sees that transaction's DDL, but not all the commits which that came after.
+ * A transaction's own snapshot is older than our locks. It may know other leaves than
+ * there are. And it sees that transaction's DDL, but not all the commits which that came after.
  */
 bool
 capture_fits_snapshot(Oid source)
@@ -196,7 +196,7 @@ capture_fits_snapshot(Oid source)
 
 	if (!IsolationUsesXactSnapshot())
 		return true;
-	if (system_has_lost_leaves(source, GetActiveSnapshot()))
+	if (!equal(system_leaves(source, GetActiveSnapshot()), system_leaves(source, NULL)))
 		return false;
 
 	PushCopiedSnapshot(GetActiveSnapshot());

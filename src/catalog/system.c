@@ -245,11 +245,14 @@ system_leaves(Oid table, Snapshot snapshot)
 	return leaves;
 }
 
-/* Does the snapshot see leaves that the table no longer has? */
-bool
-system_has_lost_leaves(Oid table, Snapshot snapshot)
+/* NULL if the snapshot does not see the relation. A NULL snapshot stands for the latest. */
+Form_pg_class
+system_class_as_of(Oid relation, Snapshot snapshot)
 {
-	return list_difference_oid(system_leaves(table, snapshot), system_leaves(table, NULL)) != NIL;
+	List *rows =
+		system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation, snapshot);
+
+	return rows != NIL ? (Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)) : NULL;
 }
 
 /* The top of the relation's partition tree, which may be the relation itself. */

@@ -10,7 +10,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "utils/lsyscache.h"
@@ -25,10 +24,9 @@
 static char
 listed_kind(Oid relation)
 {
-	List *rows = system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation,
-							 GetTransactionSnapshot());
+	Form_pg_class listed = system_class_as_of(relation, GetTransactionSnapshot());
 
-	return rows != NIL ? ((Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)))->relkind : '\0';
+	return listed != NULL ? listed->relkind : '\0';
 }
 
 void

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -15,16 +14,6 @@
 #include "catalog/system.h"
 #include "refresh/conflicts.h"
 #include "refresh/graph.h"
-
-/* NULL if the snapshot does not see the relation. A NULL snapshot stands for the latest. */
-static Form_pg_class
-class_as_of(Oid relation, Snapshot snapshot)
-{
-	List *rows =
-		system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation, snapshot);
-
-	return rows != NIL ? (Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)) : NULL;
-}
 
 /* To a snapshot from before a rewrite, a table looks empty. */
 static void
@@ -34,8 +23,8 @@ check_not_rewritten(Oid table)
 
 	foreach(cell, system_leaves(table, NULL))
 	{
-		Form_pg_class then = class_as_of(lfirst_oid(cell), GetActiveSnapshot());
-		Form_pg_class now = class_as_of(lfirst_oid(cell), NULL);
+		Form_pg_class then = system_class_as_of(lfirst_oid(cell), GetActiveSnapshot());
+		Form_pg_class now = system_class_as_of(lfirst_oid(cell), NULL);
 
 		if (then != NULL && now != NULL && then->relfilenode != now->relfilenode)
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -21,8 +22,9 @@
 #include "refresh/latecomers.h"
 
 /*
- * Even a leaf that is itself newer than the snapshot can show rows, if they were frozen. Those
- * count only if we have moved them there from a leaf that is gone.
+ * A leaf that is itself newer than the snapshot shows rows if they were frozen. But a transaction's
+ * own snapshot is older than our locks, and there such a leaf may hold rows that a change of layout
+ * has moved, or that the transaction has written. See capture_fits_snapshot.
  */
 static List *
 find_latecomers(Oid table)
@@ -33,9 +35,8 @@ find_latecomers(Oid table)
 	foreach(cell, list_difference_oid(system_leaves(table, NULL),
 									  system_leaves(table, GetActiveSnapshot())))
 	{
-		if (system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, lfirst_oid(cell),
-						GetActiveSnapshot()) != NIL ||
-			!system_has_lost_leaves(table, GetActiveSnapshot()))
+		if (!IsolationUsesXactSnapshot() ||
+			system_class_as_of(lfirst_oid(cell), GetActiveSnapshot()) != NULL)
 			latecomers = lappend_oid(latecomers, lfirst_oid(cell));
 	}
 	return latecomers;

@@ -56,6 +56,11 @@ my %cases = (
 	'two readers after a DETACH' => [ $parted . $readers . $detach, $write_part, catch_up('m', 'n') ],
 	'two readers of a new child' =>
 	  [ $plain . $readers . 'CREATE TABLE part () INHERITS (s);', $write_part, catch_up('m', 'n') ],
+	'a write to a newer partition' => [
+		$parted . $reader,
+		'CREATE TABLE late PARTITION OF s FOR VALUES IN (2)',
+		'INSERT INTO s VALUES (2); ALTER MATERIALIZED TABLE m REFRESH;'
+	],
 	'a partition of frozen rows' => [
 		$parted
 		  . 'CREATE TABLE wanted (k int);'
@@ -79,6 +84,29 @@ for my $name (sort keys %cases)
 	is(sql('SELECT verify(true)'), 'ok', "$name: the next refresh is right");
 	is(sql('SELECT verify()'), 'ok', "$name: and the one after it incremental");
 	sql('DROP TABLE IF EXISTS s, part, wanted CASCADE');
+}
+
+# After a change of layout, the older snapshot finds its rows in buckets that it does not know.
+my $add = 'ADD DISTRIBUTION BY (k) INTO 2 BUCKETS';
+for my $mode ('CONTINUOUS', 'FULL')
+{
+	for my $changed ('TABLE s', 'MATERIALIZED TABLE m')
+	{
+		for my $refresh (catch_up('m'), 'ALTER MATERIALIZED TABLE m REFRESH;')
+		{
+			sql("$plain $write CREATE MATERIALIZED TABLE m REFRESH_MODE = $mode AS SELECT k FROM s");
+			for my $change ($add, 'MODIFY DISTRIBUTION INTO 3 BUCKETS')
+			{
+				my $name = "$mode: $changed $change, then $refresh";
+
+				sql($write);
+				$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+				sql("ALTER $changed $change");
+				is($old->query("$refresh COMMIT; SELECT difference('m')"), '', $name);
+			}
+			sql('DROP TABLE s CASCADE');
+		}
+	}
 }
 
 # After a rewrite, a table looks empty to an older snapshot.
