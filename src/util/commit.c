@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "util/commit.h"
+#include "util/scope.h"
 
 typedef struct Deferred
 {
@@ -59,14 +60,26 @@ run_all(List **queue)
 }
 
 static void
+run_before(void *unused)
+{
+	PushActiveSnapshot(GetTransactionSnapshot());
+	run_all(&before);
+	PopActiveSnapshot();
+}
+
+/*
+ * Actions roll back subtransactions. PostgreSQL asserts that none is rolled back right
+ * inside a COMMIT, so theirs are nested in this one.
+ */
+static void
 at_transaction_event(XactEvent event, void *argument)
 {
+	ErrorData *error = NULL;
+
 	if (event == XACT_EVENT_PRE_COMMIT && before != NIL)
-	{
-		PushActiveSnapshot(GetTransactionSnapshot());
-		run_all(&before);
-		PopActiveSnapshot();
-	}
+		error = scope_try(run_before, NULL);
+	if (error != NULL)
+		ReThrowError(error);
 	if (event == XACT_EVENT_COMMIT)
 		run_all(&after);
 }
