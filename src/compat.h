@@ -168,6 +168,32 @@ compat_forget_rights(Query *query)
 #define compat_forget_rights(query) ((void) 0)
 #endif
 
+/*
+ * In PostgreSQL 18, the recheck of a concurrently updated row prunes partitions by the
+ * parameters of the main plan. Behind a barrier, those are for some later row.
+ */
+static inline void
+compat_keep_rechecks_from_pruning(PlannedStmt *plan)
+{
+#if PG_VERSION_NUM >= 180000
+	ListCell *pruning;
+	ListCell *hierarchy;
+	ListCell *table;
+
+	foreach(pruning, plan->partPruneInfos)
+	{
+		foreach(hierarchy, lfirst_node(PartitionPruneInfo, pruning)->prune_infos)
+		{
+			foreach(table, lfirst_node(List, hierarchy))
+			{
+				lfirst_node(PartitionedRelPruneInfo, table)->exec_pruning_steps = NIL;
+				lfirst_node(PartitionedRelPruneInfo, table)->execparamids = NULL;
+			}
+		}
+	}
+#endif
+}
+
 /* The nodes of SQL/JSON syntax. */
 static inline bool
 compat_is_json_node(const Node *node)

@@ -21,6 +21,7 @@
 #include "utils/rel.h"
 
 #include "catalog/system.h"
+#include "compat.h"
 #include "planner/barrier.h"
 #include "planner/own_writes.h"
 #include "remote/remote.h"
@@ -68,6 +69,8 @@ nodes_of(Plan *node)
 		children = ((MergeAppend *) node)->mergeplans;
 	else if (IsA(node, CustomScan))
 		children = ((CustomScan *) node)->custom_plans;
+	else if (IsA(node, SubqueryScan))
+		children = list_make1(((SubqueryScan *) node)->subplan);
 	else if (!IsA(node, ForeignScan))
 		children = list_make2(outerPlan(node), innerPlan(node));
 
@@ -241,11 +244,31 @@ only_sends_statements(const PlannedStmt *plan, const ModifyTable *write)
 	return !routes_rows(plan, write);
 }
 
+/*
+ * postgres_fdw sends a statement right after it has run the subqueries for its
+ * parameters, and fails if one of those has left an asynchronous fetch pending.
+ */
+static void
+make_subqueries_synchronous(const PlannedStmt *plan)
+{
+	ListCell *subquery;
+	ListCell *cell;
+
+	foreach(subquery, plan->subplans)
+	{
+		foreach(cell, nodes_of(lfirst(subquery)))
+			((Plan *) lfirst(cell))->async_capable = false;
+	}
+}
+
 static Oid
-hide_writes_of(const PlannedStmt *plan, ModifyTable *write)
+hide_writes_of(PlannedStmt *plan, ModifyTable *write)
 {
 	Oid bucket = find_other_scan(plan, write);
+	bool sends_statements = !bms_is_empty(write->fdwDirectModifyPlans);
 
+	if (sends_statements)
+		make_subqueries_synchronous(plan);
 	if (OidIsValid(bucket) && !reads_only_for_input(plan, write))
 		return bucket;
 	if (!OidIsValid(bucket))
@@ -254,9 +277,11 @@ hide_writes_of(const PlannedStmt *plan, ModifyTable *write)
 		return InvalidOid;
 
 	/* A statement that is sent whole writes as it is read, so no barrier would hold it up. */
-	if (!bms_is_empty(write->fdwDirectModifyPlans))
+	if (sends_statements)
 		return only_sends_statements(plan, write) ? InvalidOid : bucket;
 	outerPlan(write) = barrier_over(outerPlan(write));
+	if (write->operation != CMD_INSERT)
+		compat_keep_rechecks_from_pruning(plan);
 	return InvalidOid;
 }
 

@@ -173,7 +173,8 @@ for my $mode (qw(auto force_generic_plan))
 		'SELECT k FROM t WHERE $1 = k FOR UPDATE',
 		'SELECT k FROM t WHERE k = ANY (ARRAY[$1, $1])',
 		'SELECT a.k FROM t a JOIN t b USING (k) WHERE k = $1',
-		'WITH gone AS (DELETE FROM t WHERE k = $1 AND k % 1 = 1) SELECT (SELECT k FROM t WHERE k = $1)')
+		'SELECT (SELECT k FROM t WHERE k = $1)',
+		'WITH gone AS (DELETE FROM t WHERE k = $1 AND k % 1 = 1 RETURNING k) SELECT coalesce((TABLE gone), $1)')
 	{
 		is( $other->query("SET plan_cache_mode = $mode; PREPARE s(int) AS $statement;"
 				  . "EXECUTE s($on_east);" x 7 . 'DEALLOCATE s; RESET plan_cache_mode'),

@@ -85,7 +85,12 @@ is($db->query(q{SELECT string_agg(v::text, ' ' ORDER BY id) FROM t WHERE id < 10
 	'3 5 1 9 11 1 15 17 -9', 'and then sees the new versions');
 $other->close;
 
-# The same goes for cached plans, and only for the values that call for it.
+# A subquery that stops early has no fetch pending when the statement is sent.
+unlike($db->query('EXPLAIN UPDATE t SET v = (SELECT v FROM t WHERE v = 7 LIMIT 1)'), qr/Async/, 'it is synchronous');
+is(outcome($_, 't'), outcome($_, 'plain'), "as on a plain table: $_")
+  for 'UPDATE @ SET v = (SELECT v FROM @ WHERE v = 7 LIMIT 1)';
+
+# Cached plans are refused too, but only for the values that call for it.
 $db->query(<<'SQL');
 PREPARE by_key(int, int) AS UPDATE t SET v = 0 WHERE id = $1 RETURNING (SELECT v FROM t WHERE id = $2);
 CREATE TABLE days (day int, id int) PARTITIONED BY (day) DISTRIBUTED BY (id) INTO 1 BUCKETS;
