@@ -340,7 +340,8 @@ CREATE FUNCTION distbucket.uses_custom_code(target oid) RETURNS boolean
     SELECT EXISTS (
         SELECT FROM object JOIN pg_depend USING (classid, objid)
         WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_type'::regclass)
-          AND (pg_identify_object(refclassid, refobjid, 0)).schema <> 'distbucket')
+          AND (pg_identify_object(refclassid, refobjid, 0)).schema <> 'distbucket'
+          AND NOT (refclassid = 'pg_type'::regclass AND refobjid IN (SELECT oid FROM pg_type WHERE typtype = 'e')))
 $$;
 
 -- What would be lost with these partitions or buckets: all that they do not inherit.
