@@ -231,7 +231,7 @@ sub timed_increment
 	my $seconds = timed_warm("CALL distbucket.catch_up('$table')");
 
 	sql("SELECT kind FROM distbucket.refresh_history WHERE table_name = '$table'::regclass ORDER BY started_at DESC LIMIT 1")
-	  eq 'incremental' or carp "$table was refreshed in full";
+	  eq 'incremental' or croak "$table was refreshed in full";
 	return $seconds;
 }
 

@@ -18,7 +18,8 @@ my @STEPS = (
 	],
 	[ 'Plain to 16 HASH buckets', 'ALTER TABLE orders ADD DISTRIBUTION BY (id) INTO 16' ],
 	[ 'HASH to 16 RANGE buckets', 'ALTER TABLE orders MODIFY DISTRIBUTION BY RANGE (id)' ],
-	[ 'RANGE to plain', 'ALTER TABLE orders DROP DISTRIBUTION' ]);
+	[ 'RANGE to plain', 'ALTER TABLE orders DROP DISTRIBUTION' ],
+	[ 'Plain to 16 HASH buckets, CONCURRENTLY', 'ALTER TABLE orders ADD DISTRIBUTION BY (id) INTO 16 CONCURRENTLY' ]);
 
 my %peaks;
 for my $rows (200_000, 2_000_000)

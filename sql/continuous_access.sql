@@ -104,8 +104,6 @@ DO $$
 BEGIN
     CALL distbucket.catch_up('theirs');
     ASSERT (SELECT array_agg(secret ORDER BY secret) FROM theirs) = '{hidden,private,y}';
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;
 END $$;
 SELECT count(*) FROM theirs WHERE secret = 'behind the policy';
 DROP TABLE theirs;

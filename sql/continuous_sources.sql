@@ -74,8 +74,6 @@ BEGIN
     CALL distbucket.catch_up('of_four');
     INSERT INTO heir VALUES (44, 'n', 4);
     CALL distbucket.catch_up('of_four');
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;
 END $$;
 SELECT difference('of_four');
 DROP TABLE four CASCADE;

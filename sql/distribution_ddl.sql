@@ -78,6 +78,7 @@ SELECT has_any_column_privilege('regress_distribution_reader', 'two.t_b2', 'SELE
 GRANT SELECT, INSERT ON two.t TO regress_distribution_reader;
 CREATE POLICY low ON two.t USING (k < 4);
 ALTER TABLE two.t ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+GRANT SELECT ON ALL TABLES IN SCHEMA two TO regress_distribution_reader;
 SET ROLE regress_distribution_reader;
 SELECT (SELECT count(*) FROM two.t), (SELECT count(*) FROM two.t_b0);
 INSERT INTO two.t_b0 VALUES (99);

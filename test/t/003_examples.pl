@@ -63,7 +63,7 @@ $node->safe_psql('postgres', <<~"SQL");
 	\\copy orders FROM '$rows' CSV
 	CREATE MATERIALIZED TABLE daily
 	    DISTRIBUTED BY (ds) INTO 4 BUCKETS
-	    FRESHNESS = INTERVAL '2' SECOND REFRESH_MODE = FULL
+	    FRESHNESS = INTERVAL '2' SECOND
 	    AS SELECT ds, count(*), sum(amount) FROM orders GROUP BY ds;
 	INSERT INTO orders VALUES (0, '2030-01-01', 5);
 	SQL
