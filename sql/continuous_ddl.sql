@@ -79,7 +79,7 @@ INSERT INTO bonus VALUES (4, 2000);
 UPDATE source SET label = 5 WHERE id = 6;
 SELECT verify();
 
--- A view that can no longer be maintained gives the right rows or an error, never stale ones.
+-- A view that can no longer be maintained is refreshed in full, and the status view says why.
 BEGIN;
 DO $$
 BEGIN
@@ -88,10 +88,12 @@ BEGIN
     CALL distbucket.catch_up('listed');
     DELETE FROM source WHERE id = 7;
     CALL distbucket.catch_up('listed');
-EXCEPTION WHEN feature_not_supported THEN
-    NULL;
 END $$;
 SELECT difference('listed');
+SELECT refresh_mode, mode_reason FROM distbucket.materialized_tables WHERE table_name = 'listed'::regclass;
+CREATE OR REPLACE VIEW visible AS SELECT id, price AS amount FROM source;
+CALL distbucket.catch_up('listed');
+SELECT refresh_mode, mode_reason FROM distbucket.materialized_tables WHERE table_name = 'listed'::regclass;
 ROLLBACK;
 
 -- The table's own mode and query change.

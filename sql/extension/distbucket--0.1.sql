@@ -178,14 +178,15 @@ CREATE OPERATOR CLASS distbucket.round_robin_ops FOR TYPE integer USING btree AS
     OPERATOR 3 distbucket.=~=, FUNCTION 1 distbucket.round_robin_compare(integer, integer);
 
 --
--- How refreshes have gone: see state.c, which alone writes here.
+-- What the C code keeps. Only it writes here.
 --
 -- These are materialized views for the sake of what that kind of relation is
 -- left out of. They are logged and reach standbys, but no publication takes
 -- them, not even FOR ALL TABLES, and their OIDs would be nonsense on a
--- subscriber. Emptying both costs one full refresh of each table.
+-- subscriber. Emptying the first three costs one full refresh of each table.
 --
 
+-- How refreshes have gone: see state.c.
 -- Queries on partitioned tables read this one, and must not wait for VACUUM to shorten it.
 CREATE MATERIALIZED VIEW distbucket.refresh_state WITH (vacuum_truncate = off) AS
 SELECT NULL::oid AS table_id,
@@ -201,7 +202,8 @@ SELECT NULL::oid AS table_id,
        NULL::oid AS newest_partition,
        NULL::integer AS restored_by,
        NULL::bigint AS runs,
-       NULL::bigint AS signature
+       NULL::bigint AS signature,
+       NULL::text AS obstacle
 WHERE false;
 CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
 

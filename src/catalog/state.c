@@ -22,7 +22,7 @@
 #include "catalog/state.h"
 
 #define RUNS_KEPT 100 /* per table */
-#define MAX_ERROR_BYTES 1000
+#define MAX_MESSAGE_BYTES 1000
 
 #define STATE "refresh_state"
 #define RUNS "refresh_runs"
@@ -44,6 +44,7 @@ enum
 	STATE_RESTORED_BY,
 	STATE_RUNS,
 	STATE_SIGNATURE,
+	STATE_OBSTACLE,
 	STATE_COLUMNS
 };
 
@@ -58,12 +59,12 @@ open_run(Oid table, int64 run)
 }
 
 static Datum
-error_datum(const char *error)
+message_datum(const char *message)
 {
-	if (error == NULL)
+	if (message == NULL)
 		return (Datum) 0;
-	return PointerGetDatum(
-		cstring_to_text_with_len(error, pg_mbcliplen(error, (int) strlen(error), MAX_ERROR_BYTES)));
+	return PointerGetDatum(cstring_to_text_with_len(
+		message, pg_mbcliplen(message, (int) strlen(message), MAX_MESSAGE_BYTES)));
 }
 
 static RefreshState *
@@ -97,6 +98,8 @@ read_row(Oid table, Snapshot snapshot)
 		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
 		state->runs = DatumGetInt64(values[STATE_RUNS]);
 		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
+		if (!nulls[STATE_OBSTACLE])
+			state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
 	}
 	records_close(&rows);
 	return state;
@@ -167,7 +170,7 @@ state_write(const RefreshState *state)
 		[STATE_ATTEMPTED_AT] = TimestampTzGetDatum(state->attempted_at),
 		[STATE_EXPECTED_DURATION] = Int64GetDatum(state->expected_duration),
 		[STATE_FAILURES] = Int32GetDatum(state->failures),
-		[STATE_LAST_ERROR] = error_datum(state->last_error),
+		[STATE_LAST_ERROR] = message_datum(state->last_error),
 		[STATE_LAST_TICK] = TimestampTzGetDatum(state->last_tick),
 		[STATE_NEEDS_FULL_REFRESH] = BoolGetDatum(state->needs_full_refresh),
 		[STATE_HAS_EMPTY_PARTITIONS] = BoolGetDatum(state->has_empty_partitions),
@@ -175,8 +178,10 @@ state_write(const RefreshState *state)
 		[STATE_RESTORED_BY] = Int32GetDatum(state->restored_by),
 		[STATE_RUNS] = Int64GetDatum(state->runs),
 		[STATE_SIGNATURE] = UInt64GetDatum(state->signature),
+		[STATE_OBSTACLE] = message_datum(state->obstacle),
 	};
-	bool nulls[STATE_COLUMNS] = {[STATE_LAST_ERROR] = state->last_error == NULL};
+	bool nulls[STATE_COLUMNS] = {
+		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
 
 	records_put(&rows, values, nulls);
 	records_close(&rows);
@@ -199,7 +204,7 @@ state_record_run(RefreshState *state, const RefreshRun *run)
 		ObjectIdGetDatum(state->table),		  Int64GetDatum(state->runs),
 		TimestampTzGetDatum(run->started_at), IntervalPGetDatum(&duration),
 		CStringGetTextDatum(run->kind),		  Int64GetDatum(run->rows_inserted),
-		Int64GetDatum(run->rows_deleted),	  error_datum(run->error),
+		Int64GetDatum(run->rows_deleted),	  message_datum(run->error),
 	};
 	bool nulls[lengthof(values)] = {[lengthof(values) - 1] = run->error == NULL};
 

@@ -27,6 +27,7 @@ typedef struct RefreshState
 	int32 restored_by;	  /* the backend that restored it, until the first refresh */
 	int64 runs;			  /* numbers the history */
 	uint64 signature;	  /* of the circuit that computed a CONTINUOUS table, or 0 */
+	char *obstacle;		  /* why a CONTINUOUS table is refreshed in full for now, or NULL */
 
 	bool stored;		   /* false if the table has no row yet */
 	TransactionId version; /* of that row */

@@ -34,6 +34,7 @@ extern char *columns_promised_type(Oid table, AttrNumber attnum, Oid *constraint
 /* properties.c */
 extern void properties_check(Oid table, const TableDefinition *definition, List *given,
 							 bool materialized);
+extern void properties_note_unused(Oid table);
 
 /* create.c */
 extern void create_dbo_if_named(const RangeVar *table);
@@ -44,7 +45,6 @@ extern bool create_needs_rows_first(const TableDefinition *definition);
 extern void create_index(Oid table, TableIndex *index, bool is_key);
 extern bool create_finds_table(const Statement *statement, Oid *schema);
 extern void create_table(Statement *statement, QueryCompletion *completion);
-extern void create_database(const Statement *statement, bool top_level);
 
 /* alter.c */
 extern void alter_table(Statement *statement, Oid table);
@@ -87,6 +87,9 @@ typedef struct StockCommand
 extern bool stock_ddl_before(StockCommand *command);
 extern void stock_ddl_after(const StockCommand *command);
 
+/* guards.c */
+extern void guards_after_switch(Oid relation, const char *name);
+
 /* stock_reread.c */
 extern Statement *stock_reread(const Node *statement, const char *text);
 
@@ -101,6 +104,7 @@ extern void dumps_after_lock(const Node *statement);
 extern void uninstall_before(const Node *statement);
 
 /* databases.c */
+extern void databases_create(const Statement *statement, bool top_level);
 extern void databases_before(const Node *statement);
 extern void databases_after(const Node *statement);
 

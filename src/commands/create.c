@@ -10,7 +10,6 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "commands/comment.h"
-#include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
@@ -247,23 +246,4 @@ create_table(Statement *statement, QueryCompletion *completion)
 		SetQueryCompletion(completion, CMDTAG_SELECT, load_rows(table, query, columns));
 	if (rows_first)
 		change_layout(table, definition, CHANGE_NEW_TABLE);
-}
-
-void
-create_database(const Statement *statement, bool top_level)
-{
-	PlannedStmt *wrapper = makeNode(PlannedStmt);
-
-	if (OidIsValid(get_database_oid(statement->name, true)))
-	{
-		ereport(NOTICE, errcode(ERRCODE_DUPLICATE_DATABASE),
-				errmsg("database \"%s\" already exists, skipping", statement->name));
-		return;
-	}
-	wrapper->commandType = CMD_UTILITY;
-	wrapper->utilityStmt = statement->stock;
-	wrapper->stmt_location = -1;
-	ProcessUtility(wrapper, statement->text, false,
-				   top_level ? PROCESS_UTILITY_TOPLEVEL : PROCESS_UTILITY_QUERY, NULL, NULL,
-				   None_Receiver, NULL);
 }

@@ -1,7 +1,7 @@
 /*
  * databases.c
- *	  Have the workers step aside for commands that need a database to
- *	  themselves, and tell the launcher about new ones.
+ *	  Commands on whole databases. Workers step aside for those that need one to
+ *	  themselves, and the launcher is told about new ones.
  */
 #include "postgres.h"
 
@@ -79,4 +79,24 @@ databases_after(const Node *statement)
 	else if (IsA(statement, TransactionStmt) &&
 			 ((const TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
 		slots_wake(MyDatabaseId);
+}
+
+/* CREATE DATABASE IF NOT EXISTS */
+void
+databases_create(const Statement *statement, bool top_level)
+{
+	PlannedStmt *wrapper = makeNode(PlannedStmt);
+
+	if (OidIsValid(get_database_oid(statement->name, true)))
+	{
+		ereport(NOTICE, errcode(ERRCODE_DUPLICATE_DATABASE),
+				errmsg("database \"%s\" already exists, skipping", statement->name));
+		return;
+	}
+	wrapper->commandType = CMD_UTILITY;
+	wrapper->utilityStmt = statement->stock;
+	wrapper->stmt_location = -1;
+	ProcessUtility(wrapper, statement->text, false,
+				   top_level ? PROCESS_UTILITY_TOPLEVEL : PROCESS_UTILITY_QUERY, NULL, NULL,
+				   None_Receiver, NULL);
 }

@@ -123,6 +123,9 @@ run(Statement *statement, QueryCompletion *completion)
 		else if (OidIsValid(table))
 			alter_table(statement, table);
 	}
+	if (OidIsValid(table) &&
+		(statement->definition.properties != NIL || statement->kind == STATEMENT_SET_REFRESH_MODE))
+		properties_note_unused(table);
 	return table;
 }
 
@@ -219,7 +222,7 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 		}
 		else if (statement->kind == STATEMENT_CREATE_DATABASE)
 		{
-			create_database(statement, top_level);
+			databases_create(statement, top_level);
 			result.commandTag = CMDTAG_CREATE_DATABASE;
 		}
 		else if (statement->concurrently)

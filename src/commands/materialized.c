@@ -30,7 +30,6 @@
 #include "refresh/owner.h"
 #include "refresh/refresh.h"
 #include "settings.h"
-#include "types/helpers.h"
 #include "util/sql.h"
 #include "worker/slots.h"
 
@@ -213,7 +212,7 @@ materialized_set_replica_identity(Oid table)
 	follow_indexes(table);
 }
 
-/* After the query has changed: refreshes in full, or has a worker do so. */
+/* After the query or the rows have changed: refreshes in full, or has a worker do so. */
 void
 materialized_recompute(Oid table, bool now)
 {
@@ -314,6 +313,11 @@ materialized_alter(Statement *statement, Oid table)
 			if (statement->labels != NIL)
 				request.label =
 					label_evaluate(layout_read(table), linitial(statement->labels), true);
+			if (statement->labels != NIL && materialization->mode == REFRESH_CONTINUOUS &&
+				state_read(table)->obstacle == NULL)
+				ereport(NOTICE,
+						errmsg("refreshing all partitions of \"%s\", which is in CONTINUOUS mode",
+							   get_rel_name(table)));
 			refresh_run(&request);
 			break;
 		case STATEMENT_SET_QUERY:

@@ -7,7 +7,9 @@
 
 #include "commands/defrem.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
+#include "catalog/tables.h"
 #include "commands/commands.h"
 #include "layout/checks.h"
 #include "layout/layout.h"
@@ -104,4 +106,18 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 		definition_find_option(definition->properties, "connector") != NULL)
 		ereport(WARNING,
 				errmsg("the 'connector' property is stored, but the rows are kept in PostgreSQL"));
+}
+
+/* Call once the properties and the mode are settled. */
+void
+properties_note_unused(Oid table)
+{
+	const Materialization *materialization = tables_read_materialization(table);
+
+	if (materialization != NULL && materialization->mode == REFRESH_CONTINUOUS &&
+		formatter_is_used(tables_read(table)))
+		ereport(NOTICE,
+				errmsg("the date formatter of \"%s\" has no effect in CONTINUOUS mode",
+					   get_rel_name(table)),
+				errhint("Use REFRESH_MODE = FULL to refresh one partition at a time."));
 }

@@ -10,14 +10,12 @@
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
 #include "capture/wiring.h"
 #include "catalog/anchor.h"
-#include "catalog/extension.h"
 #include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
@@ -29,7 +27,6 @@
 #include "layout/follow.h"
 #include "refresh/graph.h"
 #include "types/helpers.h"
-#include "util/sql.h"
 #include "worker/slots.h"
 
 static ColumnDef *
@@ -280,6 +277,16 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 			case AT_ForceRowSecurity:
 			case AT_NoForceRowSecurity:
 				follow_access(table);
+				break;
+			case AT_EnableTrig:
+			case AT_EnableAlwaysTrig:
+			case AT_EnableReplicaTrig:
+			case AT_EnableTrigAll:
+			case AT_EnableTrigUser:
+			case AT_DisableTrig:
+			case AT_DisableTrigAll:
+			case AT_DisableTrigUser:
+				guards_after_switch(table, step->name);
 				break;
 			case AT_ReplicaIdentity:
 				follow_indexes(table);

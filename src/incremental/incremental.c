@@ -115,6 +115,7 @@ incremental_prepare(Materialized *table)
 
 	maintenance->table = table;
 	maintenance->circuit = incremental_compile(table->table, table->materialization);
+	table->state->obstacle = maintenance->circuit->obstacle;
 	if (maintenance->circuit->obstacle != NULL)
 	{
 		give_up(table, maintenance->circuit->obstacle);

@@ -29,6 +29,14 @@ status_of(const Materialized *table)
 	return table->state->refreshed_at == NEVER ? "INITIALIZING" : "ACTIVE";
 }
 
+static const char *
+mode_reason_of(const Materialized *table)
+{
+	if (table->materialization->mode == REFRESH_CONTINUOUS && table->state->obstacle != NULL)
+		return psprintf("refreshed in full for now: %s", table->state->obstacle);
+	return table->materialization->mode_reason;
+}
+
 /* A tick's refresh only begins when the freshness has run out, so it gets time to finish. */
 static bool
 is_fresh(const Materialized *table, TimestampTz now)
@@ -133,7 +141,7 @@ distbucket_list_materialized(PG_FUNCTION_ARGS)
 		next = schedule_next_refresh(table);
 		values[0] = ObjectIdGetDatum(oid);
 		values[1] = CStringGetTextDatum(definition_mode_name(table->materialization->mode));
-		values[2] = text_or_null(table->materialization->mode_reason, &nulls[2]);
+		values[2] = text_or_null(mode_reason_of(table), &nulls[2]);
 		values[3] = IntervalPGetDatum(definition_freshness(table->materialization));
 		values[4] = CStringGetTextDatum(status_of(table));
 		values[5] = time_or_null(table->state->data_timestamp, &nulls[5]);

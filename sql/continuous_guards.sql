@@ -1,0 +1,34 @@
+-- What is written while a table's guard is disabled does not last, and unused clauses draw a notice.
+\i test/lib/verify.sql
+CREATE TABLE source AS SELECT i AS id, '2030-01-0' || 1 + i % 2 AS ds FROM generate_series(1, 10) i;
+CREATE MATERIALIZED TABLE kept DISTRIBUTED BY (id) INTO 1 BUCKETS REFRESH_MODE = CONTINUOUS AS TABLE source;
+
+ALTER TABLE kept DISABLE TRIGGER USER;
+SELECT verify(true);
+DELETE FROM kept WHERE id < 5;
+ALTER TABLE kept ENABLE TRIGGER USER;
+SELECT verify(true);
+ALTER TABLE kept_b0 DISABLE TRIGGER distbucket_guard;
+INSERT INTO kept_b0 VALUES (99);
+ALTER TABLE kept_b0 ENABLE TRIGGER distbucket_guard;
+SELECT verify(true);
+
+SET session_replication_role = replica;
+DELETE FROM kept;
+DELETE FROM kept_b0;
+RESET session_replication_role;
+
+-- A user's own trigger is no guard.
+CREATE TRIGGER own BEFORE UPDATE ON kept FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+ALTER TABLE kept DISABLE TRIGGER own;
+INSERT INTO source VALUES (11, '2030-01-01');
+SELECT verify();
+
+SET client_min_messages = notice;
+CREATE MATERIALIZED TABLE daily PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')
+    AS TABLE source;
+ALTER MATERIALIZED TABLE daily REFRESH PARTITION (ds = '2030-01-01');
+ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = FULL;
+ALTER MATERIALIZED TABLE daily REFRESH PARTITION (ds = '2030-01-01');
+ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = CONTINUOUS;
+DROP TABLE daily, kept, source;
