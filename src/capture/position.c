@@ -17,7 +17,6 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
-#include "utils/snapmgr.h"
 #include "utils/xid8.h"
 
 #include "capture/position.h"

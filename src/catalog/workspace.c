@@ -1,6 +1,7 @@
 /*
  * workspace.c
- *	  Create and drop change logs and the state of operators.
+ *	  Create and drop change logs and the state of operators, and let only their
+ *	  owners read them.
  *
  * What these hold means nothing in another cluster, so they must stay out of
  * dumps, upgrades and publications, yet be crash-safe and reach standbys. They
@@ -21,7 +22,6 @@
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/toasting.h"
-#include "commands/defrem.h"
 #include "commands/extension.h"
 #include "commands/matview.h"
 #include "miscadmin.h"

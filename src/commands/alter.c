@@ -7,11 +7,8 @@
 
 #include "access/reloptions.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/state.h"
-#include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"

@@ -1,6 +1,7 @@
 /*
  * drops.c
- *	  Finish a DROP that has taken a table's definition with it.
+ *	  Finish a DROP that has taken a table's definition with it. Buckets on other
+ *	  servers are passed on to remote/dropped.c.
  *
  * Some ties cannot be dependencies, as pg_dump would find a loop in them: that
  * a materialized table goes when its query does, and that helper types go when

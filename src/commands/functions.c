@@ -13,15 +13,11 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "catalog/system.h"
-#include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"
 #include "refresh/refresh.h"
-#include "syntax/stock.h"
 #include "util/sql.h"
 
 /* A cursor into the argument must not be taken for one into the call. */

@@ -26,7 +26,6 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "layout/change.h"
-#include "layout/checks.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
 #include "refresh/owner.h"

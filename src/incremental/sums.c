@@ -17,8 +17,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/tlist.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "incremental/circuit.h"

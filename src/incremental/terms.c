@@ -16,7 +16,6 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
 

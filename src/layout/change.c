@@ -8,12 +8,8 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_inherits.h"
-#include "commands/tablecmds.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/resowner.h"
@@ -32,6 +28,7 @@
 #include "layout/hollow.h"
 #include "layout/move.h"
 #include "layout/reshape.h"
+#include "layout/retire.h"
 #include "layout/sizing.h"
 #include "layout/versions.h"
 #include "util/progress.h"
@@ -42,14 +39,10 @@
 static void
 add_direct_hash_constraint(Oid table, List *keys, bool rows_checked)
 {
-	char *text =
-		psprintf("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT " CHECK (%s >= 0)",
-				 sql_table(table), sql_keys(keys));
-	AlterTableStmt *statement = castNode(AlterTableStmt, sql_parse(text));
-
-	castNode(Constraint, linitial_node(AlterTableCmd, statement->cmds)->def)->skip_validation =
-		rows_checked;
-	sql_run_node((Node *) statement, text);
+	sql_run_add_constraint(psprintf("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT
+									" CHECK (%s >= 0)",
+									sql_table(table), sql_keys(keys)),
+						   rows_checked);
 }
 
 /* Adding the constraint also checks the rows that are there, unless that has been done. */
@@ -245,7 +238,7 @@ discard_parts(List *parts)
 
 	foreach(cell, parts)
 		relations = lappend_oid(relations, ((Part *) lfirst(cell))->relation);
-	move_discard(relations);
+	retire_drop(relations);
 }
 
 /* The rows come from the sources, or are prefilled. */
@@ -267,7 +260,7 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 	if (definition_has_layout(old->definition))
 	{
 		if (prefilled == NULL)
-			retired = move_retire(top_level(parts));
+			retired = retire_parts(top_level(parts));
 		else
 			discard_parts(top_level(parts));
 		reshape_drop_key(table);
@@ -302,7 +295,7 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 		move_rows(table, sources, layout->created);
 	}
 
-	move_discard(retired);
+	retire_drop(retired);
 	follow_created(layout);
 	foreign_keys_put_back(foreign_keys);
 }

@@ -3,7 +3,7 @@
  *	  Give partitions and buckets what PostgreSQL does not pass down from their
  *	  table: its name, schema, owner, grants, row security, replica identity,
  *	  clustering and tablespace. A materialized table's view follows the first
- *	  three.
+ *	  three. New parts also get its guard, its capture, and its NOT VALID marks.
  *
  * The caller has changed the table, so it has the right and holds the lock.
  */
@@ -15,15 +15,12 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/indexing.h"
-#include "catalog/partition.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "commands/cluster.h"
-#include "commands/defrem.h"
 #include "commands/tablecmds.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"

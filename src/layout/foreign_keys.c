@@ -100,12 +100,9 @@ foreign_keys_put_back(List *keys)
 		Oid table = atooid(key[KEY_TABLE]);
 		char *text = psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s", sql_table(table),
 							  quote_identifier(key[KEY_NAME]), key[KEY_DEFINITION]);
-		AlterTableStmt *statement = castNode(AlterTableStmt, sql_parse(text));
 
-		castNode(Constraint, linitial_node(AlterTableCmd, statement->cmds)->def)->skip_validation =
-			true;
 		free_name(table, key[KEY_NAME]);
-		sql_run_node((Node *) statement, text);
+		sql_run_add_constraint(text, true);
 		if (key[KEY_COMMENT] != NULL)
 			CreateComments(get_relation_constraint_oid(table, key[KEY_NAME], false),
 						   ConstraintRelationId, 0, key[KEY_COMMENT]);

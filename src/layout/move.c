@@ -1,6 +1,6 @@
 /*
  * move.c
- *	  Take old buckets out of a table, and move their rows into new ones.
+ *	  Move the rows of old buckets into new ones.
  *
  * The caller holds exclusive locks on the table and all below it, and has set
  * aside its foreign keys; or it copies to a table that nobody else can see. Rows
@@ -11,8 +11,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/pg_inherits.h"
-#include "commands/tablecmds.h"
 #include "executor/execPartition.h"
 #include "storage/bufmgr.h"
 #include "utils/hsearch.h"
@@ -24,7 +22,6 @@
 #include "layout/move.h"
 #include "layout/writer.h"
 #include "util/progress.h"
-#include "util/sql.h"
 
 typedef struct Target
 {
@@ -251,50 +248,4 @@ move_rows(Oid table, List *sources, List *new_relations)
 	foreach(cell, filled)
 		compat_reindex(lfirst_oid(cell),
 					   REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS, &params);
-}
-
-static void
-free_name(Oid relation, bool is_index)
-{
-	RenameRelationInternal(relation, psprintf("distbucket_old_%u", relation), true, is_index);
-}
-
-/* Detaches the parts, and frees their names for new ones. Returns their OIDs. */
-List *
-move_retire(List *parts)
-{
-	List *retired = NIL;
-	ListCell *cell;
-	ListCell *member;
-	ListCell *index;
-
-	foreach(cell, parts)
-	{
-		const Part *part = lfirst(cell);
-
-		sql_run("ALTER TABLE %s DETACH PARTITION %s", sql_table(part->parent->relation),
-				sql_table(part->relation));
-		foreach(member, find_all_inheritors(part->relation, NoLock, NULL))
-		{
-			free_name(lfirst_oid(member), false);
-			foreach(index, system_indexes(lfirst_oid(member)))
-				free_name(lfirst_oid(index), true);
-		}
-		CommandCounterIncrement();
-		retired = lappend_oid(retired, part->relation);
-	}
-	return retired;
-}
-
-void
-move_discard(List *relations)
-{
-	ObjectAddresses *objects = new_object_addresses();
-	ListCell *cell;
-
-	foreach(cell, relations)
-		add_exact_object_address(&(ObjectAddress){RelationRelationId, lfirst_oid(cell), 0},
-								 objects);
-	performMultipleDeletions(objects, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	CommandCounterIncrement();
 }

@@ -22,7 +22,5 @@ extern int64 move_estimate_rows(List *sources);
 extern List *move_copy(Oid table, List *sources, List *new_relations, MoveListener listener,
 					   void *argument);
 extern void move_rows(Oid table, List *sources, List *new_relations);
-extern List *move_retire(List *parts);
-extern void move_discard(List *relations);
 
 #endif

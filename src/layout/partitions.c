@@ -8,15 +8,11 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/tableam.h"
-#include "access/tupconvert.h"
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
@@ -33,12 +29,12 @@
 #include "layout/label.h"
 #include "layout/move.h"
 #include "layout/partitions.h"
+#include "layout/retire.h"
 #include "layout/versions.h"
 #include "util/progress.h"
 #include "util/rows.h"
 #include "util/scope.h"
 #include "util/sql.h"
-#include "util/trigger.h"
 
 static List *
 default_partitions(const Layout *layout)
@@ -133,7 +129,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	}
 
 	wiring_release_leaves(layout->table, leaves);
-	retired = move_retire(defaults);
+	retired = retire_parts(defaults);
 	layout->leaves -= list_length(leaves);
 	foreach(cell, defaults)
 		builder_add(layout, ((Part *) lfirst(cell))->parent,
@@ -146,7 +142,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 		move_create_partitions(layout, sources);
 		move_rows(layout->table, sources, layout->created);
 	}
-	move_discard(retired);
+	retire_drop(retired);
 	follow_created(layout);
 	foreign_keys_put_back(foreign_keys);
 	progress_end();
@@ -328,52 +324,4 @@ partitions_drop(List *parts)
 		wiring_release_leaves(system_root(part->relation), layout_leaves(part->relation, NoLock));
 		drop_partition(part->parent->relation, part->relation);
 	}
-}
-
-/* An UPDATE can bring a row to the default partition whose values the user may not read. */
-static bool
-may_show_values(Oid table)
-{
-	if (pg_class_aclcheck(table, GetUserId(), ACL_UPDATE) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(table, GetUserId(), ACL_UPDATE, ACLMASK_ANY) != ACLCHECK_OK)
-		return true;
-	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
-		   check_enable_rls(table, InvalidOid, true) != RLS_ENABLED;
-}
-
-PG_FUNCTION_INFO_V1(distbucket_no_partition);
-
-/* The trigger on a default partition that takes no rows. */
-Datum
-distbucket_no_partition(PG_FUNCTION_ARGS)
-{
-	TriggerData *trigger = trigger_data(fcinfo, TRIGGER_TYPE_ROW);
-	Layout *layout = layout_read(system_root(RelationGetRelid(trigger->tg_relation)));
-	Label label = {0};
-	char *text;
-
-	for (int i = 0; i < layout->depth; i++)
-	{
-		label.given[i] = true;
-		label.values[i] = slot_getattr(
-			trigger->tg_trigslot,
-			get_attnum(RelationGetRelid(trigger->tg_relation), layout->levels[i].key->column),
-			&label.nulls[i]);
-	}
-
-	for (int i = 0; i < layout->depth; i++)
-	{
-		if (label_bound(layout, &label, i) == NULL)
-			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
-					errmsg("no partition of table \"%s\" can hold the row",
-						   get_rel_name(layout->table)),
-					label_explain_no_bound(layout, i),
-					errhint("With '" PROPERTY_AUTO_CREATE
-							"' = 'true', the default partition keeps such rows."));
-	}
-
-	text = may_show_values(layout->table) ? label_text(layout, &label) : "...";
-	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
-			errmsg("table \"%s\" has no partition (%s)", get_rel_name(layout->table), text),
-			errhint("Run ALTER TABLE %s ADD PARTITION (%s).", sql_table(layout->table), text));
 }

@@ -25,6 +25,7 @@
 #include "layout/change.h"
 #include "layout/move.h"
 #include "layout/reshape.h"
+#include "layout/retire.h"
 #include "layout/writer.h"
 #include "online/journal.h"
 #include "online/twin.h"
@@ -232,7 +233,7 @@ twin_hand_over(List *leaves, void *argument)
 		hand_over_leaf(twin, lfirst_oid(donor), lfirst_oid(leaf));
 	CommandCounterIncrement();
 
-	move_discard(list_make1_oid(twin->root));
+	retire_drop(list_make1_oid(twin->root));
 	foreach(leaf, leaves)
 		rename_toast_table(lfirst_oid(leaf));
 	CommandCounterIncrement();

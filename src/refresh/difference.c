@@ -13,6 +13,7 @@
 
 #include "refresh/difference.h"
 #include "util/progress.h"
+#include "util/sort.h"
 
 Difference *
 difference_begin(TupleDesc row_type)

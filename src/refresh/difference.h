@@ -8,6 +8,7 @@
 #include "utils/tuplestore.h"
 
 #include "refresh/images.h"
+#include "util/sort.h"
 
 typedef struct Difference
 {

@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_IMAGES_H
 #define DISTBUCKET_IMAGES_H
 
-#include "utils/tuplesort.h"
+#include "executor/tuptable.h"
 
 typedef struct Images Images;
 
@@ -26,18 +26,5 @@ extern void images_end(Images *images);
 
 extern int images_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b);
 extern int64 images_hash_row(const TupleTableSlot *row, int columns);
-
-/* A sort of tuples by their first columns, of types that compare without a collation. */
-typedef struct SimpleSort
-{
-	Tuplesortstate *sort;
-	TupleTableSlot *slot;
-	bool sorted;
-} SimpleSort;
-
-extern SimpleSort simple_sort_begin(const Oid *types, int count, int keys);
-extern void simple_sort_put(SimpleSort *sort, const Datum *values);
-extern const Datum *simple_sort_next(SimpleSort *sort);
-extern void simple_sort_end(SimpleSort *sort);
 
 #endif

@@ -28,6 +28,7 @@
 #include "layout/exclusive.h"
 #include "layout/follow.h"
 #include "layout/move.h"
+#include "layout/retire.h"
 #include "remote/copy.h"
 #include "remote/dropped.h"
 #include "remote/keys.h"
@@ -75,7 +76,7 @@ replace_part(Layout *layout, const Part *part, const Remote *target, bool has_ro
 	/* PostgreSQL warns that it cannot look for this bucket's rows in a foreign DEFAULT one. */
 	scope_set("client_min_messages", "error");
 	wiring_release_leaves(layout->table, list_make1_oid(part->relation));
-	move_retire(list_make1(unconstify(Part *, part)));
+	retire_parts(list_make1(unconstify(Part *, part)));
 	if (target != NULL)
 	{
 		List *hidden = keys_hide(part->parent->relation);
@@ -123,7 +124,7 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	if (target == NULL)
 		copy_home(part->relation, bucket);
 
-	move_discard(list_make1_oid(part->relation));
+	retire_drop(list_make1_oid(part->relation));
 	dropped_finish();
 	follow_created(layout);
 	keys_settle(layout->table);

@@ -178,6 +178,17 @@ sql_run_node(Node *statement, const char *text)
 	CommandCounterIncrement();
 }
 
+/* Runs an ALTER TABLE ... ADD CONSTRAINT, which can leave it valid without reading the rows. */
+void
+sql_run_add_constraint(const char *text, bool rows_checked)
+{
+	AlterTableStmt *statement = castNode(AlterTableStmt, sql_parse(text));
+
+	castNode(Constraint, linitial_node(AlterTableCmd, statement->cmds)->def)->skip_validation |=
+		rows_checked;
+	sql_run_node((Node *) statement, text);
+}
+
 bool
 sql_is_ours(const Node *statement)
 {

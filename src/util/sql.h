@@ -24,6 +24,7 @@ extern Node *sql_parse(const char *text);
 extern bool sql_has_step(const AlterTableStmt *statement, AlterTableType type);
 extern void sql_add_constraint(ColumnDef *column, const char *constraint);
 extern void sql_run_node(Node *statement, const char *text);
+extern void sql_run_add_constraint(const char *text, bool rows_checked);
 extern void sql_run(const char *format, ...) pg_attribute_printf(1, 2);
 extern bool sql_is_ours(const Node *statement);
 extern List *sql_select(const char *query, Oid argument);

@@ -1,0 +1,13 @@
+/*
+ * retire.h
+ *	  Taking old parts out of a table.
+ */
+#ifndef DISTBUCKET_RETIRE_H
+#define DISTBUCKET_RETIRE_H
+
+#include "nodes/pg_list.h"
+
+extern List *retire_parts(List *parts);
+extern void retire_drop(List *relations);
+
+#endif
