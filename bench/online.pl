@@ -103,7 +103,7 @@ sub slowest_beside_copy
 }
 
 my @scales = split ' ', $ENV{BENCH_SCALES} // '20 200';
-my %stall;
+my (%lock_wait, %slowest);
 
 sql('CREATE EXTENSION IF NOT EXISTS distbucket');
 for my $scale (@scales)
@@ -123,7 +123,8 @@ for my $scale (@scales)
 		my $during = grep { $_->{end} >= $start && $_->{end} <= $end } @all;
 		my $wait = longest_wait_for_table();
 
-		$stall{$scale} = max $wait, $stall{$scale} // 0;
+		$lock_wait{$scale} = max $wait, $lock_wait{$scale} // 0;
+		$slowest{$scale} = max slowest($start, @all), $slowest{$scale} // 0;
 		check_balances($scale);
 		printf "Scale %d, %s buckets in %.1f s: no transaction failed, and the balances add up\n", $scale, $name,
 		  $end - $start;
@@ -133,6 +134,11 @@ for my $scale (@scales)
 		report '  Transactions a second, before and during', '', $before / $QUIET_SECONDS, $during / ($end - $start);
 	}
 }
-report "Longest wait for its locks, at scale $scales[0] and $scales[-1]", 'ms', @stall{ @scales[ 0, -1 ] }, 'at most 2'
-  if @scales > 1;
+if (@scales > 1)
+{
+	my @ends = @scales[ 0, -1 ];
+
+	report "Longest wait for its locks, at scale $ends[0] and $ends[1]", 'ms', @lock_wait{@ends}, 'at most 2';
+	report "Slowest transaction, at scale $ends[0] and $ends[1]", 'ms', @slowest{@ends}, 'at most 2';
+}
 sql('DROP TABLE pgbench_accounts, pgbench_branches, pgbench_tellers, pgbench_history');
