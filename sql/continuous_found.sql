@@ -35,6 +35,8 @@ CREATE MATERIALIZED TABLE firsts_later REFRESH_MODE = CONTINUOUS AS
     SELECT DISTINCT ON (a) a, id FROM (SELECT a, id + 1 AS id FROM (SELECT a, id FROM t ORDER BY a, b DESC, id) s) p;
 CREATE MATERIALIZED TABLE rounded REFRESH_MODE = CONTINUOUS AS
     SELECT sum(x) FROM (SELECT (ARRAY[1e16, 1, -1e16]::float8[])[id % 3 + 1] AS x FROM t ORDER BY 1) s;
+CREATE MATERIALIZED TABLE unnested REFRESH_MODE = CONTINUOUS AS
+    SELECT array_agg(u) FROM (SELECT unnest(ARRAY[a, b]) AS u FROM t ORDER BY id DESC, 1) s;
 
 INSERT INTO t VALUES (11, 0, 20, 'y'), (12, NULL, NULL, NULL), (13, 1, 0, 'x1');
 SELECT verify();
@@ -53,3 +55,11 @@ SELECT count(*), bool_and(first = second) FROM numbered;
 INSERT INTO tied VALUES (13, 1, 0), (0, 0, 0);
 CALL distbucket.catch_up('numbered');
 SELECT count(*), bool_and(first = second) FROM numbered;
+
+-- PostgreSQL 15.20 gives no sum here, as it keeps the groups that it found for another outer row.
+CREATE TABLE ranked AS SELECT * FROM (VALUES (1, NULL::int), (2, NULL), (3, 2)) _ (id, wanted);
+CREATE MATERIALIZED TABLE by_rank REFRESH_MODE = CONTINUOUS AS
+    SELECT wanted, (SELECT sum(id) FROM (SELECT DISTINCT rank() OVER (PARTITION BY wanted ORDER BY id), id FROM ranked) r
+                    WHERE rank = o.wanted)
+    FROM ranked o;
+SELECT * FROM by_rank WHERE wanted IS NOT NULL;

@@ -58,13 +58,22 @@ ordered_input(const Query *query)
 	return tree_reads_tables(input) ? input : NULL;
 }
 
-/* The rows of one call of a set-returning function tie in the sort, yet come in its order. */
+/* The rows of one call of a set-returning function come in its order, unless it is sorted by. */
 static bool
 has_sets_in_order(const Query *query)
 {
 	const Query *input = ordered_input(query);
+	ListCell *cell;
 
-	return input->hasTargetSRFs || (input->sortClause == NIL && has_sets_in_order(input));
+	foreach(cell, input->targetList)
+	{
+		TargetEntry *column = lfirst(cell);
+
+		if (expression_returns_set((Node *) column->expr) &&
+			!targetIsInSortList(column, InvalidOid, input->sortClause))
+			return true;
+	}
+	return input->sortClause == NIL && has_sets_in_order(input);
 }
 
 /* Appends the order of the query's input to a sort over these targets. */
