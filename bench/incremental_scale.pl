@@ -6,6 +6,8 @@ use FindBin;
 use lib $FindBin::Bin;
 use Bench;
 
+# A refresh takes tens of milliseconds, so five turns leave the ratio uncertain by a fifth.
+$RUNS = $ENV{BENCH_RUNS} // 21;
 my %orders = (small => $ORDERS, large => 10 * $ORDERS);
 
 sub measure
