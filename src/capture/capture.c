@@ -192,18 +192,20 @@ bool
 capture_fits_snapshot(Oid source)
 {
 	List *leaves;
+	List *former_leaves;
 	ListCell *cell;
 
 	if (!IsolationUsesXactSnapshot())
 		return true;
-	if (!equal(system_leaves(source, GetActiveSnapshot()), system_leaves(source, NULL)))
+	leaves = system_leaves(source, NULL);
+	if (!equal(system_leaves(source, GetActiveSnapshot()), leaves))
 		return false;
 
 	PushCopiedSnapshot(GetActiveSnapshot());
 	GetActiveSnapshot()->curcid = FirstCommandId;
-	leaves = system_leaves(source, GetActiveSnapshot());
+	former_leaves = system_leaves(source, GetActiveSnapshot());
 	PopActiveSnapshot();
-	foreach(cell, list_concat(lcons_oid(source, leaves), system_leaves(source, NULL)))
+	foreach(cell, list_concat(lcons_oid(source, former_leaves), leaves))
 	{
 		if (system_is_locked(lfirst_oid(cell)))
 			return false;
