@@ -161,8 +161,9 @@ catch_up_and_lock(Request *request)
 		progress_phase(table, "catching up", PROGRESS_UNKNOWN);
 		replay_until_close(request->replay);
 
-		/* Or the commit would write all this under the locks. */
+		/* Or the commit would write all this under the locks. More changes come in meanwhile. */
 		XLogFlush(XactLastRecEnd);
+		replay_until_close(request->replay);
 		progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
 		if (locks_try(relations, AccessExclusiveLock, may_switch, request))
 			break;

@@ -35,13 +35,13 @@
 #include "util/progress.h"
 #include "util/scope.h"
 
-/* After a round this short, the next may run under exclusive locks... */
+/* After a round this short, the next may run under exclusive locks. */
 #define SHORT_ROUND_MS 10
 
-/* ...or after one this small, if rounds have stopped shrinking. */
+/* A round with no more changes than this doubles that time, if it has no fewer than the last. */
 #define SMALL_ROUND 500
 
-/* Those locks are given up again if more changes than this have come meanwhile. */
+/* The locks are given up again if more changes than this have come meanwhile. */
 #define LAST_ROUND 4000
 
 struct Replay
@@ -342,20 +342,26 @@ run_round(Replay *replay)
 	return count;
 }
 
-/* Does not return while the table's writers are faster than we are. */
+/*
+ * What is left for the round under the locks is what has come in during the last
+ * one here, so that must be short, also where the disk makes each change slow.
+ * Does not return while the table's writers are faster than we are.
+ */
 void
 replay_until_close(Replay *replay)
 {
 	int64 previous = PG_INT64_MAX;
+	int64 short_ms = SHORT_ROUND_MS;
 
 	for (;;)
 	{
 		TimestampTz started_at = GetCurrentTimestamp();
 		int64 count = run_round(replay);
 
-		if (!TimestampDifferenceExceeds(started_at, GetCurrentTimestamp(), SHORT_ROUND_MS) ||
-			(count >= previous && count <= SMALL_ROUND))
+		if (TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp()) <= short_ms)
 			return;
+		if (count >= previous && count <= SMALL_ROUND)
+			short_ms *= 2;
 		previous = count;
 	}
 }

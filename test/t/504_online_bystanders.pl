@@ -99,6 +99,40 @@ waits_without_strong_lock('a large commit');
 $keeper->query('SELECT pg_advisory_unlock(2)');
 is($changer->try_finish . sql('SELECT count(*) FROM t'), 20_101, 'and then has all its rows');
 
+# No round of catching up is short, and none is empty: a row comes in for each that the change indexes.
+sql(<<"SQL");
+DROP TABLE t;
+CREATE SEQUENCE indexed;
+CREATE FUNCTION slow(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS \$\$ BEGIN
+    PERFORM nextval('public.indexed'), pg_sleep(0.1) WHERE pg_backend_pid() = @{[ $changer->pid ]};
+    RETURN n;
+END \$\$;
+CREATE TABLE t (k int GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
+CREATE INDEX ON t (slow(k));
+INSERT INTO t DEFAULT VALUES;
+SQL
+$keeper->query('SELECT pg_advisory_lock(3)');
+$other->query('RESET lock_timeout');
+$other->send(<<'SQL');
+DO $$ DECLARE added int := 0; BEGIN
+    LOOP
+        IF added < pg_sequence_last_value('indexed') THEN
+            INSERT INTO t DEFAULT VALUES;
+            added := added + 1;
+        ELSE
+            EXIT WHEN pg_try_advisory_xact_lock(3);
+            PERFORM pg_sleep(0.001);
+        END IF;
+        COMMIT;
+    END LOOP;
+END $$
+SQL
+$changer->query(q{SET statement_timeout = '60s'});
+is($changer->try('ALTER TABLE t ADD DISTRIBUTION BY (k) INTO 2 CONCURRENTLY'), '', 'a change whose rounds stay long comes to an end');
+$keeper->query('SELECT pg_advisory_unlock(3)');
+$changer->query('RESET statement_timeout');
+is($other->try_finish . sql('SELECT count(*) - 1 FROM t'), sql('SELECT last_value FROM indexed'), 'with every row');
+
 # These hold one lock that the change needs, and would wait for another until it has ended.
 sql(<<'SQL');
 DROP TABLE t;
