@@ -1,5 +1,5 @@
 # pgbench_accounts goes from plain to 16 to 32 buckets CONCURRENTLY, under pgbench's read-write
-# load: the limit -> the slowest transaction. BENCH_SCALES ("20 200") lists pgbench's scales, and
+# load, at one scale and at ten times that in turn. BENCH_SCALE (20) is pgbench's scale, and
 # BENCH_CLIENTS (4) sets its clients.
 use strict;
 use warnings;
@@ -14,8 +14,13 @@ use List::Util qw(max);
 use Time::HiRes qw(sleep time);
 
 my $CLIENTS = $ENV{BENCH_CLIENTS} // 4;
+my @SCALES = map { $_ * ($ENV{BENCH_SCALE} // 20) } 1, 10;
+my @STEPS = ([ 'plain to 16', 'ADD DISTRIBUTION BY (aid) INTO 16' ], [ '16 to 32', 'MODIFY DISTRIBUTION INTO 32' ]);
 my $LIMIT_MS = 250;
 my $QUIET_SECONDS = 3;
+
+# Shorter waits for a lock are not logged, and count as this long.
+my $LOGGED_WAIT_MS = 10;
 
 # pgbench's log has each transaction's latency in microseconds, or "failed", and when it ended.
 sub read_log
@@ -40,7 +45,8 @@ sub under_load
 {
 	my ($function) = @_;
 	my $directory = File::Temp->newdir;
-	my @options = ("--log-prefix=$directory/log", "--client=$CLIENTS", "options='-c log_lock_waits=on -c deadlock_timeout=10'");
+	my @options = ("--log-prefix=$directory/log", "--client=$CLIENTS",
+		"options='-c log_lock_waits=on -c deadlock_timeout=$LOGGED_WAIT_MS'");
 	my $pgbench = IPC::Run::start([ qw(pgbench --no-vacuum --time=86400 --log), @options ], '>&', \my $output);
 
 	sleep $QUIET_SECONDS;
@@ -65,7 +71,7 @@ sub longest_wait_for_table
 	my @waits = map { /acquired \w+ on relation .* after ([\d.]+) ms/ } <$log>;
 	$read = tell $log;
 	close $log;
-	return max 0, @waits;
+	return max $LOGGED_WAIT_MS, @waits;
 }
 
 sub check_balances
@@ -102,43 +108,96 @@ sub slowest_beside_copy
 	return slowest($start, @all);
 }
 
-my @scales = split ' ', $ENV{BENCH_SCALES} // '20 200';
-my (%lock_wait, %slowest);
-
-sql('CREATE EXTENSION IF NOT EXISTS distbucket');
-for my $scale (@scales)
+sub initialize
 {
+	my ($scale) = @_;
+
 	IPC::Run::run([ qw(pgbench --initialize --quiet --init-steps=dtGvp), "--scale=$scale" ], '>&', \my $output)
 	  or die "pgbench could not create its tables\n";
-	my $beside_copy = slowest_beside_copy();
+	return;
+}
 
-	for my $step ([ 'plain to 16', 'ADD DISTRIBUTION BY (aid) INTO 16' ], [ '16 to 32', 'MODIFY DISTRIBUTION INTO 32' ])
+sub measure_change
+{
+	my ($change) = @_;
+
+	sql('CHECKPOINT');
+	longest_wait_for_table();
+	my ($start, $end, @all) = under_load(sub { sql("ALTER TABLE pgbench_accounts $change BUCKETS CONCURRENTLY") });
+	my $before = grep { $_->{end} < $start } @all;
+	my $during = grep { $_->{end} >= $start && $_->{end} <= $end } @all;
+
+	return {
+		seconds => $end - $start,
+		wait => longest_wait_for_table(),
+		slowest => slowest($start, @all),
+		throughput => ($during / ($end - $start)) / ($before / $QUIET_SECONDS)
+	};
+}
+
+sub print_change
+{
+	my ($title, $measures) = @_;
+
+	printf "%-34s takes %5.1f s, lock wait %3.0f ms, slowest transaction %3.0f ms, throughput %.2f\n", $title,
+	  @$measures{qw(seconds wait slowest throughput)};
+	return;
+}
+
+sub values_of
+{
+	my ($measure, @runs) = @_;
+
+	return map { $_->{$measure} } @runs;
+}
+
+sub median
+{
+	my (@values) = @_;
+
+	return (sort { $a <=> $b } @values)[ $#values / 2 ];
+}
+
+my %runs;    # by scale and step
+
+# Returns the longest wait for a lock and the slowest transaction, over both changes.
+sub take_turn
+{
+	my ($scale) = @_;
+	my @turn;
+
+	initialize($scale);
+	for my $step (@STEPS)
 	{
 		my ($name, $change) = @$step;
+		my $measures = measure_change($change);
 
-		sql('CHECKPOINT');
-		longest_wait_for_table();
-		my ($start, $end, @all) = under_load(sub { sql("ALTER TABLE pgbench_accounts $change BUCKETS CONCURRENTLY") });
-		my $before = grep { $_->{end} < $start } @all;
-		my $during = grep { $_->{end} >= $start && $_->{end} <= $end } @all;
-		my $wait = longest_wait_for_table();
-
-		$lock_wait{$scale} = max $wait, $lock_wait{$scale} // 0;
-		$slowest{$scale} = max slowest($start, @all), $slowest{$scale} // 0;
 		check_balances($scale);
-		printf "Scale %d, %s buckets in %.1f s: no transaction failed, and the balances add up\n", $scale, $name,
-		  $end - $start;
-		report '  Slowest transaction', 'ms', $LIMIT_MS, slowest($start, @all), 'at most 1';
-		report '  The same, against that beside a plain copy', 'ms', $beside_copy, slowest($start, @all);
-		report '  Longest wait for its locks', 'ms', $LIMIT_MS, $wait;
-		report '  Transactions a second, before and during', '', $before / $QUIET_SECONDS, $during / ($end - $start);
+		print_change("Scale $scale, $name", $measures);
+		push @turn, $measures;
+		push @{ $runs{$scale}{$name} }, $measures;
 	}
+	return map { max values_of($_, @turn) } qw(wait slowest);
 }
-if (@scales > 1)
-{
-	my @ends = @scales[ 0, -1 ];
 
-	report "Longest wait for its locks, at scale $ends[0] and $ends[1]", 'ms', @lock_wait{@ends}, 'at most 2';
-	report "Slowest transaction, at scale $ends[0] and $ends[1]", 'ms', @slowest{@ends}, 'at most 2';
+sql('CREATE EXTENSION IF NOT EXISTS distbucket');
+my @growth = compare(sub { take_turn($SCALES[0]) }, sub { take_turn($SCALES[1]) });
+
+print "No transaction failed, and the balances add up\n";
+for my $scale (@SCALES)
+{
+	my $worst = max map { values_of('slowest', @$_) } values %{ $runs{$scale} };
+
+	for my $name (map { $_->[0] } @STEPS)
+	{
+		my @runs = @{ $runs{$scale}{$name} };
+
+		print_change("Scale $scale, $name, medians", { map { $_ => median(values_of($_, @runs)) } keys %{ $runs[0] } });
+	}
+	initialize($scale);
+	report '  Slowest transaction of all turns', 'ms', $LIMIT_MS, $worst, 'at most 1';
+	report '  The same, against that beside one plain copy', 'ms', slowest_beside_copy(), $worst;
 }
+report "Longest wait for its locks, at scale $SCALES[0] and $SCALES[1]", 'ms', @growth[ 0, 1 ], 'at most 2';
+report "Slowest transaction, at scale $SCALES[0] and $SCALES[1]", 'ms', @growth[ 2, 3 ], 'at most 2';
 sql('DROP TABLE pgbench_accounts, pgbench_branches, pgbench_tellers, pgbench_history');
