@@ -80,6 +80,7 @@ decode(Relation catalog, HeapTuple tuple)
 	anchor->trigger = form->oid;
 	anchor->table = form->tgrelid;
 	anchor->name = pstrdup(NameStr(form->tgname));
+	anchor->disabled = form->tgenabled == TRIGGER_DISABLED;
 	anchor->arguments =
 		split_arguments(DatumGetByteaPP(heap_getattr(tuple, Anum_pg_trigger_tgargs,
 													 RelationGetDescr(catalog), &isnull)),
@@ -173,6 +174,15 @@ create_trigger(Oid table, CreateTrigStmt *statement, const char *text, char firi
 	scope_leave(scope);
 }
 
+/* Some anchors are also guards, which no replication role may pass, but a user may disable. */
+static char
+firing_for(AnchorKind kind, const Anchor *old)
+{
+	if (kind != ANCHOR_MATERIALIZED && kind != ANCHOR_REMOTE)
+		return TRIGGER_FIRES_ON_ORIGIN;
+	return old != NULL && old->disabled ? TRIGGER_DISABLED : TRIGGER_FIRES_ALWAYS;
+}
+
 /* Creates or replaces the anchor. This waits for the table's writers, but not for its readers. */
 void
 anchor_write(Oid table, AnchorKind kind, const char *events, const char *condition, List *arguments)
@@ -196,10 +206,7 @@ anchor_write(Oid table, AnchorKind kind, const char *events, const char *conditi
 					makeString(psprintf("%s=%s", argument->defname, defGetString(argument))));
 	}
 
-	/* These anchors are also guards, which no replication role may pass. */
-	create_trigger(table, statement, text,
-				   kind == ANCHOR_MATERIALIZED || kind == ANCHOR_REMOTE ? TRIGGER_FIRES_ALWAYS
-																		: TRIGGER_FIRES_ON_ORIGIN);
+	create_trigger(table, statement, text, firing_for(kind, old));
 }
 
 /* Creates one of our triggers that hold no definition. It fires in every replication role. */

@@ -25,6 +25,7 @@ typedef struct Anchor
 	Oid trigger;
 	Oid table;
 	char *name;
+	bool disabled;
 	List *arguments; /* DefElems, one per 'name=value' */
 	List *columns;	 /* the names after UPDATE OF */
 } Anchor;

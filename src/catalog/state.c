@@ -39,6 +39,7 @@ enum
 	STATE_LAST_ERROR,
 	STATE_LAST_TICK,
 	STATE_NEEDS_FULL_REFRESH,
+	STATE_UNGUARDED,
 	STATE_HAS_EMPTY_PARTITIONS,
 	STATE_NEWEST_PARTITION,
 	STATE_RESTORED_BY,
@@ -93,6 +94,7 @@ read_row(Oid table, Snapshot snapshot)
 			state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
 		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
 		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
+		state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
 		state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
 		state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
 		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
@@ -173,6 +175,7 @@ state_write(const RefreshState *state)
 		[STATE_LAST_ERROR] = message_datum(state->last_error),
 		[STATE_LAST_TICK] = TimestampTzGetDatum(state->last_tick),
 		[STATE_NEEDS_FULL_REFRESH] = BoolGetDatum(state->needs_full_refresh),
+		[STATE_UNGUARDED] = BoolGetDatum(state->unguarded),
 		[STATE_HAS_EMPTY_PARTITIONS] = BoolGetDatum(state->has_empty_partitions),
 		[STATE_NEWEST_PARTITION] = ObjectIdGetDatum(state->newest_partition),
 		[STATE_RESTORED_BY] = Int32GetDatum(state->restored_by),

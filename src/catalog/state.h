@@ -22,6 +22,7 @@ typedef struct RefreshState
 	char *last_error;
 	TimestampTz last_tick;	 /* the latest one served, under a date formatter */
 	bool needs_full_refresh; /* the contents may be anything */
+	bool unguarded;			 /* others may have written to the table: see guard.c */
 	bool has_empty_partitions;
 	Oid newest_partition; /* that a refresh made; it may be gone */
 	int32 restored_by;	  /* the backend that restored it, until the first refresh */

@@ -88,7 +88,8 @@ extern bool stock_ddl_before(StockCommand *command);
 extern void stock_ddl_after(const StockCommand *command);
 
 /* guards.c */
-extern void guards_after_switch(Oid relation, const char *name);
+extern void guards_before_step(Oid relation, const AlterTableCmd *step);
+extern void guards_after_step(Oid relation, const AlterTableCmd *step);
 
 /* stock_reread.c */
 extern Statement *stock_reread(const Node *statement, const char *text);

@@ -79,6 +79,8 @@ before_alter_table(StockCommand *command)
 	{
 		const AlterTableCmd *step = lfirst(cell);
 
+		guards_before_step(table, step);
+
 		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
 		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
 			list_length(statement->cmds) == 1 && tables_read_layout(table) != NULL)
@@ -262,6 +264,7 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 	{
 		const AlterTableCmd *step = lfirst(cell);
 
+		guards_after_step(table, step);
 		switch (step->subtype)
 		{
 			case AT_AttachPartition:
@@ -277,16 +280,6 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 			case AT_ForceRowSecurity:
 			case AT_NoForceRowSecurity:
 				follow_access(table);
-				break;
-			case AT_EnableTrig:
-			case AT_EnableAlwaysTrig:
-			case AT_EnableReplicaTrig:
-			case AT_EnableTrigAll:
-			case AT_EnableTrigUser:
-			case AT_DisableTrig:
-			case AT_DisableTrigAll:
-			case AT_DisableTrigUser:
-				guards_after_switch(table, step->name);
 				break;
 			case AT_ReplicaIdentity:
 				follow_indexes(table);

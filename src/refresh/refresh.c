@@ -24,6 +24,7 @@
 #include "refresh/conflicts.h"
 #include "refresh/formatter.h"
 #include "refresh/graph.h"
+#include "refresh/guard.h"
 #include "refresh/owner.h"
 #include "refresh/query.h"
 #include "refresh/refresh.h"
@@ -305,6 +306,7 @@ run_plan(RefreshRequest *request, List *plan)
 		Materialized *table = lfirst(cell);
 
 		work_on(request, table->table);
+		guard_review(table->state);
 		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), request,
 					  snapshot_time, started_at);
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)

@@ -37,7 +37,7 @@ has_nothing_to_do(const Materialized *table)
 	Question question = {table->table, false};
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS || table->materialization->suspended ||
-		state->needs_full_refresh || state->failures > 0)
+		state->needs_full_refresh || state->unguarded || state->failures > 0)
 		return false;
 	return scope_try(ask, &question) == NULL && question.is_current;
 }

@@ -1,0 +1,15 @@
+/*
+ * guard.h
+ *	  The triggers that keep others from writing to a materialized table.
+ */
+#ifndef DISTBUCKET_GUARD_H
+#define DISTBUCKET_GUARD_H
+
+#include "catalog/pg_trigger.h"
+
+#include "catalog/state.h"
+
+extern Form_pg_trigger guard_find(Oid relation);
+extern void guard_review(RefreshState *state);
+
+#endif

@@ -1,0 +1,68 @@
+# Rows that were written while a guard was disabled do not outlast it, however it comes back.
+use strict;
+use warnings;
+
+use Distbucket;
+use Test::More;
+
+my $node = start_node('guards', conf => 'distbucket.max_workers = 0');
+
+sub sql
+{
+	my ($script) = @_;
+
+	return $node->safe_psql('postgres', $script);
+}
+
+my $catch_up = q{CALL distbucket.catch_up('m');};
+my $last_kind = 'SELECT kind FROM distbucket.refresh_history ORDER BY started_at DESC LIMIT 1';
+my $create = <<'SQL';
+DROP TABLE IF EXISTS s CASCADE;
+CREATE TABLE s AS SELECT 1 AS k;
+CREATE MATERIALIZED TABLE m DISTRIBUTED BY (k) INTO 1 BUCKETS REFRESH_MODE = CONTINUOUS AS TABLE s;
+SQL
+my $mine = session($node);
+my $other = session($node);
+
+for my $written ('m', 'm_b0')
+{
+	my $disable = "ALTER TABLE $written DISABLE TRIGGER USER; $catch_up";
+	my $enable = "ALTER TABLE $written ENABLE TRIGGER USER;";
+
+	sql("$create $disable");
+	$mine->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	sql("INSERT INTO $written VALUES (99)");
+	$mine->query("$enable $catch_up COMMIT");
+	is(sql("$catch_up TABLE m"), 1, "$written: a write that the enabling transaction could not see is undone");
+	is(sql("$catch_up $last_kind"), 'incremental', "$written: and the table is incremental again");
+}
+
+sql("$create ALTER TABLE m_b0 DISABLE TRIGGER USER; $catch_up INSERT INTO m_b0 VALUES (99)");
+is(sql("ALTER MATERIALIZED TABLE m MODIFY DISTRIBUTION INTO 2 BUCKETS; $catch_up TABLE m"),
+	1, 'so is a write to a bucket that has been replaced');
+
+sql("$create ALTER TABLE m DISABLE TRIGGER USER; ALTER MATERIALIZED TABLE m SUSPEND; ALTER MATERIALIZED TABLE m RESUME");
+is($mine->try('INSERT INTO m VALUES (99)'), '', 'SUSPEND and RESUME leave a guard disabled');
+is(sql("ALTER TABLE m ENABLE TRIGGER USER; $catch_up TABLE m"), 1, 'until it is enabled');
+
+is(sql("$create ALTER TABLE m ENABLE TRIGGER ALL; ALTER TABLE m_b0 ENABLE TRIGGER ALL; $catch_up $last_kind"),
+	'incremental', 'enabling guards that are enabled costs no full refresh');
+
+# Each statement waits for a refresh that has yet to write to the bucket.
+sql($create);
+for my $switch ('DISABLE', 'ENABLE')
+{
+	$mine->query("BEGIN; $catch_up");
+	$other->send("ALTER TABLE m_b0 $switch TRIGGER USER");
+	wait_for($node, 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted', name => "$switch on a bucket waits for a refresh");
+	is($mine->try("INSERT INTO s VALUES (2); $catch_up COMMIT") . $other->try_finish, '', 'and does not deadlock with it');
+}
+
+sql('CREATE ROLE stranger');
+$mine->query('BEGIN; LOCK m');
+like(($node->psql('postgres', q{SET ROLE stranger; SET lock_timeout = '5s'; ALTER TABLE m_b0 DISABLE TRIGGER USER}))[2],
+	qr/must be owner/, 'only the owner gets to wait for the table');
+$mine->query('COMMIT');
+
+$_->close for $mine, $other;
+done_testing();
