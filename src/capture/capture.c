@@ -192,7 +192,6 @@ bool
 capture_fits_snapshot(Oid source)
 {
 	List *leaves;
-	List *former_leaves;
 	ListCell *cell;
 
 	if (!IsolationUsesXactSnapshot())
@@ -200,12 +199,7 @@ capture_fits_snapshot(Oid source)
 	leaves = system_leaves(source, NULL);
 	if (!equal(system_leaves(source, GetActiveSnapshot()), leaves))
 		return false;
-
-	PushCopiedSnapshot(GetActiveSnapshot());
-	GetActiveSnapshot()->curcid = FirstCommandId;
-	former_leaves = system_leaves(source, GetActiveSnapshot());
-	PopActiveSnapshot();
-	foreach(cell, list_concat(lcons_oid(source, former_leaves), leaves))
+	foreach(cell, list_concat(lcons_oid(source, system_former_leaves(source)), leaves))
 	{
 		if (system_is_locked(lfirst_oid(cell)))
 			return false;

@@ -138,27 +138,25 @@ state_newest_partition(Oid table, Snapshot snapshot)
 	return newest;
 }
 
-static ItemPointerData
-row_version(Oid table, Snapshot snapshot)
+/* An old snapshot sees two, if its transaction has written the row after another one did. */
+static List *
+row_versions(Oid table, Snapshot snapshot)
 {
 	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
-	HeapTuple tuple = records_next(&rows);
-	ItemPointerData version = {0};
+	List *versions = NIL;
+	HeapTuple tuple;
 
-	if (tuple != NULL)
-		version = tuple->t_self;
+	while ((tuple = records_next(&rows)) != NULL)
+		versions = lappend_oid(versions, HeapTupleHeaderGetRawXmin(tuple->t_data));
 	records_close(&rows);
-	return version;
+	return versions;
 }
 
 /* Does the transaction's snapshot see the table's latest refresh? */
 bool
 state_is_current_in_transaction(Oid table)
 {
-	ItemPointerData ours = row_version(table, GetTransactionSnapshot());
-	ItemPointerData latest = row_version(table, NULL);
-
-	return memcmp(&ours, &latest, sizeof(ItemPointerData)) == 0;
+	return equal(row_versions(table, GetTransactionSnapshot()), row_versions(table, NULL));
 }
 
 void

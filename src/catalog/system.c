@@ -21,6 +21,7 @@
 #include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "catalog/system.h"
@@ -242,6 +243,19 @@ system_leaves(Oid table, Snapshot snapshot)
 	}
 	list_sort(leaves, list_oid_cmp);
 	list_deduplicate_oid(leaves);
+	return leaves;
+}
+
+/* The same as of the active snapshot, but without this transaction's own DDL. */
+List *
+system_former_leaves(Oid table)
+{
+	List *leaves;
+
+	PushCopiedSnapshot(GetActiveSnapshot());
+	GetActiveSnapshot()->curcid = FirstCommandId;
+	leaves = system_leaves(table, GetActiveSnapshot());
+	PopActiveSnapshot();
 	return leaves;
 }
 

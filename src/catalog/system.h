@@ -27,6 +27,7 @@ extern Oid system_any_primary_key(Oid table, const TableDefinition *definition);
 extern bool system_is_locked(Oid relation);
 extern uint64 system_row_version(HeapTuple tuple);
 extern List *system_leaves(Oid table, Snapshot snapshot);
+extern List *system_former_leaves(Oid table);
 extern Form_pg_class system_class_as_of(Oid relation, Snapshot snapshot);
 extern Oid system_root(Oid relation);
 extern List *system_references(Oid class, Oid object, Oid referenced_class);

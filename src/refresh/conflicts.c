@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -15,21 +16,43 @@
 #include "refresh/conflicts.h"
 #include "refresh/graph.h"
 
-/* To a snapshot from before a rewrite, a table looks empty. */
+/*
+ * Has another transaction dropped the relation since the snapshot, or replaced its file? If
+ * ours has changed it since, the snapshot sees both that version of its row and the old one.
+ */
+static bool
+has_lost_its_file(Oid relation)
+{
+	Form_pg_class now = system_class_as_of(relation, NULL);
+	ListCell *cell;
+
+	foreach(cell, system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation,
+							  GetActiveSnapshot()))
+	{
+		Form_pg_class then = (Form_pg_class) GETSTRUCT((HeapTuple) lfirst(cell));
+
+		if (now == NULL || then->relfilenode != now->relfilenode)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * To a snapshot from before a rewrite, a table looks empty. A change of layout keeps
+ * the rows as they were, but counts too, as it leaves no trace of a rewrite beside it.
+ */
 static void
 check_not_rewritten(Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, system_leaves(table, NULL))
+	foreach(cell,
+			lcons_oid(table, list_concat(system_former_leaves(table), system_leaves(table, NULL))))
 	{
-		Form_pg_class then = system_class_as_of(lfirst_oid(cell), GetActiveSnapshot());
-		Form_pg_class now = system_class_as_of(lfirst_oid(cell), NULL);
-
-		if (then != NULL && now != NULL && then->relfilenode != now->relfilenode)
+		if (has_lost_its_file(lfirst_oid(cell)))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("could not serialize access due to a concurrent rewrite of \"%s\"",
-						   NameStr(now->relname)));
+						   get_rel_name(table)));
 	}
 }
 

@@ -86,44 +86,76 @@ for my $name (sort keys %cases)
 	sql('DROP TABLE IF EXISTS s, part, wanted CASCADE');
 }
 
-# After a change of layout, the older snapshot finds its rows in buckets that it does not know.
-my $add = 'ADD DISTRIBUTION BY (k) INTO 2 BUCKETS';
+# After a rewrite, a table looks empty to an older snapshot. A change of layout could hide one.
+sql('CREATE ACCESS METHOD other_heap TYPE TABLE HANDLER heap_tableam_handler');
+my $add = 'ADD DISTRIBUTION BY (k) INTO 1 BUCKETS;';
+my $modify = 'MODIFY DISTRIBUTION INTO 3 BUCKETS;';
+my $rewrite = 'SET ACCESS METHOD other_heap;';
+my $rewrite_bucket = "ALTER TABLE %_b0 $rewrite";
+
+# As above, with @ for the table and its kind, and % for its name.
+my %conflicts = (
+	'a rewrite' => [ '', "ALTER TABLE % $rewrite", '' ],
+	'a rewrite of a new bucket' => [ '', "ALTER @ $add $rewrite_bucket", '' ],
+	'a rewrite of a former bucket' => [ "ALTER @ $add", "$rewrite_bucket ALTER @ $modify", '' ],
+	'a rewrite before its own change of layout' => [ "ALTER @ $add", $rewrite_bucket, "ALTER @ $modify" ],
+	'a rewrite before it drops the distribution' => [ "ALTER @ $add", $rewrite_bucket, 'ALTER @ DROP DISTRIBUTION;' ]);
+
 for my $mode ('CONTINUOUS', 'FULL')
 {
 	for my $changed ('TABLE s', 'MATERIALIZED TABLE m')
 	{
-		for my $refresh (catch_up('m'), 'ALTER MATERIALIZED TABLE m REFRESH;')
-		{
-			sql("$plain $write CREATE MATERIALIZED TABLE m REFRESH_MODE = $mode AS SELECT k FROM s");
-			for my $change ($add, 'MODIFY DISTRIBUTION INTO 3 BUCKETS')
-			{
-				my $name = "$mode: $changed $change, then $refresh";
+		my $table = substr $changed, -1;
+		my $create = "$plain $write CREATE MATERIALIZED TABLE m REFRESH_MODE = $mode AS SELECT k FROM s;";
 
-				sql($write);
-				$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
-				sql("ALTER $changed $change");
-				is($old->query("$refresh COMMIT; SELECT difference('m')"), '', $name);
-			}
+		for my $name (sort keys %conflicts)
+		{
+			my ($setup, $others, $own) = map { s/@/$changed/gr =~ s/%/$table/gr } @{ $conflicts{$name} };
+
+			sql($create . $setup);
+			$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+			sql($others);
+			like($old->try("$own ALTER MATERIALIZED TABLE m REFRESH"),
+				qr/could not serialize access due to a concurrent rewrite/, "$mode, $table: $name is a conflict");
+			$old->query('ROLLBACK');
 			sql('DROP TABLE s CASCADE');
 		}
-	}
-}
 
-# After a rewrite, a table looks empty to an older snapshot.
-sql('CREATE ACCESS METHOD other_heap TYPE TABLE HANDLER heap_tableam_handler');
-for my $mode ('CONTINUOUS', 'FULL')
-{
-	for my $rewritten ('s', 'm')
-	{
-		sql("$plain $write CREATE MATERIALIZED TABLE m REFRESH_MODE = $mode AS SELECT k FROM s");
-		$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
-		sql("ALTER TABLE $rewritten SET ACCESS METHOD other_heap");
-		like($old->try('ALTER MATERIALIZED TABLE m REFRESH'),
-			qr/could not serialize access due to a concurrent rewrite/, "$mode: a rewrite of $rewritten is a conflict");
-		$old->query('ROLLBACK');
+		sql($create);
+		for my $refresh (catch_up('m'), 'ALTER MATERIALIZED TABLE m REFRESH;')
+		{
+			for my $change ($add, $modify, 'DROP DISTRIBUTION;')
+			{
+				sql($write);
+				is($old->query("BEGIN ISOLATION LEVEL REPEATABLE READ; ALTER $changed $change $refresh COMMIT; SELECT difference('m')"),
+					'', "$mode: its own ALTER $changed $change is none, before $refresh");
+			}
+		}
 		sql('DROP TABLE s CASCADE');
 	}
 }
+
+# A transaction that writes the table's state sees two versions of that row, its own and the one
+# of its snapshot. Here its own is on an earlier page, and so is found first.
+sql("$plain $reader" . <<'SQL');
+CREATE PROCEDURE refresh_until_state_is_on(page int) LANGUAGE plpgsql AS $$ BEGIN
+    FOR i IN 1 .. 2000 LOOP
+        CALL distbucket.catch_up('m');
+        IF (SELECT (ctid::text::point)[0] FROM distbucket.refresh_state) = page THEN
+            RETURN;
+        END IF;
+    END LOOP;
+    RAISE 'the row did not move';
+END $$;
+VACUUM FULL distbucket.refresh_state;
+CALL refresh_until_state_is_on(1);
+VACUUM (INDEX_CLEANUP on) distbucket.refresh_state;
+SQL
+sql($write);
+$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql('CALL refresh_until_state_is_on(0)');
+like($old->try('ALTER MATERIALIZED TABLE m SUSPEND; ALTER MATERIALIZED TABLE m RESUME;' . catch_up('m')),
+	qr/could not serialize access due to a concurrent refresh/, 'a concurrent refresh is a conflict after RESUME too');
 $old->close;
 
 done_testing();
