@@ -69,41 +69,63 @@ message_datum(const char *message)
 }
 
 static RefreshState *
-read_row(Oid table, Snapshot snapshot)
+decode_row(HeapTuple tuple, TupleDesc type)
 {
-	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
-	HeapTuple tuple = records_next(&rows);
 	RefreshState *state = palloc0(sizeof(RefreshState));
 	Datum values[STATE_COLUMNS];
 	bool nulls[STATE_COLUMNS];
 
-	state->table = table;
-	state->data_timestamp = state->refreshed_at = state->attempted_at = state->last_tick = NEVER;
-	state->needs_full_refresh = true;
-	if (tuple != NULL)
+	heap_deform_tuple(tuple, type, values, nulls);
+	state->stored = true;
+	state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
+	state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
+	state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
+	state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
+	state->expected_duration = DatumGetInt64(values[STATE_EXPECTED_DURATION]);
+	state->failures = DatumGetInt32(values[STATE_FAILURES]);
+	if (!nulls[STATE_LAST_ERROR])
+		state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
+	state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
+	state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
+	state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
+	state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
+	state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
+	state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
+	state->runs = DatumGetInt64(values[STATE_RUNS]);
+	state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
+	if (!nulls[STATE_OBSTACLE])
+		state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
+	return state;
+}
+
+/*
+ * An old snapshot sees two versions of the row, if its transaction has written it after
+ * another one did. The earlier refresh is then the one whose rows it sees.
+ */
+static RefreshState *
+read_row(Oid table, Snapshot snapshot)
+{
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	RefreshState *state = NULL;
+	HeapTuple tuple;
+
+	while ((tuple = records_next(&rows)) != NULL)
 	{
-		heap_deform_tuple(tuple, rows.type, values, nulls);
-		state->stored = true;
-		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
-		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
-		state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
-		state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
-		state->expected_duration = DatumGetInt64(values[STATE_EXPECTED_DURATION]);
-		state->failures = DatumGetInt32(values[STATE_FAILURES]);
-		if (!nulls[STATE_LAST_ERROR])
-			state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
-		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
-		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
-		state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
-		state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
-		state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
-		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
-		state->runs = DatumGetInt64(values[STATE_RUNS]);
-		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
-		if (!nulls[STATE_OBSTACLE])
-			state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
+		RefreshState *version = decode_row(tuple, rows.type);
+
+		if (state == NULL || version->runs < state->runs)
+			state = version;
 	}
 	records_close(&rows);
+
+	if (state == NULL)
+	{
+		state = palloc0(sizeof(RefreshState));
+		state->data_timestamp = state->refreshed_at = NEVER;
+		state->attempted_at = state->last_tick = NEVER;
+		state->needs_full_refresh = true;
+	}
+	state->table = table;
 	return state;
 }
 
@@ -138,7 +160,7 @@ state_newest_partition(Oid table, Snapshot snapshot)
 	return newest;
 }
 
-/* An old snapshot sees two, if its transaction has written the row after another one did. */
+/* The transactions that wrote them. */
 static List *
 row_versions(Oid table, Snapshot snapshot)
 {

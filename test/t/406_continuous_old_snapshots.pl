@@ -138,10 +138,11 @@ for my $mode ('CONTINUOUS', 'FULL')
 # A transaction that writes the table's state sees two versions of that row, its own and the one
 # of its snapshot. Here its own is on an earlier page, and so is found first.
 sql("$plain $reader" . <<'SQL');
+CREATE MATERIALIZED TABLE downstream REFRESH_MODE = FULL AS TABLE m;
 CREATE PROCEDURE refresh_until_state_is_on(page int) LANGUAGE plpgsql AS $$ BEGIN
     FOR i IN 1 .. 2000 LOOP
         CALL distbucket.catch_up('m');
-        IF (SELECT (ctid::text::point)[0] FROM distbucket.refresh_state) = page THEN
+        IF (SELECT (ctid::text::point)[0] FROM distbucket.refresh_state WHERE table_id = 'm'::regclass) = page THEN
             RETURN;
         END IF;
     END LOOP;
@@ -151,10 +152,16 @@ VACUUM FULL distbucket.refresh_state;
 CALL refresh_until_state_is_on(1);
 VACUUM (INDEX_CLEANUP on) distbucket.refresh_state;
 SQL
+my $timestamp_of = 'SELECT data_timestamp FROM distbucket.materialized_tables WHERE table_name::text =';
+my $seen = sql("$timestamp_of 'm'");
+
 sql($write);
 $old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 sql('CALL refresh_until_state_is_on(0)');
-like($old->try('ALTER MATERIALIZED TABLE m SUSPEND; ALTER MATERIALIZED TABLE m RESUME;' . catch_up('m')),
+$old->query('ALTER MATERIALIZED TABLE m SUSPEND; ALTER MATERIALIZED TABLE m RESUME');
+is($old->query("ALTER MATERIALIZED TABLE downstream REFRESH; $timestamp_of 'downstream'"),
+	$seen, 'a table is no fresher than the rows that its snapshot saw upstream');
+like($old->try(catch_up('m')),
 	qr/could not serialize access due to a concurrent refresh/, 'a concurrent refresh is a conflict after RESUME too');
 $old->close;
 
