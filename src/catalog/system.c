@@ -215,25 +215,17 @@ system_is_locked(Oid relation)
 	return CheckRelationOidLockedByMe(relation, ShareUpdateExclusiveLock, true);
 }
 
-/*
- * Of the table and its descendants, those that can hold rows, in OID order. A NULL
- * snapshot stands for the latest. Takes no lock.
- */
-List *
-system_leaves(Oid table, Snapshot snapshot)
+/* The table and its descendants, in OID order. */
+static List *
+family(Oid table, Snapshot snapshot)
 {
 	List *relations = list_make1_oid(table);
-	List *leaves = NIL;
 	ListCell *cell;
 
 	for (int i = 0; i < list_length(relations); i++)
 	{
-		Oid relation = list_nth_oid(relations, i);
-
-		if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
-			leaves = lappend_oid(leaves, relation);
 		foreach(cell, system_rows(InheritsRelationId, InheritsParentIndexId,
-								  Anum_pg_inherits_inhparent, relation, snapshot))
+								  Anum_pg_inherits_inhparent, list_nth_oid(relations, i), snapshot))
 		{
 			Form_pg_inherits tie = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -241,20 +233,48 @@ system_leaves(Oid table, Snapshot snapshot)
 				relations = lappend_oid(relations, tie->inhrelid);
 		}
 	}
-	list_sort(leaves, list_oid_cmp);
-	list_deduplicate_oid(leaves);
+	list_sort(relations, list_oid_cmp);
+	list_deduplicate_oid(relations);
+	return relations;
+}
+
+/*
+ * Of the table and its descendants, those that can hold rows now, in OID order. A NULL
+ * snapshot stands for the latest. Takes no lock.
+ */
+List *
+system_leaves(Oid table, Snapshot snapshot)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	foreach(cell, family(table, snapshot))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	}
 	return leaves;
 }
 
-/* The same as of the active snapshot, but without this transaction's own DDL. */
+/*
+ * Those that could hold rows as of the active snapshot, without this transaction's own DDL.
+ * ADD and DROP DISTRIBUTION change a table's kind.
+ */
 List *
 system_former_leaves(Oid table)
 {
-	List *leaves;
+	List *leaves = NIL;
+	ListCell *cell;
 
 	PushCopiedSnapshot(GetActiveSnapshot());
 	GetActiveSnapshot()->curcid = FirstCommandId;
-	leaves = system_leaves(table, GetActiveSnapshot());
+	foreach(cell, family(table, GetActiveSnapshot()))
+	{
+		Form_pg_class form = system_class_as_of(lfirst_oid(cell), GetActiveSnapshot());
+
+		if (form != NULL && form->relkind != RELKIND_PARTITIONED_TABLE)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	}
 	PopActiveSnapshot();
 	return leaves;
 }

@@ -40,14 +40,18 @@ has_lost_its_file(Oid relation)
 /*
  * To a snapshot from before a rewrite, a table looks empty. A change of layout keeps
  * the rows as they were, but counts too, as it leaves no trace of a rewrite beside it.
+ * So if there are new leaves, which may hold the rows of former ones, check those as well.
  */
 static void
 check_not_rewritten(Oid table)
 {
+	List *leaves = system_leaves(table, NULL);
+	List *former_leaves = system_former_leaves(table);
 	ListCell *cell;
 
-	foreach(cell,
-			lcons_oid(table, list_concat(system_former_leaves(table), system_leaves(table, NULL))))
+	if (list_difference_oid(leaves, former_leaves) != NIL)
+		leaves = list_concat(leaves, former_leaves);
+	foreach(cell, leaves)
 	{
 		if (has_lost_its_file(lfirst_oid(cell)))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
