@@ -13,6 +13,7 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -194,6 +195,35 @@ tables_write(Oid table, const TableDefinition *definition)
 	if (distribution->awaits_load)
 		events = psprintf("INSERT OR %s", events);
 	anchor_write(table, ANCHOR_LAYOUT, events, NULL, arguments);
+}
+
+static bool
+has_lost_index(const Anchor *anchor, const char *name, const char *relation)
+{
+	const char *known = anchor != NULL ? anchor_get(anchor, psprintf("%s_index", name)) : NULL;
+
+	return known != NULL && strcmp(known, relation) == 0 &&
+		   !OidIsValid(system_index_named(anchor->table, relation));
+}
+
+/* A definition knows its indexes by name. PostgreSQL renames one without a lock on its table. */
+void
+tables_follow_index_rename(Oid table, const char *old_name, char *new_name)
+{
+	const Anchor *anchor = anchor_read(table, ANCHOR_LAYOUT);
+	TableDefinition *definition;
+
+	if (!has_lost_index(anchor, "clustered", old_name) &&
+		!has_lost_index(anchor, "primary_key", old_name))
+		return;
+	LockRelationOid(table, ShareRowExclusiveLock);
+	anchor = anchor_read(table, ANCHOR_LAYOUT);
+	definition = tables_read(table);
+	if (has_lost_index(anchor, "clustered", old_name))
+		definition->clustered = (TableIndex){anchor_get(anchor, "clustered"), new_name, NIL};
+	if (has_lost_index(anchor, "primary_key", old_name))
+		definition->unenforced_key = (TableIndex){anchor_get(anchor, "primary_key"), new_name, NIL};
+	tables_write(table, definition);
 }
 
 static RefreshMode

@@ -10,6 +10,7 @@
 extern TableDefinition *tables_read(Oid table);
 extern TableDefinition *tables_read_layout(Oid table);
 extern void tables_write(Oid table, const TableDefinition *definition);
+extern void tables_follow_index_rename(Oid table, const char *old_name, char *new_name);
 
 extern Materialization *tables_read_materialization(Oid table);
 extern void tables_write_materialization(Oid table, const Materialization *materialization);

@@ -81,7 +81,6 @@ typedef struct StockCommand
 {
 	Node *statement; /* a copy, if it had to be rewritten */
 	Oid relation;
-	TableDefinition *definition; /* as before a rename */
 } StockCommand;
 
 extern bool stock_ddl_before(StockCommand *command);

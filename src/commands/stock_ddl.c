@@ -10,6 +10,7 @@
 #include "commands/tablecmds.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
@@ -96,48 +97,18 @@ before_alter_table(StockCommand *command)
 }
 
 static void
-before_rename(StockCommand *command)
+after_rename(const RenameStmt *statement, Oid relation)
 {
-	const RenameStmt *statement = (const RenameStmt *) command->statement;
-	Oid table;
-
-	command->relation = system_find(statement->relation);
-	if (!OidIsValid(command->relation))
-		return;
-
-	/* A definition knows its indexes by name, and an index is renamed with its constraint. */
-	table = statement->renameType == OBJECT_TABCONSTRAINT
-				? command->relation
-				: IndexGetRelation(command->relation, true);
-	if (OidIsValid(table))
-		command->definition = tables_read(table);
-}
-
-static void
-after_rename(const StockCommand *command)
-{
-	const RenameStmt *statement = (const RenameStmt *) command->statement;
-	TableDefinition *definition = command->definition;
-	bool constraint = statement->renameType == OBJECT_TABCONSTRAINT;
-	const char *old_name = constraint ? statement->subname : statement->relation->relname;
-	Oid table = constraint ? command->relation : IndexGetRelation(command->relation, true);
+	Oid indexed = IndexGetRelation(relation, true);
 
 	if (statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE)
-		stored_follow_rename(command->relation, statement->subname, statement->newname);
-	if ((statement->subname != NULL) != constraint)
-		return;
-	if (definition == NULL)
-		follow_names(command->relation);
-	for (int i = 0; definition != NULL && i < 2; i++)
-	{
-		TableIndex *index = i == 0 ? &definition->clustered : &definition->unenforced_key;
-
-		if (index->relation == NULL || strcmp(index->relation, old_name) != 0 ||
-			OidIsValid(system_index_named(table, old_name)))
-			continue;
-		index->relation = statement->newname;
-		tables_write(table, definition);
-	}
+		stored_follow_rename(relation, statement->subname, statement->newname);
+	else if (statement->renameType == OBJECT_TABCONSTRAINT) /* and with it, any index of its own */
+		tables_follow_index_rename(relation, statement->subname, statement->newname);
+	else if (OidIsValid(indexed))
+		tables_follow_index_rename(indexed, statement->relation->relname, statement->newname);
+	else if (statement->subname == NULL)
+		follow_names(relation);
 }
 
 /* The tables that a GRANT or REVOKE names. */
@@ -204,7 +175,7 @@ stock_ddl_before(StockCommand *command)
 		case T_AlterTableStmt:
 			return before_alter_table(command);
 		case T_RenameStmt:
-			before_rename(command);
+			command->relation = system_find(((RenameStmt *) statement)->relation);
 			break;
 		case T_AlterObjectSchemaStmt:
 			command->relation = system_find(((AlterObjectSchemaStmt *) statement)->relation);
@@ -349,25 +320,54 @@ after_replace_view(void)
 		graph_check_no_cycle(((Anchor *) lfirst(cell))->table);
 }
 
+/* What an ALTER statement's relation is called once it has run. */
+static RangeVar *
+name_afterwards(const Node *statement)
+{
+	const RenameStmt *rename = (const RenameStmt *) statement;
+	const AlterObjectSchemaStmt *move = (const AlterObjectSchemaStmt *) statement;
+
+	if (IsA(statement, AlterTableStmt))
+		return ((const AlterTableStmt *) statement)->relation;
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return makeRangeVar(move->newschema, move->relation->relname, -1);
+	return rename->subname != NULL
+			   ? rename->relation
+			   : makeRangeVar(rename->relation->schemaname, rename->newname, -1);
+}
+
+/*
+ * The name may have come to mean another relation while PostgreSQL waited for its lock,
+ * as a bucket's does after a change of layout. With IF EXISTS, it may have meant none.
+ */
+static Oid
+altered_relation(const StockCommand *command)
+{
+	Oid relation = command->relation;
+
+	if (OidIsValid(relation) && !system_is_locked(relation))
+		relation = system_find(name_afterwards(command->statement));
+	return OidIsValid(relation) && system_is_locked(relation) ? relation : InvalidOid;
+}
+
 void
 stock_ddl_after(const StockCommand *command)
 {
 	Node *statement = command->statement;
-
-	/* The name may have come to mean another relation while PostgreSQL waited for its lock. */
-	bool changed = OidIsValid(command->relation) && system_is_locked(command->relation);
+	Oid altered;
 
 	if (IsA(statement, DropStmt))
 		return;
 	CommandCounterIncrement();
-	if (IsA(statement, AlterTableStmt) && changed)
-		after_alter_table((AlterTableStmt *) statement, command->relation);
-	else if (IsA(statement, RenameStmt) && changed)
-		after_rename(command);
-	else if (IsA(statement, AlterObjectSchemaStmt) && changed)
+	altered = altered_relation(command);
+	if (IsA(statement, AlterTableStmt) && OidIsValid(altered))
+		after_alter_table((AlterTableStmt *) statement, altered);
+	else if (IsA(statement, RenameStmt) && OidIsValid(altered))
+		after_rename((RenameStmt *) statement, altered);
+	else if (IsA(statement, AlterObjectSchemaStmt) && OidIsValid(altered))
 	{
-		follow_schema(command->relation);
-		helpers_follow(command->relation);
+		follow_schema(altered);
+		helpers_follow(altered);
 	}
 	else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
 		after_new_partition(((CreateStmt *) statement)->relation);
