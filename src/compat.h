@@ -212,6 +212,7 @@ compat_is_json_node(const Node *node)
 #if PG_VERSION_NUM >= 170000
 #define compat_reindex(table, flags, params) reindex_relation(NULL, table, flags, params)
 #define compat_backend_number() MyProcNumber
+#define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
 #define compat_json_lexer(text)                                                                    \
 	makeJsonLexContextCstringLen(NULL, text, strlen(text), GetDatabaseEncoding(), true)
 #define compat_move_type(type, schema)                                                             \
@@ -219,6 +220,7 @@ compat_is_json_node(const Node *node)
 #else
 #define compat_reindex(table, flags, params) reindex_relation(table, flags, params)
 #define compat_backend_number() (MyProc->pgprocno)
+#define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode)
 #define compat_json_lexer(text)                                                                    \
 	makeJsonLexContextCstringLen(text, (int) strlen(text), GetDatabaseEncoding(), true)
 #define compat_move_type(type, schema) AlterTypeNamespace_oid(type, schema, new_object_addresses())

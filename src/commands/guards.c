@@ -3,9 +3,11 @@
  *	  Follow ENABLE and DISABLE TRIGGER on a materialized table or one of its parts.
  *
  * A data-only restore needs to disable the guard against writes. That is noted in the
- * table's state, for refresh/guard.c, under a lock on the table that keeps refreshes out.
- * Enabling a guard that is enabled takes no such lock, so that the jobs of a parallel
- * restore do not wait for each other.
+ * table's state, for refresh/guard.c, under a lock that keeps refreshes out.
+ *
+ * A job of a parallel restore creates a part's guard and switches it in one transaction,
+ * so it has locked the part, and must not wait for the table. It need not: a restored
+ * table counts as unguarded until its first refresh.
  */
 #include "postgres.h"
 
@@ -19,6 +21,7 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "refresh/guard.h"
+#include "util/lock.h"
 #include "util/sql.h"
 
 static bool
@@ -51,15 +54,32 @@ switched_guard(Oid relation, const AlterTableCmd *step)
 	return guard;
 }
 
+static bool
+keeps_refreshes_out(Oid table)
+{
+	LOCKTAG refresh = lock_tag(table, LOCK_FOR_REFRESH);
+
+	return compat_holds_lock(&refresh, ExclusiveLock) ||
+		   CheckRelationOidLockedByMe(table, ShareRowExclusiveLock, true);
+}
+
+/* After a refresh of our own, this lock could deadlock with the next one, which waits for us. */
+static void
+keep_refreshes_out(Oid table)
+{
+	if (!keeps_refreshes_out(table))
+		LockRelationOid(table, ShareRowExclusiveLock);
+}
+
 /* A refresh locks the table and then its parts, so PostgreSQL must not lock the part first. */
 void
 guards_before_step(Oid relation, const AlterTableCmd *step)
 {
 	Oid table = switched_guard(relation, step) != NULL ? system_root(relation) : relation;
 
-	if (table != relation && compat_owns_table(table, GetUserId()) &&
+	if (table != relation && !system_is_locked(relation) && compat_owns_table(table, GetUserId()) &&
 		(disables(step) || state_read(table)->unguarded))
-		LockRelationOid(table, ShareRowExclusiveLock);
+		keep_refreshes_out(table);
 }
 
 /* PostgreSQL has run the whole statement. */
@@ -71,25 +91,30 @@ guards_after_step(Oid relation, const AlterTableCmd *step)
 
 	if (guard == NULL)
 		return;
+
+	/* Plain ENABLE would let the role of a replica pass. This comes back here. */
+	if (guard->tgenabled != TRIGGER_DISABLED && guard->tgenabled != TRIGGER_FIRES_ALWAYS)
+	{
+		sql_run("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", sql_table(relation),
+				quote_identifier(NameStr(guard->tgname)));
+		return;
+	}
+
 	table = system_root(relation);
+	if (state_read(table)->restored_by != 0 && !keeps_refreshes_out(table))
+		return;
 	if (guard->tgenabled == TRIGGER_DISABLED)
 	{
 		RefreshState *state;
 
-		LockRelationOid(table, ShareRowExclusiveLock);
+		keep_refreshes_out(table);
 		state = state_read(table);
 		state->unguarded = true;
 		state_write(state);
 	}
-	else if (guard->tgenabled != TRIGGER_FIRES_ALWAYS)
-	{
-		/* Plain ENABLE would let the role of a replica pass. This comes back here. */
-		sql_run("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", sql_table(relation),
-				quote_identifier(NameStr(guard->tgname)));
-	}
 	else if (state_read(table)->unguarded)
 	{
-		LockRelationOid(table, ShareRowExclusiveLock);
+		keep_refreshes_out(table);
 		materialized_recompute(table, false);
 	}
 }

@@ -308,6 +308,7 @@ after_create_trigger(const CreateTrigStmt *statement)
 	state_forget(table);
 	state = state_read(table);
 	state->restored_by = MyProcPid;
+	state->unguarded = true;
 	state_write(state);
 }
 

@@ -2,8 +2,8 @@
  * guard.c
  *	  Undo what was written to a materialized table while a guard was disabled.
  *
- * Disabling one marks the table's state as unguarded: see commands/guards.c. Only a
- * full refresh that can see all those writes takes the mark away.
+ * Disabling one, or a restore, marks the table's state as unguarded: see commands/guards.c.
+ * Only a full refresh that can see all those writes takes the mark away.
  */
 #include "postgres.h"
 
@@ -49,21 +49,27 @@ has_disabled_guard(Oid table)
 	return false;
 }
 
+static bool
+has_locked_part(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(table, NoLock, NULL))
+	{
+		if (system_is_locked(lfirst_oid(cell)))
+			return true;
+	}
+	return false;
+}
+
 /* Call before each refresh, with its locks. */
 void
 guard_review(RefreshState *state)
 {
-	/* A state that a restore has made anew lacks the mark, but needs a full refresh. */
-	if (!state->unguarded && !state->needs_full_refresh)
+	if (!state->unguarded || has_disabled_guard(state->table))
 		return;
-	if (has_disabled_guard(state->table))
-		state->unguarded = true;
-	else if (state->unguarded)
-	{
-		state->needs_full_refresh = true;
+	state->needs_full_refresh = true;
 
-		/* A transaction's own snapshot may lack writes from before its DDL brought the guard back.
-		 */
-		state->unguarded = IsolationUsesXactSnapshot() && system_is_locked(state->table);
-	}
+	/* A transaction's own snapshot may lack writes from before its DDL brought a guard back. */
+	state->unguarded = IsolationUsesXactSnapshot() && has_locked_part(state->table);
 }

@@ -16,6 +16,7 @@ sub sql
 
 my $catch_up = q{CALL distbucket.catch_up('m');};
 my $last_kind = 'SELECT kind FROM distbucket.refresh_history ORDER BY started_at DESC LIMIT 1';
+my $one_waits = 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted';
 my $create = <<'SQL';
 DROP TABLE IF EXISTS s CASCADE;
 CREATE TABLE s AS SELECT 1 AS k;
@@ -54,11 +55,64 @@ for my $switch ('DISABLE', 'ENABLE')
 {
 	$mine->query("BEGIN; $catch_up");
 	$other->send("ALTER TABLE m_b0 $switch TRIGGER USER");
-	wait_for($node, 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted', name => "$switch on a bucket waits for a refresh");
+	wait_for($node, $one_waits, name => "$switch on a bucket waits for a refresh");
 	is($mine->try("INSERT INTO s VALUES (2); $catch_up COMMIT") . $other->try_finish, '', 'and does not deadlock with it');
 }
 
-sql('CREATE ROLE stranger');
+for my $switch ('DISABLE', 'ENABLE')
+{
+	$mine->query("BEGIN; $catch_up");
+	$other->send($catch_up);
+	wait_for($node, $one_waits);
+	is($mine->try("ALTER TABLE m_b0 $switch TRIGGER USER; COMMIT") . $other->try_finish,
+		'', "$switch after a refresh does not deadlock with the next one");
+}
+
+sql($create);
+$mine->query('BEGIN; ALTER MATERIALIZED TABLE m MODIFY DISTRIBUTION INTO 2 BUCKETS');
+$other->send('ALTER TABLE m_b0 DISABLE TRIGGER USER');
+wait_for($node, $one_waits);
+$mine->query('COMMIT');
+$other->finish;
+is(sql(<<"SQL"), 1, 'a write is undone if DISABLE had waited for its bucket to be replaced');
+$catch_up
+INSERT INTO m_b0 SELECT k FROM generate_series(2, 20) k WHERE satisfies_hash_partition('m'::regclass, 2, 0, k);
+ALTER TABLE m_b0 ENABLE TRIGGER USER;
+$catch_up
+TABLE m
+SQL
+
+# An ordinary refresh leaves the partitions of earlier days alone.
+my $dump = $node->basedir . '/guards.dump';
+sql(<<'SQL');
+DROP TABLE s CASCADE;
+CREATE TABLE s AS SELECT '2020-01-01' AS ds, 1 AS k;
+CREATE MATERIALIZED TABLE m PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')
+    FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = FULL AS TABLE s;
+ALTER TABLE m_p20200101 DISABLE TRIGGER USER;
+SQL
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
+sql('DROP TABLE s CASCADE');
+$node->command_ok([ 'pg_restore', '-d', 'postgres', $dump ], 'restore');
+
+# As two jobs of a parallel restore do, of which one creates a row trigger and the other a guard.
+$mine->query('BEGIN; LOCK ONLY m IN SHARE ROW EXCLUSIVE MODE');
+for my $switch ('DISABLE', 'ENABLE ALWAYS')
+{
+	is($other->try(<<"SQL"), '', "after a restore, $switch on a locked partition does not wait for the table");
+BEGIN;
+SET LOCAL lock_timeout = '5s';
+LOCK m_p20200101 IN SHARE ROW EXCLUSIVE MODE;
+ALTER TABLE m_p20200101 $switch TRIGGER distbucket_guard;
+ROLLBACK
+SQL
+}
+$mine->query('COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql(q{INSERT INTO m_p20200101 VALUES ('2020-01-01', 99)});
+$mine->query("ALTER TABLE m_p20200101 ENABLE TRIGGER USER; $catch_up COMMIT");
+is(sql("$catch_up SELECT k FROM m"), 1, 'a write past a guard that was restored as disabled is undone');
+
+sql("$create CREATE ROLE stranger");
 $mine->query('BEGIN; LOCK m');
 like(($node->psql('postgres', q{SET ROLE stranger; SET lock_timeout = '5s'; ALTER TABLE m_b0 DISABLE TRIGGER USER}))[2],
 	qr/must be owner/, 'only the owner gets to wait for the table');
