@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -20,6 +21,7 @@
 #include "catalog/idle.h"
 #include "catalog/records.h"
 #include "catalog/state.h"
+#include "util/commit.h"
 
 #define RUNS_KEPT 100 /* per table */
 #define MAX_MESSAGE_BYTES 1000
@@ -50,6 +52,8 @@ enum
 };
 
 /* The row of refresh_runs with this number. */
+static List *overtaken; /* of pointers to OIDs, until the transaction ends */
+
 static Records
 open_run(Oid table, int64 run)
 {
@@ -69,63 +73,41 @@ message_datum(const char *message)
 }
 
 static RefreshState *
-decode_row(HeapTuple tuple, TupleDesc type)
+read_row(Oid table, Snapshot snapshot)
 {
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = records_next(&rows);
 	RefreshState *state = palloc0(sizeof(RefreshState));
 	Datum values[STATE_COLUMNS];
 	bool nulls[STATE_COLUMNS];
 
-	heap_deform_tuple(tuple, type, values, nulls);
-	state->stored = true;
-	state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
-	state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
-	state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
-	state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
-	state->expected_duration = DatumGetInt64(values[STATE_EXPECTED_DURATION]);
-	state->failures = DatumGetInt32(values[STATE_FAILURES]);
-	if (!nulls[STATE_LAST_ERROR])
-		state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
-	state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
-	state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
-	state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
-	state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
-	state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
-	state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
-	state->runs = DatumGetInt64(values[STATE_RUNS]);
-	state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
-	if (!nulls[STATE_OBSTACLE])
-		state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
-	return state;
-}
-
-/*
- * An old snapshot sees two versions of the row, if its transaction has written it after
- * another one did. The earlier refresh is then the one whose rows it sees.
- */
-static RefreshState *
-read_row(Oid table, Snapshot snapshot)
-{
-	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
-	RefreshState *state = NULL;
-	HeapTuple tuple;
-
-	while ((tuple = records_next(&rows)) != NULL)
+	state->table = table;
+	state->data_timestamp = state->refreshed_at = state->attempted_at = state->last_tick = NEVER;
+	state->needs_full_refresh = true;
+	if (tuple != NULL)
 	{
-		RefreshState *version = decode_row(tuple, rows.type);
-
-		if (state == NULL || version->runs < state->runs)
-			state = version;
+		heap_deform_tuple(tuple, rows.type, values, nulls);
+		state->stored = true;
+		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
+		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
+		state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
+		state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
+		state->expected_duration = DatumGetInt64(values[STATE_EXPECTED_DURATION]);
+		state->failures = DatumGetInt32(values[STATE_FAILURES]);
+		if (!nulls[STATE_LAST_ERROR])
+			state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
+		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
+		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
+		state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
+		state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
+		state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
+		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
+		state->runs = DatumGetInt64(values[STATE_RUNS]);
+		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
+		if (!nulls[STATE_OBSTACLE])
+			state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
 	}
 	records_close(&rows);
-
-	if (state == NULL)
-	{
-		state = palloc0(sizeof(RefreshState));
-		state->data_timestamp = state->refreshed_at = NEVER;
-		state->attempted_at = state->last_tick = NEVER;
-		state->needs_full_refresh = true;
-	}
-	state->table = table;
 	return state;
 }
 
@@ -160,25 +142,26 @@ state_newest_partition(Oid table, Snapshot snapshot)
 	return newest;
 }
 
-/* The transactions that wrote them. */
-static List *
-row_versions(Oid table, Snapshot snapshot)
+/* Has this transaction written the table's state over one that its snapshot does not see? */
+bool
+state_was_overtaken(Oid table)
 {
-	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
-	List *versions = NIL;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	while ((tuple = records_next(&rows)) != NULL)
-		versions = lappend_oid(versions, HeapTupleHeaderGetRawXmin(tuple->t_data));
-	records_close(&rows);
-	return versions;
+	foreach(cell, overtaken)
+	{
+		if (*(Oid *) lfirst(cell) == table)
+			return true;
+	}
+	return false;
 }
 
 /* Does the transaction's snapshot see the table's latest refresh? */
 bool
 state_is_current_in_transaction(Oid table)
 {
-	return equal(row_versions(table, GetTransactionSnapshot()), row_versions(table, NULL));
+	return !state_was_overtaken(table) &&
+		   read_row(table, GetTransactionSnapshot())->version == read_row(table, NULL)->version;
 }
 
 void
@@ -206,6 +189,9 @@ state_write(const RefreshState *state)
 	bool nulls[STATE_COLUMNS] = {
 		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
 
+	/* The snapshot will see this version of the row, and with it the times of others' refreshes. */
+	if (IsolationUsesXactSnapshot() && !state_is_current_in_transaction(state->table))
+		commit_keep(&overtaken, &state->table, sizeof(Oid));
 	records_put(&rows, values, nulls);
 	records_close(&rows);
 }

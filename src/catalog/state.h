@@ -48,6 +48,7 @@ typedef struct RefreshRun
 extern RefreshState *state_read(Oid table);
 extern RefreshState *state_read_as_of(Oid table, Snapshot snapshot);
 extern Oid state_newest_partition(Oid table, Snapshot snapshot);
+extern bool state_was_overtaken(Oid table);
 extern bool state_is_current_in_transaction(Oid table);
 extern void state_write(const RefreshState *state);
 extern void state_record_run(RefreshState *state, const RefreshRun *run);

@@ -19,6 +19,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -277,6 +278,18 @@ system_former_leaves(Oid table)
 	}
 	PopActiveSnapshot();
 	return leaves;
+}
+
+/* pg_get_viewdef() reads under the active snapshot, which may be older than the view. */
+char *
+system_view_query(Oid view)
+{
+	Datum query;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	query = DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(view));
+	PopActiveSnapshot();
+	return TextDatumGetCString(query);
 }
 
 /* NULL if the snapshot does not see the relation. A NULL snapshot stands for the latest. */

@@ -28,6 +28,7 @@ extern bool system_is_locked(Oid relation);
 extern uint64 system_row_version(HeapTuple tuple);
 extern List *system_leaves(Oid table, Snapshot snapshot);
 extern List *system_former_leaves(Oid table);
+extern char *system_view_query(Oid view);
 extern Form_pg_class system_class_as_of(Oid relation, Snapshot snapshot);
 extern Oid system_root(Oid relation);
 extern List *system_references(Oid class, Oid object, Oid referenced_class);

@@ -113,8 +113,7 @@ view_has_query(Oid view, Query *query)
 {
 	Statement stored = {.text = ""};
 
-	stored.query =
-		sql_parse(TextDatumGetCString(DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(view))));
+	stored.query = sql_parse(system_view_query(view));
 	return strcmp(pg_get_querydef(create_analyze_query(&stored), false),
 				  pg_get_querydef(query, false)) == 0;
 }

@@ -214,8 +214,7 @@ freshness_text(const Interval *freshness)
 static void
 append_query(StringInfo out, const Materialization *materialization)
 {
-	char *query = TextDatumGetCString(
-		DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(materialization->view)));
+	char *query = system_view_query(materialization->view);
 
 	appendStringInfo(out, "\nFRESHNESS = INTERVAL %s",
 					 freshness_text(definition_freshness(materialization)));

@@ -60,6 +60,14 @@ check_not_rewritten(Oid table)
 	}
 }
 
+static void
+report_refresh(Oid table)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to a concurrent refresh of \"%s\"",
+				   get_rel_name(table)));
+}
+
 /* The transaction's snapshot is the active one. */
 void
 conflicts_check(Oid table)
@@ -67,9 +75,12 @@ conflicts_check(Oid table)
 	ListCell *cell;
 
 	if (!state_is_current_in_transaction(table))
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not serialize access due to a concurrent refresh of \"%s\"",
-					   get_rel_name(table)));
+		report_refresh(table);
 	foreach(cell, lcons_oid(table, graph_inputs(table)))
+	{
+		/* The table would take over an upstream time that is later than the rows it reads. */
+		if (state_was_overtaken(lfirst_oid(cell)))
+			report_refresh(lfirst_oid(cell));
 		check_not_rewritten(lfirst_oid(cell));
+	}
 }

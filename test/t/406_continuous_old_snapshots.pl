@@ -152,17 +152,28 @@ VACUUM FULL distbucket.refresh_state;
 CALL refresh_until_state_is_on(1);
 VACUUM (INDEX_CLEANUP on) distbucket.refresh_state;
 SQL
-my $timestamp_of = 'SELECT data_timestamp FROM distbucket.materialized_tables WHERE table_name::text =';
-my $seen = sql("$timestamp_of 'm'");
+my $resume = 'ALTER MATERIALIZED TABLE m SUSPEND; ALTER MATERIALIZED TABLE m RESUME;';
+my $conflict = qr/could not serialize access due to a concurrent refresh of "m"/;
 
 sql($write);
 $old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 sql('CALL refresh_until_state_is_on(0)');
-$old->query('ALTER MATERIALIZED TABLE m SUSPEND; ALTER MATERIALIZED TABLE m RESUME');
-is($old->query("ALTER MATERIALIZED TABLE downstream REFRESH; $timestamp_of 'downstream'"),
-	$seen, 'a table is no fresher than the rows that its snapshot saw upstream');
-like($old->try(catch_up('m')),
-	qr/could not serialize access due to a concurrent refresh/, 'a concurrent refresh is a conflict after RESUME too');
+$old->query("$resume SAVEPOINT resumed");
+like($old->try(catch_up('m')), $conflict, 'a concurrent refresh is a conflict after RESUME too');
+like($old->try('ROLLBACK TO resumed; ALTER MATERIALIZED TABLE downstream REFRESH'),
+	$conflict, 'also downstream, where the time of that refresh would be taken for the snapshot\'s');
+$old->query('ROLLBACK');
+
+# The snapshot sees none of the rows of a table that is newer than itself.
+for my $own ("$resume ALTER MATERIALIZED TABLE m REFRESH", 'ALTER MATERIALIZED TABLE m AS SELECT k + 1 AS k FROM s')
+{
+	sql('DROP MATERIALIZED TABLE IF EXISTS downstream, m');
+	$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+	sql('CREATE MATERIALIZED TABLE m REFRESH_MODE = FULL AS SELECT k FROM s');
+	is($old->query('SHOW CREATE MATERIALIZED TABLE m'), sql('SHOW CREATE MATERIALIZED TABLE m'), 'a newer table can be shown');
+	like($old->try($own), $conflict, "but is a conflict for $own");
+	$old->query('ROLLBACK');
+}
 $old->close;
 
 done_testing();
