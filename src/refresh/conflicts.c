@@ -40,7 +40,8 @@ has_lost_its_file(Oid relation)
 /*
  * To a snapshot from before a rewrite, a table looks empty. A change of layout keeps
  * the rows as they were, but counts too, as it leaves no trace of a rewrite beside it.
- * So if there are new leaves, which may hold the rows of former ones, check those as well.
+ * So if there are new leaves, check the former ones as well. A partition that has only
+ * been dropped or detached is no conflict: it is gone for every query of the transaction.
  */
 static void
 check_not_rewritten(Oid table)

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
+#include "storage/lmgr.h"
 
 #include "catalog/extension.h"
 #include "catalog/system.h"
@@ -49,27 +50,33 @@ has_disabled_guard(Oid table)
 	return false;
 }
 
+/* Fails while another transaction is switching a guard, which after a restore leaves no mark. */
 static bool
-has_locked_part(Oid table)
+try_lock_parts(Oid table)
 {
 	ListCell *cell;
 
 	foreach(cell, find_all_inheritors(table, NoLock, NULL))
 	{
-		if (system_is_locked(lfirst_oid(cell)))
-			return true;
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), RowExclusiveLock))
+			return false;
 	}
-	return false;
+	return true;
 }
 
-/* Call before each refresh, with its locks. */
+/* Call when a refresh has its locks, and is about to take its snapshot. */
 void
 guard_review(RefreshState *state)
 {
-	if (!state->unguarded || has_disabled_guard(state->table))
+	bool sees_all_writes;
+
+	if (!state->unguarded)
+		return;
+
+	/* A transaction's own snapshot may be older than the last of them. */
+	sees_all_writes = !IsolationUsesXactSnapshot() && try_lock_parts(state->table);
+	if (has_disabled_guard(state->table))
 		return;
 	state->needs_full_refresh = true;
-
-	/* A transaction's own snapshot may lack writes from before its DDL brought a guard back. */
-	state->unguarded = IsolationUsesXactSnapshot() && has_locked_part(state->table);
+	state->unguarded = !sees_all_writes;
 }

@@ -300,13 +300,14 @@ run_plan(RefreshRequest *request, List *plan)
 	}
 	request->working_name = NULL;
 
+	foreach(cell, plan)
+		guard_review(((Materialized *) lfirst(cell))->state);
 	snapshot_time = push_snapshot(plan);
 	foreach(cell, plan)
 	{
 		Materialized *table = lfirst(cell);
 
 		work_on(request, table->table);
-		guard_review(table->state);
 		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), request,
 					  snapshot_time, started_at);
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)

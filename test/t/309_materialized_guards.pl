@@ -14,6 +14,14 @@ sub sql
 	return $node->safe_psql('postgres', $script);
 }
 
+my $dump = $node->basedir . '/guards.dump';
+
+sub restore
+{
+	sql('DROP TABLE s CASCADE');
+	return $node->command_ok([ 'pg_restore', '-d', 'postgres', $dump ], 'restore');
+}
+
 my $catch_up = q{CALL distbucket.catch_up('m');};
 my $last_kind = 'SELECT kind FROM distbucket.refresh_history ORDER BY started_at DESC LIMIT 1';
 my $one_waits = 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted';
@@ -83,7 +91,6 @@ TABLE m
 SQL
 
 # An ordinary refresh leaves the partitions of earlier days alone.
-my $dump = $node->basedir . '/guards.dump';
 sql(<<'SQL');
 DROP TABLE s CASCADE;
 CREATE TABLE s AS SELECT '2020-01-01' AS ds, 1 AS k;
@@ -92,8 +99,7 @@ CREATE MATERIALIZED TABLE m PARTITIONED BY (ds) WITH ('partition.fields.ds.date-
 ALTER TABLE m_p20200101 DISABLE TRIGGER USER;
 SQL
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
-sql('DROP TABLE s CASCADE');
-$node->command_ok([ 'pg_restore', '-d', 'postgres', $dump ], 'restore');
+restore();
 
 # As two jobs of a parallel restore do, of which one creates a row trigger and the other a guard.
 $mine->query('BEGIN; LOCK ONLY m IN SHARE ROW EXCLUSIVE MODE');
@@ -111,6 +117,27 @@ $mine->query('COMMIT; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
 sql(q{INSERT INTO m_p20200101 VALUES ('2020-01-01', 99)});
 $mine->query("ALTER TABLE m_p20200101 ENABLE TRIGGER USER; $catch_up COMMIT");
 is(sql("$catch_up SELECT k FROM m"), 1, 'a write past a guard that was restored as disabled is undone');
+
+restore();
+$mine->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql(<<'SQL');
+BEGIN;
+INSERT INTO m_p20200101 VALUES ('2020-01-01', 99);
+ANALYZE m_p20200101;
+ALTER TABLE m_p20200101 ENABLE TRIGGER USER;
+COMMIT
+SQL
+$mine->query("$catch_up COMMIT");
+is(sql("$catch_up SELECT k FROM m"), 1, 'also if the first refresh has a snapshot from before it');
+
+sql($create);
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
+restore();
+$other->query('BEGIN; ANALYZE m_b0; ALTER TABLE m_b0 DISABLE TRIGGER USER');
+sql($catch_up);
+$other->query('COMMIT');
+is(sql("INSERT INTO m_b0 VALUES (99); ALTER TABLE m_b0 ENABLE TRIGGER USER; $catch_up TABLE m"),
+	1, 'a write is undone if DISABLE was uncommitted at the first refresh');
 
 sql("$create CREATE ROLE stranger");
 $mine->query('BEGIN; LOCK m');
