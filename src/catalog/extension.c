@@ -5,9 +5,13 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -32,6 +36,40 @@ extension_require(void)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this statement needs the extension \"distbucket\""),
 				errhint("Run CREATE EXTENSION distbucket in this database."));
+}
+
+static LOCKTAG
+extension_tag(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId,
+					   get_extension_oid(EXTENSION_NAME, false), 0);
+	return tag;
+}
+
+/*
+ * As extension_require, and keeps DROP EXTENSION waiting, which would miss the tables that
+ * we have yet to commit. An abort releases a session's hold too.
+ */
+void
+extension_hold(bool for_session)
+{
+	LOCKTAG tag;
+
+	extension_require();
+	tag = extension_tag();
+	(void) LockAcquire(&tag, AccessShareLock, for_session, false);
+	AcceptInvalidationMessages();
+	extension_require();
+}
+
+void
+extension_release_for_session(void)
+{
+	LOCKTAG tag = extension_tag();
+
+	LockRelease(&tag, AccessShareLock, true);
 }
 
 /* A function of ours that takes no arguments; InvalidOid without the extension. */

@@ -150,6 +150,7 @@ run_as_ddl(Statement *statement, QueryCompletion *completion)
 
 	PreventCommandIfReadOnly(name);
 	PreventCommandIfParallelMode(name);
+	extension_hold(false);
 	SetQueryCompletion(completion,
 					   statement->kind == STATEMENT_TRUNCATE_PARTITION ? CMDTAG_TRUNCATE_TABLE
 																	   : CreateCommandTag(stand_in),

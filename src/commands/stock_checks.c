@@ -1,7 +1,10 @@
 /*
  * stock_checks.c
  *	  Refuse, or warn of, those of PostgreSQL's own statements that would damage
- *	  one of our tables. This runs before the statement, and takes no lock.
+ *	  one of our tables.
+ *
+ * This takes no lock. It runs before the statement, to fail early, and except for
+ * DROP, again afterwards, as the table may have changed while PostgreSQL waited for it.
  */
 #include "postgres.h"
 

@@ -87,8 +87,10 @@ before_alter_table(StockCommand *command)
 			list_length(statement->cmds) == 1 && tables_read_layout(table) != NULL)
 		{
 			PreventCommandIfReadOnly("ALTER TABLE");
-			alter_storage_options(AlterTableLookupRelation(statement, ShareRowExclusiveLock),
-								  (List *) step->def, step->subtype == AT_ResetRelOptions);
+			table = AlterTableLookupRelation(statement, ShareRowExclusiveLock);
+			if (!OidIsValid(table))
+				break; /* gone meanwhile, as PostgreSQL will tell */
+			alter_storage_options(table, (List *) step->def, step->subtype == AT_ResetRelOptions);
 			return false;
 		}
 	}
@@ -255,6 +257,10 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 			case AT_ReplicaIdentity:
 				follow_indexes(table);
 				break;
+			case AT_ResetRelOptions:
+				if (tables_read_layout(table) != NULL)
+					alter_storage_options(table, (List *) step->def, true);
+				break;
 			case AT_SetUnLogged:
 				wiring_distrust_leaf(table);
 				break;
@@ -360,6 +366,7 @@ stock_ddl_after(const StockCommand *command)
 	if (IsA(statement, DropStmt))
 		return;
 	CommandCounterIncrement();
+	stock_checks(statement);
 	altered = altered_relation(command);
 	if (IsA(statement, AlterTableStmt) && OidIsValid(altered))
 		after_alter_table((AlterTableStmt *) statement, altered);

@@ -1,13 +1,16 @@
 /*
  * stock_reread.c
  *	  Recognize statements of ours that PostgreSQL's parser takes for its own.
- *	  Nothing here locks or changes a table.
+ *	  Nothing here changes a table.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
+#include "commands/tablecmds.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"
@@ -49,7 +52,13 @@ means_the_column(const Statement *statement)
 
 	if (!OidIsValid(table) || get_attnum(table, "distribution") == InvalidAttrNumber)
 		return !OidIsValid(table);
-	if (tables_read(table)->distribution.scheme != SCHEME_NONE)
+
+	/* The column's values would be lost if the table got a distribution before PostgreSQL's lock.
+	 */
+	if (extension_is_installed() && !XactReadOnly)
+		table = RangeVarGetRelidExtended(statement->table, AccessExclusiveLock, RVR_MISSING_OK,
+										 RangeVarCallbackOwnsRelation, NULL);
+	if (OidIsValid(table) && tables_read(table)->distribution.scheme != SCHEME_NONE)
 		ereport(
 			ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 			errmsg("table \"%s\" has both a distribution and a column of that name",

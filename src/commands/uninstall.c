@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -41,6 +43,10 @@ uninstall_before(const Node *statement)
 		!superuser())
 		return;
 	PreventCommandIfReadOnly("DROP EXTENSION");
+
+	/* From here on, no layout changes: see extension_hold. */
+	LockDatabaseObject(ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0,
+					   AccessExclusiveLock);
 
 	foreach(cell, anchor_list(ANCHOR_LAYOUT))
 	{

@@ -31,6 +31,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
+#include "catalog/extension.h"
 #include "catalog/system.h"
 #include "layout/actor.h"
 #include "layout/budget.h"
@@ -225,7 +226,7 @@ start_logging(Oid table)
 	journal_open(table);
 }
 
-/* Commits, and keeps the lock and the claim on the table, and the current memory context. */
+/* Commits, and keeps the extension, the table's lock and claim, and the current memory context. */
 static void
 next_transaction(Oid table)
 {
@@ -234,6 +235,7 @@ next_transaction(Oid table)
 
 	LockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
 	claim_take(table, true);
+	extension_hold(true);
 	ForgetPortalSnapshots();
 	CommitTransactionCommand();
 	StartTransactionCommand();
@@ -242,6 +244,8 @@ next_transaction(Oid table)
 	UnlockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
 	claim_take(table, false);
 	claim_release_for_session(table);
+	extension_hold(false);
+	extension_release_for_session();
 	EnsurePortalSnapshotExists();
 	MemoryContextSwitchTo(context);
 }
