@@ -19,7 +19,7 @@ ALTER TABLE t CLUSTER ON sorted;
 ALTER TABLE t ADD DISTRIBUTION BY (k) INTO 2 BUCKETS;
 INSERT INTO t SELECT generate_series(1, 20);
 CREATE TABLE spare (k int, v int) DISTRIBUTED BY (v) INTO 3 BUCKETS;
-CREATE UNLOGGED TABLE plain (k int, distribution int) WITH (fillfactor = 50);
+CREATE TABLE plain (k int, distribution int) WITH (fillfactor = 50);
 SQL
 my $describe = <<'SQL';
 SELECT format('%s %s %s %s', oid::regclass, relowner::regrole, relrowsecurity, reloptions) FROM pg_class
@@ -68,7 +68,7 @@ SQL
 
 # From version 18, PostgreSQL refuses the first itself.
 for my $case (
-	[ $add, 'ALTER TABLE plain SET LOGGED', qr/are logged|SET LOGGED cannot be performed/ ],
+	[ $add, 'ALTER TABLE plain SET UNLOGGED', qr/are logged|SET UNLOGGED cannot be performed/ ],
 	[ $add, 'ALTER TABLE plain DROP DISTRIBUTION', qr/both a distribution and a column/ ],
 	[ $materialize, 'ALTER TABLE plain SET UNLOGGED', qr/cannot be unlogged/ ],
 	[ $materialize, 'CREATE TABLE child () INHERITS (plain)', qr/inheritance/ ],
