@@ -53,8 +53,7 @@ means_the_column(const Statement *statement)
 	if (!OidIsValid(table) || get_attnum(table, "distribution") == InvalidAttrNumber)
 		return !OidIsValid(table);
 
-	/* The column's values would be lost if the table got a distribution before PostgreSQL's lock.
-	 */
+	/* The table could get a distribution while PostgreSQL waits to drop the column. */
 	if (extension_is_installed() && !XactReadOnly)
 		table = RangeVarGetRelidExtended(statement->table, AccessExclusiveLock, RVR_MISSING_OK,
 										 RangeVarCallbackOwnsRelation, NULL);
