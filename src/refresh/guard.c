@@ -35,48 +35,27 @@ guard_find(Oid relation)
 	return NULL;
 }
 
-static bool
-has_disabled_guard(Oid table)
-{
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
-	{
-		Form_pg_trigger guard = guard_find(lfirst_oid(cell));
-
-		if (guard != NULL && guard->tgenabled == TRIGGER_DISABLED)
-			return true;
-	}
-	return false;
-}
-
-/* Fails while another transaction is switching a guard, which after a restore leaves no mark. */
-static bool
-try_lock_parts(Oid table)
-{
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
-	{
-		if (!ConditionalLockRelationOid(lfirst_oid(cell), RowExclusiveLock))
-			return false;
-	}
-	return true;
-}
-
 /* Call when a refresh has its locks, and is about to take its snapshot. */
 void
 guard_review(RefreshState *state)
 {
-	bool sees_all_writes;
+	/* A transaction's own snapshot may be older than the last write. */
+	bool sees_all_writes = !IsolationUsesXactSnapshot();
+	ListCell *cell;
 
 	if (!state->unguarded)
 		return;
+	foreach(cell, find_all_inheritors(state->table, NoLock, NULL))
+	{
+		Form_pg_trigger guard;
 
-	/* A transaction's own snapshot may be older than the last of them. */
-	sees_all_writes = !IsolationUsesXactSnapshot() && try_lock_parts(state->table);
-	if (has_disabled_guard(state->table))
-		return;
+		/* Another transaction may be switching the guard, which after a restore leaves no mark. */
+		if (sees_all_writes && !ConditionalLockRelationOid(lfirst_oid(cell), RowExclusiveLock))
+			sees_all_writes = false;
+		guard = guard_find(lfirst_oid(cell));
+		if (guard != NULL && guard->tgenabled == TRIGGER_DISABLED)
+			return;
+	}
 	state->needs_full_refresh = true;
 	state->unguarded = !sees_all_writes;
 }
