@@ -31,6 +31,11 @@ typedef struct Checked
 	List *logs;
 } Checked;
 
+/* Of the catalogs that a signature or a privilege depends on, besides those of relations. */
+static const int signed_caches[] = {PROCOID,   ENUMOID,		CASTSOURCETARGET, OPEROID,
+									COLLOID,   DATABASEOID, TSCONFIGOID,	  TSCONFIGMAP,
+									TSDICTOID, AUTHOID,		AUTHMEMROLEMEM};
+
 static HTAB *checked_tables;
 static uint64 invalidations;
 
@@ -67,10 +72,8 @@ find_entry(Oid table)
 	{
 		checked_tables = hash_create("idle tables", 64, &layout, HASH_ELEM | HASH_BLOBS);
 		CacheRegisterRelcacheCallback(forget_relation, 0);
-		CacheRegisterSyscacheCallback(PROCOID, forget_all, 0);
-		CacheRegisterSyscacheCallback(ENUMOID, forget_all, 0);
-		CacheRegisterSyscacheCallback(AUTHOID, forget_all, 0);
-		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, forget_all, 0);
+		for (size_t i = 0; i < lengthof(signed_caches); i++)
+			CacheRegisterSyscacheCallback(signed_caches[i], forget_all, 0);
 	}
 	checked = hash_search(checked_tables, &table, HASH_ENTER, &found);
 	if (!found)

@@ -17,12 +17,14 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "incremental/conversions.h"
 #include "incremental/support.h"
 #include "incremental/tree.h"
 
@@ -35,6 +37,8 @@ typedef struct Survey
 	List *levels; /* the queries around the node, outermost first */
 	char *obstacle;
 	int subqueries;
+	Oid name_type;		/* of some value that prints as the name of an object, as a regclass does */
+	bool prints_values; /* of any type, as concat() and to_json() do */
 } Survey;
 
 /*
@@ -122,6 +126,8 @@ refuse(Survey *survey, const char *obstacle)
 static bool
 refuse_function(Oid function, void *survey)
 {
+	((Survey *) survey)->prints_values |=
+		func_volatile(function) == PROVOLATILE_STABLE && conversions_takes_any_type(function);
 	return !is_deterministic(function) &&
 		   refuse(survey, psprintf("the query calls %s(), which is %s", get_func_name(function),
 								   func_volatile(function) == PROVOLATILE_STABLE ? "not immutable"
@@ -283,9 +289,20 @@ static bool
 refuse_node(Node *node, int depth, void *argument)
 {
 	Survey *survey = argument;
+	Oid parsed = conversions_parsed_time_type(node);
 
+	if (OidIsValid(parsed))
+		return refuse(
+			survey,
+			psprintf(
+				"the query converts text to %s, which reads the clock for 'now' or 'today', as to_date() and to_timestamp() do not",
+				format_type_be(parsed)));
 	if (check_functions_in_node(node, refuse_function, survey))
 		return true;
+	if (!OidIsValid(survey->name_type))
+		survey->name_type = conversions_name_type(node);
+	survey->prints_values |=
+		IsA(node, CoerceViaIO) || IsA(node, XmlExpr) || compat_is_json_node(node);
 	switch (nodeTag(node))
 	{
 		case T_Query:
@@ -404,8 +421,12 @@ support_find_obstacle(Query *query)
 {
 	Survey survey = {0};
 
-	if (!tree_search(query, refuse_node, &survey))
-		refuse_size((Node *) query, &(Nesting){&survey, NIL, 0});
+	if (tree_search(query, refuse_node, &survey))
+		return survey.obstacle;
+	if (survey.prints_values && OidIsValid(survey.name_type))
+		return psprintf("the query may print a %s, whose text follows renames",
+						format_type_be(survey.name_type));
+	refuse_size((Node *) query, &(Nesting){&survey, NIL, 0});
 	return survey.obstacle;
 }
 
