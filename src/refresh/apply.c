@@ -2,7 +2,7 @@
  * apply.c
  *	  Write a difference to a materialized table, and refuse all other writes.
  *
- * Rows are written by plain DELETE and INSERT, so indexes, constraints, users'
+ * Rows are written by plain DELETE, UPDATE and INSERT, so indexes, constraints, users'
  * triggers and logical replication all see them. The caller holds the refresh
  * lock and runs as the owner.
  */
@@ -12,6 +12,7 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -22,6 +23,8 @@
 #include "layout/follow.h"
 #include "layout/label.h"
 #include "refresh/apply.h"
+#include "refresh/immediate.h"
+#include "refresh/updates.h"
 #include "util/progress.h"
 #include "util/restore.h"
 #include "util/scope.h"
@@ -66,9 +69,12 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 	follow_created(layout);
 }
 
+/* Runs the statement under the caller's SPI connection. */
 static void
 write_rows(Oid relation, const char *statement, Datum places, uint64 expected)
 {
+	List *deferrable = immediate_begin(relation);
+
 	admitted = relation;
 	PG_TRY();
 	{
@@ -79,6 +85,7 @@ write_rows(Oid relation, const char *statement, Datum places, uint64 expected)
 	PG_FINALLY();
 	{
 		admitted = InvalidOid;
+		immediate_end(deferrable);
 	}
 	PG_END_TRY();
 
@@ -117,46 +124,134 @@ delete_rows(Difference *difference)
 	}
 }
 
+/* The statement calls the rows "new_rows". */
 static void
-insert_rows(Oid table, Difference *difference)
+write_from(Tuplestorestate *rows, TupleDesc type, Oid relation, const char *statement)
 {
-	int64 count = tuplestore_tuple_count(difference->inserts);
-	EphemeralNamedRelationData rows = {.reldata = difference->inserts};
+	int64 count = tuplestore_tuple_count(rows);
+	EphemeralNamedRelationData named = {.reldata = rows};
 
 	if (count == 0)
 		return;
-	rows.md.name = "new_rows";
-	rows.md.tupdesc = difference->row_type;
-	rows.md.enrtype = ENR_NAMED_TUPLESTORE;
-	rows.md.enrtuples = (double) count;
+	named.md.name = "new_rows";
+	named.md.tupdesc = type;
+	named.md.enrtype = ENR_NAMED_TUPLESTORE;
+	named.md.enrtuples = (double) count;
 	SPI_connect();
-	SPI_register_relation(&rows);
-	write_rows(table, psprintf("INSERT INTO %s SELECT * FROM new_rows", sql_table(table)), 0,
-			   count);
+	SPI_register_relation(&named);
+	write_rows(relation, statement, 0, count);
 	SPI_finish();
 }
 
+static void
+insert_rows(Oid table, Tuplestorestate *rows, TupleDesc type)
+{
+	write_from(rows, type, table,
+			   psprintf("INSERT INTO %s SELECT * FROM new_rows", sql_table(table)));
+}
+
+/* "a = n.c1, b = n.c2" */
+static char *
+assignments(TupleDesc row_type)
+{
+	List *items = NIL;
+
+	for (int i = 0; i < row_type->natts; i++)
+		items =
+			lappend(items, psprintf("%s = n.%s",
+									quote_identifier(NameStr(TupleDescAttr(row_type, i)->attname)),
+									updates_column_name(i)));
+	return sql_join(items, ", ");
+}
+
+/* One statement for each relation, so that a deferrable unique key is checked after all its rows.
+ */
+static void
+update_rows(void *argument)
+{
+	Updates *updates = argument;
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	char *set = assignments(updates->row_type);
+	Oid target;
+
+	while (OidIsValid(target = updates_next_batch(updates, rows)))
+	{
+		write_from(
+			rows, updates->type, target,
+			psprintf(
+				"UPDATE %s t SET %s FROM new_rows n WHERE t.ctid = n.tid AND t.tableoid = n.leaf",
+				sql_table(target), set));
+		tuplestore_clear(rows);
+	}
+	tuplestore_end(rows);
+}
+
+static bool
+is_referenced(Oid table)
+{
+	return sql_select("SELECT FROM distbucket.foreign_keys_of($1) WHERE referenced = $1", table) !=
+		   NIL;
+}
+
 /*
- * Ends the difference. Deletes go first, so that a changed row does not meet
- * itself in a unique index.
+ * Rows that exchange their values in a second unique key cannot be updated one by one. They
+ * are deleted and inserted instead, unless a foreign key could pass those deletes on.
+ */
+static void
+update_or_replace_rows(Oid table, Updates *updates)
+{
+	ErrorData *error = scope_try(update_rows, updates);
+	Difference *replacement;
+
+	if (error == NULL)
+		return;
+	if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION &&
+		error->sqlerrcode != ERRCODE_EXCLUSION_VIOLATION)
+		ReThrowError(error);
+	if (is_referenced(table))
+	{
+		error->hint = _("If rows exchange their values in this key, make it DEFERRABLE.");
+		ReThrowError(error);
+	}
+	replacement = updates_as_difference(updates);
+	delete_rows(replacement);
+	insert_rows(table, replacement->inserts, replacement->row_type);
+	difference_end(replacement);
+}
+
+/*
+ * Ends the difference. Deletes go first and inserts last, so that a new value does not
+ * meet an old one in a unique index.
  */
 void
 apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
 {
 	Oid table = layout->table;
+	Updates *updates;
 	Scope scope;
 
 	create_partitions(layout, difference, state);
 	run->rows_deleted += difference->delete_count;
 	run->rows_inserted += tuplestore_tuple_count(difference->inserts);
 
+	updates = updates_extract(layout, difference);
+
 	scope = scope_enter_above_row_security();
 	progress_phase(table, "writing changes",
-				   difference->delete_count + tuplestore_tuple_count(difference->inserts));
+				   difference->delete_count + tuplestore_tuple_count(difference->inserts) +
+					   (updates != NULL ? updates->count : 0));
 	scope_set("enable_seqscan", "off");
 	scope_set("jit", "off");
 	delete_rows(difference);
-	insert_rows(table, difference);
+	if (updates != NULL)
+	{
+		if (updates->may_collide)
+			update_or_replace_rows(table, updates);
+		else
+			update_rows(updates);
+		updates_end(updates);
+	}
+	insert_rows(table, difference->inserts, difference->row_type);
 	scope_leave(scope);
 	difference_end(difference);
 }

@@ -15,14 +15,23 @@
 #include "util/progress.h"
 #include "util/sort.h"
 
+/* For a difference that is known: its rows are added as deletes and new rows, and not compared. */
 Difference *
-difference_begin(TupleDesc row_type)
+difference_begin_known(TupleDesc row_type)
 {
 	Difference *difference = palloc0(sizeof(Difference));
 
 	difference->row_type = row_type;
 	difference->inserts = tuplestore_begin_heap(false, false, work_mem);
 	difference->deletes = simple_sort_begin((Oid[]){INT8OID, INT4OID}, 2, 1);
+	return difference;
+}
+
+Difference *
+difference_begin(TupleDesc row_type)
+{
+	Difference *difference = difference_begin_known(row_type);
+
 	difference->images = images_begin(row_type);
 	return difference;
 }

@@ -23,6 +23,7 @@ typedef struct Difference
 } Difference;
 
 extern Difference *difference_begin(TupleDesc row_type);
+extern Difference *difference_begin_known(TupleDesc row_type);
 extern void difference_add_stored(Difference *difference, TupleTableSlot *row, Oid leaf,
 								  ItemPointer place);
 extern void difference_add_old(TupleTableSlot *row, void *argument);
