@@ -1,1 +1,148 @@
 \echo Use "ALTER EXTENSION distbucket UPDATE TO '0.2'" to load this file. \quit
+
+--
+-- Logs and stores leave pg_catalog, and their values leave pg_stats: see workspace.c.
+--
+-- This block takes every lock that writers and refreshes could be holding. They take theirs in
+-- any order, so it lets go and starts over rather than wait until one of them is a deadlock's victim.
+--
+
+DO $$
+DECLARE
+    patience text := current_setting('lock_timeout');
+    relation regclass;
+BEGIN
+    PERFORM set_config('lock_timeout', '100ms', true);
+    LOOP
+        BEGIN
+            FOR relation IN
+                SELECT oid FROM pg_class
+                WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'm' AND NOT relhasrules
+            LOOP
+                EXECUTE format('ALTER MATERIALIZED VIEW %s SET SCHEMA information_schema', relation);
+                UPDATE pg_class SET relrowsecurity = true, relforcerowsecurity = true WHERE oid = relation;
+            END LOOP;
+            ALTER MATERIALIZED VIEW distbucket.refresh_runs RENAME TO old_runs;
+            ALTER MATERIALIZED VIEW distbucket.refresh_state RENAME TO old_state;
+            ALTER VIEW distbucket.refresh_history RESET (security_barrier);
+            EXIT;
+        EXCEPTION WHEN lock_not_available THEN
+            PERFORM pg_sleep(0.2);
+        END;
+    END LOOP;
+    PERFORM set_config('lock_timeout', patience, true);
+END
+$$;
+
+--
+-- The refresh state gets the SQLSTATE of errors. A materialized view cannot be altered, so
+-- each is made anew. The rows are kept, as they say which ticks have been served.
+--
+
+CREATE FUNCTION distbucket.copy_records(source regclass, target regclass) RETURNS void
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_copy_records';
+
+DROP INDEX distbucket.refresh_runs_key, distbucket.refresh_state_key;
+
+CREATE MATERIALIZED VIEW distbucket.refresh_state WITH (vacuum_truncate = off) AS
+SELECT NULL::oid AS table_id,
+       NULL::timestamptz AS data_timestamp,
+       NULL::timestamptz AS refreshed_at,
+       NULL::timestamptz AS attempted_at,
+       NULL::bigint AS expected_duration,
+       NULL::integer AS failures,
+       NULL::text AS last_error,
+       NULL::timestamptz AS last_tick,
+       NULL::boolean AS needs_full_refresh,
+       NULL::boolean AS unguarded,
+       NULL::boolean AS has_empty_partitions,
+       NULL::oid AS newest_partition,
+       NULL::integer AS restored_by,
+       NULL::bigint AS runs,
+       NULL::bigint AS signature,
+       NULL::text AS obstacle,
+       NULL::integer AS error_code
+WHERE false;
+CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
+
+CREATE MATERIALIZED VIEW distbucket.refresh_runs AS
+SELECT NULL::oid AS table_id,
+       NULL::bigint AS run,
+       NULL::timestamptz AS started_at,
+       NULL::interval AS duration,
+       NULL::text AS kind,
+       NULL::bigint AS rows_inserted,
+       NULL::bigint AS rows_deleted,
+       NULL::text AS error,
+       NULL::integer AS error_code
+WHERE false;
+CREATE INDEX refresh_runs_key ON distbucket.refresh_runs (table_id, run);
+
+-- The text of an error can quote a source's rows, so it stays out of pg_stats.
+ALTER MATERIALIZED VIEW distbucket.refresh_state ALTER last_error SET STATISTICS 0;
+ALTER MATERIALIZED VIEW distbucket.refresh_runs ALTER error SET STATISTICS 0;
+
+SELECT distbucket.copy_records('distbucket.old_state', 'distbucket.refresh_state');
+SELECT distbucket.copy_records('distbucket.old_runs', 'distbucket.refresh_runs');
+DROP FUNCTION distbucket.copy_records(regclass, regclass);
+
+CREATE FUNCTION distbucket.list_runs()
+    RETURNS TABLE (table_name regclass, started_at timestamptz, duration interval, kind text,
+                   rows_inserted bigint, rows_deleted bigint, error text)
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_runs';
+GRANT EXECUTE ON FUNCTION distbucket.list_runs() TO PUBLIC;
+CREATE OR REPLACE VIEW distbucket.refresh_history AS
+SELECT * FROM distbucket.list_runs();
+
+DROP MATERIALIZED VIEW distbucket.old_state, distbucket.old_runs;
+DROP FUNCTION distbucket.is_visible(oid);
+
+-- A definition that was written by hand could tie another role's view to a table.
+DELETE FROM pg_depend
+USING pg_class tied, pg_class holder
+WHERE classid = 'pg_class'::regclass AND objid = tied.oid AND tied.relkind = 'v'
+  AND refclassid = classid AND refobjid = holder.oid AND holder.relkind IN ('r', 'p')
+  AND deptype = 'a' AND tied.relowner <> holder.relowner;
+
+--
+-- Catalog queries that the C code runs
+--
+
+-- Can loading or planning a table run a user's function? What is built in has no rows in pg_depend.
+CREATE OR REPLACE FUNCTION distbucket.uses_custom_code(target oid) RETURNS boolean
+    STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    WITH part (oid) AS (SELECT target UNION SELECT relid FROM pg_partition_tree(target)),
+         object (classid, objid) AS (
+            SELECT 'pg_class'::regclass, oid FROM part
+          UNION ALL
+            SELECT 'pg_class'::regclass, indexrelid FROM part JOIN pg_index ON indrelid = part.oid
+          UNION ALL
+            SELECT 'pg_constraint'::regclass, c.oid FROM part JOIN pg_constraint c ON conrelid = part.oid
+          UNION ALL
+            SELECT 'pg_statistic_ext'::regclass, s.oid FROM part JOIN pg_statistic_ext s ON stxrelid = part.oid
+          UNION ALL
+            SELECT 'pg_attrdef'::regclass, d.oid
+            FROM part JOIN pg_attrdef d ON adrelid = part.oid
+                 JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum AND attgenerated <> '')
+    SELECT EXISTS (
+        SELECT FROM object JOIN pg_depend USING (classid, objid)
+        WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass, 'pg_opclass'::regclass,
+                             'pg_type'::regclass)
+          AND (pg_identify_object(refclassid, refobjid, 0)).schema <> 'distbucket'
+          AND NOT (refclassid = 'pg_type'::regclass AND refobjid IN (SELECT oid FROM pg_type WHERE typtype = 'e')))
+$$;
+
+-- The installer's default privileges must not open the refresh state to anyone.
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        FROM pg_class, aclexplode(relacl) acl
+        WHERE relnamespace = 'distbucket'::regnamespace AND relkind = 'm' AND acl.grantee <> relowner
+    LOOP
+        EXECUTE 'REVOKE ALL ON distbucket.refresh_state, distbucket.refresh_runs FROM ' || grantee;
+    END LOOP;
+END
+$$;

@@ -4,19 +4,36 @@
  *
  * Each has the table's OID as its first column, and an index called <name>_key that
  * begins with it. They are written below the executor, as catalogs are.
+ *
+ * A new version only appends columns. Until the extension is updated they are missing,
+ * so they read as null and are not written.
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
+#include "fmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
 #include "catalog/records.h"
+
+/* ALTER EXTENSION ... UPDATE may replace the relation while we wait for it. */
+static Relation
+open_by_name(const char *name, LOCKMODE lock)
+{
+	Relation relation;
+
+	do
+		relation = try_table_open(extension_relation(name), lock);
+	while (relation == NULL);
+	return relation;
+}
 
 /*
  * A NULL snapshot stands for the latest, and InvalidOid for all tables. The key on
@@ -26,7 +43,7 @@ Records
 records_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
 			 const ScanKeyData *second_key)
 {
-	Records records = {.relation = table_open(extension_relation(name), lock), .lock = lock};
+	Records records = {.relation = open_by_name(name, lock), .lock = lock};
 	ScanKeyData keys[2];
 	int count = 0;
 
@@ -46,6 +63,14 @@ HeapTuple
 records_next(const Records *records)
 {
 	return systable_getnext(records->scan);
+}
+
+void
+records_read(const Records *records, HeapTuple tuple, int count, Datum *values, bool *nulls)
+{
+	Assert(records->type->natts <= count);
+	memset(nulls, true, count * sizeof(bool));
+	heap_deform_tuple(tuple, records->type, values, nulls);
 }
 
 /* Replaces the next row, or adds one if there is none. */
@@ -82,4 +107,29 @@ records_close(const Records *records)
 	table_close(records->relation, wrote ? NoLock : AccessShareLock);
 	if (wrote)
 		CommandCounterIncrement();
+}
+
+PG_FUNCTION_INFO_V1(distbucket_copy_records);
+
+/*
+ * For update scripts, as no SQL can alter or fill a materialized view: copies the rows
+ * of one to another that has more columns.
+ */
+Datum
+distbucket_copy_records(PG_FUNCTION_ARGS)
+{
+	Relation from = table_open(PG_GETARG_OID(0), AccessExclusiveLock);
+	Relation to = table_open(PG_GETARG_OID(1), AccessExclusiveLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(from, snapshot, 0, NULL);
+	HeapTuple tuple;
+
+	/* A tuple reads as null in the columns that it lacks. */
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+		CatalogTupleInsert(to, heap_copytuple(tuple));
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(to, NoLock);
+	table_close(from, NoLock);
+	PG_RETURN_VOID();
 }

@@ -20,6 +20,8 @@ typedef struct Records
 extern Records records_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
 							const ScanKeyData *second_key);
 extern HeapTuple records_next(const Records *records);
+extern void records_read(const Records *records, HeapTuple tuple, int count, Datum *values,
+						 bool *nulls);
 extern void records_put(const Records *records, Datum *values, bool *nulls);
 extern void records_delete(const Records *records);
 extern void records_close(const Records *records);

@@ -48,12 +48,28 @@ enum
 	STATE_RUNS,
 	STATE_SIGNATURE,
 	STATE_OBSTACLE,
+	STATE_ERROR_CODE,
 	STATE_COLUMNS
 };
 
-/* The row of refresh_runs with this number. */
+/* The columns of refresh_runs. */
+enum
+{
+	RUN_TABLE,
+	RUN_NUMBER,
+	RUN_STARTED_AT,
+	RUN_DURATION,
+	RUN_KIND,
+	RUN_ROWS_INSERTED,
+	RUN_ROWS_DELETED,
+	RUN_ERROR,
+	RUN_ERROR_CODE,
+	RUN_COLUMNS
+};
+
 static List *overtaken; /* of pointers to OIDs, until the transaction ends */
 
+/* The row of refresh_runs with this number. */
 static Records
 open_run(Oid table, int64 run)
 {
@@ -86,7 +102,7 @@ read_row(Oid table, Snapshot snapshot)
 	state->needs_full_refresh = true;
 	if (tuple != NULL)
 	{
-		heap_deform_tuple(tuple, rows.type, values, nulls);
+		records_read(&rows, tuple, STATE_COLUMNS, values, nulls);
 		state->stored = true;
 		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
 		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
@@ -96,6 +112,8 @@ read_row(Oid table, Snapshot snapshot)
 		state->failures = DatumGetInt32(values[STATE_FAILURES]);
 		if (!nulls[STATE_LAST_ERROR])
 			state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
+		if (!nulls[STATE_ERROR_CODE])
+			state->error_code = DatumGetInt32(values[STATE_ERROR_CODE]);
 		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
 		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
 		state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
@@ -185,6 +203,7 @@ state_write(const RefreshState *state)
 		[STATE_RUNS] = Int64GetDatum(state->runs),
 		[STATE_SIGNATURE] = UInt64GetDatum(state->signature),
 		[STATE_OBSTACLE] = message_datum(state->obstacle),
+		[STATE_ERROR_CODE] = Int32GetDatum(state->error_code),
 	};
 	bool nulls[STATE_COLUMNS] = {
 		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
@@ -209,18 +228,53 @@ state_record_run(RefreshState *state, const RefreshRun *run)
 {
 	Records rows = open_run(state->table, ++state->runs);
 	Interval duration = {.time = run->duration};
-	Datum values[] = {
-		ObjectIdGetDatum(state->table),		  Int64GetDatum(state->runs),
-		TimestampTzGetDatum(run->started_at), IntervalPGetDatum(&duration),
-		CStringGetTextDatum(run->kind),		  Int64GetDatum(run->rows_inserted),
-		Int64GetDatum(run->rows_deleted),	  message_datum(run->error),
+	Datum values[RUN_COLUMNS] = {
+		[RUN_TABLE] = ObjectIdGetDatum(state->table),
+		[RUN_NUMBER] = Int64GetDatum(state->runs),
+		[RUN_STARTED_AT] = TimestampTzGetDatum(run->started_at),
+		[RUN_DURATION] = IntervalPGetDatum(&duration),
+		[RUN_KIND] = CStringGetTextDatum(run->kind),
+		[RUN_ROWS_INSERTED] = Int64GetDatum(run->rows_inserted),
+		[RUN_ROWS_DELETED] = Int64GetDatum(run->rows_deleted),
+		[RUN_ERROR] = message_datum(run->error),
+		[RUN_ERROR_CODE] = Int32GetDatum(run->error_code),
 	};
-	bool nulls[lengthof(values)] = {[lengthof(values) - 1] = run->error == NULL};
+	bool nulls[RUN_COLUMNS] = {[RUN_ERROR] = run->error == NULL};
 
 	records_put(&rows, values, nulls);
 	records_close(&rows);
 	if (state->runs > RUNS_KEPT)
 		delete_and_close(open_run(state->table, state->runs - RUNS_KEPT));
+}
+
+/* The RefreshRuns of a table, oldest first. */
+List *
+state_read_runs(Oid table, Snapshot snapshot)
+{
+	Records rows = records_open(RUNS, AccessShareLock, snapshot, table, NULL);
+	List *runs = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = records_next(&rows)) != NULL)
+	{
+		RefreshRun *run = palloc0(sizeof(RefreshRun));
+		Datum values[RUN_COLUMNS];
+		bool nulls[RUN_COLUMNS];
+
+		records_read(&rows, tuple, RUN_COLUMNS, values, nulls);
+		run->started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]);
+		run->duration = DatumGetIntervalP(values[RUN_DURATION])->time;
+		run->kind = TextDatumGetCString(values[RUN_KIND]);
+		run->rows_inserted = DatumGetInt64(values[RUN_ROWS_INSERTED]);
+		run->rows_deleted = DatumGetInt64(values[RUN_ROWS_DELETED]);
+		if (!nulls[RUN_ERROR])
+			run->error = TextDatumGetCString(values[RUN_ERROR]);
+		if (!nulls[RUN_ERROR_CODE])
+			run->error_code = DatumGetInt32(values[RUN_ERROR_CODE]);
+		runs = lappend(runs, run);
+	}
+	records_close(&rows);
+	return runs;
 }
 
 void

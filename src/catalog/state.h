@@ -20,7 +20,8 @@ typedef struct RefreshState
 	int64 expected_duration;	/* microseconds */
 	int32 failures;				/* in a row */
 	char *last_error;
-	TimestampTz last_tick;	 /* the latest one served, under a date formatter */
+	int error_code;			 /* its SQLSTATE, or 0 if that is not known */
+	TimestampTz last_tick;	 /* under a date formatter: earlier times are history; see ticks.c */
 	bool needs_full_refresh; /* the contents may be anything */
 	bool unguarded;			 /* others may have written to the table: see guard.c */
 	bool has_empty_partitions;
@@ -43,6 +44,7 @@ typedef struct RefreshRun
 	int64 rows_inserted;
 	int64 rows_deleted;
 	const char *error;
+	int error_code;
 } RefreshRun;
 
 extern RefreshState *state_read(Oid table);
@@ -52,6 +54,7 @@ extern bool state_was_overtaken(Oid table);
 extern bool state_is_current_in_transaction(Oid table);
 extern void state_write(const RefreshState *state);
 extern void state_record_run(RefreshState *state, const RefreshRun *run);
+extern List *state_read_runs(Oid table, Snapshot snapshot);
 extern void state_forget(Oid table);
 extern void state_forget_dropped(void);
 

@@ -9,10 +9,12 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "commands/comment.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -22,6 +24,9 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "util/sql.h"
+
+/* Followed by microseconds since 2000, as a timestamp counts them. */
+#define LAST_TICK_PREFIX "last_tick="
 
 /* A key is "position transform width", or just "position", then " desc" if so. */
 static List *
@@ -292,28 +297,94 @@ tables_write_materialization(Oid table, const Materialization *materialization)
 		table, ANCHOR_MATERIALIZED, "INSERT OR UPDATE OR DELETE OR TRUNCATE",
 		psprintf("%s::regclass IS NOT NULL", quote_literal_cstr(sql_table(materialization->view))),
 		arguments);
-	tables_tie_view(table, materialization->view);
+	tables_tie_view(table);
+}
+
+/*
+ * How far a table's ticks have been served, as a dump has it; -infinity if it does not say.
+ *
+ * This is the comment on the table's trigger. pg_dump reads comments under the snapshot of
+ * the rows, but the trigger's own arguments as they are at that moment.
+ */
+TimestampTz
+tables_read_last_tick(Oid table)
+{
+	const Anchor *anchor = anchor_read(table, ANCHOR_MATERIALIZED);
+	const char *comment = anchor != NULL ? GetComment(anchor->trigger, TriggerRelationId, 0) : NULL;
+	TimestampTz tick;
+
+	if (comment == NULL || strncmp(comment, LAST_TICK_PREFIX, strlen(LAST_TICK_PREFIX)) != 0)
+		return DT_NOBEGIN;
+	tick = strtoll(comment + strlen(LAST_TICK_PREFIX), NULL, 10);
+	return tick > 0 && IS_VALID_TIMESTAMP(tick) ? tick : DT_NOBEGIN;
+}
+
+/* The caller holds the table's refresh lock, or a stronger lock on the table. */
+void
+tables_write_last_tick(Oid table, TimestampTz tick)
+{
+	if (tick == tables_read_last_tick(table))
+		return;
+	CreateComments(anchor_read(table, ANCHOR_MATERIALIZED)->trigger, TriggerRelationId, 0,
+				   tick != DT_NOBEGIN ? psprintf(LAST_TICK_PREFIX INT64_FORMAT, tick) : NULL);
+	CommandCounterIncrement();
+}
+
+/*
+ * The view of a materialized table, if it belongs to the given owner of that table. Anyone can
+ * name any view in a trigger, so only such a view may be altered or dropped with the table.
+ */
+Oid
+tables_owned_view(Oid table, Oid owner)
+{
+	const Materialization *materialization = tables_read_materialization(table);
+
+	if (materialization == NULL || system_owner(materialization->view) != owner)
+		return InvalidOid;
+	return materialization->view;
 }
 
 /* Makes the view go when the table does. A dump does not keep this tie. */
 void
-tables_tie_view(Oid table, Oid view)
+tables_tie_view(Oid table)
 {
-	if (list_member_oid(system_references(RelationRelationId, view, RelationRelationId), table))
+	Oid view = tables_owned_view(table, system_owner(table));
+
+	if (!OidIsValid(view) ||
+		list_member_oid(system_references(RelationRelationId, view, RelationRelationId), table))
 		return;
 	recordDependencyOn(&(ObjectAddress){RelationRelationId, view, 0},
 					   &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
 }
 
-/* The types that were made for the table's nested columns, oldest first. */
+/*
+ * The types that were made for the table's nested columns, oldest first. As with a view, the
+ * trigger counts only for those that belong to the given owner of the table.
+ */
+List *
+tables_owned_types(Oid table, Oid owner)
+{
+	const Anchor *anchor = anchor_read(table, ANCHOR_TYPES);
+	List *types = NIL;
+	ListCell *cell;
+
+	if (anchor == NULL)
+		return NIL;
+	foreach(cell, system_references(TriggerRelationId, anchor->trigger, TypeRelationId))
+	{
+		HeapTuple type = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(lfirst_oid(cell)));
+
+		if (type != NULL && ((Form_pg_type) GETSTRUCT(type))->typowner == owner)
+			types = lappend_oid(types, lfirst_oid(cell));
+	}
+	return types;
+}
+
 List *
 tables_read_helper_types(Oid table)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_TYPES);
-
-	return anchor != NULL ? system_references(TriggerRelationId, anchor->trigger, TypeRelationId)
-						  : NIL;
+	return tables_owned_types(table, system_owner(table));
 }
 
 void

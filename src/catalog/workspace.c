@@ -6,18 +6,25 @@
  * What these hold means nothing in another cluster, so they must stay out of
  * dumps, upgrades and publications, yet be crash-safe and reach standbys. They
  * are materialized views without a query, which no publication takes and no SQL
- * can write, in pg_catalog, which pg_dump and pg_upgrade pass over.
+ * can write, in information_schema, which pg_dump and pg_upgrade pass over.
+ *
+ * No other schema would do. pg_upgrade passes over only pg_catalog and pg_toast besides.
+ * But grants in pg_catalog are dumped, and the patterns of pg_dump -t see into it; and
+ * vacuumdb fails on a relation in pg_toast, where it has no USAGE.
  *
  * Membership of the extension would not do: a DROP ... CASCADE that reached a
  * member through a column's type would go on to drop the extension.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/reloptions.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
@@ -27,18 +34,46 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "catalog/extension.h"
 #include "catalog/system.h"
 #include "catalog/workspace.h"
 #include "compat.h"
+#include "util/sql.h"
+
+#define WORKSPACE_SCHEMA "information_schema"
 
 static ExecutorCheckPerms_hook_type previous_rights_hook;
 
+static Oid
+workspace_schema(bool missing_ok)
+{
+	return get_namespace_oid(WORKSPACE_SCHEMA, missing_ok);
+}
+
+/* Version 0.1 kept these in pg_catalog. Looking there first, we miss none as the update moves it.
+ */
 Oid
 workspace_find(const char *name)
 {
-	return get_relname_relid(name, PG_CATALOG_NAMESPACE);
+	Oid relation = get_relname_relid(name, PG_CATALOG_NAMESPACE);
+
+	return OidIsValid(relation) ? relation : get_relname_relid(name, workspace_schema(true));
+}
+
+/* pg_stats shows nothing of a relation under row security. Nothing else looks at these flags. */
+static void
+hide_statistics(Oid relation)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relation));
+
+	((Form_pg_class) GETSTRUCT(tuple))->relrowsecurity = true;
+	((Form_pg_class) GETSTRUCT(tuple))->relforcerowsecurity = true;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
 }
 
 /* The relation goes when the table does, or the extension. */
@@ -58,12 +93,13 @@ workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table, 
 	Relation relation;
 
 	address.objectId = heap_create_with_catalog(
-		name, PG_CATALOG_NAMESPACE, InvalidOid, InvalidOid, InvalidOid, InvalidOid, owner,
+		name, workspace_schema(false), InvalidOid, InvalidOid, InvalidOid, InvalidOid, owner,
 		HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false, false,
 		ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
 	recordDependencyOn(&address, &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
 	recordDependencyOn(&address, &extension, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
+	hide_statistics(address.objectId);
 	NewRelationCreateToastTable(address.objectId, (Datum) 0);
 
 	relation = table_open(address.objectId, NoLock);
@@ -85,7 +121,7 @@ workspace_index(Oid relation, List *columns, const char *method)
 		key->name = get_attname(relation, (AttrNumber) lfirst_int(cell), false);
 		statement->indexParams = lappend(statement->indexParams, key);
 	}
-	statement->relation = makeRangeVar("pg_catalog", get_rel_name(relation), -1);
+	statement->relation = sql_range_var(relation);
 	statement->accessMethod = pstrdup(method);
 	compat_define_index(relation, statement, InvalidOid, InvalidOid, false);
 	CommandCounterIncrement();
@@ -117,8 +153,28 @@ workspace_drop(Oid relation)
 bool
 workspace_has(Oid relation)
 {
-	return get_rel_relkind(relation) == RELKIND_MATVIEW &&
-		   get_rel_namespace(relation) == PG_CATALOG_NAMESPACE;
+	Oid schema =
+		get_rel_relkind(relation) == RELKIND_MATVIEW ? get_rel_namespace(relation) : InvalidOid;
+
+	return OidIsValid(schema) &&
+		   (schema == PG_CATALOG_NAMESPACE || schema == workspace_schema(true));
+}
+
+/* A log or a store, or one of the relations of the install script that records.c writes. */
+bool
+workspace_is_internal(Oid relation)
+{
+	return workspace_has(relation) ||
+		   (get_rel_relkind(relation) == RELKIND_MATVIEW &&
+			get_rel_namespace(relation) == get_namespace_oid(EXTENSION_NAME, true));
+}
+
+/* The refresh state has the text of errors, which can quote a source's rows. */
+static bool
+holds_users_values(Oid relation)
+{
+	return workspace_has(relation) || (workspace_is_internal(relation) &&
+									   get_attnum(relation, "error_code") != InvalidAttrNumber);
 }
 
 /* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
@@ -131,7 +187,7 @@ check_readers(COMPAT_RIGHTS_PARAMETERS)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
 
-		if (entry->relkind != RELKIND_MATVIEW || !workspace_has(entry->relid) ||
+		if (entry->relkind != RELKIND_MATVIEW || !holds_users_values(entry->relid) ||
 			compat_owns_table(entry->relid, GetUserId()))
 			continue;
 		if (report)

@@ -10,6 +10,7 @@
 
 extern void workspace_install(void);
 extern bool workspace_has(Oid relation);
+extern bool workspace_is_internal(Oid relation);
 extern Oid workspace_find(const char *name);
 extern Oid workspace_create(const char *name, TupleDesc type, Oid owner, Oid table);
 extern Oid workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table,

@@ -9,8 +9,10 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/run_as.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "commands/time_zone.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"
 #include "layout/change.h"
@@ -173,8 +175,11 @@ add_partitions(const Statement *statement, Layout *layout)
 	{
 		Label *label = label_evaluate(layout, lfirst(cell), false);
 		Oid path[PARTITION_MAX_KEYS + 1];
+		Scope scope = run_as_owner(layout->table);
+		int depth = label_find(layout, label, path);
 
-		if (label_find(layout, label, path) < layout->depth)
+		scope_leave(scope);
+		if (depth < layout->depth)
 			labels = lappend(labels, label);
 		else
 			ereport(statement->partition_if_exists ? NOTICE : ERROR,
@@ -254,6 +259,8 @@ alter_properties(const Statement *statement, Oid table)
 
 	alter_storage_options(table, statement->definition.storage_options, reset);
 	layout = layout_read(table);
+	if (layout->materialized)
+		given = time_zone_remove(given);
 	was_automatic = definition_creates_partitions(layout->definition);
 	was_iceberg = definition_has_iceberg_buckets(layout->definition);
 	layout->definition->properties =
@@ -322,6 +329,8 @@ alter_table(Statement *statement, Oid table)
 		case STATEMENT_RESET_PROPERTIES:
 		case STATEMENT_RESUME:
 			alter_properties(statement, table);
+			if (time_zone_set(statement, table))
+				materialized_recompute(table, true);
 			break;
 		case STATEMENT_REBUILD:
 			rebuild(table);

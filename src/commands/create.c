@@ -20,6 +20,7 @@
 
 #include "catalog/system.h"
 #include "commands/commands.h"
+#include "commands/time_zone.h"
 #include "compat.h"
 #include "layout/change.h"
 #include "layout/checks.h"
@@ -186,6 +187,8 @@ create_plain_table(Statement *statement, Oid schema, List *query_columns,
 	definition->access_method = NULL;
 	if (statement->usql && !statement->materialized && definition->partition_keys != NIL)
 		definition->properties = definition_default_auto_create(definition, false);
+	if (statement->materialized)
+		definition->properties = time_zone_remove(definition->properties);
 	definition->properties = definition_merge_options(NIL, definition->properties);
 	create_index(table, &definition->clustered, false);
 	create_index(table, &definition->unenforced_key, true);

@@ -22,6 +22,7 @@
 #include "catalog/extension.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "refresh/history.h"
 #include "remote/ddl.h"
 #include "syntax/stock.h"
 #include "util/sql.h"
@@ -99,6 +100,17 @@ lock_for(const Statement *statement)
 	}
 }
 
+/* Can it set or reset a date formatter, or the mode in which one counts? */
+static bool
+may_change_ticks(const Statement *statement)
+{
+	if (statement->kind == STATEMENT_CREATE)
+		return statement->materialized && !statement->if_exists;
+	return statement->definition.properties != NIL ||
+		   statement->kind == STATEMENT_SET_REFRESH_MODE ||
+		   statement->kind == STATEMENT_SET_FRESHNESS;
+}
+
 /* Returns the table that the statement was about, if it still exists. */
 static Oid
 run(Statement *statement, QueryCompletion *completion)
@@ -118,11 +130,15 @@ run(Statement *statement, QueryCompletion *completion)
 	else
 	{
 		table = dispatch_open_table(statement, lock_for(statement));
+		if (OidIsValid(table) && may_change_ticks(statement))
+			history_before_ddl(table);
 		if (OidIsValid(table) && statement->materialized)
 			materialized_alter(statement, table);
 		else if (OidIsValid(table))
 			alter_table(statement, table);
 	}
+	if (OidIsValid(table) && may_change_ticks(statement))
+		history_after_ddl(table);
 	if (OidIsValid(table) &&
 		(statement->definition.properties != NIL || statement->kind == STATEMENT_SET_REFRESH_MODE))
 		properties_note_unused(table);

@@ -171,12 +171,13 @@ distbucket_catch_up(PG_FUNCTION_ARGS)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(request.table));
 	dispatch_require_materialized(request.table);
 
-	/* One run makes up for only so many ticks. */
+	/* One run makes up for only so many ticks, here and upstream. */
 	do
 	{
+		request.served_ticks = false;
 		refresh_run(&request);
 		table = schedule_read(request.table);
-	} while (table != NULL && table->ticks &&
+	} while (table != NULL && table->ticks && request.served_ticks &&
 			 schedule_tick_after(table, table->state->last_tick) <= started_at);
 	PG_RETURN_VOID();
 }

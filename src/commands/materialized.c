@@ -21,12 +21,14 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "commands/time_zone.h"
 #include "incremental/circuit.h"
 #include "incremental/incremental.h"
 #include "incremental/target.h"
 #include "layout/change.h"
 #include "layout/follow.h"
 #include "layout/label.h"
+#include "refresh/history.h"
 #include "refresh/owner.h"
 #include "refresh/refresh.h"
 #include "settings.h"
@@ -157,6 +159,8 @@ reason_for_full(const Statement *statement, Oid table, const Materialization *ma
 	if (!demanded && definition_interval_usecs(definition_freshness(materialization)) >=
 						 settings_continuous_threshold * USECS_PER_SEC)
 		return "the freshness is not under distbucket.continuous_threshold";
+	if (!demanded && history_exists(table))
+		return "its date formatter keeps the older partitions";
 	scope = owner_become(table, materialization);
 	obstacle = incremental_compile(table, materialization)->obstacle;
 	scope_leave(scope);
@@ -187,6 +191,7 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	full |= materialization->mode_reason != NULL;
 	materialization->mode = full ? REFRESH_FULL : REFRESH_CONTINUOUS;
 	tables_write_materialization(table, materialization);
+	history_after_ddl(table);
 	if (full)
 	{
 		incremental_stop(table);
@@ -201,12 +206,19 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	scope_leave(scope);
 }
 
+/* PostgreSQL does not take a deferrable key for a replica identity. */
+static bool
+has_immediate_key(Oid table)
+{
+	return sql_select("SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND indimmediate",
+					  table) != NIL;
+}
+
 /* Under a publication, refresh could not delete from a table that has no key. */
 void
 materialized_set_replica_identity(Oid table)
 {
-	if (OidIsValid(system_primary_key(table)) ||
-		system_class(table)->relreplident != REPLICA_IDENTITY_DEFAULT)
+	if (has_immediate_key(table) || system_class(table)->relreplident != REPLICA_IDENTITY_DEFAULT)
 		return;
 	sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", sql_table(table));
 	follow_indexes(table);
@@ -224,25 +236,28 @@ materialized_recompute(Oid table, bool now)
 	state_write(state);
 	slots_wake_at_commit();
 	if (now)
-		refresh_run(&(RefreshRequest){.table = table, .cause = CAUSE_COMMAND});
+		refresh_run(&(RefreshRequest){.table = table, .cause = CAUSE_DEFINITION});
 }
 
-void
-materialized_create(Statement *statement)
+/* A literal such as '2030-01-01 00:00' is read on the table's clock, whoever types it. */
+static void
+in_time_zone(void (*run)(Statement *, Oid), Statement *statement, Oid table)
+{
+	Scope scope = time_zone_enter(statement, table);
+
+	run(statement, table);
+	scope_leave(scope);
+}
+
+static void
+create_in(Statement *statement, Oid schema)
 {
 	TableDefinition *definition = palloc(sizeof(TableDefinition));
 	Materialization materialization = {.settings = owner_current_settings(), .mode = REFRESH_FULL};
 	List *columns;
 	bool rows_first;
-	Oid schema;
 	Oid table;
 
-	if (create_finds_table(statement, &schema))
-	{
-		if (statement->or_alter)
-			redefine_table(statement, dispatch_open_table(statement, ShareRowExclusiveLock));
-		return;
-	}
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a materialized table cannot be temporary"));
@@ -268,22 +283,41 @@ materialized_create(Statement *statement)
 		change_layout(table, definition, CHANGE_NEW_TABLE);
 }
 
+void
+materialized_create(Statement *statement)
+{
+	Oid schema;
+
+	if (!create_finds_table(statement, &schema))
+	{
+		Scope scope = time_zone_enter(statement, InvalidOid);
+
+		create_in(statement, schema);
+		scope_leave(scope);
+	}
+	else if (statement->or_alter)
+		in_time_zone(redefine_table, statement,
+					 dispatch_open_table(statement, ShareRowExclusiveLock));
+}
+
 static void
 set_suspended(Statement *statement, Oid table, Materialization *materialization)
 {
 	bool suspend = statement->kind == STATEMENT_SUSPEND;
-	RefreshState *state = state_read(table);
+	RefreshState *state;
 
 	if (materialization->suspended == suspend)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("materialized table \"%s\" is %s suspended", get_rel_name(table),
 					   suspend ? "already" : "not"));
 	materialization->suspended = suspend;
+	tables_write_materialization(table, materialization);
 	if (suspend)
 		return;
 	alter_table(statement, table);
 
 	/* Whoever resumes a failing table expects it to be tried at once. */
+	state = state_read(table);
 	state->failures = 0;
 	state_write(state);
 }
@@ -299,7 +333,6 @@ materialized_alter(Statement *statement, Oid table)
 		case STATEMENT_SUSPEND:
 		case STATEMENT_RESUME:
 			set_suspended(statement, table, materialization);
-			tables_write_materialization(table, materialization);
 			break;
 		case STATEMENT_SET_FRESHNESS:
 		case STATEMENT_SET_REFRESH_MODE:
@@ -319,9 +352,11 @@ materialized_alter(Statement *statement, Oid table)
 						errmsg("refreshing all partitions of \"%s\", which is in CONTINUOUS mode",
 							   get_rel_name(table)));
 			refresh_run(&request);
+			if (statement->labels == NIL)
+				history_waive(table);
 			break;
 		case STATEMENT_SET_QUERY:
-			redefine_query(statement, table);
+			in_time_zone(redefine_query, statement, table);
 			break;
 		case STATEMENT_RENAME:
 			sql_run("ALTER TABLE %s RENAME TO %s", sql_table(table),

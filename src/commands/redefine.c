@@ -24,11 +24,12 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "commands/time_zone.h"
 #include "compat.h"
 #include "layout/change.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
-#include "refresh/owner.h"
+#include "refresh/history.h"
 #include "util/sql.h"
 #include "worker/slots.h"
 
@@ -123,16 +124,17 @@ static bool
 replace_query(const Statement *statement, Oid table, Query *query)
 {
 	Materialization *materialization = tables_read_materialization(table);
-	Oid old_view = materialization->view;
+	Oid old_view = tables_owned_view(table, system_owner(table));
 
-	if (view_has_query(old_view, query))
+	if (OidIsValid(old_view) && view_has_query(old_view, query))
 		return false;
 	materialization->view = materialized_create_view(statement, get_rel_namespace(table));
-	materialization->settings = owner_current_settings();
+
 	ATExecChangeOwner(materialization->view, system_owner(table), true, AccessExclusiveLock);
 	tables_write_materialization(table, materialization);
-	performDeletion(&(ObjectAddress){RelationRelationId, old_view, 0}, DROP_RESTRICT,
-					PERFORM_DELETION_INTERNAL);
+	if (OidIsValid(old_view))
+		performDeletion(&(ObjectAddress){RelationRelationId, old_view, 0}, DROP_RESTRICT,
+						PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 	follow_names(table);
 	graph_check_no_cycle(table);
@@ -381,7 +383,8 @@ want_layout(const Statement *statement, TableDefinition *definition, List *key_c
 		definition->distribution = wanted;
 		definition->partition_keys = statement->definition.partition_keys;
 	}
-	definition->properties = definition_merge_options(NIL, statement->definition.properties);
+	definition->properties =
+		definition_merge_options(NIL, time_zone_remove(statement->definition.properties));
 	return differs || was_iceberg != definition_has_iceberg_buckets(definition);
 }
 
@@ -411,6 +414,7 @@ redefine_table(Statement *statement, Oid table)
 	bool new_layout;
 
 	refuse_columns(table, mismatch(present, columns));
+	history_before_ddl(table);
 	new_clauses = match_materialization(statement, table);
 	match_storage(statement, table);
 	drop_other_keys(table, tables_read(table), &enforced, unenforced);
@@ -419,6 +423,7 @@ redefine_table(Statement *statement, Oid table)
 	loosen_direct_hash(statement, table, key_columns);
 	match_column_details(statement, table);
 	new_query = replace_query(statement, table, query);
+	new_query |= time_zone_set(statement, table);
 	if (new_clauses || new_query)
 		materialized_settle_mode(statement, table);
 	if (new_query)

@@ -17,6 +17,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "commands/time_zone.h"
 #include "layout/change.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -161,7 +162,8 @@ append_layout(StringInfo text, const TableDefinition *definition)
 }
 
 static void
-append_storage(StringInfo text, Oid table, const TableDefinition *definition, bool usql)
+append_storage(StringInfo text, Oid table, const TableDefinition *definition,
+			   const Materialization *materialization, bool usql)
 {
 	Form_pg_class form = system_class(table);
 	bool has_layout = definition_has_layout(definition);
@@ -173,6 +175,8 @@ append_storage(StringInfo text, Oid table, const TableDefinition *definition, bo
 	/* A U-SQL statement has the other default. */
 	if (usql && definition->partition_keys != NIL)
 		properties = definition_default_auto_create(definition, true);
+	if (materialization != NULL)
+		properties = time_zone_add(properties, materialization);
 	if (properties != NIL)
 		items = lappend(items, sql_options(properties, true));
 	if (options != NIL)
@@ -256,7 +260,7 @@ show_create(Oid table)
 	if (comment != NULL)
 		appendStringInfo(&out, "\nCOMMENT %s", quote_literal_cstr(comment));
 	append_layout(&out, definition);
-	append_storage(&out, table, definition, usql);
+	append_storage(&out, table, definition, materialization, usql);
 	if (materialization != NULL)
 		append_query(&out, materialization);
 	scope_leave(scope);

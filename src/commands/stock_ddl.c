@@ -7,28 +7,28 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "commands/extension.h"
 #include "commands/tablecmds.h"
-#include "commands/trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "capture/wiring.h"
 #include "catalog/anchor.h"
-#include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "catalog/workspace.h"
 #include "commands/commands.h"
+#include "commands/create_trigger.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"
 #include "incremental/store.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
 #include "types/helpers.h"
-#include "worker/slots.h"
 
 static ColumnDef *
 column_of(Node *element)
@@ -145,17 +145,29 @@ before_grant(const GrantStmt *statement)
 	}
 }
 
-/* Scripts that refresh all of pg_matviews also meet our logs and stores, which have no query. */
+/* Scripts that refresh all of pg_matviews also meet our logs, stores and refresh state. */
 static bool
 before_refresh(const RefreshMatViewStmt *statement)
 {
 	Oid relation = system_find(statement->relation);
-	bool ours = workspace_has(relation);
+	bool ours = workspace_is_internal(relation);
 
 	if (ours)
 		ereport(NOTICE,
 				errmsg("skipping \"%s\", which distbucket maintains", get_rel_name(relation)));
 	return !ours;
+}
+
+/* We find them by name, and in any other schema they would break every dump. */
+static Oid
+find_relation_to_move(const RangeVar *name)
+{
+	Oid relation = system_find(name);
+
+	if (workspace_is_internal(relation) && !creating_extension)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot rename or move \"%s\", which distbucket maintains", name->relname));
+	return relation;
 }
 
 /* Returns false if the command has been carried out. */
@@ -177,13 +189,17 @@ stock_ddl_before(StockCommand *command)
 		case T_AlterTableStmt:
 			return before_alter_table(command);
 		case T_RenameStmt:
-			command->relation = system_find(((RenameStmt *) statement)->relation);
+			command->relation = find_relation_to_move(((RenameStmt *) statement)->relation);
 			break;
 		case T_AlterObjectSchemaStmt:
-			command->relation = system_find(((AlterObjectSchemaStmt *) statement)->relation);
+			command->relation =
+				find_relation_to_move(((AlterObjectSchemaStmt *) statement)->relation);
 			break;
 		case T_GrantStmt:
 			before_grant((GrantStmt *) statement);
+			break;
+		case T_CreateTrigStmt:
+			create_trigger_before((CreateTrigStmt *) statement);
 			break;
 		case T_RefreshMatViewStmt:
 			return before_refresh((RefreshMatViewStmt *) statement);
@@ -227,6 +243,20 @@ after_new_partition(const RangeVar *name)
 		wiring_adopt_partition(partition);
 }
 
+/* The owner that the table had when the running statement got its lock. */
+static Oid
+former_owner(Oid table)
+{
+	CommandId statement = GetActiveSnapshot()->curcid;
+	Oid owner;
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+	GetActiveSnapshot()->curcid = statement;
+	owner = system_class_as_of(table, GetActiveSnapshot())->relowner;
+	PopActiveSnapshot();
+	return owner;
+}
+
 static void
 after_alter_table(const AlterTableStmt *statement, Oid table)
 {
@@ -244,9 +274,9 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 				after_new_partition(castNode(PartitionCmd, step->def)->name);
 				break;
 			case AT_ChangeOwner:
-				follow_owner(table);
+				follow_owner(table, former_owner(table));
 				store_drop_all(table);
-				helpers_follow(table);
+				helpers_follow(table, former_owner(table));
 				break;
 			case AT_EnableRowSecurity:
 			case AT_DisableRowSecurity:
@@ -284,38 +314,6 @@ after_grant(const GrantStmt *statement)
 
 	foreach(cell, granted_tables(statement))
 		follow_access(system_find(lfirst(cell)));
-}
-
-/*
- * A restore creates our triggers with CREATE TRIGGER. The TRIGGER privilege is not
- * enough for that.
- */
-static void
-after_create_trigger(const CreateTrigStmt *statement)
-{
-	Oid table = system_find(statement->relation);
-	const Anchor *anchor = anchor_of_trigger(get_trigger_oid(table, statement->trigname, false));
-	const Materialization *materialization;
-	RefreshState *state;
-
-	if (anchor == NULL)
-		return;
-	if (!compat_owns_table(table, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
-	slots_wake_at_commit();
-
-	materialization =
-		anchor->kind == ANCHOR_MATERIALIZED ? tables_read_materialization(table) : NULL;
-	if (materialization == NULL)
-		return;
-	if (!compat_owns_table(materialization->view, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(materialization->view));
-	tables_tie_view(table, materialization->view);
-	state_forget(table);
-	state = state_read(table);
-	state->restored_by = MyProcPid;
-	state->unguarded = true;
-	state_write(state);
 }
 
 static void
@@ -375,14 +373,14 @@ stock_ddl_after(const StockCommand *command)
 	else if (IsA(statement, AlterObjectSchemaStmt) && OidIsValid(altered))
 	{
 		follow_schema(altered);
-		helpers_follow(altered);
+		helpers_follow(altered, system_owner(altered));
 	}
 	else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
 		after_new_partition(((CreateStmt *) statement)->relation);
 	else if (IsA(statement, GrantStmt))
 		after_grant((GrantStmt *) statement);
 	else if (IsA(statement, CreateTrigStmt))
-		after_create_trigger((CreateTrigStmt *) statement);
+		create_trigger_after((CreateTrigStmt *) statement);
 	else if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace)
 		after_replace_view();
 }

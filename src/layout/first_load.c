@@ -18,7 +18,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/system.h"
+#include "catalog/run_as.h"
 #include "catalog/tables.h"
 #include "layout/change.h"
 #include "layout/exclusive.h"
@@ -99,8 +99,7 @@ settle(void *argument)
 		return;
 
 	/* A temporary table is the session's own, and cannot get buckets in a restricted operation. */
-	scope = get_rel_persistence(table) == RELPERSISTENCE_TEMP ? scope_enter()
-															  : scope_enter_as(system_owner(table));
+	scope = get_rel_persistence(table) == RELPERSISTENCE_TEMP ? scope_enter() : run_as_owner(table);
 	scope_set("lock_timeout", "1ms");
 	if (was_loaded(table))
 	{

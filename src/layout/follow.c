@@ -44,15 +44,15 @@ descendants(Oid table, LOCKMODE lock)
 }
 
 static List *
-descendants_and_view(Oid table)
+descendants_and_view(Oid table, Oid owner)
 {
-	Materialization *materialization = tables_read_materialization(table);
 	List *relations = descendants(table, AccessExclusiveLock);
+	Oid view = tables_owned_view(table, owner);
 
-	if (materialization == NULL)
+	if (!OidIsValid(view))
 		return relations;
-	LockRelationOid(materialization->view, AccessExclusiveLock);
-	return lappend_oid(relations, materialization->view);
+	LockRelationOid(view, AccessExclusiveLock);
+	return lappend_oid(relations, view);
 }
 
 static void
@@ -67,17 +67,16 @@ rename_if_needed(Oid relation, const char *name)
 void
 follow_names(Oid table)
 {
-	Materialization *materialization = tables_read_materialization(table);
+	Oid view = tables_owned_view(table, system_owner(table));
 	Layout *layout = layout_read(table);
 	List *parts = layout_parts(layout);
 	ListCell *cell;
 
 	foreach(cell, parts)
 		rename_if_needed(((Part *) lfirst(cell))->relation, layout_part_name(layout, lfirst(cell)));
-	if (materialization != NULL)
-		rename_if_needed(materialization->view,
-						 layout_part_name(layout, &(Part){.relation = materialization->view,
-														  .suffix = QUERY_VIEW_SUFFIX}));
+	if (OidIsValid(view))
+		rename_if_needed(
+			view, layout_part_name(layout, &(Part){.relation = view, .suffix = QUERY_VIEW_SUFFIX}));
 }
 
 void
@@ -86,7 +85,7 @@ follow_schema(Oid table)
 	Oid schema = get_rel_namespace(table);
 	ListCell *cell;
 
-	foreach(cell, descendants_and_view(table))
+	foreach(cell, descendants_and_view(table, system_owner(table)))
 	{
 		Relation relation = relation_open(lfirst_oid(cell), NoLock);
 
@@ -99,11 +98,11 @@ follow_schema(Oid table)
 }
 
 void
-follow_owner(Oid table)
+follow_owner(Oid table, Oid former_owner)
 {
 	ListCell *cell;
 
-	foreach(cell, descendants_and_view(table))
+	foreach(cell, descendants_and_view(table, former_owner))
 	{
 		ATExecChangeOwner(lfirst_oid(cell), system_owner(table), true, AccessExclusiveLock);
 		CommandCounterIncrement();

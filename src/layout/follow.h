@@ -11,7 +11,7 @@ extern void follow_tablespace(Oid table, const char *tablespace);
 extern void follow_created(Layout *layout);
 extern void follow_names(Oid table);
 extern void follow_schema(Oid table);
-extern void follow_owner(Oid table);
+extern void follow_owner(Oid table, Oid former_owner);
 extern void follow_access(Oid table);
 extern void follow_indexes(Oid table);
 

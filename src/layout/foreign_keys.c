@@ -9,16 +9,20 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "commands/comment.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/run_as.h"
+#include "layout/cached.h"
 #include "layout/foreign_keys.h"
-#include "util/scope.h"
 #include "util/sql.h"
 
 /* The columns of distbucket.foreign_keys_of() */
@@ -84,17 +88,12 @@ free_name(Oid table, const char *name)
 	CommandCounterIncrement();
 }
 
-/*
- * The other table may be someone else's, so this runs as a superuser. Without
- * validation, adding a foreign key runs no function of any user.
- */
-void
-foreign_keys_put_back(List *keys)
+static void
+add_keys(void *keys)
 {
-	Scope scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
 	ListCell *cell;
 
-	foreach(cell, keys)
+	foreach(cell, (List *) keys)
 	{
 		char **key = lfirst(cell);
 		Oid table = atooid(key[KEY_TABLE]);
@@ -107,5 +106,78 @@ foreign_keys_put_back(List *keys)
 			CreateComments(get_relation_constraint_oid(table, key[KEY_NAME], false),
 						   ConstraintRelationId, 0, key[KEY_COMMENT]);
 	}
+}
+
+/*
+ * Adds the table and all below it. Their partition keys are dropped from the relation cache,
+ * so that run_as_each_owner sees the functions of those being looked up.
+ */
+static List *
+add_tree(List *tables, Oid table)
+{
+	ListCell *cell;
+
+	if (list_member_oid(tables, table))
+		return tables;
+	LockRelationOid(table, AccessShareLock);
+	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	{
+		Relation relation = try_table_open(lfirst_oid(cell), NoLock);
+
+		if (relation == NULL)
+			continue;
+		if (relation->rd_partkey != NULL)
+			cached_forget_key(relation);
+		table_close(relation, NoLock);
+		tables = lappend_oid(tables, lfirst_oid(cell));
+	}
+	return tables;
+}
+
+/* The tables at both ends of the keys, with all below them. */
+static List *
+joined_tables(List *keys)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		char **key = lfirst(cell);
+
+		tables = add_tree(tables, atooid(key[KEY_TABLE]));
+		tables = add_tree(tables, atooid(key[KEY_REFERENCED_TABLE]));
+	}
+	return tables;
+}
+
+/* The other table may be someone else's, so adding the keys again needs a superuser's rights. */
+void
+foreign_keys_put_back(List *keys)
+{
+	Scope scope;
+
+	if (keys == NIL)
+		return;
+	scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
+	run_as_each_owner(joined_tables(keys), add_keys, keys);
 	scope_leave(scope);
+}
+
+static void
+run_statement(void *text)
+{
+	sql_run("%s", (char *) text);
+}
+
+/* Runs DDL on a table that makes PostgreSQL look into the tables that its foreign keys join. */
+void
+foreign_keys_run_ddl(Oid table, char *text)
+{
+	List *keys = list_keys(table);
+
+	if (keys == NIL)
+		run_statement(text);
+	else
+		run_as_each_owner(joined_tables(keys), run_statement, text);
 }

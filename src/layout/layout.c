@@ -19,6 +19,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/run_as.h"
 #include "catalog/tables.h"
 #include "layout/layout.h"
 #include "util/scope.h"
@@ -232,14 +233,17 @@ add_children(const Layout *layout, Part *parent, List *parts)
 List *
 layout_parts(const Layout *layout)
 {
+	Scope owner;
 	Scope scope;
 	List *parts;
 
 	if (!definition_has_layout(layout->definition))
 		return NIL;
+	owner = run_as_owner(layout->table);
 	scope = scope_enter_portable();
 	parts = add_children(layout, layout_root(layout), NIL);
 	scope_leave(scope);
+	scope_leave(owner);
 	return parts;
 }
 

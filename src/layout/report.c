@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/anchor.h"
+#include "catalog/run_as.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "layout/budget.h"
@@ -230,6 +231,7 @@ distbucket_describe_layout(PG_FUNCTION_ARGS)
 	{
 		const Distribution *distribution = &layout->definition->distribution;
 		bool undistributed = distribution->scheme == SCHEME_NONE;
+		Scope scope = run_as_owner(layout->table);
 		List *items = advice(layout);
 		Datum values[] = {
 			CStringGetTextDatum(definition_scheme_name(distribution->scheme)),
@@ -239,6 +241,8 @@ distbucket_describe_layout(PG_FUNCTION_ARGS)
 			CStringGetTextDatum(sql_join(items, " ")),
 		};
 		bool nulls[] = {undistributed, false, undistributed, false, items == NIL};
+
+		scope_leave(scope);
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -41,19 +41,6 @@ pattern_for(const TableDefinition *definition, const Key *key)
 	return property != NULL ? defGetString(property) : NULL;
 }
 
-bool
-formatter_is_used(const TableDefinition *definition)
-{
-	ListCell *cell;
-
-	foreach(cell, definition->partition_keys)
-	{
-		if (pattern_for(definition, lfirst(cell)) != NULL)
-			return true;
-	}
-	return false;
-}
-
 static void
 bad_pattern(const char *pattern, const char *fault, int location)
 {
@@ -129,6 +116,42 @@ formatter_check_pattern(const char *pattern, int location)
 				errmsg("a date formatter can have at most %d bytes", MAX_PATTERN_BYTES),
 				sql_cursor(location));
 	format(pattern, &(struct pg_tm){0}, &kept, location);
+}
+
+/* The columns that have a formatter, as Keys. */
+List *
+formatter_keys(const TableDefinition *definition)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, definition->partition_keys)
+	{
+		if (pattern_for(definition, lfirst(cell)) != NULL)
+			keys = lappend(keys, lfirst(cell));
+	}
+	return keys;
+}
+
+bool
+formatter_is_used(const TableDefinition *definition)
+{
+	return formatter_keys(definition) != NIL;
+}
+
+/* A second, a minute, an hour or a day: the label changes only at multiples of this. */
+int64
+formatter_step(const TableDefinition *definition)
+{
+	const struct pg_tm ones = {.tm_hour = 1, .tm_min = 1, .tm_sec = 1};
+	struct pg_tm kept = {0};
+	ListCell *cell;
+
+	foreach(cell, formatter_keys(definition))
+		format(pattern_for(definition, lfirst(cell)), &ones, &kept, -1);
+	if (kept.tm_sec != 0 || kept.tm_min != 0)
+		return kept.tm_sec != 0 ? USECS_PER_SEC : USECS_PER_MINUTE;
+	return kept.tm_hour != 0 ? USECS_PER_HOUR : USECS_PER_DAY;
 }
 
 /* Gives only the keys that have a formatter. A date column gets the first day that fits. */

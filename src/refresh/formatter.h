@@ -8,7 +8,9 @@
 #include "layout/layout.h"
 
 extern char *formatter_column(const char *property);
+extern List *formatter_keys(const TableDefinition *definition);
 extern bool formatter_is_used(const TableDefinition *definition);
+extern int64 formatter_step(const TableDefinition *definition);
 extern void formatter_check_pattern(const char *pattern, int location);
 extern Label *formatter_label(const Layout *layout, Timestamp local_time);
 

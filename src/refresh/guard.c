@@ -35,6 +35,26 @@ guard_find(Oid relation)
 	return NULL;
 }
 
+/* Can others write to the table, or have they since it was last recomputed? Takes no lock. */
+bool
+guard_is_down(Oid table, const RefreshState *state)
+{
+	ListCell *cell;
+
+	if (state->unguarded)
+		return true;
+	foreach(cell, lcons_oid(table, system_leaves(table, NULL)))
+	{
+		Form_pg_trigger guard = guard_find(lfirst_oid(cell));
+
+		/* A part may have been dropped just now. */
+		if (guard != NULL ? guard->tgenabled == TRIGGER_DISABLED
+						  : system_class_as_of(lfirst_oid(cell), NULL) != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* Call when a refresh has its locks, and is about to take its snapshot. */
 void
 guard_review(RefreshState *state)

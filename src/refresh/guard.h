@@ -10,6 +10,7 @@
 #include "catalog/state.h"
 
 extern Form_pg_trigger guard_find(Oid relation);
+extern bool guard_is_down(Oid table, const RefreshState *state);
 extern void guard_review(RefreshState *state);
 
 #endif

@@ -70,15 +70,14 @@ is_wanted(const Planner *planner, const Materialized *upstream)
 		   upstream->state->refreshed_at < planner->fresh_enough;
 }
 
-/* A tick is served once, so all that was committed before it must have come down the chain. */
+/* A tick is served once, so all that was committed until now must have come down the chain. */
 static bool
 is_needed_for_tick(const Planner *planner, const Materialized *upstream)
 {
 	if (planner->tick == NEVER)
 		return false;
-	if (upstream->ticks && upstream->state->last_tick != NEVER)
-		return schedule_tick_after(upstream, upstream->state->last_tick) <= planner->tick;
-	return upstream->state->data_timestamp < planner->tick;
+	return !upstream->ticks || upstream->state->last_tick == NEVER ||
+		   schedule_tick_after(upstream, upstream->state->last_tick) <= planner->tick;
 }
 
 /* The latest tick, if the table has yet to serve it. */
@@ -101,7 +100,7 @@ add_table(Planner *planner, Oid table, List *shared)
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	if (own != NULL && planner->cause != CAUSE_COMMAND)
+	if (own != NULL && (planner->cause == CAUSE_SCHEDULE || planner->cause == CAUSE_CATCH_UP))
 		planner->tick = Max(outer_tick, pending_tick(own));
 	shared = list_concat_copy(shared, graph_shared_inputs(table));
 	foreach(cell, graph_inputs(table))

@@ -9,9 +9,10 @@
 
 typedef enum RefreshCause
 {
-	CAUSE_SCHEDULE, /* a worker: the table is due */
-	CAUSE_CATCH_UP, /* the table and all upstream of it, each by its normal route */
-	CAUSE_COMMAND	/* CREATE or REFRESH: recompute this table */
+	CAUSE_SCHEDULE,	  /* a worker: the table is due */
+	CAUSE_CATCH_UP,	  /* the table and all upstream of it, each by its normal route */
+	CAUSE_DEFINITION, /* the table is new, or its query is: recompute it, but keep its history */
+	CAUSE_COMMAND	  /* REFRESH: recompute this table */
 } RefreshCause;
 
 extern bool plan_lock(Oid table, bool wait);

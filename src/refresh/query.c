@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parse_coerce.h"
@@ -21,6 +22,7 @@
 #include "compat.h"
 #include "refresh/latecomers.h"
 #include "refresh/query.h"
+#include "util/progress.h"
 #include "util/scope.h"
 #include "util/sql.h"
 
@@ -161,8 +163,8 @@ query_for_result(Oid view, TupleDesc row_type, const char *condition)
  * Gives the handler the table's rows that meet the condition, each followed by
  * tableoid and ctid.
  */
-void
-query_read_contents(Oid table, const char *condition, RowHandler handler, void *argument)
+static void
+read_contents(Oid table, const char *condition, RowHandler handler, void *argument)
 {
 	Scope scope = scope_enter_above_row_security();
 	char *text = psprintf("SELECT *, tableoid, ctid FROM %s WHERE %s", sql_table(table), condition);
@@ -170,4 +172,21 @@ query_read_contents(Oid table, const char *condition, RowHandler handler, void *
 	scope_set("max_parallel_workers_per_gather", "0");
 	query_run(linitial(QueryRewrite(analyze(text))), NULL, handler, argument);
 	scope_leave(scope);
+}
+
+/* What would turn the table's rows that meet the condition into those of the query. */
+Difference *
+query_compare(Oid table, const char *condition, Query *query)
+{
+	Difference *difference = difference_begin(query_row_type(table));
+
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+	progress_phase(table, "reading the table", PROGRESS_UNKNOWN);
+	read_contents(table, condition, difference_add_old, difference);
+	progress_phase(table, "running the query", PROGRESS_UNKNOWN);
+	query_run(query, NULL, difference_add_new, difference);
+	progress_phase(table, "comparing rows", PROGRESS_UNKNOWN);
+	difference_compute(difference);
+	return difference;
 }

@@ -9,6 +9,8 @@
 #include "nodes/parsenodes.h"
 #include "utils/queryenvironment.h"
 
+#include "refresh/difference.h"
+
 /* Called in a memory context that lasts for the one row. */
 typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
 
@@ -16,7 +18,6 @@ extern TupleDesc query_row_type(Oid table);
 extern Query *query_for_result(Oid view, TupleDesc row_type, const char *condition);
 extern void query_run(Query *query, QueryEnvironment *environment, RowHandler handler,
 					  void *argument);
-extern void query_read_contents(Oid table, const char *condition, RowHandler handler,
-								void *argument);
+extern Difference *query_compare(Oid table, const char *condition, Query *query);
 
 #endif

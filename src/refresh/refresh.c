@@ -12,22 +12,24 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
+#include "catalog/tables.h"
+#include "compat.h"
 #include "incremental/incremental.h"
 #include "layout/label.h"
 #include "layout/partitions.h"
 #include "refresh/apply.h"
 #include "refresh/conflicts.h"
-#include "refresh/formatter.h"
 #include "refresh/graph.h"
 #include "refresh/guard.h"
+#include "refresh/history.h"
 #include "refresh/owner.h"
 #include "refresh/query.h"
 #include "refresh/refresh.h"
+#include "refresh/ticks.h"
 #include "refresh/tidy.h"
 #include "settings.h"
 #include "util/commit.h"
@@ -36,81 +38,26 @@
 #include "util/shared.h"
 #include "worker/slots.h"
 
-/* One run makes up for at most so many ticks, and so many partitions. */
-#define MAX_TICKS 100000
-#define MAX_TICK_PARTITIONS 64
-
 #define WORKER_LOCK_TIMEOUT "200ms"
+
+/* What the tables of one plan share. */
+typedef struct PlanRun
+{
+	const RefreshRequest *request;
+	TimestampTz started_at;
+	TimestampTz tick_horizon; /* from ticks_horizon, before the snapshot was taken */
+	TimestampTz snapshot_time;
+} PlanRun;
 
 /* A function in a query could try to refresh its own table. */
 static bool refresh_is_running;
-
-/* A tick is served once, so it waits for the ticks that upstream tables have yet to make up. */
-static TimestampTz
-latest_servable_tick(const Materialized *table, TimestampTz now)
-{
-	TimestampTz latest = now;
-	ListCell *cell;
-
-	foreach(cell, graph_all_inputs(table->table))
-	{
-		const Materialized *upstream = schedule_read(lfirst_oid(cell));
-
-		if (upstream != NULL && upstream->ticks && upstream->state->last_tick != NEVER &&
-			schedule_tick_after(upstream, upstream->state->last_tick) <= now)
-			latest = Min(latest, upstream->state->last_tick);
-	}
-	return latest;
-}
-
-/* The conditions for the partitions of the ticks that have come; moves last_tick past them. */
-static List *
-take_ticks(Materialized *table, const Layout *layout, TimestampTz now)
-{
-	RefreshState *state = table->state;
-	TimestampTz tick = state->last_tick;
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "tick", ALLOCSET_DEFAULT_SIZES);
-	List *conditions = NIL;
-
-	for (int i = 0; i < MAX_TICKS && list_length(conditions) < MAX_TICK_PARTITIONS; i++)
-	{
-		MemoryContext caller;
-		char *condition;
-
-		CHECK_FOR_INTERRUPTS();
-		tick = schedule_tick_after(table, tick);
-		if (tick > now)
-			break;
-		state->last_tick = tick;
-		caller = MemoryContextSwitchTo(scratch);
-		condition = label_condition(
-			layout, formatter_label(layout, schedule_time_of_partition(table, tick)));
-		MemoryContextSwitchTo(caller);
-		if (conditions == NIL || strcmp(condition, llast(conditions)) != 0)
-			conditions = lappend(conditions, pstrdup(condition));
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	return conditions;
-}
 
 /* Makes the rows that meet the condition those of the query. */
 static void
 replace_rows(Materialized *table, Layout *layout, const char *condition, Query *query,
 			 RefreshRun *run)
 {
-	Difference *difference = difference_begin(query_row_type(table->table));
-
-	CommandCounterIncrement();
-	UpdateActiveSnapshotCommandId();
-	progress_phase(table->table, "reading the table", PROGRESS_UNKNOWN);
-	query_read_contents(table->table, condition, difference_add_old, difference);
-	progress_phase(table->table, "running the query", PROGRESS_UNKNOWN);
-	query_run(query, NULL, difference_add_new, difference);
-	progress_phase(table->table, "comparing rows", PROGRESS_UNKNOWN);
-	difference_compute(difference);
-	apply_difference(layout, difference, table->state, run);
+	apply_difference(layout, query_compare(table->table, condition, query), table->state, run);
 }
 
 /* The table is no fresher than the materialized tables that it has read. */
@@ -134,21 +81,18 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 	}
 }
 
-/* Unless some ticks are still to be made up, the table is now as of the snapshot. */
+/* Unless some ticks are still to be served, the table is now as of the snapshot. */
 static void
-note_success(Materialized *table, bool by_tick, TimestampTz snapshot_time)
+note_success(Materialized *table, bool recomputed, const PlanRun *plan)
 {
 	RefreshState *state = table->state;
 
-	if (!by_tick || schedule_tick_after(table, state->last_tick) > snapshot_time)
-		set_timestamps(table, snapshot_time);
-
-	/* Ticks that upstream tables had not reached are still to be served. */
-	if (!table->ticks)
-		state->last_tick = NEVER;
-	else if (!by_tick)
-		state->last_tick = schedule_tick_at_or_before(
-			table, state->data_timestamp != NEVER ? state->data_timestamp : snapshot_time);
+	if (recomputed || schedule_tick_after(table, state->last_tick) > plan->snapshot_time)
+		set_timestamps(table, plan->snapshot_time);
+	if (recomputed)
+		history_note_recomputed(table, plan->tick_horizon);
+	if (table->ticks)
+		tables_write_last_tick(table->table, state->last_tick);
 	state->needs_full_refresh = false;
 	state->failures = state->restored_by = 0;
 	state->last_error = NULL;
@@ -173,30 +117,51 @@ refresh_continuous(Maintenance *maintenance, Layout *layout, bool in_full, Refre
 	incremental_end_full(maintenance);
 }
 
-static void
-refresh_table(Materialized *table, Maintenance *maintenance, const RefreshRequest *request,
-			  TimestampTz snapshot_time, TimestampTz plan_started_at)
+/* The conditions for the partitions to replace in a table that keeps its history. */
+static List *
+choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan)
 {
+	RefreshCause cause = plan->request->cause;
+	bool wants_current = cause != CAUSE_SCHEDULE || table->state->needs_full_refresh;
+
+	return ticks_take(table, layout, cause != CAUSE_DEFINITION ? plan->tick_horizon : NEVER,
+					  wants_current ? plan->snapshot_time : NEVER);
+}
+
+static void
+refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan)
+{
+	const RefreshRequest *request = plan->request;
 	RefreshState *state = table->state;
-	bool commanded = request->cause == CAUSE_COMMAND && table->table == request->table;
+	bool is_target = table->table == request->table;
+	bool commanded = is_target && request->cause == CAUSE_COMMAND;
 	bool by_label = commanded && request->label != NULL && maintenance == NULL;
-	bool by_tick = table->ticks && !commanded && !state->needs_full_refresh;
-	RefreshRun run = {
-		GetCurrentTimestamp(), 0, by_label || by_tick ? "partition" : "full", 0, 0, NULL};
+	RefreshRun run = {.started_at = GetCurrentTimestamp(), .kind = "full"};
 	Layout *layout = layout_make(table->table, table->definition, true);
 	Scope scope = owner_become(table->table, table->materialization);
-	List *conditions =
-		by_tick ? take_ticks(table, layout, latest_servable_tick(table, snapshot_time))
-				: list_make1(by_label ? label_condition(layout, request->label) : "true");
+	bool by_tick = !commanded && history_is_kept(table);
+	List *conditions = list_make1("true");
 	ListCell *cell;
+
+	if (by_label || by_tick)
+	{
+		run.kind = "partition";
+		conditions = by_tick ? choose_partitions(table, layout, plan)
+							 : list_make1(label_condition(layout, request->label));
+	}
+	if (!commanded)
+		history_end_if_unused(table);
 
 	if (maintenance != NULL)
 		refresh_continuous(maintenance, layout, commanded, &run);
-	foreach(cell, maintenance == NULL ? conditions : NIL)
-		replace_rows(table, layout, lfirst(cell),
-					 query_for_result(table->materialization->view, query_row_type(table->table),
-									  lfirst(cell)),
-					 &run);
+	else
+	{
+		foreach(cell, conditions)
+			replace_rows(table, layout, lfirst(cell),
+						 query_for_result(table->materialization->view,
+										  query_row_type(table->table), lfirst(cell)),
+						 &run);
+	}
 	scope_leave(scope);
 	if (conditions == NIL)
 		return;
@@ -204,11 +169,11 @@ refresh_table(Materialized *table, Maintenance *maintenance, const RefreshReques
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = state->attempted_at - run.started_at;
 	if (!by_label)
-		note_success(table, by_tick, snapshot_time);
+		note_success(table, !by_tick, plan);
 
 	/* A full refresh says nothing of how long the next batch of changes will take. */
 	if (!by_label && (maintenance == NULL || strcmp(run.kind, "full") != 0))
-		note_duration(state, state->attempted_at - plan_started_at);
+		note_duration(state, state->attempted_at - plan->started_at);
 	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
 	state_record_run(state, &run);
@@ -243,6 +208,7 @@ work_on(RefreshRequest *request, Oid table)
 {
 	request->working_on = table;
 	request->working_name = get_rel_name(table);
+	request->working_on_own = compat_owns_table(table, GetUserId());
 }
 
 /* NULL for a table that can only be refreshed in full. */
@@ -276,13 +242,29 @@ trim_logs_at_commit(const Maintenance *maintenance)
 		commit_before(capture_trim, ((const Position *) lfirst(cell))->source);
 }
 
+static bool
+has_ticks(List *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan)
+	{
+		if (((Materialized *) lfirst(cell))->ticks)
+			return true;
+	}
+	return false;
+}
+
 static RefreshOutcome
 run_plan(RefreshRequest *request, List *plan)
 {
-	TimestampTz started_at = GetCurrentTimestamp();
+	PlanRun run = {request, GetCurrentTimestamp(), has_ticks(plan) ? ticks_horizon() : NEVER,
+				   NEVER};
 	List *prepared = NIL;
-	TimestampTz snapshot_time;
 	ListCell *cell;
+
+	if (request->cause == CAUSE_SCHEDULE && ticks_must_wait(llast(plan), run.tick_horizon))
+		return OUTCOME_BUSY;
 
 	plan_lock_sources(plan);
 	foreach(cell, plan)
@@ -302,14 +284,15 @@ run_plan(RefreshRequest *request, List *plan)
 
 	foreach(cell, plan)
 		guard_review(((Materialized *) lfirst(cell))->state);
-	snapshot_time = push_snapshot(plan);
+	run.snapshot_time = push_snapshot(plan);
 	foreach(cell, plan)
 	{
 		Materialized *table = lfirst(cell);
+		TimestampTz last_tick = table->state->last_tick;
 
 		work_on(request, table->table);
-		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), request,
-					  snapshot_time, started_at);
+		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), &run);
+		request->served_ticks |= table->state->last_tick != last_tick;
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
 			tidy_at_commit(table->table);
 	}
@@ -318,9 +301,29 @@ run_plan(RefreshRequest *request, List *plan)
 	return OUTCOME_DONE;
 }
 
+/*
+ * Call while an error is being handled. A refresh takes along upstream tables of other roles,
+ * whose errors can quote rows that the caller may not read. Those go to the server log.
+ */
+static void
+raise_without_text(const RefreshRequest *request)
+{
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode),
+			errmsg("could not refresh materialized table \"%s\": %s", request->working_name,
+				   error->message));
+	ereport(ERROR, errcode(error->sqlerrcode),
+			errmsg("could not refresh upstream table \"%s\": SQLSTATE %s", request->working_name,
+				   unpack_sql_state(error->sqlerrcode)),
+			errdetail("Only its owner can see the text of the error."));
+}
+
 RefreshOutcome
 refresh_run(RefreshRequest *request)
 {
+	MemoryContext context = CurrentMemoryContext;
 	ErrorContextCallback callback = {error_context_stack, name_table_in_errors, request};
 	volatile RefreshOutcome outcome = OUTCOME_DONE;
 	List *plan;
@@ -343,11 +346,19 @@ refresh_run(RefreshRequest *request)
 		error_context_stack = &callback;
 		outcome = run_plan(request, plan);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
 		refresh_is_running = false;
+		if (request->working_name != NULL && !request->working_on_own &&
+			geterrcode() != ERRCODE_QUERY_CANCELED)
+		{
+			MemoryContextSwitchTo(context);
+			raise_without_text(request);
+		}
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	refresh_is_running = false;
 	return outcome;
 }
 
@@ -356,10 +367,10 @@ refresh_run(RefreshRequest *request)
  * refresh has begun meanwhile, nothing is recorded, and that one will report.
  */
 bool
-refresh_record_failure(Oid table, TimestampTz started_at, const char *error)
+refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error)
 {
 	Materialized *failed = plan_lock(table, false) ? schedule_read(table) : NULL;
-	RefreshRun run = {.started_at = started_at, .error = error};
+	RefreshRun run = {.started_at = started_at, .error = error, .error_code = code};
 	RefreshState *state;
 	bool is_news;
 
@@ -371,15 +382,16 @@ refresh_record_failure(Oid table, TimestampTz started_at, const char *error)
 	state->attempted_at = GetCurrentTimestamp();
 	state->failures++;
 	state->last_error = pstrdup(error);
+	state->error_code = code;
 	state->restored_by = 0;
 
 	run.duration = state->attempted_at - started_at;
-	if (state->needs_full_refresh)
-		run.kind = "full";
-	else if (failed->materialization->mode == REFRESH_CONTINUOUS)
+	if (failed->ticks && state->last_tick != NEVER)
+		run.kind = "partition";
+	else if (failed->materialization->mode == REFRESH_CONTINUOUS && !state->needs_full_refresh)
 		run.kind = "incremental";
 	else
-		run.kind = failed->ticks ? "partition" : "full";
+		run.kind = "full";
 	state_record_run(state, &run);
 	state_write(state);
 	return is_news;

@@ -20,11 +20,13 @@ typedef struct RefreshRequest
 	RefreshCause cause;
 	const Label *label; /* CAUSE_COMMAND: only these partitions */
 
-	Oid working_on; /* out: the table that failed */
+	bool served_ticks; /* out: some table has come further with its ticks */
+	Oid working_on;	   /* out: the table that failed */
 	const char *working_name;
+	bool working_on_own; /* the caller has the rights of its owner */
 } RefreshRequest;
 
 extern RefreshOutcome refresh_run(RefreshRequest *request);
-extern bool refresh_record_failure(Oid table, TimestampTz started_at, const char *error);
+extern bool refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error);
 
 #endif

@@ -50,6 +50,10 @@ schedule_read_state(Materialized *table, Snapshot snapshot)
 {
 	RefreshState *state = state_read_as_of(table->table, snapshot);
 
+	/* A restored table has no state, but its dump may say how far its ticks had come. */
+	if (state->last_tick == NEVER && state->refreshed_at == NEVER)
+		state->last_tick = tables_read_last_tick(table->table);
+
 	/* The formatter may have been set since the latest refresh. */
 	if (table->ticks && state->last_tick == NEVER && state->refreshed_at != NEVER)
 		state->last_tick = schedule_tick_at_or_before(table, state->refreshed_at);
@@ -115,27 +119,28 @@ schedule_tick_at_or_before(const Materialized *table, TimestampTz time)
 											  : Min(from_clock(zone, clock - past), time);
 }
 
+/* The first multiple of the step after a time, on the table's clock. */
+TimestampTz
+schedule_step_after(const Materialized *table, TimestampTz time, int64 step)
+{
+	pg_tz *zone = zone_of(table);
+	Timestamp clock = to_clock(zone, time);
+	int64 ahead = step - past_multiple(clock, step);
+
+	return step <= USECS_PER_HOUR ? time + ahead : Max(from_clock(zone, clock + ahead), time + 1);
+}
+
 TimestampTz
 schedule_tick_after(const Materialized *table, TimestampTz tick)
 {
-	pg_tz *zone = zone_of(table);
-	Timestamp clock = to_clock(zone, tick);
-	int64 ahead = table->freshness - past_multiple(clock, table->freshness);
-
-	return table->freshness <= USECS_PER_HOUR ? tick + ahead
-											  : Max(from_clock(zone, clock + ahead), tick + 1);
+	return schedule_step_after(table, tick, table->freshness);
 }
 
-/* The tick less the freshness, on the table's clock. */
+/* What the table's clock shows at a time. */
 Timestamp
-schedule_time_of_partition(const Materialized *table, TimestampTz tick)
+schedule_clock_at(const Materialized *table, TimestampTz time)
 {
-	pg_tz *zone = zone_of(table);
-	Timestamp clock = to_clock(zone, tick);
-
-	if (table->freshness <= USECS_PER_HOUR)
-		return to_clock(zone, tick - table->freshness);
-	return clock - past_multiple(clock, table->freshness) - table->freshness;
+	return to_clock(zone_of(table), time);
 }
 
 /* Doubles with each failure, up to the freshness, within 10 seconds to 5 minutes. */

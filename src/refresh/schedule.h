@@ -30,6 +30,7 @@ extern bool schedule_can_keep_up(const Materialized *table);
 
 extern TimestampTz schedule_tick_at_or_before(const Materialized *table, TimestampTz time);
 extern TimestampTz schedule_tick_after(const Materialized *table, TimestampTz tick);
-extern Timestamp schedule_time_of_partition(const Materialized *table, TimestampTz tick);
+extern TimestampTz schedule_step_after(const Materialized *table, TimestampTz time, int64 step);
+extern Timestamp schedule_clock_at(const Materialized *table, TimestampTz time);
 
 #endif

@@ -1,23 +1,45 @@
 /*
  * status.c
- *	  The function behind distbucket.materialized_tables: is each table fresh,
- *	  and if not, why? It takes no lock on any of them.
+ *	  The functions behind distbucket.materialized_tables and refresh_history: is each
+ *	  table fresh, and if not, why? They take no lock on any of them.
  */
 #include "postgres.h"
 
 #include "access/xlog.h"
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
 #include "refresh/graph.h"
+#include "refresh/guard.h"
 #include "refresh/schedule.h"
+#include "refresh/ticks.h"
 #include "settings.h"
 #include "util/shared.h"
 #include "util/sql.h"
 #include "worker/slots.h"
+
+/* An error's text can quote the rows of a source, so other roles than the owner's get its code. */
+static const char *
+visible_error(Oid table, const char *message, int code)
+{
+	Form_pg_class form = message != NULL ? system_class_as_of(table, NULL) : NULL;
+
+	if (message == NULL || (form != NULL && has_privs_of_role(GetUserId(), form->relowner)))
+		return message;
+	return code != 0 ? psprintf("SQLSTATE %s", unpack_sql_state(code)) : "SQLSTATE unknown";
+}
+
+static const char *
+last_error_of(const Materialized *table)
+{
+	return visible_error(table->table, table->state->last_error, table->state->error_code);
+}
 
 static const char *
 status_of(const Materialized *table)
@@ -37,9 +59,38 @@ mode_reason_of(const Materialized *table)
 	return table->materialization->mode_reason;
 }
 
+/* Why the table's rows may be other than its query's, as of any time; or NULL. */
+static const char *
+doubt_about(const Materialized *table)
+{
+	if (guard_is_down(table->table, table->state))
+		return "is open to other writers, or has not been refreshed since it was";
+	return table->state->needs_full_refresh ? "has not been refreshed since its definition changed"
+											: NULL;
+}
+
+/* The same, if it concerns the table or one upstream of it. */
+static const char *
+find_doubt(const Materialized *table)
+{
+	const char *doubt = doubt_about(table);
+	ListCell *cell;
+
+	if (doubt != NULL)
+		return psprintf("it %s", doubt);
+	foreach(cell, graph_all_inputs(table->table))
+	{
+		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+
+		if (upstream != NULL && (doubt = doubt_about(upstream)) != NULL)
+			return psprintf("upstream table %s %s", sql_table(upstream->table), doubt);
+	}
+	return NULL;
+}
+
 /* A tick's refresh only begins when the freshness has run out, so it gets time to finish. */
 static bool
-is_fresh(const Materialized *table, TimestampTz now)
+is_recent(const Materialized *table, TimestampTz now)
 {
 	const RefreshState *state = table->state;
 	int64 grace = table->ticks ? 2 * state->expected_duration + USECS_PER_SEC : 0;
@@ -74,14 +125,16 @@ upstream_trouble(const Materialized *table)
 
 /* Why the table is stale, or will be; NULL if all is well. */
 static const char *
-reason_for(const Materialized *table, bool fresh)
+reason_for(const Materialized *table, bool recent, const char *doubt)
 {
 	const char *trouble;
 
 	if (table->materialization->suspended)
 		return "it is suspended";
 	if (table->state->failures > 0)
-		return psprintf("its refresh fails: %s", table->state->last_error);
+		return psprintf("its refresh fails: %s", last_error_of(table));
+	if (recent && doubt != NULL)
+		return doubt;
 	if (!shared_is_available())
 		return "no worker runs, as distbucket is not in shared_preload_libraries";
 	if (settings_max_workers == 0)
@@ -89,7 +142,7 @@ reason_for(const Materialized *table, bool fresh)
 	if (!schedule_can_keep_up(table))
 		return psprintf("a refresh takes about %.3f s, which is too long for its freshness",
 						(double) table->state->expected_duration / USECS_PER_SEC);
-	if (fresh)
+	if (recent)
 		return NULL;
 
 	trouble = upstream_trouble(table);
@@ -101,6 +154,8 @@ reason_for(const Materialized *table, bool fresh)
 		return "a refresh is running";
 	if (table->state->restored_by != 0)
 		return "it waits for its restore to end";
+	if (table->ticks && ticks_must_wait(table, ticks_horizon()))
+		return "its tick waits for a transaction that began before it";
 	return "it waits for a free worker, or for a lock";
 }
 
@@ -135,10 +190,14 @@ distbucket_list_materialized(PG_FUNCTION_ARGS)
 		Datum values[11];
 		bool nulls[lengthof(values)] = {0};
 		TimestampTz next;
+		bool recent;
+		const char *doubt;
 
 		if (table == NULL)
 			continue;
 		next = schedule_next_refresh(table);
+		recent = is_recent(table, now);
+		doubt = recent ? find_doubt(table) : NULL;
 		values[0] = ObjectIdGetDatum(oid);
 		values[1] = CStringGetTextDatum(definition_mode_name(table->materialization->mode));
 		values[2] = text_or_null(mode_reason_of(table), &nulls[2]);
@@ -146,11 +205,53 @@ distbucket_list_materialized(PG_FUNCTION_ARGS)
 		values[4] = CStringGetTextDatum(status_of(table));
 		values[5] = time_or_null(table->state->data_timestamp, &nulls[5]);
 		values[6] = time_or_null(next == NEVER ? now : next, &nulls[6]);
-		values[7] = BoolGetDatum(is_fresh(table, now));
-		values[8] = text_or_null(reason_for(table, is_fresh(table, now)), &nulls[8]);
-		values[9] = text_or_null(table->state->last_error, &nulls[9]);
+		values[7] = BoolGetDatum(recent && doubt == NULL);
+		values[8] = text_or_null(reason_for(table, recent, doubt), &nulls[8]);
+		values[9] = text_or_null(last_error_of(table), &nulls[9]);
 		values[10] = ObjectIdGetDatum(table->materialization->view);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+static void
+put_runs(ReturnSetInfo *result, Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, state_read_runs(table, GetActiveSnapshot()))
+	{
+		const RefreshRun *run = lfirst(cell);
+		Interval duration = {.time = run->duration};
+		bool nulls[7] = {0};
+		Datum values[] = {
+			ObjectIdGetDatum(table),
+			TimestampTzGetDatum(run->started_at),
+			IntervalPGetDatum(&duration),
+			CStringGetTextDatum(run->kind),
+			Int64GetDatum(run->rows_inserted),
+			Int64GetDatum(run->rows_deleted),
+			text_or_null(visible_error(table, run->error, run->error_code), &nulls[6]),
+		};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+}
+
+PG_FUNCTION_INFO_V1(distbucket_list_runs);
+
+Datum
+distbucket_list_runs(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+	{
+		const Anchor *anchor = lfirst(cell);
+
+		if (system_is_visible(anchor->table))
+			put_runs((ReturnSetInfo *) fcinfo->resultinfo, anchor->table);
 	}
 	return (Datum) 0;
 }

@@ -4,7 +4,7 @@
  *	  them when nothing uses them any more.
  *
  * The list of helpers is the user's to write, so it gives no right to a type:
- * those that the current user does not own are left alone.
+ * those that the table's owner does not own are left alone.
  */
 #include "postgres.h"
 
@@ -47,9 +47,17 @@ helpers_adopt(Oid table, List *types)
 {
 	List *helpers = list_concat(tables_read_helper_types(table), types);
 	List *unused;
+	ListCell *cell;
 
 	if (helpers == NIL)
 		return;
+
+	/* Another role than the owner may have added the column. */
+	foreach(cell, types)
+	{
+		AlterTypeOwner_oid(lfirst_oid(cell), system_owner(table), true);
+		CommandCounterIncrement();
+	}
 	unused = list_difference_oid(helpers, add_used_types(NIL, get_rel_type_id(table)));
 	if (types != NIL || unused != NIL)
 		tables_write_helper_types(table, list_difference_oid(helpers, unused));
@@ -57,16 +65,14 @@ helpers_adopt(Oid table, List *types)
 }
 
 void
-helpers_follow(Oid table)
+helpers_follow(Oid table, Oid former_owner)
 {
 	ListCell *cell;
 
-	foreach(cell, tables_read_helper_types(table))
+	foreach(cell, tables_owned_types(table, former_owner))
 	{
 		Oid type = lfirst_oid(cell);
 
-		if (!compat_owns_type(type, GetUserId()))
-			continue;
 		if (get_rel_persistence(table) != RELPERSISTENCE_TEMP)
 			compat_move_type(type, get_rel_namespace(table));
 		CommandCounterIncrement();
@@ -85,7 +91,7 @@ helpers_table_of(Oid type)
 	{
 		const Anchor *anchor = anchor_of_trigger(lfirst_oid(cell));
 
-		if (anchor != NULL && anchor->kind == ANCHOR_TYPES)
+		if (anchor != NULL && list_member_oid(tables_read_helper_types(anchor->table), type))
 			return anchor->table;
 	}
 	return InvalidOid;

@@ -8,7 +8,7 @@
 #include "nodes/pg_list.h"
 
 extern void helpers_adopt(Oid table, List *types);
-extern void helpers_follow(Oid table);
+extern void helpers_follow(Oid table, Oid former_owner);
 extern Oid helpers_table_of(Oid type);
 extern void helpers_drop_unused(List *types);
 

@@ -18,7 +18,7 @@
 
 #include "capture/capture.h"
 #include "catalog/extension.h"
-#include "catalog/system.h"
+#include "catalog/run_as.h"
 #include "catalog/tables.h"
 #include "layout/partitions.h"
 #include "online/journal.h"
@@ -208,7 +208,8 @@ record_failure(void *argument)
 {
 	const Failure *failure = argument;
 
-	if (refresh_record_failure(failure->table, failure->started_at, failure->message))
+	if (refresh_record_failure(failure->table, failure->started_at, failure->sqlerrcode,
+							   failure->message))
 		ereport(LOG, errcode(failure->sqlerrcode),
 				errmsg("could not refresh materialized table %s: %s", sql_table(failure->table),
 					   failure->message));
@@ -293,16 +294,13 @@ add_partitions(void *argument)
 
 	if (!ConditionalLockRelationOid(table, AccessShareLock) || tables_read_layout(table) == NULL)
 		return;
-	scope = scope_enter();
+	scope = run_as_owner(table);
 	scope_set("lock_timeout", PARTITION_LOCK_TIMEOUT);
 	if (partitions_backlog(layout_read(table), &leaves_needed) == BACKLOG_WAITING &&
 		!restore_is_running(0))
 	{
-		Scope owner = scope_enter_as(system_owner(table));
-
 		report_activity("adding partitions to", table);
 		partitions_add(layout_read(table), NIL);
-		scope_leave(owner);
 	}
 	scope_leave(scope);
 }

@@ -1,0 +1,210 @@
+/*
+ * run_as.c
+ *	  Work on a table without lending its owner's functions another role's rights.
+ *
+ * Little can be done to a table without running code of its owner's. Merely loading
+ * a partition key or an index folds its expressions, and sorting the bounds of
+ * partitions calls the operator class. So whatever opens more of a table than its
+ * catalog rows becomes the owner first. docs/architecture.md lists the places.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/run_as.h"
+#include "catalog/system.h"
+#include "util/sql.h"
+
+/* A call of run_as_each_owner that is in progress. */
+typedef struct Step
+{
+	List *tables;
+	Oid user;  /* who it runs as outside of users' functions */
+	int depth; /* of calls to users' functions */
+} Step;
+
+static Step *step;
+static needs_fmgr_hook_type previous_needs_hook;
+static fmgr_hook_type previous_call_hook;
+
+/*
+ * Becomes the table's owner, in a security-restricted operation. The search path is
+ * fixed, or the caller could slip a function in under one of the owner's.
+ */
+Scope
+run_as_owner(Oid table)
+{
+	return scope_enter_as(system_owner(table));
+}
+
+static Form_pg_proc
+read_function(Oid function)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+
+	if (tuple == NULL)
+		elog(ERROR, "cache lookup failed for function %u", function);
+	return (Form_pg_proc) GETSTRUCT(tuple);
+}
+
+/* Only a superuser can have made a function in C. A watched function is never inlined. */
+static bool
+needs_watching(Oid function)
+{
+	Oid language = step != NULL ? read_function(function)->prolang : InvalidOid;
+
+	return (OidIsValid(language) && language != ClanguageId && language != INTERNALlanguageId) ||
+		   (previous_needs_hook != NULL && previous_needs_hook(function));
+}
+
+static void
+switch_user(Oid user)
+{
+	Oid current;
+	int security_context;
+
+	GetUserIdAndSecContext(&current, &security_context);
+	SetUserIdAndSecContext(user, security_context);
+}
+
+/* Adds the objects that use this one, and those that it is a part of, as an index is of a table. */
+static List *
+add_users(List *objects, ObjectAddresses *seen, const ObjectAddress *object)
+{
+	const char *query = psprintf(
+		"SELECT classid, objid FROM pg_depend WHERE refclassid = %1$u AND refobjid = $1 UNION "
+		"SELECT refclassid, refobjid FROM pg_depend "
+		"WHERE classid = %1$u AND objid = $1 AND deptype IN ('a', 'i')",
+		object->classId);
+	ListCell *cell;
+
+	foreach(cell, sql_select(query, object->objectId))
+	{
+		char **row = lfirst(cell);
+		ObjectAddress *user = palloc(sizeof(ObjectAddress));
+
+		ObjectAddressSet(*user, atooid(row[0]), atooid(row[1]));
+		if (object_address_present(user, seen))
+			continue;
+		add_exact_object_address(user, seen);
+		objects = lappend(objects, user);
+	}
+	return objects;
+}
+
+static bool
+is_table(const ObjectAddress *object)
+{
+	return object->classId == RelationRelationId &&
+		   (get_rel_relkind(object->objectId) == RELKIND_RELATION ||
+			get_rel_relkind(object->objectId) == RELKIND_PARTITIONED_TABLE);
+}
+
+/* The tables that use a function, directly or through operators, types and the like. */
+static List *
+tables_using(Oid function)
+{
+	ObjectAddress start = {ProcedureRelationId, function, 0};
+	ObjectAddresses *seen = new_object_addresses();
+	List *objects = list_make1(&start);
+	List *tables = NIL;
+
+	for (int i = 0; i < list_length(objects); i++)
+	{
+		const ObjectAddress *object = list_nth(objects, i);
+
+		if (is_table(object))
+			tables = lappend_oid(tables, object->objectId);
+		else
+			objects = add_users(objects, seen, object);
+	}
+	return tables;
+}
+
+static List *
+owners_of(List *tables)
+{
+	List *owners = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+		owners = list_append_unique_oid(owners, system_owner(lfirst_oid(cell)));
+	return owners;
+}
+
+/* The owner of those of the step's tables that use the function. */
+static Oid
+role_for(Oid function)
+{
+	List *owners = owners_of(step->tables);
+
+	if (list_length(owners) > 1)
+		owners = owners_of(list_difference_oid(
+			step->tables, list_difference_oid(step->tables, tables_using(function))));
+	if (list_length(owners) != 1)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot tell as which role to run function \"%s\"", get_func_name(function)),
+				errdetail("A foreign key joins tables of different owners that may both use it."),
+				errhint("Drop the foreign key, and add it again afterwards."));
+	return linitial_oid(owners);
+}
+
+/* Switches the user for the length of an outermost call. An error switches back by itself. */
+static void
+around_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
+{
+	if (previous_call_hook != NULL)
+		previous_call_hook(event, function, private);
+	if (step == NULL)
+		return;
+
+	if (event == FHET_START)
+	{
+		if (step->depth++ == 0 && !read_function(function->fn_oid)->prosecdef)
+			switch_user(role_for(function->fn_oid));
+	}
+	else if (--step->depth == 0 && event == FHET_END)
+		switch_user(step->user);
+}
+
+/*
+ * Runs one of PostgreSQL's commands that opens the tables of several owners, as those on
+ * foreign keys do. Each function that it calls runs as the owner of the table that uses it.
+ * That works only for functions that are looked up during the command.
+ */
+void
+run_as_each_owner(List *tables, void (*body)(void *), void *argument)
+{
+	static bool hooks_installed;
+	Step *outer = step;
+	Step current = {tables, GetUserId(), 0};
+	Scope scope = scope_enter_as(current.user);
+
+	if (!hooks_installed)
+	{
+		previous_needs_hook = needs_fmgr_hook;
+		needs_fmgr_hook = needs_watching;
+		previous_call_hook = fmgr_hook;
+		fmgr_hook = around_call;
+		hooks_installed = true;
+	}
+
+	step = &current;
+	PG_TRY();
+	{
+		body(argument);
+	}
+	PG_FINALLY();
+	{
+		step = outer;
+	}
+	PG_END_TRY();
+	scope_leave(scope);
+}

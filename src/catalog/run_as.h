@@ -1,0 +1,15 @@
+/*
+ * run_as.h
+ *	  Working on a table without lending its owner's functions another role's rights.
+ */
+#ifndef DISTBUCKET_RUN_AS_H
+#define DISTBUCKET_RUN_AS_H
+
+#include "util/scope.h"
+
+#include "nodes/pg_list.h"
+
+extern Scope run_as_owner(Oid table);
+extern void run_as_each_owner(List *tables, void (*body)(void *), void *argument);
+
+#endif

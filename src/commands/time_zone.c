@@ -1,0 +1,98 @@
+/*
+ * time_zone.c
+ *	  The property 'time-zone' of a materialized table.
+ *
+ * A table starts with the zone of the session that creates it, and only this property
+ * changes that. It is stored as TimeZone among the settings that each refresh runs
+ * under (see refresh/owner.c), and not with the other properties.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/tables.h"
+#include "commands/time_zone.h"
+#include "util/sql.h"
+
+#define PROPERTY_TIME_ZONE "time-zone"
+#define SETTING "TimeZone"
+
+static DefElem *
+stored_zone(const Materialization *materialization)
+{
+	return definition_find_option(materialization->settings, SETTING);
+}
+
+/*
+ * Takes on the zone that the statement names, or else that of the materialized table,
+ * which may be InvalidOid. An unknown zone is an error.
+ */
+Scope
+time_zone_enter(const Statement *statement, Oid table)
+{
+	DefElem *zone = definition_find_option(statement->definition.properties, PROPERTY_TIME_ZONE);
+	Scope scope = scope_enter();
+
+	if (zone == NULL && OidIsValid(table))
+		zone = stored_zone(tables_read_materialization(table));
+	if (zone != NULL)
+		scope_set(SETTING, defGetString(zone));
+	return scope;
+}
+
+/* Stores the zone that the statement names, if the table is materialized. Returns whether it is
+ * new. */
+bool
+time_zone_set(const Statement *statement, Oid table)
+{
+	DefElem *given = definition_find_option(statement->definition.properties, PROPERTY_TIME_ZONE);
+	Materialization *materialization = given != NULL ? tables_read_materialization(table) : NULL;
+	DefElem *stored;
+	char *zone;
+	Scope scope;
+
+	if (materialization == NULL)
+		return false;
+	if (statement->kind == STATEMENT_RESET_PROPERTIES)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("cannot reset the time zone of materialized table \"%s\"", get_rel_name(table)),
+			errhint("Name another with SET ('" PROPERTY_TIME_ZONE "' = '...')."),
+			sql_cursor(given->location));
+
+	/* This gives the zone its proper spelling. */
+	scope = time_zone_enter(statement, table);
+	zone = pstrdup(GetConfigOption(SETTING, false, false));
+	scope_leave(scope);
+
+	stored = stored_zone(materialization);
+	if (stored != NULL && strcmp(defGetString(stored), zone) == 0)
+		return false;
+	materialization->settings = definition_merge_options(
+		materialization->settings, list_make1(makeDefElem(SETTING, (Node *) makeString(zone), -1)));
+	tables_write_materialization(table, materialization);
+	return true;
+}
+
+/* The properties as the user sees them. */
+List *
+time_zone_add(List *properties, const Materialization *materialization)
+{
+	const DefElem *zone = stored_zone(materialization);
+
+	if (zone == NULL)
+		return properties;
+	return definition_merge_options(properties,
+									list_make1(makeDefElem(PROPERTY_TIME_ZONE, zone->arg, -1)));
+}
+
+/* The properties as they are stored. */
+List *
+time_zone_remove(List *properties)
+{
+	return definition_remove_options(properties,
+									 list_make1(makeDefElem(PROPERTY_TIME_ZONE, NULL, -1)));
+}

@@ -1,0 +1,18 @@
+/*
+ * history.h
+ *	  Keeping the older partitions of a table with a date formatter.
+ */
+#ifndef DISTBUCKET_HISTORY_H
+#define DISTBUCKET_HISTORY_H
+
+#include "refresh/schedule.h"
+
+extern bool history_exists(Oid table);
+extern bool history_is_kept(const Materialized *table);
+extern void history_note_recomputed(Materialized *table, TimestampTz horizon);
+extern void history_waive(Oid table);
+extern void history_end_if_unused(Materialized *table);
+extern void history_before_ddl(Oid table);
+extern void history_after_ddl(Oid table);
+
+#endif
