@@ -93,6 +93,63 @@ ALTER TABLE r MODIFY DISTRIBUTION BY RANGE (word);
 SELECT spread('r');
 (TABLE r EXCEPT ALL TABLE source) UNION ALL (TABLE source EXCEPT ALL TABLE r);
 
+-- Anyone can read the bounds, so each is the simplest value that divides the rows.
+CREATE FUNCTION bound(type text, lower text, upper text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    result text;
+BEGIN
+    EXECUTE format('CREATE TABLE pair (k %s); INSERT INTO pair VALUES (%L), (%L)', type, lower, upper);
+    EXECUTE 'ALTER TABLE pair ADD DISTRIBUTION BY RANGE (k) INTO 2';
+    SELECT substring(bounds FROM 'TO \((.*)\)$') INTO result
+    FROM distbucket.buckets WHERE table_name = 'pair'::regclass AND bucket = 0;
+    ASSERT result IS NULL OR spread('pair') = '{1,1}';
+    DROP TABLE pair;
+    RETURN coalesce(result, 'none');
+END $$;
+CREATE TYPE mood AS ENUM ('calm', 'cheerful');
+CREATE TYPE person AS (name text, born int);
+CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+CREATE DOMAIN email AS text CHECK (VALUE ~ '^[a-z.]+@[a-z]+\.[a-z]+$');
+CREATE DOMAIN work_email AS text CHECK (VALUE LIKE '%@example.test');
+CREATE DOMAIN region AS text CHECK (VALUE IN ('north', 'south'));
+CREATE DOMAIN signed AS text CHECK (right(VALUE, 8) = left(md5(left(VALUE, -8)), 8));
+SET DateStyle = ISO; SET TimeZone = UTC; SET IntervalStyle = postgres; SET bytea_output = hex;
+SELECT type, bound(type, lower, upper) FROM (VALUES
+    ('text', 'miller', 'morgan'), ('text', 'mill', 'miller'), ('text', 'ab', 'ac'), ('text', '', 'any'),
+    ('varchar(9)', 'miller', 'morgan'), ('char(9)', 'miller', 'morgan'), ('name', 'miller', 'morgan'),
+    ('text', 'a' || repeat('x', 600), 'b' || repeat('x', 600)),
+    ('text', repeat('x', 600) || 'a', repeat('x', 600) || 'b'),
+    ('bytea', '\x12345678', '\x129abcde'), ('varbit', '100111', '101101'), ('bit(6)', '100111', '101101'),
+    ('uuid', '3f2504e0-4f89-41d3-9a0c-0305e82c3301', '3fb7c1d2-77aa-4b1e-8c55-9d1f0e6a7b42'),
+    ('int', '1187', '1342'), ('int', '-1342', '-1187'), ('int', '-5', '812'), ('int', '6', '7'),
+    ('smallint', '-32768', '-32767'), ('bigint', '4111111111111111', '9223372036854775807'),
+    ('numeric', '3.14159', '3.16227'), ('numeric(6, 2)', '1234.56', '9999.99'), ('numeric', '1', 'NaN'),
+    ('float8', '1.234e-200', '5.678e-200'), ('float8', '-Infinity', '-1.234e300'), ('float4', '0.123', '0.456'),
+    ('float8', '1', 'Infinity'),
+    ('date', '1984-03-17', '1984-07-23'), ('date', '1984-03-17', '1991-07-23'), ('date', '1984-03-17', 'infinity'),
+    ('date', '0044-03-15 BC', '0044-09-23 BC'),
+    ('timestamp', '2020-05-16 23:58:01.5', '2020-05-17 00:03:27.25'),
+    ('timestamptz', '2020-05-17 08:12:01+02', '2020-05-17 08:47:27+02'),
+    ('time', '08:12:01', '09:47:27'), ('interval', '3 days 04:05:06', '5 days 06:07:08'),
+    ('inet', '10.1.17.201', '10.1.93.77'), ('macaddr', '08:00:2b:01:02:03', '08:00:5e:aa:bb:cc'),
+    ('int[]', '{1,187,5}', '{1,342,6}'), ('int4range', '[4,7)', '[5,8)'), ('person', '(miller,1984)', '(morgan,1991)'),
+    ('bool', 'f', 't'), ('mood', 'calm', 'cheerful'),
+    ('positive', '3', '812'), ('email', 'jo.miller@one.org', 'jo.morgan@two.net'),
+    ('work_email', 'jo.miller@example.test', 'jo.morgan@example.test'), ('region', 'north', 'south'),
+    ('signed', 'miller' || left(md5('miller'), 8), 'morgan' || left(md5('morgan'), 8))
+) pairs (type, lower, upper);
+RESET DateStyle; RESET TimeZone; RESET IntervalStyle; RESET bytea_output;
+-- A type that takes nothing but whole keys is refused.
+CREATE TABLE tokens AS SELECT (word || left(md5(word), 8))::signed AS token FROM source;
+ALTER TABLE tokens ADD DISTRIBUTION BY RANGE (token) INTO 2;
+-- Columns after the separator are left out, and a bound moves a little so as to need fewer.
+CREATE TABLE visits DISTRIBUTED BY RANGE (word, id) INTO 2 AS
+SELECT md5(((id + 1) / 4)::text) AS word, id * 137 AS id FROM source WHERE id BETWEEN 3 AND 398;
+SELECT bounds, spread('visits') FROM distbucket.buckets WHERE table_name = 'visits'::regclass AND bucket = 0;
+UPDATE visits SET word = 'same';
+ALTER TABLE visits REBUILD;
+SELECT bounds, spread('visits') FROM distbucket.buckets WHERE table_name = 'visits'::regclass AND bucket = 0;
+
 -- ROUND ROBIN spreads identical rows, with or without a BEFORE trigger.
 CREATE TABLE rr (v int, twice int GENERATED ALWAYS AS (v * 2) STORED) DISTRIBUTED BY ROUND ROBIN INTO 3;
 INSERT INTO rr SELECT 1 FROM generate_series(1, 60);

@@ -3,19 +3,22 @@
  *	  Choose the bucket count and the RANGE bounds from a table's live rows.
  *
  * Bounds come from sorting all keys, not a sample, within maintenance_work_mem.
- * All partitions of a table share them.
+ * Each lies between two keys: see separator.c. All partitions of a table share them.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/sortsupport.h"
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
 #include "layout/label.h"
+#include "layout/separator.h"
 #include "layout/sizing.h"
 #include "layout/versions.h"
 #include "settings.h"
@@ -26,14 +29,22 @@
 /* Two bounds must fit in a row of pg_class, which has no TOAST table. */
 #define MAX_BOUND_BYTES 500
 
+/* The part of a bucket's share of the rows that a bound may move past, to show fewer columns. */
+#define MAX_BOUND_MOVE 0.05
+
+/* So many keys in a row that only they themselves can separate, and the type is unfit. */
+#define MAX_FAILED_CUTS 100
+
 typedef struct KeySort
 {
+	Oid table;
 	int count;
 	AttrNumber attnums[PARTITION_MAX_KEYS];
 	SortSupportData order[PARTITION_MAX_KEYS];
 	TupleDesc descriptor;
 	TupleTableSlot *input;
 	Tuplesortstate *sort;
+	int failed_cuts; /* since the last bound */
 } KeySort;
 
 static void
@@ -45,6 +56,7 @@ begin_key_sort(KeySort *keys, const Layout *layout)
 	Oid collations[PARTITION_MAX_KEYS];
 	bool nulls_first[PARTITION_MAX_KEYS] = {0};
 
+	keys->table = layout->table;
 	keys->count = list_length(columns);
 	keys->descriptor = CreateTemplateTupleDesc(keys->count);
 	for (int i = 0; i < keys->count; i++)
@@ -82,81 +94,140 @@ add_key(KeySort *keys, TupleTableSlot *row)
 	tuplesort_puttupleslot(keys->sort, ExecStoreVirtualTuple(keys->input));
 }
 
-static bool
-same_key(KeySort *keys, TupleTableSlot *a, TupleTableSlot *b)
+/* The first column in which two keys differ; their number of columns if there is none. */
+static int
+first_difference(KeySort *keys, TupleTableSlot *a, TupleTableSlot *b)
 {
+	int column = 0;
+
 	slot_getallattrs(a);
 	slot_getallattrs(b);
-	for (int i = 0; i < keys->count; i++)
-	{
-		if (ApplySortComparator(a->tts_values[i], false, b->tts_values[i], false,
-								&keys->order[i]) != 0)
-			return false;
-	}
-	return true;
+	while (column < keys->count &&
+		   ApplySortComparator(a->tts_values[column], false, b->tts_values[column], false,
+							   &keys->order[column]) == 0)
+		column++;
+	return column;
 }
 
-/* NIL if the key is too long to be a bound. */
-static List *
-key_as_bound(const KeySort *keys, TupleTableSlot *key)
+/* Sets the texts of the columns that two keys share, and of a separator for the next column. */
+static SeparatorResult
+separate(KeySort *keys, TupleTableSlot *lower, TupleTableSlot *upper, int column, char **texts)
 {
-	List *bound = NIL;
-	size_t bytes = 0;
+	int room = MAX_BOUND_BYTES;
 
-	slot_getallattrs(key);
-	for (int i = 0; i < keys->count && bytes <= MAX_BOUND_BYTES; i++)
+	for (int i = 0; i < column; i++)
 	{
-		char *text =
-			sql_value_text(key->tts_values[i], TupleDescAttr(keys->descriptor, i)->atttypid);
-
-		bytes += strlen(text);
-		if (bytes <= MAX_BOUND_BYTES)
-			bound = lappend(bound, label_constant(text));
-		pfree(text);
+		texts[i] =
+			sql_value_text(upper->tts_values[i], TupleDescAttr(keys->descriptor, i)->atttypid);
+		room -= (int) strlen(texts[i]);
+		if (room <= 0)
+			return SEPARATOR_TOO_LONG;
 	}
-	return bytes <= MAX_BOUND_BYTES ? bound : NIL;
+	return separator_find(TupleDescAttr(keys->descriptor, column), &keys->order[column],
+						  lower->tts_values[column], upper->tts_values[column], room,
+						  &texts[column]);
+}
+
+static void
+refuse_to_publish(const KeySort *keys, int column)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot choose RANGE bounds of type %s that hide the values of column \"%s\"",
+				   format_type_be(TupleDescAttr(keys->descriptor, column)->atttypid),
+				   get_attname(keys->table, keys->attnums[column], false)),
+			errdetail("Anyone can read the bounds, and the type accepts no shortened key."),
+			errhint("Distribute by HASH, or give the column a type such as text, and put any check "
+					"on the table."));
+}
+
+/* A raw bound between two keys that first differ in the column; NIL if there is none. */
+static List *
+bound_between(KeySort *keys, TupleTableSlot *lower, TupleTableSlot *upper, int column)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "separator", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	char *texts[PARTITION_MAX_KEYS] = {0};
+	SeparatorResult result = separate(keys, lower, upper, column, texts);
+	List *bound = NIL;
+
+	MemoryContextSwitchTo(caller);
+	if (result == SEPARATOR_ONLY_THE_KEY && ++keys->failed_cuts == MAX_FAILED_CUTS)
+		refuse_to_publish(keys, column);
+	if (result == SEPARATOR_FOUND)
+	{
+		keys->failed_cuts = 0;
+		for (int i = 0; i < keys->count; i++)
+			bound = lappend(bound, label_range_limit(texts[i], "minvalue"));
+	}
+	MemoryContextDelete(scratch);
+	return bound;
+}
+
+/* Reads the next group of rows with one key, which is in "next". Returns how many it has. */
+static int64
+read_group(KeySort *keys, TupleTableSlot *group, TupleTableSlot *next)
+{
+	int64 rows = 0;
+
+	ExecCopySlot(group, next);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		rows++;
+	} while (tuplesort_gettupleslot(keys->sort, true, false, next, NULL) &&
+			 first_difference(keys, group, next) == keys->count);
+	return rows;
 }
 
 /*
  * Rows with one key stay together. Such a group starts a new bucket if that
  * leaves the current one nearer to an equal share of the rows still unplaced.
+ *
+ * A bound shows in full the leading columns that its neighbors share. So it moves
+ * on a little if the keys then differ in an earlier column: for (customer, day), to
+ * the next customer.
  */
 static List *
 pick_bounds(KeySort *keys, int64 rows, int buckets)
 {
+	TupleTableSlot *previous = MakeSingleTupleTableSlot(keys->descriptor, &TTSOpsMinimalTuple);
 	TupleTableSlot *group = MakeSingleTupleTableSlot(keys->descriptor, &TTSOpsMinimalTuple);
 	TupleTableSlot *next = MakeSingleTupleTableSlot(keys->descriptor, &TTSOpsMinimalTuple);
 	Scope scope = scope_enter_portable();
 	List *bounds = NIL;
 	int64 in_bucket = 0;
-	bool more;
+	int last_column = 0;   /* the one that has the separator, in the latest bound */
+	int64 may_move_by = 0; /* how many more rows that bound may move past */
 
+	scope_set("bytea_output", "hex");
 	tuplesort_performsort(keys->sort);
-	more = tuplesort_gettupleslot(keys->sort, true, false, next, NULL);
-	while (more && list_length(bounds) < buckets - 1)
+	tuplesort_gettupleslot(keys->sort, true, false, next, NULL);
+	while (!TTS_EMPTY(next) && (list_length(bounds) < buckets - 1 || in_bucket <= may_move_by))
 	{
 		double share = (double) rows / (buckets - list_length(bounds));
-		int64 in_group = 0;
-		List *bound;
+		int64 in_group = read_group(keys, group, next);
+		int column = in_bucket > 0 ? first_difference(keys, previous, group) : keys->count;
+		bool moves = column < last_column && in_bucket <= may_move_by;
+		bool is_due = in_bucket > 0 && list_length(bounds) < buckets - 1 &&
+					  (double) in_bucket + (double) in_group / 2 > share;
+		List *bound = moves || is_due ? bound_between(keys, previous, group, column) : NIL;
+		TupleTableSlot *spare = previous;
 
-		ExecCopySlot(group, next);
-		do
+		if (bound != NIL)
 		{
-			CHECK_FOR_INTERRUPTS();
-			in_group++;
-			more = tuplesort_gettupleslot(keys->sort, true, false, next, NULL);
-		} while (more && same_key(keys, group, next));
-
-		if (in_bucket > 0 && (double) in_bucket + (double) in_group / 2 > share &&
-			(bound = key_as_bound(keys, group)) != NIL)
-		{
-			bounds = lappend(bounds, bound);
+			bounds = lappend(moves ? list_delete_last(bounds) : bounds, bound);
+			may_move_by = moves ? may_move_by - in_bucket : (int64) (share * MAX_BOUND_MOVE);
+			last_column = column;
 			rows -= in_bucket;
 			in_bucket = 0;
 		}
 		in_bucket += in_group;
+		previous = group;
+		group = spare;
 	}
 	scope_leave(scope);
+	ExecDropSingleTupleTableSlot(previous);
 	ExecDropSingleTupleTableSlot(group);
 	ExecDropSingleTupleTableSlot(next);
 	return bounds;
