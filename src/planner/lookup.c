@@ -15,23 +15,20 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "executor/executor.h"
 #include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
-#include "tcop/pquery.h"
-#include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "planner/lookup.h"
 #include "planner/lookup_shape.h"
+#include "planner/renewal.h"
 #include "planner/stand_in.h"
 
 /* What is kept for a stand-in that has been executed. It lasts as long as the stand-in's memory. */
@@ -268,24 +265,6 @@ lock_bucket_for(const Lookup *lookup, ParamListInfo parameters, int flags)
 	return bucket;
 }
 
-/*
- * PostgreSQL takes the snapshot of a client's statement once it has all its locks,
- * lest a table that was truncated and filled again meanwhile look empty. So must
- * we. Any other statement may share its snapshot with its caller.
- */
-static void
-renew_snapshot(QueryDesc *execution)
-{
-	if (IsolationUsesXactSnapshot() || ActivePortal == NULL ||
-		ActivePortal->status != PORTAL_DEFINED || debug_query_string == NULL ||
-		strcmp(debug_query_string, execution->sourceText) != 0)
-		return;
-	PopActiveSnapshot();
-	PushActiveSnapshot(GetTransactionSnapshot());
-	UnregisterSnapshot(execution->snapshot);
-	execution->snapshot = RegisterSnapshot(GetActiveSnapshot());
-}
-
 static BucketPlan **
 kept_plan(Lookup *lookup, Bucket bucket)
 {
@@ -310,7 +289,7 @@ lookup_choose_plan(QueryDesc *execution, int flags)
 		(!scrolls || ExecSupportsBackwardScan(plan->statement->planTree)))
 		return bucket_plan_hold(plan);
 
-	renew_snapshot(execution);
+	renewal_after_lock(execution, bucket.relation);
 	plan = bucket_plan_make(lookup->query, bucket.relation, execution->sourceText,
 							stand_in_options(execution->plannedstmt, flags));
 	if (bucket_plan_may_be_kept(plan, bucket.relation, execution->plannedstmt))

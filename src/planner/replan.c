@@ -42,6 +42,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "planner/carried.h"
+#include "planner/renewal.h"
 #include "planner/replan.h"
 
 /*
@@ -324,4 +325,5 @@ replan_install(void)
 	planner_hook = plan_query;
 	previous_start_hook = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
+	renewal_install();
 }

@@ -75,6 +75,46 @@ wait_for_waiter();
 $writer->query('COMMIT');
 ok($pgbench->finish, 'a bucket that was filled again during the wait is not found empty') or diag $output;
 
+# A table that was partitioned by hand shows what each kind of caller finds after that wait.
+$writer->query(<<~'SQL');
+	CREATE TABLE stock (LIKE t) PARTITION BY HASH (id);
+	CREATE TABLE stock_b1 PARTITION OF stock FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+	INSERT INTO stock TABLE plain
+	SQL
+for my $table ('t', 'stock')
+{
+	my $count = "SELECT count(*) FROM $table WHERE id = \$1";
+
+	$writer->query(<<~"SQL");
+		CREATE FUNCTION ${table}_into(int) RETURNS int LANGUAGE plpgsql AS 'DECLARE n int; BEGIN $count INTO n; RETURN n; END';
+		CREATE FUNCTION ${table}_loop(int) RETURNS int LANGUAGE plpgsql AS 'DECLARE n int; BEGIN FOR n IN $count LOOP RETURN n; END LOOP; END';
+		CREATE FUNCTION ${table}_sql(int) RETURNS bigint LANGUAGE sql AS '$count';
+		CREATE FUNCTION ${table}_stable(int) RETURNS int STABLE LANGUAGE plpgsql AS
+		    'DECLARE n int; BEGIN PERFORM FROM plain; $count INTO n; RETURN n; END';
+		CREATE FUNCTION ${table}_nested(int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN ${table}_stable(\$1); END';
+		SQL
+	$reader->query("PREPARE ${table}_prepared(int) AS $count");
+}
+
+sub found_after_truncate
+{
+	my ($table, $caller) = @_;
+	my $call = $caller =~ s/@/$table/r;
+
+	$reader->query($call);
+	$writer->query("BEGIN; TRUNCATE ${table}_b1; INSERT INTO ${table}_b1 SELECT * FROM plain WHERE id % 4 = 1");
+	$reader->send($call);
+	wait_for_waiter();
+	$writer->query('COMMIT');
+	return $reader->finish;
+}
+
+$reader->query('SET plan_cache_mode = force_generic_plan');
+is(found_after_truncate('t', $_), found_after_truncate('stock', $_), "behind TRUNCATE: $_")
+  for (map { "SELECT \@_$_(5)" } qw(into loop sql stable nested)), 'EXECUTE @_prepared(5)',
+  'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT @_into(5); COMMIT';
+$reader->query('RESET plan_cache_mode');
+
 my $holder = session($node);
 $holder->query('BEGIN; SELECT FROM t');
 $writer->send('ALTER TABLE t DETACH PARTITION t_b3 CONCURRENTLY');
