@@ -46,6 +46,8 @@
 #define CompatJsonResult JsonParseErrorType
 #define compat_json_continue() return JSON_SUCCESS
 #define compat_find_setting(name) find_option(name, false, false, ERROR)
+#define compat_conflict_locator(record) ((record).locator)
+#define compat_conflict_horizon(record) ((record).snapshotConflictHorizon)
 
 #else
 
@@ -57,6 +59,7 @@
 #define RelationSetNewRelfilenumber RelationSetNewRelfilenode
 #define RelationAssumeNewRelfilelocator RelationAssumeNewRelfilenode
 #define rd_firstRelfilelocatorSubid rd_firstRelfilenodeSubid
+#define HeapTupleHeaderAdvanceConflictHorizon HeapTupleHeaderAdvanceLatestRemovedXid
 #define rd_locator rd_node
 
 #define compat_owns_table(table, role) pg_class_ownercheck(table, role)
@@ -68,6 +71,8 @@
 #define compat_strategy(spec) ((spec)->strategy[0])
 #define CompatJsonResult void
 #define compat_json_continue() return
+#define compat_conflict_locator(record) ((record).node)
+#define compat_conflict_horizon(record) ((record).latestRemovedFullXid)
 
 static inline struct config_generic *
 compat_find_setting(const char *name)
@@ -95,6 +100,7 @@ compat_find_setting(const char *name)
 	(linitial_node(RTEPermissionInfo, (query)->rteperminfos)->requiredPerms = 0)
 #define COMPAT_RIGHTS_PARAMETERS List *entries, List *rights, bool report
 #define COMPAT_RIGHTS_ARGUMENTS entries, rights, report
+#define compat_needs_rights(entry) ((entry)->perminfoindex != 0)
 #define compat_nulling(var) ((var)->varnullingrels)
 #define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
 
@@ -159,6 +165,7 @@ compat_forget_rights(Query *query)
 	(linitial_node(RangeTblEntry, (query)->rtable)->requiredPerms = 0)
 #define COMPAT_RIGHTS_PARAMETERS List *entries, bool report
 #define COMPAT_RIGHTS_ARGUMENTS entries, report
+#define compat_needs_rights(entry) ((entry)->requiredPerms != 0)
 #define compat_nulling(var) NULL
 #define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_check_rights_as(query, state, role)                                                 \

@@ -23,12 +23,20 @@
 #include "compat.h"
 #include "layout/cached.h"
 
+/* What a change of kind has done about the entry's claim to a new file. */
+typedef enum FileClaim
+{
+	CLAIM_UNCHANGED,
+	CLAIM_DISGUISED, /* the relation passes as created in this transaction */
+	CLAIM_RESTORED	 /* it no longer does */
+} FileClaim;
+
 typedef struct KeptEntry
 {
 	Relation entry;
 	SubTransactionId changed_in;
 	char former_kind;
-	bool passes_as_created;
+	FileClaim claim;
 } KeptEntry;
 
 static List *kept_entries; /* the latest change first */
@@ -54,6 +62,20 @@ reset_entry(Relation entry, char kind)
 }
 
 static void
+disguise_claim(Relation entry)
+{
+	entry->rd_createSubid = entry->rd_firstRelfilelocatorSubid;
+	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
+}
+
+static void
+restore_claim(Relation entry)
+{
+	entry->rd_firstRelfilelocatorSubid = entry->rd_createSubid;
+	entry->rd_createSubid = InvalidSubTransactionId;
+}
+
+static void
 at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
 					  void *argument)
 {
@@ -66,11 +88,10 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransaction
 		if (kept->changed_in < ended)
 			continue;
 		reset_entry(kept->entry, kept->former_kind);
-		if (kept->passes_as_created)
-		{
-			kept->entry->rd_firstRelfilelocatorSubid = kept->entry->rd_createSubid;
-			kept->entry->rd_createSubid = InvalidSubTransactionId;
-		}
+		if (kept->claim == CLAIM_DISGUISED)
+			restore_claim(kept->entry);
+		else if (kept->claim == CLAIM_RESTORED)
+			disguise_claim(kept->entry);
 		kept_entries = foreach_delete_current(kept_entries, cell);
 	}
 }
@@ -95,7 +116,8 @@ remember_for_rollback(Relation entry)
 		RegisterSubXactCallback(at_subtransaction_end, NULL);
 		callbacks_registered = true;
 	}
-	*kept = (KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, false};
+	*kept =
+		(KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, CLAIM_UNCHANGED};
 	kept_entries = lcons(kept, kept_entries);
 	MemoryContextSwitchTo(caller);
 	return kept;
@@ -118,10 +140,40 @@ disown_new_file(KeptEntry *kept)
 {
 	Relation entry = kept->entry;
 
-	kept->passes_as_created = entry->rd_createSubid == InvalidSubTransactionId;
-	if (kept->passes_as_created)
-		entry->rd_createSubid = entry->rd_firstRelfilelocatorSubid;
+	if (entry->rd_createSubid == InvalidSubTransactionId)
+	{
+		kept->claim = CLAIM_DISGUISED;
+		disguise_claim(entry);
+	}
 	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
+}
+
+static bool
+is_disguised(Relation entry)
+{
+	ListCell *cell;
+
+	foreach(cell, kept_entries)
+	{
+		const KeptEntry *kept = lfirst(cell);
+
+		if (kept->entry == entry && kept->claim != CLAIM_UNCHANGED)
+			return kept->claim == CLAIM_DISGUISED;
+	}
+	return false;
+}
+
+/*
+ * A relation with storage must not pass as created. Index builds, pruning and CLUSTER
+ * would conclude that no other transaction's snapshot needs its rows.
+ */
+static void
+own_new_file(KeptEntry *kept)
+{
+	if (!is_disguised(kept->entry))
+		return;
+	kept->claim = CLAIM_RESTORED;
+	restore_claim(kept->entry);
 }
 
 static void
@@ -134,7 +186,9 @@ change_kind(Oid relation, char kind)
 		KeptEntry *kept = remember_for_rollback(entry);
 
 		reset_entry(entry, kind);
-		if (!RELKIND_HAS_STORAGE(kind))
+		if (RELKIND_HAS_STORAGE(kind))
+			own_new_file(kept);
+		else
 			disown_new_file(kept);
 	}
 	relation_close(entry, NoLock);

@@ -27,6 +27,7 @@
 #include "layout/foreign_keys.h"
 #include "layout/hollow.h"
 #include "layout/move.h"
+#include "layout/predicates.h"
 #include "layout/reshape.h"
 #include "layout/retire.h"
 #include "layout/sizing.h"
@@ -262,7 +263,10 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 		if (prefilled == NULL)
 			retired = retire_parts(top_level(parts));
 		else
+		{
+			predicates_pass_to_table(table, leaves);
 			discard_parts(top_level(parts));
+		}
 		reshape_drop_key(table);
 	}
 	else

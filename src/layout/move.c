@@ -161,6 +161,7 @@ move_pass(Mover *mover, List *sources, bool live)
 			progress_add_rows(live);
 		}
 	}
+	versions_log_conflict(scan);
 	versions_end(scan);
 	return passed_over;
 }

@@ -29,6 +29,7 @@
 #include "layout/label.h"
 #include "layout/move.h"
 #include "layout/partitions.h"
+#include "layout/predicates.h"
 #include "layout/retire.h"
 #include "layout/versions.h"
 #include "util/progress.h"
@@ -120,6 +121,10 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	foreach(cell, defaults)
 		leaves = list_concat(leaves, layout_leaves(((Part *) lfirst(cell))->relation, NoLock));
 	sources = versions_sources(leaves);
+
+	/* Waiting rows are seconds old, so freezing them would cancel most queries on standbys. */
+	foreach(cell, sources)
+		((Source *) lfirst(cell))->stays_unfrozen = true;
 	if (sources != NIL)
 		checks_can_reshape(layout->table, false);
 	if (defaults != NIL)
@@ -158,8 +163,14 @@ add_partitions(Layout *layout, List *labels, OverBudget over_budget)
 	exclusive_lock(layout->table);
 	foreach(cell, default_partitions(layout))
 	{
-		if (versions_sources(layout_leaves(((Part *) lfirst(cell))->relation, NoLock)) != NIL)
+		List *leaves = layout_leaves(((Part *) lfirst(cell))->relation, NoLock);
+
+		/* An empty default partition stays, but rows that its readers looked for may go elsewhere.
+		 */
+		if (versions_sources(leaves) != NIL)
 			used = lappend(used, lfirst(cell));
+		else
+			predicates_pass_to_table(layout->table, leaves);
 	}
 	replace_defaults(layout, used, labels, over_budget);
 }
@@ -257,7 +268,10 @@ partitions_remove(Layout *layout, const Label *label, bool keep_empty)
 		depth = label_find(layout, label, path);
 	}
 	if (depth == layout->depth && !keep_empty)
+	{
 		drop_path(path, depth);
+		predicates_check_write(layout->table);
+	}
 	scope_leave(scope);
 
 	if (depth == layout->depth && keep_empty)
@@ -276,13 +290,16 @@ is_empty(Oid table, Oid relation, bool for_everyone)
 		return !rows_exist(table, leaves, GetLatestSnapshot());
 	scan = versions_begin(table, versions_sources(leaves));
 	empty = versions_next(scan) == NULL;
+	if (empty)
+		versions_log_conflict(scan);
 	versions_end(scan);
 	return empty;
 }
 
 /*
  * The topmost partitions of a materialized table that hold no row now, or no
- * row for any snapshot. The caller holds the refresh lock.
+ * row for any snapshot; a standby's snapshots that see one are then canceled.
+ * The caller holds the refresh lock.
  */
 List *
 partitions_empty(const Layout *layout, bool for_everyone)
@@ -320,8 +337,11 @@ partitions_drop(List *parts)
 	foreach(cell, parts)
 	{
 		const Part *part = lfirst(cell);
+		Oid table = system_root(part->relation);
+		List *leaves = layout_leaves(part->relation, NoLock);
 
-		wiring_release_leaves(system_root(part->relation), layout_leaves(part->relation, NoLock));
+		wiring_release_leaves(table, leaves);
+		predicates_pass_to_table(table, leaves);
 		drop_partition(part->parent->relation, part->relation);
 	}
 }

@@ -31,7 +31,6 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_expr.h"
-#include "storage/predicate.h"
 #include "storage/smgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -40,6 +39,7 @@
 #include "catalog/system.h"
 #include "compat.h"
 #include "layout/cached.h"
+#include "layout/predicates.h"
 #include "layout/reshape.h"
 #include "layout/statistics.h"
 #include "util/sql.h"
@@ -110,7 +110,6 @@ save_plain_traits(Oid table, TableDefinition *definition)
 			definition->clustered.relation = get_rel_name(lfirst_oid(cell));
 	}
 	mark_index_clustered(relation, InvalidOid, true);
-	TransferPredicateLocksToHeapRelation(relation);
 	table_close(relation, NoLock);
 	CommandCounterIncrement();
 }
@@ -127,6 +126,7 @@ reshape_to_partitioned(Oid table, TableDefinition *definition)
 	Oid scratch;
 	ListCell *cell;
 
+	predicates_pass_to_table(table, list_make1_oid(table));
 	save_plain_traits(table, definition);
 	old = system_class(table);
 	scratch = make_new_heap(table, old->reltablespace, old->relam, old->relpersistence,
@@ -237,6 +237,22 @@ replace_files(Oid relation, Form_pg_class form, const FormData_pg_class *from)
 							relation);
 }
 
+/* Lowers the relfrozenxid of a new TOAST table, if there is one, for chunks that stamp.c has ended.
+ */
+void
+reshape_allow_xids(Oid toast_table, TransactionId oldest_xid)
+{
+	Form_pg_class form;
+
+	if (!OidIsValid(toast_table))
+		return;
+	form = system_class(toast_table);
+	if (!TransactionIdPrecedes(oldest_xid, form->relfrozenxid))
+		return;
+	form->relfrozenxid = oldest_xid;
+	update_class(form, false);
+}
+
 /*
  * Exchanges the files and TOAST tables of two like heaps or indexes, whose
  * storage is new in this transaction. The donor has no unfrozen row older than
@@ -250,7 +266,10 @@ reshape_take_storage(Oid relation, Oid donor, TransactionId oldest_xid)
 	Form_pg_class form = system_class(relation);
 
 	if (form->relkind == RELKIND_RELATION)
+	{
 		form->relfrozenxid = TransactionIdOlder(given->relfrozenxid, oldest_xid);
+		reshape_allow_xids(given->reltoastrelid, form->relfrozenxid);
+	}
 	replace_files(relation, form, given);
 	replace_files(donor, system_class(donor), own);
 }

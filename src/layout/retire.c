@@ -14,6 +14,7 @@
 
 #include "catalog/system.h"
 #include "layout/layout.h"
+#include "layout/predicates.h"
 #include "layout/retire.h"
 #include "util/sql.h"
 
@@ -36,6 +37,8 @@ retire_parts(List *parts)
 	{
 		const Part *part = lfirst(cell);
 
+		predicates_pass_to_table(system_root(part->relation),
+								 layout_leaves(part->relation, NoLock));
 		sql_run("ALTER TABLE %s DETACH PARTITION %s", sql_table(part->parent->relation),
 				sql_table(part->relation));
 		foreach(member, find_all_inheritors(part->relation, NoLock, NULL))

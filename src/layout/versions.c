@@ -11,6 +11,7 @@
 
 #include "access/detoast.h"
 #include "access/heapam.h"
+#include "access/heapam_xlog.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "storage/bufmgr.h"
@@ -20,14 +21,18 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "layout/standby.h"
 #include "layout/versions.h"
 #include "util/scope.h"
 
 struct VersionScan
 {
+	Oid table;
 	RowScan *rows;
 	TransactionId horizon;
 	Snapshot as_of;
+	bool freezes;
+	TransactionId conflict_xid; /* the newest that has ended a skipped row or begun a frozen one */
 	Version version;
 };
 
@@ -73,7 +78,7 @@ versions_sources_as_of(List *relations, Snapshot snapshot)
 	return sources;
 }
 
-/* The relation must be one that other transactions can see. */
+/* The oldest XID that some snapshot on this server may take for running. */
 TransactionId
 versions_horizon(Oid relation)
 {
@@ -85,6 +90,9 @@ versions_horizon(Oid relation)
 	/* PostgreSQL asserts that it is not asked about a partitioned table. */
 	form.relkind = RELKIND_RELATION;
 	as_heap.rd_rel = &form;
+
+	/* It would ignore all other snapshots for a relation that passes as created: see cached.c. */
+	as_heap.rd_createSubid = InvalidSubTransactionId;
 	horizon = GetOldestNonRemovableTransactionId(&as_heap);
 	table_close(open, NoLock);
 	return horizon;
@@ -96,9 +104,10 @@ versions_begin(Oid table, List *sources)
 	VersionScan *scan = palloc0(sizeof(VersionScan));
 	const Source *first = sources != NIL ? linitial(sources) : NULL;
 
-	/* Under exclusive locks the source may be a scratch table; otherwise the table may be one. */
+	scan->table = table;
+	scan->freezes = first == NULL || !first->stays_unfrozen;
 	scan->as_of = first != NULL ? first->as_of : NULL;
-	scan->horizon = versions_horizon(scan->as_of != NULL ? first->relation : table);
+	scan->horizon = versions_horizon(first != NULL ? first->relation : table);
 	scan->rows = rows_begin_sources(table, sources, SnapshotAny);
 	return scan;
 }
@@ -176,6 +185,34 @@ secure_values(const Version *version)
 	return error == NULL;
 }
 
+/* Notes which snapshots on a standby would miss a version that has been skipped. */
+static void
+note_skipped(VersionScan *scan)
+{
+	HeapTupleHeader header = &scan->version.header;
+
+	/* A version is also skipped if its insert was aborted, or came after the scan's snapshot. */
+	if (!(header->t_infomask & HEAP_XMAX_INVALID) &&
+		!HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
+		TransactionIdPrecedes(HeapTupleHeaderGetUpdateXid(header), scan->horizon))
+		HeapTupleHeaderAdvanceConflictHorizon(header, &scan->conflict_xid);
+}
+
+/* Keeps a version from being frozen, or notes which snapshots on a standby that would mislead. */
+static void
+settle_freezing(VersionScan *scan)
+{
+	Version *version = &scan->version;
+	TransactionId xmin = HeapTupleHeaderGetXmin(&version->header);
+
+	if (!version->seen_by_all || !TransactionIdIsNormal(xmin))
+		return;
+	if (!scan->freezes)
+		version->seen_by_all = false;
+	else if (TransactionIdFollows(xmin, scan->conflict_xid))
+		scan->conflict_xid = xmin;
+}
+
 /* NULL at the end. */
 const Version *
 versions_next(VersionScan *scan)
@@ -184,12 +221,26 @@ versions_next(VersionScan *scan)
 	{
 		/* A dead tuple may not fit the descriptor. */
 		if (!versions_classify(rows_stored(scan->rows), scan->horizon, scan->as_of, &scan->version))
+		{
+			note_skipped(scan);
 			continue;
+		}
+		settle_freezing(scan);
 		scan->version.row = rows_current(scan->rows);
 		if (secure_values(&scan->version))
 			return &scan->version;
 	}
 	return NULL;
+}
+
+/*
+ * Call after a whole scan, if the sources are going to be dropped. A standby's
+ * snapshots may still see what was skipped, and not yet see what will be frozen.
+ */
+void
+versions_log_conflict(const VersionScan *scan)
+{
+	standby_log_conflict(scan->table, scan->conflict_xid);
 }
 
 void

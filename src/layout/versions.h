@@ -14,7 +14,7 @@ typedef struct Version
 	TupleTableSlot *row; /* of the table's row type */
 	bool live;			 /* false if only older snapshots see it */
 	bool updated;		 /* not live, and has a successor */
-	bool seen_by_all;	 /* was inserted before any running transaction began */
+	bool seen_by_all;	 /* is frozen, or old enough and to be frozen */
 	TransactionId xmax;	 /* of one that is not live */
 	Place place;
 	HeapTupleHeaderData header;
@@ -29,6 +29,7 @@ extern bool versions_classify(TupleTableSlot *stored, TransactionId horizon, Sna
 							  Version *version);
 extern VersionScan *versions_begin(Oid table, List *sources);
 extern const Version *versions_next(VersionScan *scan);
+extern void versions_log_conflict(const VersionScan *scan);
 extern void versions_end(VersionScan *scan);
 
 #endif

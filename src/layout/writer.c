@@ -21,6 +21,8 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "layout/reshape.h"
+#include "layout/stamp.h"
 #include "layout/writer.h"
 
 struct Writer
@@ -116,46 +118,6 @@ note_xid(Writer *writer, TransactionId xid)
 		writer->has_history = !TransactionIdIsCurrentTransactionId(xid);
 }
 
-/* Row locks are dropped: the lock on the table outlasts them. */
-void
-writer_stamp(Page page, HeapTupleHeader header, const Version *version)
-{
-	/* heap_form_tuple may have set some of these bits, to mark a composite value. */
-	header->t_infomask &= ~HEAP_XACT_MASK;
-	header->t_infomask2 &= ~HEAP2_XACT_MASK;
-	header->t_choice.t_heap = version->header.t_choice.t_heap;
-	header->t_infomask |= version->header.t_infomask & (HEAP_XMIN_COMMITTED | HEAP_COMBOCID);
-	HeapTupleHeaderSetXmax(header, version->xmax);
-
-	if (version->seen_by_all)
-		header->t_infomask |= HEAP_XMIN_FROZEN;
-
-	if (version->live)
-	{
-		header->t_infomask |= HEAP_XMAX_INVALID;
-		return;
-	}
-	header->t_infomask2 |= HEAP_KEYS_UPDATED;
-	PageSetPrunable(page, version->xmax);
-
-	/* The link to the successor is lost: whoever would follow it gets a serialization failure. */
-	if (version->updated)
-		HeapTupleHeaderSetMovedPartitions(header);
-}
-
-/*
- * Deletes the TOAST values of a copy that is not live. Whoever sees that version
- * takes us for running, which keeps them from VACUUM.
- */
-void
-writer_end_values(Relation relation, HeapTuple copy)
-{
-	if (!HeapTupleHasExternal(copy))
-		return;
-	CommandCounterIncrement();
-	heap_toast_delete(relation, copy, false);
-}
-
 Place
 writer_add(Writer *writer, const Version *version)
 {
@@ -168,13 +130,13 @@ writer_add(Writer *writer, const Version *version)
 
 	offset = OffsetNumberNext(PageGetMaxOffsetNumber(writer->page));
 	ItemPointerSet(&tuple->t_data->t_ctid, writer->block, offset);
-	writer_stamp(writer->page, tuple->t_data, version);
+	stamp_header(writer->page, tuple->t_data, version);
 	if (!version->seen_by_all)
 		note_xid(writer, HeapTupleHeaderGetRawXmin(tuple->t_data));
 	if (!version->live)
 	{
 		note_xid(writer, version->xmax);
-		writer_end_values(writer->relation, tuple);
+		stamp_toast_values(writer->relation, tuple, version);
 	}
 	if (PageAddItem(writer->page, (Item) tuple->t_data, tuple->t_len, offset, false, true) !=
 		offset)
@@ -188,11 +150,19 @@ writer_add(Writer *writer, const Version *version)
  * PostgreSQL assumes that no other snapshot cares about a relation created in
  * this transaction: index builds, pruning and CLUSTER would drop its deleted
  * rows and freeze its new ones. So we have it pass for an old relation with new
- * storage. On abort, the invalidation of its catalog row discards the entry.
+ * storage, and its TOAST table too. On abort, the invalidation of its catalog row
+ * discards the entry.
  */
 void
 writer_expose_to_older_snapshots(Relation relation)
 {
+	if (OidIsValid(relation->rd_rel->reltoastrelid))
+	{
+		Relation toast = table_open(relation->rd_rel->reltoastrelid, AccessShareLock);
+
+		writer_expose_to_older_snapshots(toast);
+		table_close(toast, AccessShareLock);
+	}
 	if (relation->rd_createSubid != GetCurrentSubTransactionId())
 		return;
 	RelationAssumeNewRelfilelocator(relation);
@@ -216,6 +186,7 @@ writer_end(Writer *writer)
 	form->reltuples = (float4) writer->live_rows;
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	table_close(catalog, RowExclusiveLock);
+	reshape_allow_xids(form->reltoastrelid, writer->oldest_xid);
 
 	/* So that autovacuum comes to analyze it. */
 	pgstat_count_heap_insert(writer->relation, writer->live_rows);

@@ -14,10 +14,8 @@ typedef struct Writer Writer;
 
 extern Writer *writer_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy);
 extern Place writer_add(Writer *writer, const Version *version);
-extern void writer_end_values(Relation relation, HeapTuple copy);
 extern void writer_end(Writer *writer);
 
-extern void writer_stamp(Page page, HeapTupleHeader header, const Version *version);
 extern void writer_expose_to_older_snapshots(Relation relation);
 
 #endif

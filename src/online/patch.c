@@ -9,13 +9,11 @@
  */
 #include "postgres.h"
 
-#include "access/generic_xlog.h"
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "storage/bufmgr.h"
 
 #include "compat.h"
-#include "layout/writer.h"
+#include "layout/stamp.h"
 #include "online/patch.h"
 
 struct Patch
@@ -43,35 +41,6 @@ patch_begin(Oid leaf, TupleDesc row_type)
 	return patch;
 }
 
-/* Gives the copy the version's visibility, and returns it. */
-static HeapTuple
-stamp(Patch *patch, ItemPointer copy, const Version *version)
-{
-	Buffer buffer = ReadBuffer(patch->relation, ItemPointerGetBlockNumber(copy));
-	HeapTupleData stored = {.t_self = *copy, .t_tableOid = RelationGetRelid(patch->relation)};
-	Version stamped = *version;
-	GenericXLogState *record;
-	HeapTuple result;
-	Page page;
-	ItemId item;
-
-	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-	record = GenericXLogStart(patch->relation);
-	page = GenericXLogRegisterBuffer(record, buffer, 0);
-	item = PageGetItemId(page, ItemPointerGetOffsetNumber(copy));
-	if (!ItemIdIsNormal(item))
-		elog(ERROR, "a row of \"%s\" is gone", RelationGetRelationName(patch->relation));
-	stored.t_data = (HeapTupleHeader) PageGetItem(page, item);
-	stored.t_len = ItemIdGetLength(item);
-
-	stamped.seen_by_all |= HeapTupleHeaderXminFrozen(stored.t_data);
-	writer_stamp(page, stored.t_data, &stamped);
-	result = heap_copytuple(&stored);
-	GenericXLogFinish(record);
-	UnlockReleaseBuffer(buffer);
-	return result;
-}
-
 static void
 add_to_indexes(Patch *patch, ItemPointer copy)
 {
@@ -95,7 +64,7 @@ add_to_indexes(Patch *patch, ItemPointer copy)
 void
 patch_end_version(Patch *patch, ItemPointer copy, const Version *version)
 {
-	writer_end_values(patch->relation, stamp(patch, copy, version));
+	stamp_toast_values(patch->relation, stamp_stored_row(patch->relation, copy, version), version);
 }
 
 Place
@@ -106,7 +75,7 @@ patch_add(Patch *patch, const Version *version)
 
 	heap_insert(patch->relation, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
 	if (version->live)
-		stamp(patch, &tuple->t_self, version);
+		stamp_stored_row(patch->relation, &tuple->t_self, version);
 	else
 		patch_end_version(patch, &tuple->t_self, version);
 	add_to_indexes(patch, &tuple->t_self);

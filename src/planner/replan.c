@@ -41,6 +41,7 @@
 #include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "layout/predicates.h"
 #include "planner/carried.h"
 #include "planner/renewal.h"
 #include "planner/replan.h"
@@ -326,4 +327,5 @@ replan_install(void)
 	previous_start_hook = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
 	renewal_install();
+	predicates_install();
 }

@@ -20,7 +20,10 @@ typedef struct Source
 {
 	Oid relation;
 	TupleDesc descriptor;
-	Snapshot as_of; /* for versions.c, if others may be writing to the leaf */
+
+	/* For versions.c, and alike in all sources of a scan. */
+	Snapshot as_of;		 /* if others may be writing to the leaf */
+	bool stays_unfrozen; /* no row is frozen that was not before */
 } Source;
 
 typedef struct RowScan RowScan;

@@ -41,5 +41,47 @@ for my $form ('', 'CONCURRENTLY')
 	is(toast_values(), 1, "deleted rows leave no value behind $form");
 }
 
-$_->close for $main, $early, $long;
+# A deleted row lasts while a transaction runs that is older than its deleter, even if that is younger than the change.
+$main->query('CREATE EXTENSION amcheck');
+my $changer = session($node);
+
+for my $form ('', 'CONCURRENTLY')
+{
+	$main->query(<<~'SQL');
+		DROP TABLE t;
+		CREATE TABLE t (k int PRIMARY KEY, body text);
+		ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+		INSERT INTO t SELECT i, repeat('x', 5000) FROM generate_series(1, 3) i
+		SQL
+	my $change = "ALTER TABLE t ADD DISTRIBUTION BY (k) INTO 1 BUCKETS $form";
+
+	if ($form)
+	{
+		$early->query('BEGIN; LOCK t IN ACCESS SHARE MODE');
+		$changer->send($change);
+		wait_for($node, 'SELECT phase FROM distbucket.progress', 'waiting to switch');
+	}
+	else
+	{
+		$changer->query('BEGIN; SELECT pg_current_xact_id()');
+	}
+	$long->query('BEGIN; SELECT pg_current_xact_id()');
+	$main->query('DELETE FROM t WHERE k = 1; UPDATE t SET k = k + 10 WHERE k = 2; DELETE FROM t WHERE k = 12');
+	$form ? $early->query('COMMIT') : $changer->send("$change; COMMIT");
+	$changer->finish;
+
+	my $check = <<~'SQL';
+		SELECT msg FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) heap, verify_heapam(heap, check_toast => true)
+		WHERE relname = 't_b0'
+		SQL
+	is($main->query("$check; VACUUM t; $check"), '', "VACUUM keeps a deleted row's value as long as the row $form");
+	is($main->try('CREATE INDEX ON t (md5(body))'), '', "so that an index can be built $form");
+	$long->query('COMMIT');
+	is($main->query("VACUUM FREEZE t; $check"), '', "and then removes both $form");
+	is($main->query(<<~'SQL'), 3, "with every chunk but those of the live row $form");
+		SELECT reltuples FROM pg_class WHERE oid = (SELECT reltoastrelid FROM pg_class WHERE relname = 't_b0')
+		SQL
+}
+
+$_->close for $changer, $main, $early, $long;
 done_testing();

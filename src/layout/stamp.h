@@ -1,0 +1,17 @@
+/*
+ * stamp.h
+ *	  Giving the copy of a row version the visibility of the original.
+ */
+#ifndef DISTBUCKET_STAMP_H
+#define DISTBUCKET_STAMP_H
+
+#include "storage/bufpage.h"
+#include "utils/relcache.h"
+
+#include "layout/versions.h"
+
+extern void stamp_header(Page page, HeapTupleHeader header, const Version *version);
+extern HeapTuple stamp_stored_row(Relation relation, ItemPointer tid, const Version *version);
+extern void stamp_toast_values(Relation relation, HeapTuple copy, const Version *version);
+
+#endif
