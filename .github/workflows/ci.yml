@@ -11,6 +11,9 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          # The released versions are built from the history.
+          fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v2
       # Lint, fuzzing, packaging, and every test on PostgreSQL 15, 16, 17 and 18.
       - run: bash .ci/run
