@@ -142,6 +142,17 @@ RESET DateStyle; RESET TimeZone; RESET IntervalStyle; RESET bytea_output;
 -- A type that takes nothing but whole keys is refused.
 CREATE TABLE tokens AS SELECT (word || left(md5(word), 8))::signed AS token FROM source;
 ALTER TABLE tokens ADD DISTRIBUTION BY RANGE (token) INTO 2;
+-- A restore casts the bounds to the key's domain, so a new check must accept them.
+CREATE DOMAIN digest AS text;
+CREATE DOMAIN checksum AS digest;
+CREATE TABLE files DISTRIBUTED BY RANGE (sum) INTO 2 AS SELECT word::checksum AS sum FROM source;
+ALTER DOMAIN digest ADD CHECK (VALUE <> '');
+ALTER DOMAIN digest ADD CHECK (length(VALUE) = 32);
+BEGIN;
+ALTER DOMAIN digest ADD CHECK (length(VALUE) = 32);
+ALTER TABLE files REBUILD;
+COMMIT;
+SELECT bounds, spread('files') FROM distbucket.buckets WHERE table_name = 'files'::regclass AND bucket = 0;
 -- Columns after the separator are left out, and a bound moves a little so as to need fewer.
 CREATE TABLE visits DISTRIBUTED BY RANGE (word, id) INTO 2 AS
 SELECT md5(((id + 1) / 4)::text) AS word, id * 137 AS id FROM source WHERE id BETWEEN 3 AND 398;

@@ -41,6 +41,7 @@
 #include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "layout/domains.h"
 #include "layout/predicates.h"
 #include "planner/carried.h"
 #include "planner/renewal.h"
@@ -328,4 +329,5 @@ replan_install(void)
 	ExecutorStart_hook = start_executor;
 	renewal_install();
 	predicates_install();
+	domains_install();
 }
