@@ -31,6 +31,7 @@
 #include "layout/reshape.h"
 #include "layout/retire.h"
 #include "layout/sizing.h"
+#include "layout/standby.h"
 #include "layout/versions.h"
 #include "util/progress.h"
 #include "util/scope.h"
@@ -167,6 +168,8 @@ cluster_new_leaf(Oid leaf)
 static void
 cluster_leaves(Oid table)
 {
+	bool clustered = false;
+	TransactionId newest_xid;
 	ListCell *cell;
 
 	progress_phase(table, "clustering", PROGRESS_UNKNOWN);
@@ -176,7 +179,16 @@ cluster_leaves(Oid table)
 			sql_run("CLUSTER %s", sql_table(table));
 		else if (system_class(lfirst_oid(cell))->relpages > 0)
 			cluster_new_leaf(lfirst_oid(cell));
+		else
+			continue;
+		clustered = true;
 	}
+
+	/* CLUSTER drops and freezes rows by a later horizon than the move's, and tells no standby. */
+	newest_xid = versions_horizon(table);
+	TransactionIdRetreat(newest_xid);
+	if (clustered)
+		standby_log_conflict(table, newest_xid);
 }
 
 static void

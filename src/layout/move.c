@@ -39,6 +39,7 @@ struct Router
 typedef struct Mover
 {
 	Oid table;
+	List *sources;
 	Router *router;
 	MemoryContext context;
 	HTAB *targets;
@@ -118,6 +119,21 @@ move_route(Router *router, TupleTableSlot *row)
 	return RelationGetRelid(leaf->ri_RelationDesc);
 }
 
+static Target *
+heir_of(Mover *mover, Oid relation)
+{
+	ListCell *cell;
+
+	foreach(cell, mover->sources)
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->relation == relation)
+			return hash_search(mover->targets, &source->heir, HASH_FIND, NULL);
+	}
+	return NULL;
+}
+
 static void
 move_version(Mover *mover, const Version *version)
 {
@@ -127,7 +143,7 @@ move_version(Mover *mover, const Version *version)
 
 	/* A deleted row of a default partition, for which someone has made a partition by hand. */
 	if (target == NULL && !version->live)
-		return;
+		target = heir_of(mover, version->place.leaf);
 	if (target == NULL)
 		elog(ERROR, "a row belongs in \"%s\", which is not new", get_rel_name(leaf));
 
@@ -135,7 +151,8 @@ move_version(Mover *mover, const Version *version)
 	{
 		MemoryContext row_context = MemoryContextSwitchTo(mover->context);
 
-		target->writer = writer_begin(leaf, version->row->tts_tupleDescriptor, mover->strategy);
+		target->writer =
+			writer_begin(target->relation, version->row->tts_tupleDescriptor, mover->strategy);
 		MemoryContextSwitchTo(row_context);
 	}
 	copy = writer_add(target->writer, version);
@@ -145,9 +162,9 @@ move_version(Mover *mover, const Version *version)
 
 /* Moves the live versions or the others, and returns whether it passed over any. */
 static bool
-move_pass(Mover *mover, List *sources, bool live)
+move_pass(Mover *mover, bool live)
 {
-	VersionScan *scan = versions_begin(mover->table, sources);
+	VersionScan *scan = versions_begin(mover->table, mover->sources);
 	const Version *version;
 	bool passed_over = false;
 
@@ -213,6 +230,7 @@ move_copy(Oid table, List *sources, List *new_relations, MoveListener listener, 
 	HASHCTL hash = {
 		.keysize = sizeof(Oid), .entrysize = sizeof(Target), .hcxt = CurrentMemoryContext};
 	Mover mover = {.table = table,
+				   .sources = sources,
 				   .context = CurrentMemoryContext,
 				   .listener = listener,
 				   .argument = argument};
@@ -226,8 +244,8 @@ move_copy(Oid table, List *sources, List *new_relations, MoveListener listener, 
 	mover.router = move_begin_routing(table);
 
 	/* Deleted rows go last, or they would take the turns of live ones under ROUND ROBIN. */
-	if (move_pass(&mover, sources, true))
-		move_pass(&mover, sources, false);
+	if (move_pass(&mover, true))
+		move_pass(&mover, false);
 
 	move_end_routing(mover.router);
 	filled = end_writers(&mover, new_relations);

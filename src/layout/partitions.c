@@ -106,6 +106,55 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 	return backlog;
 }
 
+/* The default partition that a leaf is, or is a bucket of; NULL if there is none. */
+static const Part *
+default_of(const Part *leaf)
+{
+	while (leaf->role == PART_BUCKET)
+		leaf = leaf->parent;
+	return leaf->role == PART_DEFAULT ? leaf : NULL;
+}
+
+/* The leaf that has taken the place of one in a replaced default partition. */
+static Oid
+find_heir(const Part *old, List *parts)
+{
+	Oid heir = InvalidOid;
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		const Part *part = lfirst(cell);
+
+		if (part->is_leaf && default_of(part) != NULL &&
+			default_of(part)->parent->relation == default_of(old)->parent->relation &&
+			(!OidIsValid(heir) || part->bucket == old->bucket))
+			heir = part->relation;
+	}
+	return heir;
+}
+
+/* Says how the sources, which were leaves of default partitions, are to be moved. */
+static void
+direct_sources(List *sources, List *old_parts, List *parts)
+{
+	ListCell *cell;
+	ListCell *old;
+
+	foreach(cell, sources)
+	{
+		Source *source = lfirst(cell);
+
+		/* Waiting rows are seconds old, so freezing them would cancel most queries on standbys. */
+		source->stays_unfrozen = true;
+		foreach(old, old_parts)
+		{
+			if (((Part *) lfirst(old))->relation == source->relation)
+				source->heir = find_heir(lfirst(old), parts);
+		}
+	}
+}
+
 /* Replaces the default partitions given, and creates partitions for the labels and their rows. */
 static void
 replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_budget)
@@ -113,6 +162,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	Scope scope = actor_enter(layout->table, true);
 	List *leaves = NIL;
 	List *foreign_keys = NIL;
+	List *old_parts = NIL;
 	List *sources;
 	List *retired;
 	ListCell *cell;
@@ -121,12 +171,11 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	foreach(cell, defaults)
 		leaves = list_concat(leaves, layout_leaves(((Part *) lfirst(cell))->relation, NoLock));
 	sources = versions_sources(leaves);
-
-	/* Waiting rows are seconds old, so freezing them would cancel most queries on standbys. */
-	foreach(cell, sources)
-		((Source *) lfirst(cell))->stays_unfrozen = true;
 	if (sources != NIL)
+	{
 		checks_can_reshape(layout->table, false);
+		old_parts = layout_parts(layout);
+	}
 	if (defaults != NIL)
 	{
 		checks_can_replace(layout->table, defaults);
@@ -144,6 +193,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 
 	if (sources != NIL)
 	{
+		direct_sources(sources, old_parts, layout_parts(layout));
 		move_create_partitions(layout, sources);
 		move_rows(layout->table, sources, layout->created);
 	}

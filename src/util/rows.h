@@ -21,6 +21,8 @@ typedef struct Source
 	Oid relation;
 	TupleDesc descriptor;
 
+	Oid heir; /* for move.c: where a deleted row goes if it belongs in no new leaf */
+
 	/* For versions.c, and alike in all sources of a scan. */
 	Snapshot as_of;		 /* if others may be writing to the leaf */
 	bool stays_unfrozen; /* no row is frozen that was not before */

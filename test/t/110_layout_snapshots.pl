@@ -47,6 +47,25 @@ for my $steps (
 		COMMIT
 		SQL
 }
+
+$main->query(<<~'SQL');
+	CREATE TABLE p (day int, id int) PARTITIONED BY (day) DISTRIBUTED BY (id) INTO 3;
+	BEGIN;
+	INSERT INTO p SELECT 1, generate_series(1, 6);
+	SQL
+{
+	# The lock keeps a worker from moving the rows.
+	my $holder = session($node);
+
+	$holder->query('BEGIN; LOCK ONLY p IN ACCESS SHARE MODE');
+	$main->query('COMMIT');
+	$old->query($BEGIN);
+	$main->query('DELETE FROM p');
+	$holder->close;
+}
+$main->query('CREATE TABLE by_hand PARTITION OF p FOR VALUES IN (1); ALTER TABLE p ADD PARTITION (2)');
+is($old->query('SELECT count(*) FROM p WHERE id = ANY (ARRAY[1, 2, 3]); SELECT count(*) FROM p WHERE id = 4; COMMIT'),
+	"3\n1", 'deleted rows of a default partition stay there if theirs was made by hand');
 $old->close;
 
 # The slot keeps the catalogs from being pruned, which would cancel snapshots too.
@@ -87,6 +106,10 @@ for my $form ('', 'CONCURRENTLY')
 			qr/^(?:55|canceled)$/, "standby: $write, and a change $form");
 	}
 }
+
+$main->query('CREATE TABLE sorted (id int, INDEX by_id CLUSTERED (id))');
+like(seen_on_standby('SELECT count(*) FROM sorted', sub { $main->query('INSERT INTO sorted VALUES (1); ALTER TABLE sorted REBUILD') }),
+	qr/^(?:0|canceled)$/, 'standby: the sorting of REBUILD');
 
 create_table();
 is(seen_on_standby('SELECT sum(id) FROM t', sub { $main->query($ADD) }), 55, 'a later snapshot than all writes goes on');
