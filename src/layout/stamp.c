@@ -105,17 +105,15 @@ static void
 stamp_chunks(Oid toast_table, Oid value, const Version *version)
 {
 	Relation toast = table_open(toast_table, RowExclusiveLock);
-	Version ended = *version;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple chunk;
 
-	ended.updated = false;
 	ScanKeyInit(&key, Anum_toast_chunk_id, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
 	scan = systable_beginscan(toast, toast_get_valid_index(toast_table, RowExclusiveLock), true,
 							  SnapshotAny, 1, &key);
 	while ((chunk = systable_getnext(scan)) != NULL)
-		heap_freetuple(stamp_in_buffer(toast, &chunk->t_self, &ended, GetTopTransactionId()));
+		heap_freetuple(stamp_in_buffer(toast, &chunk->t_self, version, GetTopTransactionId()));
 	systable_endscan(scan);
 	table_close(toast, NoLock);
 }
@@ -129,10 +127,15 @@ void
 stamp_toast_values(Relation relation, HeapTuple copy, const Version *version)
 {
 	TupleDesc descriptor = RelationGetDescr(relation);
+	Version ended = *version;
 
 	Assert(!version->live);
 	if (!HeapTupleHasExternal(copy))
 		return;
+
+	/* The copy may have been frozen when it was made, so that relfrozenxid ignores its xmin. */
+	ended.seen_by_all = HeapTupleHeaderXminFrozen(copy->t_data);
+	ended.updated = false;
 	for (int i = 0; i < descriptor->natts; i++)
 	{
 		struct varatt_external pointer;
@@ -145,6 +148,6 @@ stamp_toast_values(Relation relation, HeapTuple copy, const Version *version)
 		if (isnull || !VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
 			continue;
 		VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(value));
-		stamp_chunks(pointer.va_toastrelid, pointer.va_valueid, version);
+		stamp_chunks(pointer.va_toastrelid, pointer.va_valueid, &ended);
 	}
 }

@@ -114,6 +114,21 @@ like(seen_on_standby('SELECT count(*) FROM sorted', sub { $main->query('INSERT I
 create_table();
 is(seen_on_standby('SELECT sum(id) FROM t', sub { $main->query($ADD) }), 55, 'a later snapshot than all writes goes on');
 
+$main->query('CREATE EXTENSION amcheck');
+create_table();
+{
+	my $local = session($node);
+
+	$local->query($BEGIN);
+	is( seen_on_standby(<<~'SQL', sub { $main->query("DELETE FROM t WHERE id <= 5; $ADD CONCURRENTLY") }), '55|10',
+		SELECT sum(id), count(*) FILTER (WHERE body = repeat('x', 3000)) FROM t;
+		SELECT msg FROM pg_class, unnest(ARRAY[oid, reltoastrelid]) heap, verify_heapam(heap, check_toast => true)
+		WHERE relname ~ '^t_b\d$'
+		SQL
+		'so does one that is no older than a snapshot on the primary');
+	$local->close;
+}
+
 $main->query('CREATE TABLE events (day int) PARTITIONED BY (day)');
 is( seen_on_standby(
 		'SELECT count(*) FROM events',
