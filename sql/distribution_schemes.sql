@@ -131,11 +131,14 @@ SELECT type, bound(type, lower, upper) FROM (VALUES
     ('timestamp', '2020-05-16 23:58:01.5', '2020-05-17 00:03:27.25'),
     ('timestamptz', '2020-05-17 08:12:01+02', '2020-05-17 08:47:27+02'),
     ('time', '08:12:01', '09:47:27'), ('interval', '3 days 04:05:06', '5 days 06:07:08'),
+    ('interval', '-5 days -06:07:08', '-3 days -04:05:06'), ('interval', '1 day', '2 days'),
+    ('daterange', '[1984-03-17,2001-02-03)', '[1984-07-23,2004-05-06)'),
     ('inet', '10.1.17.201', '10.1.93.77'), ('macaddr', '08:00:2b:01:02:03', '08:00:5e:aa:bb:cc'),
     ('int[]', '{1,187,5}', '{1,342,6}'), ('int4range', '[4,7)', '[5,8)'), ('person', '(miller,1984)', '(morgan,1991)'),
     ('bool', 'f', 't'), ('mood', 'calm', 'cheerful'),
     ('positive', '3', '812'), ('email', 'jo.miller@one.org', 'jo.morgan@two.net'),
     ('work_email', 'jo.miller@example.test', 'jo.morgan@example.test'), ('region', 'north', 'south'),
+    ('work_email', 'user1@example.test', 'user2@example.test'),
     ('signed', 'miller' || left(md5('miller'), 8), 'morgan' || left(md5('morgan'), 8))
 ) pairs (type, lower, upper);
 RESET DateStyle; RESET TimeZone; RESET IntervalStyle; RESET bytea_output;

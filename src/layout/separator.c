@@ -30,6 +30,8 @@
 /* A search ends when the type has rejected this many candidates. */
 #define MAX_REJECTIONS 200
 
+#define DIGITS "0123456789"
+
 typedef struct Search
 {
 	Form_pg_attribute column;
@@ -57,12 +59,14 @@ typedef struct Filler
 	char digit;
 	char lowercase;
 	char uppercase;
-	bool follows_lower; /* it is high, and put into the lower key */
+	bool in_lower; /* it is put into the lower key, and not the upper */
 } Filler;
 
+/* Zeros lower most values, but raise a negative one. */
 static const Filler fillers[] = {
 	{'0', '0', '0', false},
 	{'0', 'a', 'A', false},
+	{'0', '0', '0', true},
 	{'9', 'z', 'Z', true},
 };
 
@@ -148,10 +152,30 @@ try_round_numbers(Search *search)
 	return false;
 }
 
+/* In a date, an interval or an amount of money, letters are only units. */
 static bool
-is_hidden(char byte)
+is_hidden(const Search *search, char byte)
 {
+	if (search->category == TYPCATEGORY_DATETIME || search->category == TYPCATEGORY_TIMESPAN ||
+		search->category == TYPCATEGORY_NUMERIC)
+		return isdigit((unsigned char) byte);
 	return IS_HIGHBIT_SET(byte) || isalnum((unsigned char) byte);
+}
+
+/* Months and days count from one, so this turns each '2020-00-00' into '2020-01-01'. */
+static void
+mend_dates(char *text)
+{
+	for (char *date = text; *date != '\0'; date++)
+	{
+		if (strspn(date, DIGITS) != 4 || date[4] != '-' || strspn(date + 5, DIGITS) != 2 ||
+			date[7] != '-' || strspn(date + 8, DIGITS) != 2)
+			continue;
+		if (strncmp(date + 5, "00", 2) == 0)
+			date[6] = '1';
+		if (strncmp(date + 8, "00", 2) == 0)
+			date[9] = '1';
+	}
 }
 
 /* The text with the digits and letters from "start" up to "end" replaced. */
@@ -164,9 +188,9 @@ fill(const Search *search, const char *text, int start, int end, const Filler *f
 	appendBinaryStringInfo(&filled, text, start);
 	for (const char *next = text + start; next < text + end; next += pg_mblen(next))
 	{
-		if (!is_hidden(*next))
+		if (!is_hidden(search, *next))
 			appendStringInfoChar(&filled, *next);
-		else if (*next >= '0' && *next <= '9')
+		else if (isdigit((unsigned char) *next))
 			appendStringInfoChar(&filled, filler->digit);
 		else if (*next >= 'A' && *next <= 'Z')
 			appendStringInfoChar(&filled, filler->uppercase);
@@ -174,40 +198,48 @@ fill(const Search *search, const char *text, int start, int end, const Filler *f
 			appendStringInfoChar(&filled, filler->lowercase);
 	}
 	appendStringInfoString(&filled, text + end);
-
-	/* Months and days count from one. */
-	if (search->base_type == DATEOID || search->base_type == TIMESTAMPOID ||
-		search->base_type == TIMESTAMPTZOID)
-	{
-		for (char *zero = filled.data; (zero = strstr(zero, "-00")) != NULL;)
-			zero[2] = '1';
-	}
+	mend_dates(filled.data);
 	return filled.data;
 }
 
+static bool
+ends_with(const char *text, const char *ending)
+{
+	return strlen(text) >= strlen(ending) &&
+		   strcmp(text + strlen(text) - strlen(ending), ending) == 0;
+}
+
 /*
- * Tries the key's first bytes with a filler for the rest. A domain may insist on an
- * ending, such as '@example.com', so then ever more of the last words are kept.
+ * Tries a key's first bytes with a filler for the rest. A domain may insist on an
+ * ending, such as '@example.com'. So while the type rejects the candidate, it keeps
+ * ever more of the last words, as far as both keys have them.
  */
 static bool
 try_filled(Search *search, int kept, const Filler *filler)
 {
-	const char *text = filler->follows_lower ? search->lower_text : search->upper_text;
-	int length = (int) strlen(text);
+	const char *text = filler->in_lower ? search->lower_text : search->upper_text;
+	const char *other = filler->in_lower ? search->upper_text : search->lower_text;
+	const char *comma = strchr(text, ',');
 	int accepted = search->accepted;
+	int length;
 
+	/* A range that is told apart by its start needs no end. */
+	if (type_is_range(search->base_type) && comma != NULL && kept <= comma - text)
+		text = psprintf("%.*s,)", (int) (comma - text), text);
+	length = (int) strlen(text);
 	if (length > search->max_bytes || kept > length)
 		return false;
 	kept = pg_mbcliplen(text, length, kept);
-	for (int end = length; end > kept && search->accepted == accepted; end--)
+	for (int end = length;
+		 end >= kept && search->accepted == accepted && ends_with(other, text + end); end--)
 	{
 		char *candidate;
 
-		if (end < length && is_hidden(text[end]))
+		if (end < length && is_hidden(search, text[end]))
 			continue;
 		candidate = fill(search, text, kept, end, filler);
 
-		/* Kept words must not add up to the whole key. */
+		/* The words that are kept must not add up to the whole key. */
 		if (end < length && strcmp(candidate, text) == 0)
 			break;
 		if (try_candidate(search, candidate))
@@ -231,16 +263,19 @@ try_showing(Search *search, int kept)
 			prefix = psprintf("%s0", prefix);
 		if (try_candidate(search, prefix))
 			return true;
-	}
 
-	/* A filler shows the key's length and shape, and so is for types that need them. */
-	for (size_t i = 0; i < lengthof(fillers) && search->accepted == accepted; i++)
+		/* A filler shows the key's length and shape, and so is for types that need them. */
+		if (search->accepted > accepted)
+			return false;
+	}
+	for (size_t i = 0; i < lengthof(fillers); i++)
 	{
 		if (try_filled(search, kept, &fillers[i]))
 			return true;
 	}
-	if (search->accepted == accepted)
-		search->avoids_upper = true;
+
+	/* The keys differ in what has been shown, so what follows is not needed to tell them apart. */
+	search->avoids_upper = true;
 	return false;
 }
 
@@ -327,7 +362,7 @@ is_public(const Search *search)
 	if (search->category == TYPCATEGORY_BOOLEAN || search->category == TYPCATEGORY_ENUM)
 		return true;
 	if (search->category == TYPCATEGORY_NUMERIC || search->category == TYPCATEGORY_DATETIME)
-		return strpbrk(search->upper_text, "0123456789") == NULL;
+		return strpbrk(search->upper_text, DIGITS) == NULL;
 	return false;
 }
 
