@@ -110,9 +110,10 @@ sub found_after_truncate
 }
 
 $reader->query('SET plan_cache_mode = force_generic_plan');
-is(found_after_truncate('t', $_), found_after_truncate('stock', $_), "behind TRUNCATE: $_")
-  for (map { "SELECT \@_$_(5)" } qw(into loop sql stable nested)), 'EXECUTE @_prepared(5)',
-  'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT @_into(5); COMMIT';
+my @callers = map { "SELECT \@_$_(5)" } qw(into loop sql stable nested);
+
+push @callers, 'EXECUTE @_prepared(5)', 'BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT @_into(5); COMMIT';
+is(found_after_truncate('t', $_), found_after_truncate('stock', $_), "behind TRUNCATE: $_") for @callers;
 $reader->query('RESET plan_cache_mode');
 
 my $holder = session($node);

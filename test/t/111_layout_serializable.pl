@@ -6,7 +6,7 @@ use Distbucket;
 use Test::More;
 
 my $node = start_node('main', conf => "autovacuum = off\ndistbucket.max_workers = 0");
-my ($main, $first, $second);
+my ($main, $first, $second) = map { session($node) } 1 .. 3;
 my $BEGIN = 'BEGIN ISOLATION LEVEL SERIALIZABLE';
 my $CONFLICT = qr/could not serialize access due to read\/write dependencies/;
 my $BUCKETS = 'DISTRIBUTED BY DIRECT HASH (id) INTO 2 BUCKETS';
@@ -16,12 +16,13 @@ my $MODIFY = 'ALTER TABLE t MODIFY DISTRIBUTION INTO 3 BUCKETS';
 # between the first's commit and the second's write. Returns the second's error, or the change's.
 sub skew
 {
+	my (%given) = @_;
 	my %case = (
 		layout => $BUCKETS,
 		read => 'SELECT count(*) FROM t',
 		change => $MODIFY,
 		write => 'INSERT INTO t VALUES (5, 1)',
-		@_);
+		%given);
 
 	$main->query(<<~"SQL");
 		DROP TABLE IF EXISTS t, other;
@@ -37,7 +38,6 @@ sub skew
 	return $error;
 }
 
-($main, $first, $second) = map { session($node) } 1 .. 3;
 my $BY_INDEX = 'SET LOCAL enable_seqscan = off; SELECT * FROM t WHERE id = 5';
 my $PARTITIONS = "PARTITIONED BY (day) $BUCKETS";
 
@@ -65,7 +65,7 @@ $_->close for $main, $first, $second;
 # A writer may now lack the library.
 $node->append_conf('postgresql.conf', q{shared_preload_libraries = ''});
 $node->restart;
-($main, $first, $second) = map { session($node) } 1 .. 3;
+$_ = session($node) for $main, $first, $second;
 my $EXECUTE = "CALL distbucket.execute('$MODIFY')";
 
 like(skew(change => $EXECUTE), qr/cannot change the layout of table "t" while serializable/, 'without preloading, a change is refused');
