@@ -215,8 +215,7 @@ add_partitions(Layout *layout, List *labels, OverBudget over_budget)
 	{
 		List *leaves = layout_leaves(((Part *) lfirst(cell))->relation, NoLock);
 
-		/* An empty default partition stays, but rows that its readers looked for may go elsewhere.
-		 */
+		/* An empty one stays, but rows that its readers looked for may now go elsewhere. */
 		if (versions_sources(leaves) != NIL)
 			used = lappend(used, lfirst(cell));
 		else

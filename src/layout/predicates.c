@@ -56,8 +56,7 @@ make_target(LockTarget *target, Oid relation)
 	return &target->relation;
 }
 
-/* PostgreSQL moves the locks of an index to its table, so any other relation has to pass for one.
- */
+/* PostgreSQL moves only an index's locks to another relation, so a leaf has to pass for one. */
 static void
 transfer_locks(Oid relation, Oid table)
 {
@@ -88,8 +87,7 @@ lock_leaves(Oid table)
 	}
 }
 
-/* Refuses if another transaction has a lock on one of the relations, and renews our own at commit.
- */
+/* Refuses to lose another transaction's lock on the relations, and renews our own at commit. */
 static void
 do_without_hooks(Oid table, List *relations)
 {
@@ -150,8 +148,7 @@ predicates_check_write(Oid relation)
 		return;
 	table = make_target(&target, system_root(relation));
 
-	/* The check counts as a write, even if the statement changes no row. Spare other tables that.
-	 */
+	/* The check counts as a write even if no row changes, so make it only where needed. */
 	if (PageIsPredicateLocked(table, InvalidBlockNumber))
 		CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
 }

@@ -237,8 +237,7 @@ replace_files(Oid relation, Form_pg_class form, const FormData_pg_class *from)
 							relation);
 }
 
-/* Lowers the relfrozenxid of a new TOAST table, if there is one, for chunks that stamp.c has ended.
- */
+/* Lowers the relfrozenxid of a new TOAST table, if any, for the chunks that stamp.c ends. */
 void
 reshape_allow_xids(Oid toast_table, TransactionId oldest_xid)
 {
