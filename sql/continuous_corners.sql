@@ -131,7 +131,7 @@ SET ROLE regress_cc_viewer;
 CALL keep('behind', 'TABLE barrier');
 RESET ROLE;
 GRANT pg_read_all_data TO regress_cc_viewer;
-SELECT 'distbucket_log_' || 'kinds'::regclass::oid AS log \gset
+SELECT 'information_schema.distbucket_' || 'kinds'::regclass::oid AS log \gset
 SET ROLE regress_cc_viewer;
 \set VERBOSITY sqlstate
 TABLE :log;

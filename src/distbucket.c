@@ -15,8 +15,11 @@
 #include "catalog/idle.h"
 #include "catalog/workspace.h"
 #include "commands/hooks.h"
+#include "layout/domains.h"
+#include "layout/predicates.h"
 #include "layout/round_robin.h"
 #include "planner/planner.h"
+#include "planner/renewal.h"
 #include "planner/replan.h"
 #include "remote/scans.h"
 #include "settings.h"
@@ -85,6 +88,9 @@ _PG_init(void)
 	hooks_install();
 	planner_install();
 	replan_install();
+	renewal_install();
+	predicates_install();
+	domains_install();
 	workspace_install();
 	scans_install();
 

@@ -11,15 +11,19 @@ DO $$
 DECLARE
     patience text := current_setting('lock_timeout');
     relation regclass;
+    new_name name;
 BEGIN
     PERFORM set_config('lock_timeout', '100ms', true);
     LOOP
         BEGIN
-            FOR relation IN
-                SELECT oid FROM pg_class
+            FOR relation, new_name IN
+                SELECT oid, regexp_replace(relname, '_(log|store|journal)', '')
+                            || CASE WHEN relname ~ 'journal' THEN '_0' ELSE '' END
+                FROM pg_class
                 WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'm' AND NOT relhasrules
             LOOP
                 EXECUTE format('ALTER MATERIALIZED VIEW %s SET SCHEMA information_schema', relation);
+                EXECUTE format('ALTER MATERIALIZED VIEW %s RENAME TO %I', relation, new_name);
                 UPDATE pg_class SET relrowsecurity = true, relforcerowsecurity = true WHERE oid = relation;
             END LOOP;
             ALTER MATERIALIZED VIEW distbucket.refresh_runs RENAME TO old_runs;

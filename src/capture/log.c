@@ -31,17 +31,11 @@ enum
 	LOG_COLUMNS
 };
 
-static char *
-log_name(Oid source)
-{
-	return psprintf("distbucket_log_%u", source);
-}
-
 /* InvalidOid if the source is not captured. */
 Oid
 log_find(Oid source)
 {
-	return workspace_find(log_name(source));
+	return workspace_find((WorkspaceName){WORKSPACE_LOG, source, 0});
 }
 
 Oid
@@ -53,7 +47,8 @@ log_create(Oid source)
 
 	for (int i = 0; i < LOG_COLUMNS; i++)
 		TupleDescInitEntry(type, (AttrNumber) (i + 1), names[i], types[i], -1, 0);
-	return workspace_create(log_name(source), type, BOOTSTRAP_SUPERUSERID, source);
+	return workspace_create((WorkspaceName){WORKSPACE_LOG, source, 0}, type, BOOTSTRAP_SUPERUSERID,
+							source);
 }
 
 static void

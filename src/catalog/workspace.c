@@ -52,14 +52,33 @@ workspace_schema(bool missing_ok)
 	return get_namespace_oid(WORKSPACE_SCHEMA, missing_ok);
 }
 
-/* Version 0.1 kept these in pg_catalog. Looking there first, we miss none as the update moves it.
+/* It has no word such as "log", which a pattern of pg_dump -t might be looking for. */
+static char *
+relation_name(WorkspaceName name)
+{
+	if (name.kind == WORKSPACE_LOG)
+		return psprintf("distbucket_%u", name.table);
+	return psprintf("distbucket_%u_%d", name.table, name.step);
+}
+
+static char *
+name_in_0_1(WorkspaceName name)
+{
+	if (name.kind == WORKSPACE_STORE)
+		return psprintf("distbucket_store_%u_%d", name.table, name.step);
+	return psprintf("distbucket_%s_%u", name.kind == WORKSPACE_LOG ? "log" : "journal", name.table);
+}
+
+/* Version 0.1 kept these in pg_catalog. Looking there first misses none that the update is moving.
  */
 Oid
-workspace_find(const char *name)
+workspace_find(WorkspaceName name)
 {
-	Oid relation = get_relname_relid(name, PG_CATALOG_NAMESPACE);
+	Oid relation = get_relname_relid(name_in_0_1(name), PG_CATALOG_NAMESPACE);
 
-	return OidIsValid(relation) ? relation : get_relname_relid(name, workspace_schema(true));
+	if (OidIsValid(relation))
+		return relation;
+	return get_relname_relid(relation_name(name), workspace_schema(true));
 }
 
 /* pg_stats shows nothing of a relation under row security. Nothing else looks at these flags. */
@@ -78,13 +97,13 @@ hide_statistics(Oid relation)
 
 /* The relation goes when the table does, or the extension. */
 Oid
-workspace_create(const char *name, TupleDesc type, Oid owner, Oid table)
+workspace_create(WorkspaceName name, TupleDesc type, Oid owner, Oid table)
 {
 	return workspace_create_sparse(name, type, owner, table, HEAP_DEFAULT_FILLFACTOR);
 }
 
 Oid
-workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table, int fillfactor)
+workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table, int fillfactor)
 {
 	ObjectAddress address = {RelationRelationId, InvalidOid, 0};
 	ObjectAddress extension = {ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0};
@@ -93,9 +112,9 @@ workspace_create_sparse(const char *name, TupleDesc type, Oid owner, Oid table, 
 	Relation relation;
 
 	address.objectId = heap_create_with_catalog(
-		name, workspace_schema(false), InvalidOid, InvalidOid, InvalidOid, InvalidOid, owner,
-		HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false, false,
-		ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
+		relation_name(name), workspace_schema(false), InvalidOid, InvalidOid, InvalidOid,
+		InvalidOid, owner, HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT,
+		false, false, ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
 	recordDependencyOn(&address, &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
 	recordDependencyOn(&address, &extension, DEPENDENCY_AUTO);
 	CommandCounterIncrement();

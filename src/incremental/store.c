@@ -30,10 +30,10 @@
 /* Groups are updated in place, which touches no index if their page has room. */
 #define SUMS_FILLFACTOR 70
 
-static char *
+static WorkspaceName
 store_name(Oid table, const Operator *op)
 {
-	return psprintf("distbucket_store_%u_%d", table, op->number);
+	return (WorkspaceName){WORKSPACE_STORE, table, op->number};
 }
 
 /* Returns false if one is missing, or its index is. */

@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/wiring.h"
+#include "catalog/run_as.h"
 #include "catalog/system.h"
 #include "compat.h"
 #include "layout/actor.h"
@@ -253,7 +254,8 @@ drop_partition(Oid parent, Oid partition)
 {
 	char *name = sql_table(partition);
 
-	sql_run("ALTER TABLE %s DETACH PARTITION %s", sql_table(parent), name);
+	foreign_keys_run_ddl(system_root(parent),
+						 psprintf("ALTER TABLE %s DETACH PARTITION %s", sql_table(parent), name));
 	sql_run("DROP TABLE %s", name);
 }
 
@@ -303,10 +305,9 @@ bool
 partitions_remove(Layout *layout, const Label *label, bool keep_empty)
 {
 	Oid path[PARTITION_MAX_KEYS + 1];
+	bool is_owner = compat_owns_table(layout->table, GetUserId());
+	Scope scope = is_owner ? actor_enter(layout->table, false) : run_as_owner(layout->table);
 	int depth = label_find(layout, label, path);
-	Scope scope = compat_owns_table(layout->table, GetUserId())
-					  ? actor_enter(layout->table, false)
-					  : scope_enter_as(system_owner(layout->table));
 
 	if (depth < layout->depth && has_waiting_rows(layout, label, path[depth]))
 	{
@@ -324,7 +325,13 @@ partitions_remove(Layout *layout, const Label *label, bool keep_empty)
 	scope_leave(scope);
 
 	if (depth == layout->depth && keep_empty)
+	{
+		/* Before version 17, PostgreSQL builds the indexes as the owner, but on the caller's path.
+		 */
+		scope = is_owner ? scope_enter() : scope_enter_qualified();
 		sql_run("TRUNCATE %s", sql_table(path[depth]));
+		scope_leave(scope);
+	}
 	return depth == layout->depth;
 }
 

@@ -41,16 +41,10 @@ enum
 	JOURNAL_COLUMNS
 };
 
-static char *
-journal_name(Oid table)
-{
-	return psprintf("distbucket_journal_%u", table);
-}
-
 static Oid
 find_journal(Oid table)
 {
-	return workspace_find(journal_name(table));
+	return workspace_find((WorkspaceName){WORKSPACE_JOURNAL, table, 0});
 }
 
 static Position *
@@ -118,7 +112,8 @@ journal_open(Oid table)
 	if (OidIsValid(find_journal(table)))
 		remove_noted_files(table);
 	else
-		workspace_create(journal_name(table), type, BOOTSTRAP_SUPERUSERID, log_find(table));
+		workspace_create((WorkspaceName){WORKSPACE_JOURNAL, table, 0}, type, BOOTSTRAP_SUPERUSERID,
+						 log_find(table));
 	position_write(position_of(table));
 	slots_wake_at_commit();
 }

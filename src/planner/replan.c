@@ -41,10 +41,7 @@
 #include "catalog/state.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
-#include "layout/domains.h"
-#include "layout/predicates.h"
 #include "planner/carried.h"
-#include "planner/renewal.h"
 #include "planner/replan.h"
 
 /*
@@ -327,7 +324,4 @@ replan_install(void)
 	planner_hook = plan_query;
 	previous_start_hook = ExecutorStart_hook;
 	ExecutorStart_hook = start_executor;
-	renewal_install();
-	predicates_install();
-	domains_install();
 }

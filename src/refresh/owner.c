@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/run_as.h"
 #include "catalog/system.h"
 #include "compat.h"
 #include "refresh/owner.h"
@@ -76,7 +77,7 @@ owner_become(Oid table, const Materialization *materialization)
 					   get_rel_name(table), get_rel_name(materialization->view)),
 				errhint("Give the view the table's owner."));
 
-	scope = scope_enter_as(owner);
+	scope = run_as_owner(table);
 	scope_set("row_security", "on");
 	for (size_t i = 0; i < lengthof(recorded_settings); i++)
 	{

@@ -10,7 +10,7 @@
 
 #include "storage/lmgr.h"
 
-#include "catalog/system.h"
+#include "catalog/run_as.h"
 #include "layout/partitions.h"
 #include "refresh/plan.h"
 #include "refresh/tidy.h"
@@ -30,7 +30,7 @@ tidy_drop_empty_partitions(Oid table)
 	if (materialized == NULL)
 		return;
 	layout = layout_make(table, materialized->definition, true);
-	scope = scope_enter_as(system_owner(table));
+	scope = run_as_owner(table);
 	scope_set("lock_timeout", "1ms");
 	unseen = partitions_empty(layout, true);
 	if (unseen != NIL && !ConditionalLockRelationOid(table, AccessExclusiveLock))

@@ -29,7 +29,7 @@ step drop_part { DROP TABLE part; }
 step want_again { INSERT INTO wanted VALUES (1); }
 step refresh { CALL distbucket.catch_up('joined'); }
 step write_part { INSERT INTO part VALUES (1, 2); }
-step logs { SELECT count(*) FROM pg_class WHERE relname LIKE 'distbucket_log%'; }
+step logs { SELECT count(*) FROM pg_class WHERE relname ~ '^distbucket_[0-9]+$'; }
 
 # The old snapshot would see the source as empty.
 permutation begin_snapshot rewrite catch_up commit catch_up read

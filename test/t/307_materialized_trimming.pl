@@ -14,7 +14,7 @@ sql(<<~'SQL');
 	CREATE MATERIALIZED TABLE total FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = CONTINUOUS
 		AS SELECT count(*) FROM source;
 	SQL
-my $logged = 'SELECT count(*) FROM pg_catalog.distbucket_log_' . sql("SELECT 'source'::regclass::oid");
+my $logged = 'SELECT count(*) FROM information_schema.distbucket_' . sql("SELECT 'source'::regclass::oid");
 my $catch_up = "CALL distbucket.catch_up('total')";
 
 sql("INSERT INTO source VALUES (1), (2); $catch_up; INSERT INTO source VALUES (3)");

@@ -128,7 +128,7 @@ for my $change ('ADD DISTRIBUTION BY (k) INTO 3', 'MODIFY DISTRIBUTION BY RANGE 
 	$node->command_ok([ qw(pg_amcheck --heapallindexed --parent-check -s public), 'postgres' ], "$change: pg_amcheck");
 }
 
-my $log_size = "SELECT count(*) FROM distbucket_log_" . sql(q{SELECT 't'::regclass::oid});
+my $log_size = "SELECT count(*) FROM information_schema.distbucket_" . sql(q{SELECT 't'::regclass::oid});
 my $entries = sql($log_size);
 sql('UPDATE t SET v = v');
 is(sql($log_size), $entries, 'updates that change nothing are no longer logged');
