@@ -128,7 +128,7 @@ ALTER TABLE plain RENAME doc TO body;
 SELECT ids('plain');
 RESET client_min_messages;
 
--- A column's ids do not depend on what is inside another. Once kept, they last like those that came in.
+-- The owner's first export stores the ids, which then last like those that came in.
 CREATE TYPE box2 AS (x int);
 CREATE TABLE own (list int[], b box2, c box2, last int);
 SELECT ids('own');
@@ -141,6 +141,37 @@ SELECT ids('own');
 CALL keep_iceberg_ids('u_b0');
 CALL keep_iceberg_ids('pg_tables');
 CALL keep_iceberg_ids(NULL);
+
+-- A table that nobody exports gets no trigger. Ids that a restore would change are stored or refused.
+CREATE TABLE unseen (a int, gone int, c int);
+CREATE TABLE heir () INHERITS (unseen);
+BEGIN READ ONLY;
+SELECT ids('unseen');
+COMMIT;
+SELECT ids('heir');
+ALTER TABLE unseen DROP gone, ADD d int, ADD e int;
+SELECT count(*) FROM pg_trigger WHERE tgrelid = 'unseen'::regclass;
+BEGIN READ ONLY;
+SELECT ids('unseen');
+ROLLBACK;
+ALTER TABLE unseen DROP d;
+SELECT ids('unseen'), ids('heir');
+CREATE TABLE nothing ();
+SELECT part('nothing', 'schemaV2');
+DROP TABLE unseen, heir, nothing;
+
+-- PostgreSQL rounds nanoseconds where Iceberg cuts them, so no transform is laid out on them.
+CREATE FUNCTION with_nanoseconds(transform text) RETURNS regclass RETURN create_iceberg_table('public', 'fine', format('{"iceberg": {
+    "schemaV2": {"type": "struct", "fields": [{"id": 1, "name": "at", "type": "timestamp_ns"}]},
+    "partitionSpec": {"fields": [{"source-id": 1, "name": "cut", "transform": "%s"}]}}}', transform));
+SELECT with_nanoseconds('bucket[2]');
+SELECT with_nanoseconds('day');
+SELECT with_nanoseconds('void');
+ALTER TABLE fine RENAME at TO moment;
+CREATE CLUSTERED INDEX idx ON fine (moment) PARTITIONED BY (hour(moment));
+ALTER TABLE fine ADD DISTRIBUTION BY (moment) INTO 2;
+ALTER TABLE fine SET ('bucket.function' = 'iceberg');
+DROP TABLE fine;
 
 -- A default is worked out as the table's owner, and one that fails is left out.
 CREATE ROLE regress_iceberg_owner;

@@ -95,6 +95,7 @@ distbucket_iceberg_metadata(PG_FUNCTION_ARGS)
 	Oid table = PG_GETARG_OID(0);
 	Form_pg_class form;
 
+	stored_keep_if_owner(table);
 	LockRelationOid(table, AccessShareLock);
 	form = system_class(table);
 	if (form->relkind != RELKIND_RELATION && form->relkind != RELKIND_PARTITIONED_TABLE &&

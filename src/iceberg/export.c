@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -154,17 +155,16 @@ give_ids(Field *parent, int *last_id, bool ids_are_stored)
 }
 
 /*
- * With none stored, a column's id is its number, and what is inside it has a range
- * of its own. So no change to one column moves another's ids. Returns the highest.
+ * Gives ids to a table that did not come from Iceberg. A column's id is its number, and what
+ * is inside it has a range of its own. So no change to one column moves another's ids.
  */
-static int
-derive_ids(Field *schema, int attributes)
+static void
+derive_ids(Metadata *metadata, int attributes)
 {
-	int highest = attributes;
 	int number = 0;
 	ListCell *cell;
 
-	foreach(cell, schema->members)
+	foreach(cell, metadata->schema->members)
 	{
 		Field *column = lfirst(cell);
 		int last_id;
@@ -173,10 +173,46 @@ derive_ids(Field *schema, int attributes)
 		column->id = number;
 		last_id = number * MAX_FIELDS;
 		give_ids(column, &last_id, false);
-		if (column->members != NIL)
-			highest = last_id;
 	}
-	return highest;
+	metadata->last_column_id = attributes;
+
+	/* Once the ids are stored, a new field of an old column gets one above all the ranges. */
+	metadata->last_field_id = (MaxHeapAttributeNumber + 1) * MAX_FIELDS;
+}
+
+/* Goes on as derive_ids() began, with the numbers that new columns would have but for a restore. */
+static void
+number_new_columns(Metadata *metadata)
+{
+	ListCell *cell;
+
+	foreach(cell, metadata->schema->members)
+	{
+		Field *column = lfirst(cell);
+		int last_id;
+
+		if (column->id != NO_ID || metadata->last_column_id >= MaxHeapAttributeNumber)
+			continue;
+		column->id = ++metadata->last_column_id;
+		last_id = column->id * MAX_FIELDS;
+		give_ids(column, &last_id, false);
+	}
+}
+
+/* Do derived ids skip a dropped column or field, whose gap a restore would close? */
+bool
+export_ids_skip_fields(const Field *parent)
+{
+	ListCell *cell;
+
+	foreach(cell, parent->members)
+	{
+		const Field *field = lfirst(cell);
+
+		if (field->dropped_before > 0 || export_ids_skip_fields(field))
+			return true;
+	}
+	return false;
 }
 
 /* The term on the table's present field; NULL if that is gone or has another kind of type. */
@@ -395,11 +431,12 @@ export_schema(Metadata *metadata, const Metadata *stored, Relation table,
 	if (stored->schema != NULL)
 	{
 		inherit(metadata->schema, stored->schema, change);
+		if (metadata->last_column_id > 0)
+			number_new_columns(metadata);
 		give_ids(metadata->schema, &metadata->last_field_id, true);
 	}
 	else
-		metadata->last_field_id =
-			derive_ids(metadata->schema, RelationGetNumberOfAttributes(table));
+		derive_ids(metadata, RelationGetNumberOfAttributes(table));
 	foreach(cell, metadata->schema->members)
 	{
 		Field *column = lfirst(cell);
@@ -424,6 +461,7 @@ export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 
 	metadata->schema_id = stored->schema_id;
 	metadata->last_field_id = stored->last_field_id;
+	metadata->last_column_id = stored->last_column_id;
 	metadata->last_partition_id = stored->last_partition_id;
 	metadata->lists_identifiers = stored->lists_identifiers;
 	metadata->lists_properties = stored->lists_properties;
@@ -467,12 +505,6 @@ export_report_losses(Relation table, const Metadata *metadata)
 	if (columns != NIL)
 		ereport(NOTICE, errmsg("types that Iceberg lacks are given as \"string\" in: %s",
 							   sql_keys(columns)));
-	if (metadata->schema->predecessor == NULL &&
-		list_length(metadata->schema->members) < RelationGetNumberOfAttributes(table))
-		ereport(NOTICE,
-				errmsg("a restored dump would give out other ids, since a column has been dropped"),
-				errhint("CALL distbucket.keep_iceberg_ids(%s) stores them with the table.",
-						quote_literal_cstr(sql_table(RelationGetRelid(table)))));
 	foreach(cell, definition->partition_keys)
 	{
 		if (!metadata_term_applies(term_of(metadata, lfirst(cell))))

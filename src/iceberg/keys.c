@@ -105,6 +105,13 @@ keys_lay_out(List *spec, TableDefinition *definition)
 			refuse(term,
 				   psprintf("Its source \"%s\" is inside a struct, and only a column can be a key.",
 							term->source->name));
+		if (term->kind != TERM_IDENTITY && term->source->primitive->nanoseconds)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot lay out partition field \"%s\" at %s", term->name,
+					   json_path(term->json)),
+				errdetail(NANOSECONDS_DETAIL, term->source->name),
+				errhint("Give the field a type without \"_ns\", and load it with microseconds."));
 		if (term->kind == TERM_BUCKET)
 			add_buckets(definition, term);
 		else

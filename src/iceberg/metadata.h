@@ -23,6 +23,10 @@
 /* More than a document can hold. Composite types that share their fields' types can have more. */
 #define MAX_FIELDS 1000000
 
+/* Why a field with nanoseconds, whose name goes in, can have no bucket or time transform. */
+#define NANOSECONDS_DETAIL                                                                         \
+	"PostgreSQL rounds the nanoseconds of \"%s\" where Iceberg cuts them, so rows would be placed otherwise than in Iceberg."
+
 typedef struct Primitive
 {
 	const char *name;
@@ -95,6 +99,7 @@ struct Metadata
 	Field *schema;
 	int schema_id;
 	int last_field_id;
+	int last_column_id;		/* if ids follow the columns' numbers: see export.c; otherwise 0 */
 	bool lists_identifiers; /* even if there are none */
 	List *identifiers;		/* Fields */
 
@@ -166,6 +171,7 @@ extern Field *catalog_schema(Relation table);
 
 /* export.c */
 extern Metadata *export_table(Relation table, const Metadata *stored, const ColumnChange *change);
+extern bool export_ids_skip_fields(const Field *parent);
 extern void export_report_losses(Relation table, const Metadata *metadata);
 
 #endif

@@ -1,24 +1,35 @@
 /*
  * stored.c
  *	  Keep what PostgreSQL has no place for, field ids above all, with a table
- *	  that was created from Iceberg metadata, or whose owner has asked for it.
+ *	  that was created from Iceberg metadata, or whose ids have been exported.
  *
  * It is kept in an anchor (see anchor.c), as a create-table request without docs
  * and properties. Fields are known there by name, so the commands that add and
  * rename columns have it written anew, and so do those that change the layout.
+ *
+ * Until then, ids come from the columns' numbers, which a restore changes if a column
+ * has been dropped. So they are stored when the owner first exports them, and when a
+ * table that has our triggers anyway loses a column. A plain table that is never
+ * exported gets no trigger, and so its dump does not come to need the extension.
  */
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/anchor.h"
 #include "catalog/system.h"
+#include "compat.h"
 #include "iceberg/metadata.h"
 #include "util/scope.h"
+#include "util/sql.h"
 
 static int
 last_id(const Anchor *anchor, const char *name, int least)
@@ -40,6 +51,7 @@ read_stored(Oid table)
 		return metadata_make();
 	metadata = reader_read(document);
 	metadata->last_field_id = last_id(anchor, "last_field_id", metadata->last_field_id);
+	metadata->last_column_id = last_id(anchor, "last_column_id", 0);
 	metadata->last_partition_id = last_id(anchor, "last_partition_id", metadata->last_partition_id);
 	return metadata;
 }
@@ -65,21 +77,10 @@ stored_write(Oid table, Metadata *metadata)
 
 	forget_docs(metadata->schema);
 	metadata->properties = function != NULL ? list_make1(function) : NIL;
+	arguments = anchor_add_number(arguments, "last_column_id", metadata->last_column_id);
 	arguments = anchor_add_number(arguments, "last_partition_id", metadata->last_partition_id);
 	arguments = anchor_add(arguments, "metadata", writer_write(metadata));
 	anchor_write(table, ANCHOR_ICEBERG, "TRUNCATE", NULL, arguments);
-}
-
-/* The JSON for any relation that has columns. The caller has locked it. */
-char *
-stored_export(Oid table)
-{
-	Relation relation = relation_open(table, NoLock);
-	const Metadata *metadata = export_table(relation, read_stored(table), NULL);
-
-	export_report_losses(relation, metadata);
-	relation_close(relation, NoLock);
-	return writer_write(metadata);
 }
 
 /* Whoever may alter a type need not own the tables that use it, so this acts as their owner. */
@@ -106,6 +107,99 @@ stored_keep(Oid table)
 	rewrite(table, NULL);
 }
 
+/* Is the relation a table that dumps have, and that can hold ids of its own? */
+static bool
+is_fit_for_anchor(Oid relation)
+{
+	Form_pg_class form = system_class(relation);
+
+	return (form->relkind == RELKIND_RELATION || form->relkind == RELKIND_PARTITIONED_TABLE) &&
+		   !form->relispartition && form->relpersistence != RELPERSISTENCE_TEMP &&
+		   !IsSystemClass(relation, form);
+}
+
+/*
+ * Stores the ids that are about to be exported, if the user may and none are stored yet. Call
+ * before locking the table: to wait for a stronger lock then would fail an online change.
+ */
+void
+stored_keep_if_owner(Oid table)
+{
+	if (!XactReadOnly && !IsInParallelMode() && is_fit_for_anchor(table) &&
+		compat_owns_table(table, GetUserId()) && anchor_read(table, ANCHOR_ICEBERG) == NULL)
+		stored_keep(table);
+}
+
+/* Refuses to give out ids that are not stored, and that a restore would change. */
+static void
+refuse_shifting_ids(Relation table)
+{
+	Oid oid = RelationGetRelid(table);
+	const char *hint;
+
+	if (table->rd_rel->relispartition)
+		hint = psprintf("Export table %s instead.", sql_table(system_root(oid)));
+	else if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
+		hint = "Export a view of it instead.";
+	else if (is_fit_for_anchor(oid))
+		hint = psprintf("Its owner can store them, with CALL distbucket.keep_iceberg_ids(%s).",
+						quote_literal_cstr(sql_table(oid)));
+	else
+		return;
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the Iceberg ids of \"%s\" would change in a restore",
+				   RelationGetRelationName(table)),
+			errdetail("They are not stored, and a column or field has been dropped."),
+			errhint("%s", hint));
+}
+
+/* Returns the JSON for any relation that has columns. The caller has locked it. */
+char *
+stored_export(Oid table)
+{
+	Relation relation = relation_open(table, NoLock);
+	const Metadata *stored = read_stored(table);
+	const Metadata *metadata = export_table(relation, stored, NULL);
+
+	if (stored->schema == NULL && export_ids_skip_fields(metadata->schema))
+		refuse_shifting_ids(relation);
+	export_report_losses(relation, metadata);
+	relation_close(relation, NoLock);
+	return writer_write(metadata);
+}
+
+/* Refuses a bucket or a time transform on a column that Iceberg knows to have nanoseconds. */
+void
+stored_refuse_nanoseconds(Oid table, const Key *key)
+{
+	const Metadata *stored = read_stored(table);
+	const Field *column = stored->schema != NULL ? metadata_column(stored, key->column) : NULL;
+
+	if (column != NULL && column->kind == TYPE_SCALAR && column->primitive->nanoseconds)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot apply an Iceberg transform to column \"%s\" of type %s", key->column,
+					   column->primitive->name),
+				errdetail(NANOSECONDS_DETAIL, key->column),
+				errhint("Choose another column, or a layout that is not Iceberg's."),
+				sql_cursor(key->location));
+}
+
+/* Does a table that is distributed, partitioned or materialized have a dropped column? */
+static bool
+is_ours_with_dropped_column(Oid table)
+{
+	if ((anchor_read(table, ANCHOR_LAYOUT) == NULL &&
+		 anchor_read(table, ANCHOR_MATERIALIZED) == NULL) ||
+		!is_fit_for_anchor(table))
+		return false;
+	for (AttrNumber attnum = system_class(table)->relnatts; attnum > 0; attnum--)
+	{
+		if (!OidIsValid(get_atttype(table, attnum)))
+			return true;
+	}
+	return false;
+}
+
 /* Adds the relations that have the type somewhere in their columns. */
 static List *
 add_users(List *relations, Oid type)
@@ -126,15 +220,36 @@ add_users(List *relations, Oid type)
 }
 
 static void
-follow(const ColumnChange *change)
+follow_in_users(const ColumnChange *change)
 {
 	Oid type = get_rel_type_id(change->relation);
 	ListCell *cell;
 
 	foreach(cell, OidIsValid(type) ? add_users(list_make1_oid(change->relation), type) : NIL)
 	{
-		if (anchor_read(lfirst_oid(cell), ANCHOR_ICEBERG) != NULL)
-			rewrite(lfirst_oid(cell), change);
+		Oid table = lfirst_oid(cell);
+
+		if (anchor_read(table, ANCHOR_ICEBERG) != NULL ||
+			(change->added != NIL && is_ours_with_dropped_column(table)))
+			rewrite(table, change);
+	}
+}
+
+/* A change to a plain table's columns also reaches the tables that inherit them. */
+static void
+follow(ColumnChange *change)
+{
+	ListCell *cell;
+
+	if (get_rel_relkind(change->relation) != RELKIND_RELATION)
+	{
+		follow_in_users(change);
+		return;
+	}
+	foreach(cell, find_all_inheritors(change->relation, NoLock, NULL))
+	{
+		change->relation = lfirst_oid(cell);
+		follow_in_users(change);
 	}
 }
 

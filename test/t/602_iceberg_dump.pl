@@ -18,12 +18,13 @@ $node->safe_psql('source', <<~'SQL');
 	        {"id": 10, "name": "gone", "type": "int"},
 	        {"id": 20, "name": "price", "type": "decimal(9, 2)", "required": true, "doc": "it''s \\ a doc"},
 	        {"id": 30, "name": "at", "type": "timestamptz_ns", "write-default": "2030-01-01T00:00:00.000000001+00:00"},
+	        {"id": 35, "name": "on", "type": "date"},
 	        {"id": 40, "name": "it''s \\", "type": {"type": "list", "element-id": 41, "element": {
 	            "type": "list", "element-id": 42, "element": {"type": "struct", "fields": [
 	                {"id": 43, "name": "code", "type": "fixed[2]", "required": true, "doc": "two bytes"}]}}}},
 	        {"id": 50, "name": "m", "type": {"type": "map", "key-id": 51, "key": "int", "value-id": 52, "value": "variant"}},
 	        {"id": 60, "name": "highest", "type": "int"}]},
-	    "partitionSpec": {"fields": [{"sourceId": 30, "name": "y", "transform": "year"},
+	    "partitionSpec": {"fields": [{"sourceId": 35, "name": "y", "transform": "year"},
 	                                 {"sourceId": 20, "name": "b", "transform": "bucket[2]"}]},
 	    "writeOrder": {"fields": [{"sourceId": 30, "transform": "day", "direction": "asc", "nullOrder": "nulls-first"}]},
 	    "properties": {"owner": "me"}}}');
@@ -31,11 +32,20 @@ $node->safe_psql('source', <<~'SQL');
 	ALTER TABLE first RENAME TO t;
 	ALTER TABLE t RENAME "it's \" TO codes;
 	ALTER TABLE t DROP gone, DROP highest;
+	ALTER TABLE t ALTER "on" SET DEFAULT '2030-01-01';
 	INSERT INTO t (price, codes, m) SELECT n / 4.0, '{"{(ab)}"}', '{"1": []}' FROM generate_series(1, 100) n;
 	ALTER TABLE t MODIFY DISTRIBUTION INTO 3 BUCKETS;
 	CREATE TABLE kept (gone int, k int);
 	ALTER TABLE kept DROP gone;
 	CALL distbucket.keep_iceberg_ids('kept');
+	CREATE TABLE exported (a int, gone int, c int[]);
+	SELECT distbucket.iceberg_metadata('exported');
+	CREATE TABLE distributed (a int, gone int, c int[]) DISTRIBUTED BY (a) INTO 2;
+	CREATE TABLE exported_late (a int, gone int, c int[]);
+	ALTER TABLE exported DROP gone;
+	ALTER TABLE distributed DROP gone;
+	ALTER TABLE exported_late DROP gone;
+	SELECT distbucket.iceberg_metadata('exported_late');
 	SQL
 my $metadata = $node->safe_psql('source', q{SELECT distbucket.iceberg_metadata('t')});
 like($metadata, qr/"id": 43, "doc": "two bytes".*"bucket\[3\]"/, 'the source has its metadata');
@@ -47,6 +57,13 @@ sub check_copy
 	is($node->safe_psql($database, q{SELECT distbucket.iceberg_metadata('t')}), $metadata, "$database: the same metadata");
 	is($node->safe_psql($database, q{SELECT distbucket.iceberg_metadata('kept') #> '{iceberg,schemaV2,fields,0,id}'}),
 		2, "$database: a table made in SQL keeps its ids");
+	is( $node->safe_psql($database, <<~"SQL"), '[1, 3, 3000001, 4, 4000001]', "$database: and so does table $_, unasked")
+		ALTER TABLE $_ ADD d int[];
+		SELECT jsonb_agg(id ORDER BY left(id::text, 1), id)
+		FROM (SELECT distbucket.iceberg_metadata('$_')) _ (m),
+		     jsonb_array_elements(jsonb_path_query_array(m, 'strict \$.**.id') || jsonb_path_query_array(m, 'strict \$.**."element-id"')) id
+		SQL
+	  for qw(exported exported_late distributed);
 	is( $node->safe_psql($database, <<~'SQL'), ($rows + 1) . '|0', "$database: old and new rows are in Iceberg's buckets");
 		INSERT INTO t (price) VALUES (14.2);
 		SELECT count(*), count(*) FILTER (WHERE bucket <> distbucket.iceberg_bucket(price, 3))
@@ -61,7 +78,7 @@ sub check_copy
 		SELECT distbucket.iceberg_metadata('t') #> '{iceberg,schemaV2,fields,-1,id}'
 		SQL
 	is( $node->safe_psql($database, <<~'SQL'), '0', "$database: the helper types go with the table");
-		DROP TABLE t, kept;
+		DROP TABLE t, kept, exported, exported_late, distributed;
 		SELECT count(*) FROM pg_type WHERE typnamespace = 'public'::regnamespace
 		SQL
 	return;
@@ -107,7 +124,7 @@ $node->safe_psql('source', <<~'SQL');
 	ALTER TYPE from_file_codes_type RENAME ATTRIBUTE code TO tag;
 	ALTER TABLE from_file DROP m, ADD other jsonb;
 	SQL
-is( $node->safe_psql('source', <<~'SQL'), 'cost=20 at=30 tags=40 tag=43 other=53', 'ids follow renames without the hooks');
+is( $node->safe_psql('source', <<~'SQL'), 'cost=20 at=30 on=35 tags=40 tag=43 other=53', 'ids follow renames without the hooks');
 	SELECT string_agg((f ->> 'name') || '=' || (f ->> 'id'), ' ' ORDER BY f -> 'id')
 	FROM jsonb_path_query(distbucket.iceberg_metadata('from_file'), 'strict $.**.fields[*] ? (exists (@.id))') f
 	SQL
