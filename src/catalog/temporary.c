@@ -2,8 +2,7 @@
  * temporary.c
  *	  Remember the tables that this session created with ON COMMIT DELETE ROWS.
  *
- * No catalog has that, and PostgreSQL keeps its own list to itself. So a table
- * from before the library was loaded is missed.
+ * No catalog has that, and PostgreSQL keeps its own list to itself.
  */
 #include "postgres.h"
 

@@ -99,6 +99,7 @@ extern void drops_finish(void);
 
 /* dumps.c */
 extern void dumps_after_lock(const Node *statement);
+extern char *dumps_after_analysis(const Query *query, const char *text);
 
 /* uninstall.c */
 extern void uninstall_before(const Node *statement);

@@ -1,7 +1,7 @@
 /*
  * drops.c
  *	  Finish a DROP that has taken a table's definition with it. Buckets on other
- *	  servers are passed on to remote/dropped.c.
+ *	  servers are passed on to remote/dropped.c, and relations to layout_guard.c.
  *
  * Some ties cannot be dependencies, as pg_dump would find a loop in them: that
  * a materialized table goes when its query does, and that helper types go when
@@ -26,6 +26,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "commands/layout_guard.h"
 #include "compat.h"
 #include "incremental/incremental.h"
 #include "remote/dropped.h"
@@ -64,6 +65,8 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void 
 {
 	if (previous_access_hook != NULL)
 		previous_access_hook(access, class, object, part, argument);
+	if (class == RelationRelationId)
+		layout_guard_note(access, object, part, argument);
 	if (access == OAT_DROP && class == TriggerRelationId)
 	{
 		const Anchor *anchor = anchor_of_trigger(object);
@@ -111,6 +114,7 @@ finish_loss(const Loss *loss)
 void
 drops_finish(void)
 {
+	layout_guard_check();
 	while (losses != NIL && IsTransactionState())
 	{
 		const Loss *loss = linitial(losses);

@@ -19,7 +19,10 @@
 #include "catalog/temporary.h"
 #include "commands/commands.h"
 #include "commands/hooks.h"
+#include "commands/subscriptions.h"
 #include "remote/ddl.h"
+#include "remote/error_detail.h"
+#include "remote/later_writes.h"
 #include "syntax/carrier.h"
 #include "util/sql.h"
 
@@ -109,6 +112,7 @@ run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	}
 	if (watched)
 		uninstall_before(command.statement);
+	later_writes_note_copy(command.statement);
 	databases_before(command.statement);
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		first_command = ddl_before(command.statement);
@@ -118,6 +122,7 @@ run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 
 	databases_after(command.statement);
 	dumps_after_lock(command.statement);
+	subscriptions_after(command.statement);
 	temporary_after(command.statement);
 	if (watched)
 		stock_ddl_after(&command);
@@ -134,10 +139,14 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 				QueryCompletion *completion)
 {
 	ProcessUtility_hook_type run = run_and_watch;
+	ErrorContextCallback *callers_context = error_context_stack;
+	ErrorContextCallback copy_guard;
 
 	if (IsA(wrapper->utilityStmt, ExecuteStmt))
 		run = previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
+	error_detail_guard_copy(wrapper->utilityStmt, &copy_guard);
 	run(wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
+	error_context_stack = callers_context;
 }
 
 static char *
@@ -160,13 +169,15 @@ static void
 after_analysis(ParseState *state, Query *query, JumbleState *jumble)
 {
 	const char *carried = carrier_open_query(query);
+	const char *replacement =
+		carried != NULL ? query_for(carried) : dumps_after_analysis(query, state->p_sourcetext);
 
-	if (carried != NULL)
+	if (replacement != NULL)
 	{
 		ParseState *inner = make_parsestate(NULL);
 		Query original = *query;
 
-		*query = *transformStmt(inner, sql_parse(query_for(carried)));
+		*query = *transformStmt(inner, sql_parse(replacement));
 		query->queryId = original.queryId;
 		query->stmt_location = original.stmt_location;
 		query->stmt_len = original.stmt_len;

@@ -1,10 +1,10 @@
 /*
  * stock_checks.c
- *	  Refuse, or warn of, those of PostgreSQL's own statements that would damage
- *	  one of our tables.
+ *	  Refuse those of PostgreSQL's own statements that would damage one of our
+ *	  tables. What a DROP would do is left to layout_guard.c.
  *
- * This takes no lock. It runs before the statement, to fail early, and except for
- * DROP, again afterwards, as the table may have changed while PostgreSQL waited for it.
+ * This takes no lock. It runs before the statement, to fail early, and again
+ * afterwards, as the table may have changed while PostgreSQL waited for it.
  */
 #include "postgres.h"
 
@@ -15,7 +15,6 @@
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "types/helpers.h"
-#include "util/sql.h"
 
 static void
 refuse_column_change(Oid table)
@@ -63,6 +62,19 @@ refuse_new_partition(Oid parent)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot add a partition to materialized table \"%s\"", get_rel_name(table)),
 				errdetail("Its partitions come and go with its rows."));
+}
+
+/* The table would lack rows of its query, and could not take the part back. */
+static void
+refuse_detach(Oid parent)
+{
+	Oid table = system_root(parent);
+
+	if (tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot detach a part of materialized table \"%s\"", get_rel_name(table)),
+				errdetail("Its partitions come and go with its rows."),
+				errhint("To keep a copy of the rows, use CREATE TABLE ... AS."));
 }
 
 static void
@@ -113,6 +125,8 @@ check_step(Oid table, const AlterTableCmd *step)
 		refuse_new_partition(table);
 		refuse_inheritance(system_find(((PartitionCmd *) step->def)->name));
 	}
+	if (step->subtype == AT_DetachPartition)
+		refuse_detach(table);
 
 	if (step->subtype == AT_SetUnLogged && tables_read_materialization(system_root(table)) != NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -127,30 +141,6 @@ check_step(Oid table, const AlterTableCmd *step)
 				errmsg("cannot change whether the buckets of table \"%s\" are logged",
 					   get_rel_name(table)),
 				errhint("Use DROP DISTRIBUTION first."));
-}
-
-static void
-warn_of_dropped_buckets(const DropStmt *statement)
-{
-	bool drops_tables =
-		statement->removeType == OBJECT_TABLE || statement->removeType == OBJECT_FOREIGN_TABLE;
-	List *dropped = NIL;
-	ListCell *cell;
-
-	foreach(cell, drops_tables ? statement->objects : NIL)
-		dropped = lappend_oid(dropped, system_find(makeRangeVarFromNameList(lfirst(cell))));
-	foreach(cell, dropped)
-	{
-		Oid table = system_root(lfirst_oid(cell));
-
-		if (!list_member_oid(dropped, table) && tables_read_layout(table) != NULL)
-			ereport(
-				WARNING,
-				errmsg("\"%s\" is a bucket or partition of table \"%s\"",
-					   get_rel_name(lfirst_oid(cell)), get_rel_name(table)),
-				errdetail("Its rows go with it, and new rows that belong there may be refused."),
-				errhint("ALTER TABLE %s REBUILD makes a missing bucket anew.", sql_table(table)));
-	}
 }
 
 static void
@@ -172,8 +162,6 @@ stock_checks(const Node *statement)
 		check_parents(&((const CreateForeignTableStmt *) statement)->base);
 	else if (IsA(statement, AlterTableStmt))
 		check_steps((const AlterTableStmt *) statement);
-	else if (IsA(statement, DropStmt))
-		warn_of_dropped_buckets((const DropStmt *) statement);
 	else if (IsA(statement, RenameStmt) &&
 			 ((const RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 		refuse_column_change(system_find(((const RenameStmt *) statement)->relation));

@@ -7,6 +7,7 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "catalog/pg_subscription_rel.h"
 #include "catalog/pg_type.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -19,7 +20,9 @@
 #include "catalog/tables.h"
 #include "catalog/temporary.h"
 #include "iceberg/hash.h"
+#include "iceberg/iceberg.h"
 #include "layout/checks.h"
+#include "layout/key_types.h"
 #include "layout/layout.h"
 #include "layout/transform.h"
 #include "util/sql.h"
@@ -99,6 +102,87 @@ check_iceberg_key(Oid table, List *keys)
 				errhint("Choose one, or do without the property '" PROPERTY_BUCKET_FUNCTION "'."),
 				sql_cursor(((Key *) lsecond(keys))->location));
 	hash_operator_class(table, linitial(keys));
+}
+
+/* Refuses a key whose rows a restore would load into the wrong bucket. */
+static void
+check_key_restores(Oid table, const Distribution *distribution)
+{
+	const Key *key;
+	Oid type = key_types_find_oid_based(table, distribution, &key);
+
+	if (OidIsValid(type))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("column \"%s\" cannot be a %s key, as it holds type %s", key->column,
+				   definition_scheme_name(distribution->scheme), format_type_be(type)),
+			errdetail(
+				"Its values get new OIDs in a restore, so the rows would no longer fit their buckets."),
+			type_is_enum(type)
+				? errhint("Use RANGE, or a column that is itself the enum, or another key.")
+				: errhint("Store the names as text, or choose another key."),
+			sql_cursor(key->location));
+}
+
+/* Keeps the row types inside the keys as they are, until layout_guard.c can see the keys. */
+static void
+lock_row_types(Oid table, List *keys)
+{
+	ListCell *key;
+	ListCell *type;
+
+	foreach(key, keys)
+	{
+		foreach(type, key_types_held(table, lfirst(key)))
+		{
+			if (OidIsValid(get_typ_typrelid(lfirst_oid(type))))
+				LockRelationOid(get_typ_typrelid(lfirst_oid(type)), AccessShareLock);
+		}
+	}
+}
+
+/* For the other order of the two commands, see commands/subscriptions.c. */
+static void
+refuse_subscribed_table(Oid table)
+{
+	if (system_rows(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+					Anum_pg_subscription_rel_srrelid, table, NULL) != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("table \"%s\" cannot be ROUND ROBIN, as it is the target of a subscription",
+					   get_rel_name(table)),
+				errdetail("A replicated UPDATE or DELETE could not find its row's bucket."),
+				errhint("Distribute it by a key."));
+}
+
+/*
+ * Refuses keys that would put rows in the wrong place later on. A table that has such keys
+ * from version 0.1 keeps them through a REBUILD or a new count, which make nothing worse.
+ */
+static void
+check_new_keys(Oid table, const TableDefinition *definition)
+{
+	const TableDefinition *old = tables_read(table);
+	const Distribution *distribution = &definition->distribution;
+	bool same_buckets = old->distribution.scheme == distribution->scheme &&
+						definition_same_keys(old->distribution.keys, distribution->keys);
+	ListCell *cell;
+
+	lock_row_types(table, list_concat_copy(distribution->keys, definition->partition_keys));
+	if (!same_buckets)
+		check_key_restores(table, distribution);
+	if (!same_buckets && distribution->scheme == SCHEME_ROUND_ROBIN)
+		refuse_subscribed_table(table);
+
+	if (definition_has_iceberg_buckets(definition) &&
+		!(same_buckets && definition_has_iceberg_buckets(old)))
+		stored_refuse_nanoseconds(table, linitial(distribution->keys));
+	foreach(cell, definition->partition_keys)
+	{
+		const Key *key = lfirst(cell);
+
+		if (key->transform != TRANSFORM_IDENTITY && old->partition_keys == NIL)
+			stored_refuse_nanoseconds(table, key);
+	}
 }
 
 /* Does the index keep rows apart by this column, the way the partitions would? */
@@ -189,6 +273,7 @@ checks_resolve_keys(Oid table, TableDefinition *definition)
 	check_key_columns(table, definition->partition_keys, SCHEME_NONE);
 	if (definition_has_iceberg_buckets(definition))
 		check_iceberg_key(table, distribution->keys);
+	check_new_keys(table, definition);
 
 	foreach(cell, definition_has_layout(definition) ? unique : NIL)
 	{

@@ -101,6 +101,8 @@ draw(uint32 tag, uint32 buckets)
  * A subscriber routes the row of an UPDATE or DELETE to find its bucket, and
  * skips the change if the row is not there. Only the error context tells which
  * change is being applied; it has more lines inside a trigger.
+ *
+ * Such a subscription is refused now, but one can be left from version 0.1.
  */
 static void
 refuse_replicated_change(void)

@@ -5,7 +5,8 @@
  * A generic plan for a statement that is given its bucket key may be a stand-in,
  * for which lookup.c or deferred.c finds the real plan as the executor starts.
  *
- * A plan that writes to other servers is looked over by own_writes.c.
+ * A query that writes is checked by ctid_check.c, and its plan, if it writes to other
+ * servers, is looked over by own_writes.c.
  *
  * PostgreSQL has partitionwise joins and aggregates off by default, as they make
  * planning dearer. We turn them on for one query at a time, unless the session has
@@ -18,12 +19,15 @@
 
 #include "compat.h"
 #include "planner/barrier.h"
+#include "planner/ctid_check.h"
 #include "planner/deferred.h"
 #include "planner/lookup.h"
 #include "planner/own_writes.h"
 #include "planner/planner.h"
 #include "planner/stand_in.h"
 #include "planner/survey.h"
+#include "remote/error_detail.h"
+#include "remote/later_writes.h"
 #include "util/scope.h"
 
 static planner_hook_type plan_as_before;
@@ -80,8 +84,12 @@ plan_write(Query *query, const char *text, int options, ParamListInfo parameters
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	if ((query->commandType != CMD_SELECT || query->hasModifyingCTE) && own_writes_need_care(query))
-		return plan_write(query, text, options, parameters);
+	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
+	{
+		ctid_check_query(query);
+		if (own_writes_need_care(query))
+			return plan_write(query, text, options, parameters);
+	}
 	return plan_by_keys(query, text, options, parameters);
 }
 
@@ -118,6 +126,9 @@ start_executor(QueryDesc *execution, int flags)
 			start_with(deferred_choose_plan(execution, flags), execution, flags);
 			break;
 	}
+	if (execution->operation != CMD_SELECT || execution->plannedstmt->hasModifyingCTE)
+		error_detail_guard_plan(execution->planstate);
+	later_writes_watch_plan(execution);
 }
 
 void

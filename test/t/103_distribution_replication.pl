@@ -69,13 +69,43 @@ for my $change ('ADD DISTRIBUTION BY (k) INTO 3', 'MODIFY DISTRIBUTION BY RANGE 
 }
 
 # PostgreSQL looks for a row to change only in the bucket that it would route the row to.
-subscribe('ALTER TABLE t MODIFY DISTRIBUTION BY ROUND ROBIN');
-publish('INSERT INTO t SELECT generate_series(2000, 2010)');
-wait_for($subscriber, $digest, publish($digest), name => 'ROUND ROBIN takes replicated inserts');
-publish('DELETE FROM t WHERE k % 2 = 0');
+sub subscriber_error
+{
+	my ($sql) = @_;
+
+	return ($subscriber->psql('postgres', $sql))[2];
+}
+
+like(subscriber_error("ALTER TABLE t MODIFY DISTRIBUTION BY ROUND ROBIN"),
+	qr/"t" cannot be ROUND ROBIN.*Distribute it by a key/s, 'a subscribed table is refused ROUND ROBIN');
+subscribe('ALTER TABLE t DROP DISTRIBUTION; ALTER TABLE t REPLICA IDENTITY FULL');
+like(subscriber_error("ALTER TABLE t ADD DISTRIBUTION INTO 2 BUCKETS $_"), qr/"t" cannot be ROUND ROBIN/, "also for want of a key $_")
+  for '', 'CONCURRENTLY';
+
+my $refused = qr/ROUND ROBIN table "u" cannot be the target of a subscription.*MODIFY DISTRIBUTION/s;
+my $slots = q{SELECT string_agg(slot_name, ' ' ORDER BY slot_name) FROM pg_replication_slots WHERE slot_name ~ '^s'};
+my $create = "CREATE SUBSCRIPTION s2 CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION p2";
+publish('CREATE TABLE u (k int PRIMARY KEY); CREATE PUBLICATION p2 FOR TABLE u');
+subscribe('CREATE TABLE u (k int) DISTRIBUTED BY ROUND ROBIN INTO 2');
+like(subscriber_error('ALTER SUBSCRIPTION s REFRESH PUBLICATION'), $refused, 'a subscription is refused such a table');
+like(subscriber_error($create), $refused, 'and so is a new one');
+is(publish($slots), 's', 'which leaves no slot on the publisher');
+publish(q{SELECT pg_create_logical_replication_slot('s2', 'pgoutput')});
+like(subscriber_error("$create WITH (create_slot = false)"), $refused, 'also with a slot that was there');
+is(publish($slots), 's s2', 'which stays');
+
+# Version 0.1 allowed it. Nothing knows the table for ours while its definition is away.
+my $definition = subscribe(q{SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = 'u'::regclass});
+subscribe("DROP TRIGGER distbucket_layout ON u; ALTER SUBSCRIPTION s REFRESH PUBLICATION; $definition");
+wait_for($subscriber, q{SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel});
+is(subscriber_error('ALTER SUBSCRIPTION s REFRESH PUBLICATION; ALTER TABLE u MODIFY DISTRIBUTION INTO 3 BUCKETS'),
+	'', 'a ROUND ROBIN table that is subscribed already hinders nothing');
+publish('ALTER TABLE u REPLICA IDENTITY FULL; INSERT INTO u SELECT generate_series(1, 10)');
+wait_for($subscriber, 'SELECT count(*) FROM u', 10, name => 'it takes replicated inserts');
+publish('DELETE FROM u WHERE k % 2 = 0');
 wait_for($subscriber, 'SELECT apply_error_count > 0 FROM pg_stat_subscription_stats', timeout => 20);
 like(slurp_file($subscriber->logfile), qr/cannot apply a replicated UPDATE or DELETE/, 'but refuses deletes');
-subscribe('ALTER TABLE t MODIFY DISTRIBUTION BY (k)');
-wait_for($subscriber, $digest, publish($digest), name => 'which are applied under another scheme', timeout => 20);
+subscribe('ALTER TABLE u MODIFY DISTRIBUTION BY (k)');
+wait_for($subscriber, 'SELECT count(*), sum(k) FROM u', '5|25', name => 'which are applied under another scheme', timeout => 20);
 
 done_testing();

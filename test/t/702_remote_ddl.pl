@@ -151,8 +151,14 @@ for my $part (qw(r_p1 r_p1_b0))
 	fails($db, "ALTER TABLE $part $_", qr/its part public.$part has .* of its own/)
 	  for 'ADD CHECK (v > 0)', 'ALTER v SET NOT NULL';
 }
-$db->query('DROP FOREIGN TABLE r_p1_b0');
-like($db->messages, qr/"r_p1_b0" is a bucket .*Its rows go with it/s, 'dropping a foreign bucket draws a warning');
+fails($db, $_, qr/cannot drop "\w+_b\d", which is a bucket .*Bring the buckets home/s)
+  for 'DROP FOREIGN TABLE r_p1_b0', 'DROP SERVER east CASCADE', 'DROP EXTENSION postgres_fdw CASCADE';
+$main->command_fails_like([ 'pg_dump', '-t', 'r', '-t', 'r_default*', '-t', 'r_p?', 'postgres' ],
+	qr/table "r_p1" without its buckets/, 'a dump cannot leave out foreign buckets, though it never locks them');
+is($db->try(<<'SQL'), '', 'a table can do without a bucket that is detached');
+ALTER TABLE r_p1 DETACH PARTITION r_p1_b0; DROP FOREIGN TABLE r_p1_b0;
+CALL distbucket.spread('r', NULL); ALTER TABLE r REBUILD; TABLE r_p1_b0
+SQL
 $db->query('DROP TABLE r');
 
 $east->safe_psql('postgres', "CREATE DATABASE other TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'");

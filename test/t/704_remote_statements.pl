@@ -24,6 +24,7 @@ SQL
 $db->query(<<"SQL") for qw(t plain);
 CREATE VIEW ${_}_view AS TABLE $_;
 CREATE FUNCTION ${_}_rows() RETURNS SETOF $_ STABLE LANGUAGE sql AS 'TABLE $_';
+CREATE FUNCTION ${_}_value(int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT v FROM $_ WHERE id = \$1); END';
 SQL
 
 # The error of a statement on a table that it calls @, or else the rows that it leaves.
@@ -73,6 +74,20 @@ is(outcome($_, 't'), outcome($_, 'plain'), "as on a plain table: $_") for
 
 like($db->query("BEGIN; $nested_loops EXPLAIN VERBOSE UPDATE t SET v = 0 FROM steps WHERE id = n; ROLLBACK"),
 	qr/Read All First.*Nested Loop/s, 'so it finds all its rows first');
+
+# Nor does a cursor or a STABLE function read what was written after its snapshot.
+like(outcome($_, 't'), qr/cannot read table "t" as it was before.*temporary table/s, "refused: $_") for
+	'DECLARE c CURSOR FOR TABLE @; INSERT INTO @ VALUES (10000, 0); FETCH ALL c',
+	'DECLARE c CURSOR FOR SELECT FROM @ WHERE v = 1; DELETE FROM @ WHERE id = 1; FETCH ALL c',
+	'DECLARE c CURSOR FOR SELECT FROM @ WHERE id = 1; WITH w AS (DELETE FROM @) SELECT; FETCH ALL c',
+	"DECLARE c CURSOR FOR TABLE @; COPY @ FROM stdin;\n10000\t0\n\\.\nFETCH ALL c",
+	'UPDATE @ SET v = @_value(id - 3) WHERE id IN (4, 7, 10)',
+	'INSERT INTO @ SELECT i, @_value(i - 3) FROM generate_series(10000, 10009, 3) i RETURNING id';
+is(outcome($_, 't'), outcome($_, 'plain'), "as on a plain table: $_") for
+	'DO $$ DECLARE r record; BEGIN FOR r IN SELECT * FROM @ WHERE v < 40 LOOP UPDATE @ SET v = v + 1 WHERE id = r.id; END LOOP; END $$',
+	'DECLARE c CURSOR FOR SELECT FROM @ WHERE id = 1; DELETE FROM @ WHERE id = 2; FETCH ALL c',
+	'DECLARE c CURSOR FOR SELECT FROM @ WHERE id = 1; DELETE FROM @ WHERE id = 10000; FETCH ALL c',
+	'INSERT INTO @ VALUES (10000, @_value(1)); UPDATE @ SET v = @_value(10000) WHERE id = 4';
 
 # Rows of this server that are updated meanwhile are checked again, as ever.
 my $other = session($main);

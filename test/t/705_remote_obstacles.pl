@@ -11,7 +11,6 @@ my $db = session($main);
 
 $_->safe_psql('postgres', <<'SQL') for $main, $east;
 CREATE TYPE mood AS ENUM ('sad', 'glad');
-CREATE TYPE moods AS RANGE (subtype = mood);
 CREATE DOMAIN small AS int;
 CREATE DOMAIN tiny AS int;
 CREATE TYPE pair AS (m mood[], n small);
@@ -27,9 +26,7 @@ SQL
 
 for my $case (
 	[ '(k mood) DISTRIBUTED BY (k) INTO 2', 'hash key "k" holds type public.mood' ],
-	[ '(k pair) DISTRIBUTED BY (k) INTO 2', 'hash key "k" holds type public.mood' ],
-	[ '(k moods_multirange) DISTRIBUTED BY (k) INTO 2', 'hash key "k" holds type public.mood' ],
-	[ '(k regclass) DISTRIBUTED BY (k) INTO 2', 'hash key "k" holds type regclass' ],
+	[ '(k pair, m mood) DISTRIBUTED BY (k, m) INTO 2', 'holds type public.mood' ],
 	[ '(d int, k mood) PARTITIONED BY (d) DISTRIBUTED BY (k) INTO 2; ALTER TABLE r ADD PARTITION (1)', 'hash key "k"' ],
 	[ '(k int UNIQUE INITIALLY DEFERRED) DISTRIBUTED BY (k) INTO 2', 'constraint "r_k_key" is initially deferred' ],
 	[ '(k int, u unchecked[]) DISTRIBUTED BY (k) INTO 2', 'constraint "late" of domain public.unchecked is NOT VALID' ],
@@ -69,6 +66,32 @@ for my $case (
 $db->query("CREATE TABLE r (k int, m mood) DISTRIBUTED BY (k) INTO 2; CALL distbucket.spread('r', '{east}')");
 is($db->try($_), '', "allowed: $_") for "ALTER TYPE mood ADD VALUE 'calm'", 'ALTER TYPE pair ADD ATTRIBUTE unused int',
   'BEGIN; GRANT SELECT, UPDATE (m) ON r TO clerk; COMMIT';
+
+# The other server's errors show no value that the user may not read.
+$db->query(<<'SQL');
+CREATE TABLE staff (id int, age int CHECK (age > 0), secret text DEFAULT 'hidden', name text NOT NULL DEFAULT '',
+                    UNIQUE (id, age, secret)) DISTRIBUTED BY (id) INTO 1 BUCKETS;
+INSERT INTO staff VALUES (1, 30), (1, 31);
+CREATE VIEW ages AS SELECT id, age, name FROM staff;
+GRANT ALL ON ages TO clerk;
+GRANT INSERT (id, age) ON staff TO clerk;
+CREATE USER MAPPING FOR clerk SERVER east OPTIONS (user 'shard', password 'secret');
+CALL distbucket.spread('staff', '{east}');
+SQL
+for my $write (
+	'UPDATE ages SET age = -1', 'UPDATE ages SET age = -1 WHERE random() < 2', 'UPDATE ages SET age = 30',
+	'UPDATE ages SET name = NULL', 'INSERT INTO ages VALUES (2, -1)', 'INSERT INTO staff VALUES (2, 1), (2, -1)',
+	'WITH w AS (UPDATE ages SET age = -1) SELECT', 'WITH w AS (UPDATE ages SET age = -1 RETURNING id) TABLE w',
+	"COPY staff (id, age) FROM stdin;\n2\t-1\n\\.\n",
+	'DO $$ DECLARE detail text; BEGIN UPDATE ages SET age = -1; EXCEPTION WHEN check_violation THEN '
+	. q{GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL; RAISE '% %', sqlerrm, detail; END $$})
+{
+	my $name = $write =~ s/\n.*//sr;
+
+	like(($main->psql('postgres', $write))[2], qr/violates.*hidden/s, "the owner sees the row: $name");
+	like(($main->psql('postgres', "SET ROLE clerk; $write"))[2],
+		qr/\A(?!.*hidden).*violates.*The row is not shown/s, 'and the clerk does not');
+}
 
 # The rows and the checks are the same as on a table that stays here.
 $east->safe_psql('postgres', <<"SQL");

@@ -1,0 +1,17 @@
+/*
+ * layout_guard.h
+ *	  Refusing commands that would take rows out of a layout, or misplace them.
+ */
+#ifndef DISTBUCKET_LAYOUT_GUARD_H
+#define DISTBUCKET_LAYOUT_GUARD_H
+
+#include "catalog/objectaccess.h"
+
+#include "definition.h"
+
+extern bool layout_guard_children_are_buckets(Oid parent, const TableDefinition *definition);
+extern void layout_guard_note(ObjectAccessType access, Oid relation, int attnum,
+							  const void *argument);
+extern void layout_guard_check(void);
+
+#endif
