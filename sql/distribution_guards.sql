@@ -37,6 +37,7 @@ SELECT count(*) FROM t;
 CREATE TABLE p (a int, b int, k int) PARTITIONED BY (a, b) DISTRIBUTED BY (k) INTO 2;
 ALTER TABLE p ADD PARTITION (1, 2);
 SELECT name, outcome('DROP TABLE ' || name) FROM unnest('{p_p1, p_p1_p2, p_p1_p2_b0, p_default, p_default_b1}'::text[]) name;
+SELECT outcome('CREATE DOMAIN code AS int; CREATE TABLE q (a int, k code) PARTITIONED BY (a) DISTRIBUTED BY (k) INTO 2; DROP DOMAIN code CASCADE');
 CREATE MATERIALIZED TABLE m PARTITIONED BY (odd) AS SELECT k % 2 AS odd, v FROM t;
 DROP TABLE m_p1;
 ALTER TABLE m DETACH PARTITION m_p1;

@@ -73,7 +73,9 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void 
 
 		if (anchor != NULL && anchor->kind == ANCHOR_REMOTE)
 			dropped_note(anchor->table);
-		else if (anchor != NULL && anchor->kind != ANCHOR_LAYOUT)
+		else if (anchor != NULL && anchor->kind == ANCHOR_LAYOUT)
+			layout_guard_note_definition(anchor->table);
+		else if (anchor != NULL)
 			note_loss(anchor);
 	}
 }

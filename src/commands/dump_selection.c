@@ -55,8 +55,9 @@ current_selection(void)
 		HASHCTL control = {.keysize = sizeof(Oid),
 						   .entrysize = sizeof(DumpedRelation),
 						   .hcxt = TopTransactionContext};
-		DumpSelection selection = {hash_create("distbucket dump selection", 256, &control,
-											   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+		DumpSelection selection = {.relations =
+									   hash_create("distbucket dump selection", 256, &control,
+												   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
 
 		commit_keep(&selections, &selection, sizeof(selection));
 	}

@@ -48,8 +48,15 @@ typedef struct ChangedRowType
 	bool lost_field; /* otherwise it gained one */
 } ChangedRowType;
 
-/* Both are in TopTransactionContext. */
+typedef struct DroppedDefinition
+{
+	SubTransactionId subtransaction;
+	Oid table;
+} DroppedDefinition;
+
+/* These are in TopTransactionContext. */
 static List *dropped_parts;
+static List *dropped_definitions;
 static List *changed_row_types;
 
 static bool
@@ -103,6 +110,39 @@ layout_guard_note(ObjectAccessType access, Oid relation, int attnum, const void 
 		note_changed_row_type(relation, access == OAT_DROP);
 	else if (access == OAT_DROP && (drop->dropflags & PERFORM_DELETION_INTERNAL) == 0)
 		note_dropped_part(relation);
+}
+
+/* Call as the table's ANCHOR_LAYOUT is about to be dropped. */
+void
+layout_guard_note_definition(Oid table)
+{
+	DroppedDefinition dropped = {GetCurrentSubTransactionId(), table};
+
+	commit_keep(&dropped_definitions, &dropped, sizeof(dropped));
+}
+
+/*
+ * A CASCADE that drops a key column takes the definition along, and with it each part that
+ * is divided by that column. The table itself stays if its top level has another key.
+ */
+static void
+check_part_without_definition(const DroppedPart *part, List *definitions)
+{
+	Oid table = system_root(part->parent);
+	ListCell *cell;
+
+	foreach(cell, definitions)
+	{
+		const DroppedDefinition *dropped = lfirst(cell);
+
+		if (dropped->table == table && SubTransactionIsActive(dropped->subtransaction) &&
+			get_rel_relkind(table) != '\0')
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop what a key of table \"%s\" depends on", get_rel_name(table)),
+				errdetail("Its part \"%s\" would go too, with its rows.", NameStr(part->name)),
+				errhint("Give the table another key first, or drop it."));
+	}
 }
 
 /* A partition may be dropped by name, as in any partitioned table: that is DROP PARTITION. */
@@ -204,12 +244,13 @@ void
 layout_guard_check(void)
 {
 	List *parts = dropped_parts;
+	List *definitions = dropped_definitions;
 	List *row_types = changed_row_types;
 	ListCell *cell;
 
+	dropped_parts = dropped_definitions = changed_row_types = NIL;
 	if ((parts == NIL && row_types == NIL) || !IsTransactionState())
 		return;
-	dropped_parts = changed_row_types = NIL;
 	CommandCounterIncrement();
 	if (IsBinaryUpgrade || !extension_is_installed())
 		return;
@@ -217,8 +258,12 @@ layout_guard_check(void)
 	/* A command that failed has left its notes behind. */
 	foreach(cell, parts)
 	{
-		if (SubTransactionIsActive(((DroppedPart *) lfirst(cell))->subtransaction))
-			check_dropped_part(lfirst(cell));
+		const DroppedPart *part = lfirst(cell);
+
+		if (!SubTransactionIsActive(part->subtransaction))
+			continue;
+		check_part_without_definition(part, definitions);
+		check_dropped_part(part);
 	}
 	foreach(cell, row_types)
 	{

@@ -12,6 +12,7 @@
 extern bool layout_guard_children_are_buckets(Oid parent, const TableDefinition *definition);
 extern void layout_guard_note(ObjectAccessType access, Oid relation, int attnum,
 							  const void *argument);
+extern void layout_guard_note_definition(Oid table);
 extern void layout_guard_check(void);
 
 #endif
