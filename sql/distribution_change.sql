@@ -158,3 +158,14 @@ TABLE in_tablespace;
 ALTER TABLE s SET TABLESPACE pg_default;
 DROP TABLESPACE regress_distribution;
 SELECT count(*) FROM s;
+
+-- A table may come and go within a savepoint that is released, and then rolled back.
+BEGIN;
+SAVEPOINT outer_one;
+SAVEPOINT inner_one;
+CREATE TABLE brief (id int PRIMARY KEY) DISTRIBUTED BY (id) INTO 2;
+DROP TABLE brief;
+RELEASE inner_one;
+SELECT count(*) > 0 FROM information_schema.columns;
+ROLLBACK TO outer_one;
+COMMIT;

@@ -48,13 +48,20 @@ is_kept(Relation entry)
 		   entry->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
 }
 
+/* The key is read again when it is next needed. Any lock will do for this. */
+void
+cached_unload_key(Relation table)
+{
+	if (table->rd_partkeycxt != NULL)
+		MemoryContextSetParent(table->rd_partkeycxt, TopTransactionContext);
+	table->rd_partkeycxt = NULL;
+	table->rd_partkey = NULL;
+}
+
 static void
 reset_entry(Relation entry, char kind)
 {
-	if (entry->rd_partkeycxt != NULL)
-		MemoryContextSetParent(entry->rd_partkeycxt, TopTransactionContext);
-	entry->rd_partkeycxt = NULL;
-	entry->rd_partkey = NULL;
+	cached_unload_key(entry);
 	entry->rd_rel->relkind = kind;
 	pgstat_unlink_relation(entry);
 	if (!RELKIND_HAS_STORAGE(kind))
@@ -75,13 +82,33 @@ restore_claim(Relation entry)
 	entry->rd_createSubid = InvalidSubTransactionId;
 }
 
+/* PostgreSQL frees the entry of a relation that came and went within a subtransaction as that
+ * commits. */
+static void
+forget_freed_entries(SubTransactionId ended)
+{
+	ListCell *cell;
+
+	foreach(cell, kept_entries)
+	{
+		Relation entry = ((KeptEntry *) lfirst(cell))->entry;
+
+		if (entry->rd_createSubid == ended && entry->rd_droppedSubid == ended)
+			kept_entries = foreach_delete_current(kept_entries, cell);
+	}
+}
+
 static void
 at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
 					  void *argument)
 {
 	ListCell *cell;
 
-	foreach(cell, event == SUBXACT_EVENT_ABORT_SUB ? kept_entries : NIL)
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		forget_freed_entries(ended);
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	foreach(cell, kept_entries)
 	{
 		const KeptEntry *kept = lfirst(cell);
 
