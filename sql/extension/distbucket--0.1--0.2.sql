@@ -108,6 +108,21 @@ WHERE classid = 'pg_class'::regclass AND objid = tied.oid AND tied.relkind = 'v'
   AND refclassid = classid AND refobjid = holder.oid AND holder.relkind IN ('r', 'p')
   AND deptype = 'a' AND tied.relowner <> holder.relowner;
 
+-- The owner's first export stores the ids.
+ALTER FUNCTION distbucket.iceberg_metadata(regclass) VOLATILE;
+
+--
+-- Where the library is not preloaded, DDL loads it, so that grants, renames and drops reach the
+-- buckets: see hooks.c.
+--
+
+CREATE FUNCTION distbucket.watch_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_watch_ddl';
+CREATE EVENT TRIGGER distbucket_ddl_start ON ddl_command_start EXECUTE FUNCTION distbucket.watch_ddl();
+CREATE EVENT TRIGGER distbucket_ddl_end ON ddl_command_end EXECUTE FUNCTION distbucket.watch_ddl();
+ALTER EVENT TRIGGER distbucket_ddl_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER distbucket_ddl_end ENABLE ALWAYS;
+
 --
 -- Catalog queries that the C code runs
 --

@@ -9,11 +9,13 @@
 
 #include "access/xact.h"
 #include "commands/dbcommands.h"
+#include "commands/event_trigger.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "catalog/temporary.h"
@@ -24,7 +26,27 @@
 #include "remote/error_detail.h"
 #include "remote/later_writes.h"
 #include "syntax/carrier.h"
+#include "util/commit.h"
 #include "util/sql.h"
+
+/* One of PostgreSQL's own statements, between before_statement and after_statement. */
+typedef struct Watch
+{
+	StockCommand command;
+	bool concerns_tables;
+	CommandId first_command;
+} Watch;
+
+/* The statement during which the event trigger has loaded the library. */
+typedef struct FirstStatement
+{
+	const Node *statement;
+	SubTransactionId subtransaction;
+	Watch watch;
+} FirstStatement;
+
+static bool utility_hook_has_run;
+static List *first_statements; /* at most one */
 
 static ProcessUtility_hook_type previous_utility_hook;
 static post_parse_analyze_hook_type previous_analysis_hook;
@@ -90,45 +112,105 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 	return true;
 }
 
+/* Returns false if the statement has been carried out. */
+static bool
+before_statement(Watch *watch, ProcessUtilityContext context)
+{
+	StockCommand *command = &watch->command;
+
+	watch->concerns_tables = may_concern_tables(command->statement);
+	if (watch->concerns_tables && !stock_ddl_before(command))
+		return false;
+	if (watch->concerns_tables)
+		uninstall_before(command->statement);
+	later_writes_note_copy(command->statement);
+	databases_before(command->statement);
+	watch->first_command =
+		context != PROCESS_UTILITY_SUBCOMMAND ? ddl_before(command->statement) : InvalidCommandId;
+	return true;
+}
+
+static void
+after_statement(const Watch *watch, ProcessUtilityContext context)
+{
+	const Node *statement = watch->command.statement;
+
+	databases_after(statement);
+	dumps_after_lock(statement);
+	subscriptions_after(statement);
+	temporary_after(statement);
+	if (watch->concerns_tables)
+		stock_ddl_after(&watch->command);
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		drops_finish();
+	ddl_after(statement, watch->first_command, context == PROCESS_UTILITY_TOPLEVEL);
+}
+
 static void
 run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 			  ProcessUtilityContext context, ParamListInfo parameters,
 			  QueryEnvironment *environment, DestReceiver *destination, QueryCompletion *completion)
 {
-	StockCommand command = {.statement = wrapper->utilityStmt};
-	CommandId first_command = InvalidCommandId;
-	bool watched;
+	Watch watch = {.command.statement = wrapper->utilityStmt};
 
-	if (run_if_ours(wrapper, query, context, completion, &command.statement))
+	utility_hook_has_run = true;
+	if (run_if_ours(wrapper, query, context, completion, &watch.command.statement) ||
+		!before_statement(&watch, context))
 		return;
-
-	watched = may_concern_tables(command.statement);
-	if (watched && !stock_ddl_before(&command))
-		return;
-	if (command.statement != wrapper->utilityStmt)
+	if (watch.command.statement != wrapper->utilityStmt)
 	{
 		wrapper = copyObject(wrapper);
-		wrapper->utilityStmt = command.statement;
+		wrapper->utilityStmt = watch.command.statement;
 	}
-	if (watched)
-		uninstall_before(command.statement);
-	later_writes_note_copy(command.statement);
-	databases_before(command.statement);
-	if (context != PROCESS_UTILITY_SUBCOMMAND)
-		first_command = ddl_before(command.statement);
-
 	(previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility)(
 		wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
+	after_statement(&watch, context);
+}
 
-	databases_after(command.statement);
-	dumps_after_lock(command.statement);
-	subscriptions_after(command.statement);
-	temporary_after(command.statement);
-	if (watched)
-		stock_ddl_after(&command);
-	if (context != PROCESS_UTILITY_SUBCOMMAND)
-		drops_finish();
-	ddl_after(command.statement, first_command, context == PROCESS_UTILITY_TOPLEVEL);
+static void
+begin_first_statement(Node *statement)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	FirstStatement first = {
+		statement, GetCurrentSubTransactionId(), {.command.statement = copyObject(statement)}};
+
+	utility_hook_has_run = true;
+	if (!before_statement(&first.watch, PROCESS_UTILITY_QUERY))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("distbucket must be loaded before this statement"),
+			errhint(
+				"Run it again in this session, or add distbucket to shared_preload_libraries."));
+	commit_keep(&first_statements, &first, sizeof(first));
+	MemoryContextSwitchTo(caller);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_watch_ddl);
+
+/*
+ * The event trigger at the start and the end of all DDL. If the library is not preloaded, calling
+ * this loads it. That is too late for the utility hook to see the statement, so we stand in for it.
+ */
+Datum
+distbucket_watch_ddl(PG_FUNCTION_ARGS)
+{
+	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
+	const FirstStatement *first = first_statements != NIL ? linitial(first_statements) : NULL;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not called by the event trigger manager");
+	if (strcmp(event->event, "ddl_command_start") == 0)
+	{
+		if (!utility_hook_has_run)
+			begin_first_statement(event->parsetree);
+	}
+	else if (first != NULL && first->statement == event->parsetree &&
+			 SubTransactionIsActive(first->subtransaction))
+	{
+		first_statements = NIL;
+		after_statement(&first->watch, PROCESS_UTILITY_QUERY);
+	}
+	PG_RETURN_VOID();
 }
 
 /* EXECUTE is as frequent as a query, and any DDL that it leads to comes here by itself. */
