@@ -32,3 +32,29 @@ ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = FULL;
 ALTER MATERIALIZED TABLE daily REFRESH PARTITION (ds = '2030-01-01');
 ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = CONTINUOUS;
 DROP TABLE daily, kept, source;
+
+-- Neither a table that others can write to nor one downstream of it is fresh.
+CREATE TABLE source AS SELECT generate_series(1, 10) AS id;
+CREATE MATERIALIZED TABLE open DISTRIBUTED BY (id) INTO 1 BUCKETS REFRESH_MODE = CONTINUOUS AS SELECT id FROM source;
+CREATE MATERIALIZED TABLE below REFRESH_MODE = CONTINUOUS AS SELECT count(*) FROM open;
+CREATE VIEW status AS SELECT table_name, fresh, reason FROM distbucket.materialized_tables
+WHERE table_name::text IN ('open', 'below') ORDER BY 1;
+ALTER TABLE open DISABLE TRIGGER USER;
+CALL distbucket.catch_up('below');
+TABLE status;
+ALTER TABLE open ENABLE TRIGGER USER;
+CALL distbucket.catch_up('below');
+TABLE status;
+
+-- A guard that was dropped counts too, however it comes back.
+DROP TRIGGER distbucket_guard ON open_b0;
+DELETE FROM open_b0;
+TABLE status;
+ALTER TABLE open REBUILD;
+CALL distbucket.catch_up('below');
+SELECT difference('open') IS NULL, bool_and(fresh) FROM status;
+DROP TRIGGER distbucket_guard ON open_b0;
+DELETE FROM open_b0;
+CREATE TRIGGER distbucket_guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON open_b0 EXECUTE FUNCTION distbucket.guard();
+CALL distbucket.catch_up('below');
+SELECT difference('open') IS NULL, bool_and(fresh) FROM status;

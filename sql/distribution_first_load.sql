@@ -109,8 +109,11 @@ INSERT INTO c SELECT k + 1000, k FROM load;
 ALTER TABLE c REBUILD;
 SELECT min(k), max(k), array_agg(v ORDER BY ctid) = array_agg(v ORDER BY v) FROM c GROUP BY tableoid ORDER BY 1;
 
--- It also makes a dropped bucket anew.
+-- It also makes a detached bucket anew.
 ALTER TABLE child DROP CONSTRAINT child_k_fkey;
+ALTER TABLE t DETACH PARTITION t_b3;
+ALTER TABLE r DETACH PARTITION r_b0;
+ALTER TABLE c DETACH PARTITION c_b1;
 DROP TABLE t_b3, r_b0, c_b1;
 SELECT state('t') UNION ALL SELECT state('r') UNION ALL SELECT state('c');
 ALTER TABLE r REBUILD;

@@ -1,6 +1,6 @@
 -- CONCURRENTLY in one session: each kind of change, and what is refused.
 CREATE VIEW leftovers AS
-SELECT relname FROM pg_class WHERE relname ~ '^distbucket_(new|old|log|journal)_'
+SELECT relname FROM pg_class WHERE relname ~ '^distbucket_(new_|old_|[0-9]+(_0)?$)'
 UNION ALL
 SELECT tgname FROM pg_trigger WHERE tgname ~ '^distbucket_capture';
 

@@ -11,6 +11,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "fmgr.h"
@@ -20,7 +21,6 @@
 
 #include "catalog/run_as.h"
 #include "catalog/system.h"
-#include "util/sql.h"
 
 /* A call of run_as_each_owner that is in progress. */
 typedef struct Step
@@ -74,27 +74,36 @@ switch_user(Oid user)
 	SetUserIdAndSecContext(user, security_context);
 }
 
+static List *
+add_object(List *objects, ObjectAddresses *seen, Oid class, Oid object)
+{
+	ObjectAddress *address = palloc(sizeof(ObjectAddress));
+
+	ObjectAddressSet(*address, class, object);
+	if (object_address_present(address, seen))
+		return objects;
+	add_exact_object_address(address, seen);
+	return lappend(objects, address);
+}
+
 /* Adds the objects that use this one, and those that it is a part of, as an index is of a table. */
 static List *
 add_users(List *objects, ObjectAddresses *seen, const ObjectAddress *object)
 {
-	const char *query = psprintf(
-		"SELECT classid, objid FROM pg_depend WHERE refclassid = %1$u AND refobjid = $1 UNION "
-		"SELECT refclassid, refobjid FROM pg_depend "
-		"WHERE classid = %1$u AND objid = $1 AND deptype IN ('a', 'i')",
-		object->classId);
 	ListCell *cell;
 
-	foreach(cell, sql_select(query, object->objectId))
+	foreach(cell, system_dependencies(false, object->classId, object->objectId))
 	{
-		char **row = lfirst(cell);
-		ObjectAddress *user = palloc(sizeof(ObjectAddress));
+		Form_pg_depend edge = lfirst(cell);
 
-		ObjectAddressSet(*user, atooid(row[0]), atooid(row[1]));
-		if (object_address_present(user, seen))
-			continue;
-		add_exact_object_address(user, seen);
-		objects = lappend(objects, user);
+		objects = add_object(objects, seen, edge->classid, edge->objid);
+	}
+	foreach(cell, system_dependencies(true, object->classId, object->objectId))
+	{
+		Form_pg_depend edge = lfirst(cell);
+
+		if (edge->deptype == DEPENDENCY_AUTO || edge->deptype == DEPENDENCY_INTERNAL)
+			objects = add_object(objects, seen, edge->refclassid, edge->refobjid);
 	}
 	return objects;
 }

@@ -311,11 +311,13 @@ system_root(Oid relation)
 	return ancestors != NIL ? llast_oid(ancestors) : relation;
 }
 
-static List *
-scan_dependencies(bool by_dependent, Oid class, Oid object, Oid other_class)
+/* Copies of the rows of pg_depend that have the object as their dependent, or else as what is
+ * referenced. */
+List *
+system_dependencies(bool by_dependent, Oid class, Oid object)
 {
 	Relation catalog = table_open(DependRelationId, AccessShareLock);
-	List *others = NIL;
+	List *edges = NIL;
 	ScanKeyData keys[2];
 	SysScanDesc scan;
 	HeapTuple tuple;
@@ -328,15 +330,25 @@ scan_dependencies(bool by_dependent, Oid class, Oid object, Oid other_class)
 		systable_beginscan(catalog, by_dependent ? DependDependerIndexId : DependReferenceIndexId,
 						   true, NULL, lengthof(keys), keys);
 	while ((tuple = systable_getnext(scan)) != NULL)
+		edges = lappend(edges, GETSTRUCT(heap_copytuple(tuple)));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return edges;
+}
+
+static List *
+scan_dependencies(bool by_dependent, Oid class, Oid object, Oid other_class)
+{
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, system_dependencies(by_dependent, class, object))
 	{
-		Form_pg_depend edge = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend edge = lfirst(cell);
 
 		if ((by_dependent ? edge->refclassid : edge->classid) == other_class)
 			others = lappend_oid(others, by_dependent ? edge->refobjid : edge->objid);
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
-
 	list_sort(others, list_oid_cmp);
 	list_deduplicate_oid(others);
 	return others;

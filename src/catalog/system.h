@@ -31,6 +31,7 @@ extern List *system_former_leaves(Oid table);
 extern char *system_view_query(Oid view);
 extern Form_pg_class system_class_as_of(Oid relation, Snapshot snapshot);
 extern Oid system_root(Oid relation);
+extern List *system_dependencies(bool by_dependent, Oid class, Oid object);
 extern List *system_references(Oid class, Oid object, Oid referenced_class);
 extern List *system_dependents(Oid class, Oid object, Oid dependent_class);
 

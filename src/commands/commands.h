@@ -81,6 +81,7 @@ typedef struct StockCommand
 {
 	Node *statement; /* a copy, if it had to be rewritten */
 	Oid relation;
+	Oid former_owner; /* under OWNER TO */
 } StockCommand;
 
 extern bool stock_ddl_before(StockCommand *command);

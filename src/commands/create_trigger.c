@@ -26,6 +26,7 @@
 #include "catalog/tables.h"
 #include "commands/create_trigger.h"
 #include "compat.h"
+#include "refresh/guard.h"
 #include "worker/slots.h"
 
 static void
@@ -60,7 +61,14 @@ create_trigger_before(const CreateTrigStmt *statement)
 	Oid table;
 	ListCell *cell;
 
-	if (!statement->replace || XactReadOnly)
+	if (XactReadOnly)
+		return;
+	table = system_root(system_find(statement->relation));
+	if (OidIsValid(table) && strcmp(strVal(llast(statement->funcname)), "guard") == 0 &&
+		compat_owns_table(table, GetUserId()))
+		guard_note_if_down(table);
+
+	if (!statement->replace)
 		return;
 	table = RangeVarGetRelidExtended(statement->relation, ShareRowExclusiveLock, 0,
 									 require_trigger_privilege, NULL);

@@ -16,7 +16,6 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -27,7 +26,6 @@
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "commands/layout_guard.h"
-#include "compat.h"
 #include "incremental/incremental.h"
 #include "remote/dropped.h"
 #include "types/helpers.h"
@@ -37,6 +35,7 @@
 typedef struct Loss
 {
 	Oid table;
+	Oid owner;
 	Oid view;
 	List *types;
 } Loss;
@@ -44,13 +43,14 @@ typedef struct Loss
 static object_access_hook_type previous_access_hook;
 static List *losses; /* in TopTransactionContext */
 
+/* The table's own row is still there, as a trigger goes before its table. */
 static void
 note_loss(const Anchor *anchor)
 {
 	const Materialization *materialization = tables_read_materialization(anchor->table);
-	List *types = system_references(TriggerRelationId, anchor->trigger, TypeRelationId);
+	List *types = tables_read_helper_types(anchor->table);
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Loss loss = {.table = anchor->table};
+	Loss loss = {.table = anchor->table, .owner = system_owner(anchor->table)};
 
 	if (anchor->kind == ANCHOR_TYPES)
 		loss.types = list_copy(types);
@@ -100,8 +100,7 @@ finish_loss(const Loss *loss)
 		ereport(NOTICE, errmsg("drop cascades to materialized table %s", sql_table(loss->table)));
 		performDeletion(&(ObjectAddress){RelationRelationId, loss->table, 0}, DROP_CASCADE, 0);
 	}
-	else if (!exists(loss->table) && exists(loss->view) &&
-			 compat_owns_table(loss->view, GetUserId()))
+	else if (!exists(loss->table) && exists(loss->view) && system_owner(loss->view) == loss->owner)
 	{
 		/* pg_upgrade loses the dependency that would have taken the view along. */
 		performDeletion(&(ObjectAddress){RelationRelationId, loss->view, 0}, DROP_RESTRICT, 0);

@@ -14,7 +14,6 @@
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "capture/wiring.h"
 #include "catalog/anchor.h"
@@ -29,6 +28,7 @@
 #include "layout/follow.h"
 #include "refresh/graph.h"
 #include "types/helpers.h"
+#include "util/sql.h"
 
 static ColumnDef *
 column_of(Node *element)
@@ -75,6 +75,13 @@ before_alter_table(StockCommand *command)
 	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
 	Oid table = command->relation = system_find(statement->relation);
 	ListCell *cell;
+
+	/* The owner must not change while PostgreSQL waits for its lock. */
+	if (OidIsValid(table) && sql_has_step(statement, AT_ChangeOwner) && !XactReadOnly)
+	{
+		table = command->relation = AlterTableLookupRelation(statement, AccessExclusiveLock);
+		command->former_owner = OidIsValid(table) ? system_owner(table) : InvalidOid;
+	}
 
 	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
 	{
@@ -243,22 +250,8 @@ after_new_partition(const RangeVar *name)
 		wiring_adopt_partition(partition);
 }
 
-/* The owner that the table had when the running statement got its lock. */
-static Oid
-former_owner(Oid table)
-{
-	CommandId statement = GetActiveSnapshot()->curcid;
-	Oid owner;
-
-	PushCopiedSnapshot(GetLatestSnapshot());
-	GetActiveSnapshot()->curcid = statement;
-	owner = system_class_as_of(table, GetActiveSnapshot())->relowner;
-	PopActiveSnapshot();
-	return owner;
-}
-
 static void
-after_alter_table(const AlterTableStmt *statement, Oid table)
+after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 {
 	ListCell *cell;
 
@@ -274,9 +267,9 @@ after_alter_table(const AlterTableStmt *statement, Oid table)
 				after_new_partition(castNode(PartitionCmd, step->def)->name);
 				break;
 			case AT_ChangeOwner:
-				follow_owner(table, former_owner(table));
+				follow_owner(table, former_owner);
 				store_drop_all(table);
-				helpers_follow(table, former_owner(table));
+				helpers_follow(table, former_owner);
 				break;
 			case AT_EnableRowSecurity:
 			case AT_DisableRowSecurity:
@@ -367,7 +360,7 @@ stock_ddl_after(const StockCommand *command)
 	stock_checks(statement);
 	altered = altered_relation(command);
 	if (IsA(statement, AlterTableStmt) && OidIsValid(altered))
-		after_alter_table((AlterTableStmt *) statement, altered);
+		after_alter_table((AlterTableStmt *) statement, altered, command->former_owner);
 	else if (IsA(statement, RenameStmt) && OidIsValid(altered))
 		after_rename((RenameStmt *) statement, altered);
 	else if (IsA(statement, AlterObjectSchemaStmt) && OidIsValid(altered))

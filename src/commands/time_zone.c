@@ -10,7 +10,6 @@
 
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/tables.h"
@@ -51,8 +50,6 @@ time_zone_set(const Statement *statement, Oid table)
 	DefElem *given = definition_find_option(statement->definition.properties, PROPERTY_TIME_ZONE);
 	Materialization *materialization = given != NULL ? tables_read_materialization(table) : NULL;
 	DefElem *stored;
-	char *zone;
-	Scope scope;
 
 	if (materialization == NULL)
 		return false;
@@ -63,16 +60,14 @@ time_zone_set(const Statement *statement, Oid table)
 			errhint("Name another with SET ('" PROPERTY_TIME_ZONE "' = '...')."),
 			sql_cursor(given->location));
 
-	/* This gives the zone its proper spelling. */
-	scope = time_zone_enter(statement, table);
-	zone = pstrdup(GetConfigOption(SETTING, false, false));
-	scope_leave(scope);
+	/* This checks the zone. */
+	scope_leave(time_zone_enter(statement, table));
 
 	stored = stored_zone(materialization);
-	if (stored != NULL && strcmp(defGetString(stored), zone) == 0)
+	if (stored != NULL && pg_strcasecmp(defGetString(stored), defGetString(given)) == 0)
 		return false;
 	materialization->settings = definition_merge_options(
-		materialization->settings, list_make1(makeDefElem(SETTING, (Node *) makeString(zone), -1)));
+		materialization->settings, list_make1(makeDefElem(SETTING, given->arg, -1)));
 	tables_write_materialization(table, materialization);
 	return true;
 }

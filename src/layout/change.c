@@ -33,6 +33,7 @@
 #include "layout/sizing.h"
 #include "layout/standby.h"
 #include "layout/versions.h"
+#include "refresh/guard.h"
 #include "util/progress.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -337,6 +338,7 @@ change_layout(Oid table, TableDefinition *definition, int options)
 	Layout *old;
 
 	exclusive_lock(table);
+	guard_note_if_down(table);
 	old = layout_read(table);
 	if (definition_has_layout(old->definition) || definition_has_layout(definition))
 	{

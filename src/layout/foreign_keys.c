@@ -126,8 +126,7 @@ add_tree(List *tables, Oid table)
 
 		if (relation == NULL)
 			continue;
-		if (relation->rd_partkey != NULL)
-			cached_forget_key(relation);
+		cached_unload_key(relation);
 		table_close(relation, NoLock);
 		tables = lappend_oid(tables, lfirst_oid(cell));
 	}

@@ -15,7 +15,9 @@
 
 #include "catalog/extension.h"
 #include "catalog/system.h"
+#include "catalog/tables.h"
 #include "refresh/guard.h"
+#include "refresh/plan.h"
 
 /* Of a materialized table or one of its parts. NULL if it has none. */
 Form_pg_trigger
@@ -53,6 +55,24 @@ guard_is_down(Oid table, const RefreshState *state)
 			return true;
 	}
 	return false;
+}
+
+/*
+ * Call before DDL that may bring back a guard which has been dropped, as a change of layout does.
+ * The table is then recomputed, like one whose guard was disabled.
+ */
+void
+guard_note_if_down(Oid table)
+{
+	RefreshState *state;
+
+	if (tables_read_materialization(table) == NULL || state_read(table)->unguarded ||
+		!guard_is_down(table, state_read(table)))
+		return;
+	plan_lock(table, true);
+	state = state_read(table);
+	state->unguarded = true;
+	state_write(state);
 }
 
 /* Call when a refresh has its locks, and is about to take its snapshot. */

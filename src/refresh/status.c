@@ -150,12 +150,12 @@ reason_for(const Materialized *table, bool recent, const char *doubt)
 		return trouble;
 	if (RecoveryInProgress())
 		return "this is a standby, and the primary has not sent a later refresh";
+	if (table->ticks && ticks_must_wait(table, ticks_horizon()))
+		return "its tick waits for a transaction that began before it";
 	if (slots_is_refreshing(table->table))
 		return "a refresh is running";
 	if (table->state->restored_by != 0)
 		return "it waits for its restore to end";
-	if (table->ticks && ticks_must_wait(table, ticks_horizon()))
-		return "its tick waits for a transaction that began before it";
 	return "it waits for a free worker, or for a lock";
 }
 

@@ -53,5 +53,5 @@ SELECT table_name, difference FROM distbucket.materialized_tables, public.differ
 
 -- The change logs and helper state.
 CREATE VIEW public.helpers AS
-SELECT oid::regclass AS relation FROM pg_class WHERE relname ~ '^distbucket_(log|store)_' AND relkind <> 'i';
+SELECT oid::regclass AS relation FROM pg_class WHERE relname ~ '^distbucket_((log|store)_)?[0-9]' AND relkind = 'm';
 \set ECHO all

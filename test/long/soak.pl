@@ -20,8 +20,8 @@ my $TRANSACTIONS_A_SECOND = 100;
 # A transaction logs about seven entries, of 100 bytes. Trimming comes every five seconds, but
 # passes over a table that is being changed. So the logs may hold a minute of writes.
 my %BOUNDS = (
-	'log entries' => [ 40_000, q{SELECT sum(count_rows(relation)) FROM helpers WHERE relation::text ~ '_log_'} ],
-	'kB of logs' => [ 8_000, q{SELECT sum(pg_table_size(relation)) / 1024 FROM helpers WHERE relation::text ~ '_log_'} ],
+	'log entries' => [ 40_000, q{SELECT sum(count_rows(relation)) FROM helpers WHERE relation::text ~ 'distbucket_[0-9]+$'} ],
+	'kB of logs' => [ 8_000, q{SELECT sum(pg_table_size(relation)) / 1024 FROM helpers WHERE relation::text ~ 'distbucket_[0-9]+$'} ],
 	'runs in a history' => [ 100, 'SELECT max(count) FROM (SELECT count(*) FROM distbucket.refresh_history GROUP BY table_name) h' ],
 	'kB of history and state' => [ 2_000, q{SELECT sum(pg_total_relation_size(oid)) / 1024 FROM pg_class WHERE relnamespace = 'distbucket'::regnamespace AND relkind = 'm'} ]);
 my $MEMORY_GROWTH_KB = 512;
@@ -82,7 +82,7 @@ FROM (SELECT 'base/' || oid FROM pg_database WHERE datname = current_database())
      pg_ls_dir(path) file, pg_stat_file(path || '/' || file, true)
 WHERE file ~ '^\d+$' AND size > 8192 AND NOT EXISTS (SELECT FROM pg_class WHERE pg_relation_filenode(oid)::text = file);
 CREATE VIEW leftovers AS
-SELECT relname FROM pg_class WHERE relname ~ '^distbucket_(new|old|journal)_' UNION ALL SELECT name FROM pg_ls_tmpdir();
+SELECT relname FROM pg_class WHERE relname ~ '^distbucket_(new_|old_|[0-9]+_0$)' UNION ALL SELECT name FROM pg_ls_tmpdir();
 SQL
 my $helpers = sql('SELECT count(*) FROM helpers');
 my $created_at = sql('SELECT now()');

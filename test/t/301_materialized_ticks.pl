@@ -45,12 +45,12 @@ sql(<<~"SQL");
 	CALL distbucket.catch_up('days');
 	SQL
 my $redone = 'SELECT array_agg(ago ORDER BY ago) FROM days WHERE version = 1';
-is(sql($redone), '', 'nothing is redone between ticks');
+is(sql($redone), '{0}', 'between ticks, only the current partition is redone');
 rewind('24 hours');
-is(sql("CALL distbucket.catch_up('days'); $redone"), '{1}', 'midnight redoes yesterday');
+is(sql("CALL distbucket.catch_up('days'); $redone"), '{0,1}', 'midnight redoes yesterday');
 rewind('90 hours');
 is(sql("CALL distbucket.catch_up('days'); $redone"),
-	'{1,2,3,4}', 'missed ticks are made up across a change of the clock');
+	'{0,1,2,3,4}', 'missed ticks are made up across a change of the clock');
 
 # Zones where it is about noon, and whose clocks go back at a time of a day from now.
 sub zone_going_back
@@ -83,7 +83,7 @@ for my $hour (0, 1, 2)
 		CALL distbucket.catch_up('by_day');
 		CALL distbucket.catch_up('by_hour');
 		CALL distbucket.catch_up('by_hour');
-		SELECT array_agg(DISTINCT current_date - day), count(*) FROM by_day WHERE version = 1;
+		SELECT array_agg(DISTINCT current_date - day), count(*) FROM by_day WHERE version = 1 AND day < current_date;
 		SELECT count(*) FILTER (WHERE at < (SELECT max(at) FROM clock)), max(at) - min(at) = (count(*) - 1) * interval '1 hour'
 		FROM by_hour WHERE version = 1;
 		SQL

@@ -90,12 +90,11 @@ $catch_up
 TABLE m
 SQL
 
-# An ordinary refresh leaves the partitions of earlier days alone.
+# An incremental refresh would leave such a write alone.
 sql(<<'SQL');
 DROP TABLE s CASCADE;
 CREATE TABLE s AS SELECT '2020-01-01' AS ds, 1 AS k;
-CREATE MATERIALIZED TABLE m PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')
-    FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = FULL AS TABLE s;
+CREATE MATERIALIZED TABLE m PARTITIONED BY (ds) REFRESH_MODE = CONTINUOUS AS TABLE s;
 ALTER TABLE m_p20200101 DISABLE TRIGGER USER;
 SQL
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');

@@ -166,7 +166,7 @@ sql(<<~'SQL');
 	CREATE TABLE indexed AS SELECT 1 AS k, 1 AS v;
 	CREATE MATERIALIZED TABLE of_indexed REFRESH_MODE = CONTINUOUS AS SELECT k, sum(v) FROM indexed GROUP BY k;
 	SQL
-my $store = sql(q{SELECT relation FROM helpers WHERE relation::text ~ ('store_' || 'of_indexed'::regclass::oid)});
+my $store = sql(q{SELECT relation FROM helpers WHERE relation::text ~ ('_' || 'of_indexed'::regclass::oid || '_')});
 my ($refresher, $reindexer) = map { session($node) } 1 .. 2;
 $refresher->query(q{BEGIN; INSERT INTO indexed VALUES (1, 1); CALL distbucket.catch_up('of_indexed')});
 start($reindexer, "REINDEX TABLE CONCURRENTLY $store");
@@ -179,9 +179,9 @@ is(sql(q{CALL distbucket.catch_up('of_indexed'); TABLE of_indexed}), '1|3', 'and
 
 # A session's defaults are its own too.
 sql(<<~'SQL');
-	CREATE TABLE texts (words text, at text);
-	CREATE MATERIALIZED TABLE parsed REFRESH_MODE = CONTINUOUS AS SELECT to_tsvector(words), at::timestamptz FROM texts;
-	INSERT INTO texts VALUES ('running dogs', '2020-01-01 10:00 IST');
+	CREATE TABLE texts (words text, at timestamp, zone text);
+	CREATE MATERIALIZED TABLE parsed REFRESH_MODE = CONTINUOUS AS SELECT to_tsvector(words), at AT TIME ZONE zone AS at FROM texts;
+	INSERT INTO texts VALUES ('running dogs', '2020-01-01 10:00', 'IST');
 	SQL
 {
 	local $ENV{PGOPTIONS} = '-c default_text_search_config=pg_catalog.german -c timezone_abbreviations=India';

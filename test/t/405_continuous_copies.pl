@@ -71,7 +71,7 @@ run('pg_dump', '-f', "$directory/plain", 'postgres');
 run('pg_dump', '-f', "$directory/schema", '--schema-only', 'postgres');
 run('pg_dump', '-f', "$directory/custom", '-Fc', 'postgres');
 $holder->close;
-unlike(slurp_file("$directory/plain"), qr/distbucket_(?:log|store)_\d/, 'no log or state is dumped');
+unlike(slurp_file("$directory/plain"), qr/distbucket_\d/, 'no log or state is dumped');
 
 $node->safe_psql('postgres', "CREATE DATABASE \"$_\"") for qw(plain schema parallel);
 run('psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', "$directory/$_", $_) for qw(plain schema);

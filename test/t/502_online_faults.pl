@@ -87,7 +87,7 @@ my %stop_at = (
 my @phases = ('waiting for writers', 'moving rows', 'building indexes', 'waiting to switch', 'catching up', 'committing');
 
 my $leftovers = <<'SQL';
-SELECT (SELECT count(*) FROM pg_class WHERE relname ~ '^distbucket_(new|old|log|journal)_')
+SELECT (SELECT count(*) FROM pg_class WHERE relname ~ '^distbucket_(new_|old_|[0-9]+(_0)?$)')
      + (SELECT count(*) FROM pg_trigger WHERE tgname ~ '^distbucket_capture')
      + (SELECT count(*) FROM distbucket.log_positions) + (SELECT count(*) FROM distbucket.progress)
      + (SELECT count(*) FROM pg_ls_tmpdir())

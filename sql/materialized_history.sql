@@ -1,0 +1,75 @@
+-- The older partitions of a table with a date formatter outlast the rows of its source.
+\i test/lib/verify.sql
+
+-- A zone where it is about noon, so that no tick comes during the test.
+SELECT format('AAA%s', extract(hour FROM now() AT TIME ZONE 'UTC') - 12) AS zone \gset
+SET TimeZone = :'zone';
+CREATE TABLE raw (ds date, v int);
+\set formatter 'WITH (''partition.fields.ds.date-formatter'' = ''yyyy-MM-dd'')'
+\set daily 'PARTITIONED BY (ds) ' :formatter ' FRESHNESS = INTERVAL ''1'' DAY'
+INSERT INTO raw SELECT current_date - i, 1 FROM generate_series(0, 3) i;
+CREATE MATERIALIZED TABLE h :daily AS SELECT ds, count(*) AS n FROM raw GROUP BY ds;
+CREATE FUNCTION days() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    CALL distbucket.catch_up('h');
+    RETURN (SELECT string_agg(concat(current_date - ds, ':', to_jsonb(h) - 'ds'), ' ' ORDER BY ds DESC) FROM h);
+END $$;
+DELETE FROM raw WHERE ds < current_date - 1;
+
+-- catch_up brings the current partition up to date, and no other.
+INSERT INTO raw TABLE raw;
+SELECT days();
+
+ALTER MATERIALIZED TABLE h SET FRESHNESS = INTERVAL '10' MINUTE;
+SELECT refresh_mode, mode_reason FROM distbucket.materialized_tables;
+SELECT days();
+ALTER MATERIALIZED TABLE h SET FRESHNESS = INTERVAL '7' DAY;
+SELECT days();
+
+-- New columns are null in older partitions.
+ALTER MATERIALIZED TABLE h AS SELECT ds, count(*) AS n, sum(v) AS s FROM raw GROUP BY ds;
+SELECT days();
+CREATE OR ALTER MATERIALIZED TABLE h PARTITIONED BY (ds) :formatter FRESHNESS = INTERVAL '1' MINUTE
+    AS SELECT ds, count(*) AS n, sum(v) AS s, min(v) AS m FROM raw GROUP BY ds WITH NO DATA;
+SELECT days();
+
+ALTER TABLE h DISABLE TRIGGER USER;
+ALTER TABLE h ENABLE TRIGGER USER;
+ALTER MATERIALIZED TABLE h SUSPEND;
+ALTER MATERIALIZED TABLE h RESUME;
+ALTER MATERIALIZED TABLE h ADD DISTRIBUTION BY (n) INTO 2;
+SELECT days();
+
+-- Each way out of being refreshed by partition is refused while it would cost a row.
+\set VERBOSITY default
+ALTER MATERIALIZED TABLE h SET REFRESH_MODE = CONTINUOUS;
+\set VERBOSITY terse
+ALTER MATERIALIZED TABLE h RESET ('partition.fields.ds.date-formatter');
+ALTER TABLE h RESET ('partition.fields.ds.date-formatter');
+CREATE OR ALTER MATERIALIZED TABLE h FRESHNESS = INTERVAL '1' DAY
+    AS SELECT ds, count(*) AS n, sum(v) AS s, min(v) AS m FROM raw GROUP BY ds;
+BEGIN;
+DROP TRIGGER distbucket_layout ON h;
+SELECT days();
+ROLLBACK;
+BEGIN;
+SAVEPOINT undone;
+ALTER MATERIALIZED TABLE h REFRESH;
+ROLLBACK TO undone;
+ALTER MATERIALIZED TABLE h SET REFRESH_MODE = CONTINUOUS;
+ROLLBACK;
+SELECT days();
+
+-- A typed REFRESH gives the history up.
+BEGIN;
+ALTER MATERIALIZED TABLE h REFRESH;
+DELETE FROM raw WHERE ds < current_date;
+ALTER MATERIALIZED TABLE h SET REFRESH_MODE = CONTINUOUS;
+COMMIT;
+SELECT days();
+
+-- With nothing to lose, nothing is refused.
+ALTER MATERIALIZED TABLE h SET REFRESH_MODE = FULL;
+ALTER MATERIALIZED TABLE h RESET ('partition.fields.ds.date-formatter');
+DELETE FROM raw;
+SELECT days();

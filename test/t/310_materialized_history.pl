@@ -1,0 +1,85 @@
+# The older partitions of a table with a date formatter outlast a restore, and a tick misses no row.
+use strict;
+use warnings;
+
+use Distbucket;
+use Test::More;
+
+my $node = start_node('history', conf => "timezone = 'UTC'\nmax_prepared_transactions = 2");
+my $dump = $node->basedir . '/history.dump';
+
+sub sql
+{
+	my ($script, $database) = @_;
+
+	return $node->safe_psql($database // 'postgres', $script);
+}
+
+sub restore
+{
+	my ($database, @options) = @_;
+
+	sql("CREATE DATABASE $database");
+	return $node->command_ok([ 'pg_restore', '-d', $database, @options, $dump ], "restore into $database");
+}
+
+# In this zone it is about noon. The table's last tick was two days ago, and five days are purged.
+my $zone = sql(q{SELECT format('AAA%s', extract(hour FROM now()) - 12)});
+sql(<<~"SQL");
+	SET TimeZone = '$zone';
+	CREATE TABLE sales AS SELECT current_date - ago AS day, ago, 1 AS amount FROM generate_series(2, 7) ago;
+	CREATE MATERIALIZED TABLE daily PARTITIONED BY (day) WITH ('partition.fields.day.date-formatter' = 'yyyy-MM-dd')
+	    FRESHNESS = INTERVAL '1' DAY AS SELECT day, ago, sum(amount) FROM sales GROUP BY 1, 2;
+	ALTER MATERIALIZED TABLE daily SUSPEND;
+	SELECT format('COMMENT ON TRIGGER distbucket_materialized ON daily IS %L',
+	              'last_tick=' || substr(obj_description(oid), 11)::bigint - 2 * 86400 * 1000000::bigint)
+	FROM pg_trigger WHERE tgname = 'distbucket_materialized' \\gexec
+	DELETE FROM sales WHERE ago > 2;
+	INSERT INTO sales SELECT current_date - ago, ago, 1 FROM generate_series(0, 2) ago;
+	SQL
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
+
+my $sums = q{SELECT string_agg(ago || ':' || sum, ' ' ORDER BY ago), (SELECT fresh FROM distbucket.materialized_tables) FROM daily};
+my $resume = 'ALTER MATERIALIZED TABLE daily RESUME';
+
+restore('whole');
+sql($resume, 'whole');
+wait_for($node, $sums, '0:1 1:1 2:2 3:1 4:1 5:1 6:1 7:1|t',
+	dbname => 'whole', name => 'a restore keeps the history, and makes up the ticks that were pending');
+
+restore('uncommented', '--no-comments');
+like(($node->psql('uncommented', 'ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = CONTINUOUS'))[2],
+	qr/would lose rows/, 'a table whose last tick is not known has history too');
+sql($resume, 'uncommented');
+wait_for($node, $sums, '0:1 1:1 2:1 3:1 4:1 5:1 6:1 7:1|t',
+	dbname => 'uncommented', name => 'it gets the partitions that it lacks');
+
+restore('bare', '--schema-only');
+sql("INSERT INTO sales VALUES ('2020-01-01', 9, 1); $resume", 'bare');
+wait_for($node, $sums, '9:1|t', dbname => 'bare', name => 'an empty table is filled whole');
+
+# Each tick replaces the partitions of two seconds.
+sql(<<~'SQL');
+	DROP TABLE sales CASCADE;
+	CREATE TABLE moments (second text DEFAULT to_char(now(), 'YYYYMMDD HH24MISS'), note text);
+	CREATE MATERIALIZED TABLE relayed FRESHNESS = INTERVAL '1' MINUTE AS TABLE moments;
+	CREATE MATERIALIZED TABLE seconds PARTITIONED BY (second) FRESHNESS = INTERVAL '2' SECOND REFRESH_MODE = FULL
+	    WITH ('partition.fields.second.date-formatter' = 'yyyyMMdd HHmmss') AS TABLE relayed;
+	INSERT INTO moments SELECT to_char(now() + i * interval '1 second', 'YYYYMMDD HH24MISS'), 'each'
+	FROM generate_series(0, 3) i;
+	SQL
+wait_for($node, 'SELECT count(*) FROM seconds', 4, name => 'a tick serves every partition since the one before');
+
+my $writer = session($node);
+my $waits = q{SELECT reason ~ 'transaction that began before' FROM distbucket.materialized_tables WHERE NOT fresh};
+
+$writer->query('BEGIN');
+wait_for($node, $waits, name => 'a tick waits for a transaction that has yet to write');
+$writer->query(q{INSERT INTO moments (note) VALUES ('late'); PREPARE TRANSACTION 'late'});
+my $prepared = sql('SELECT now()');
+wait_for($node, "SELECT now() > '$prepared'::timestamptz + interval '1 second'");
+is(sql($waits), 't', 'and for one that is prepared');
+sql(q{COMMIT PREPARED 'late'});
+wait_for($node, q{SELECT count(*) FROM seconds WHERE note = 'late'}, 1, name => 'its row comes down the chain');
+
+done_testing();
