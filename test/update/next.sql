@@ -13,7 +13,7 @@ CREATE OR REPLACE FUNCTION distbucket.capture() RETURNS trigger
 CREATE OR REPLACE VIEW distbucket.progress AS
 SELECT *, rows_total - rows_done AS rows_left FROM distbucket.list_progress();
 
--- Refresh state cannot be altered. It is made anew, which costs one full refresh of each table.
+-- Refresh state cannot be altered, and is made anew. This copy is left empty, which must do no harm.
 ALTER MATERIALIZED VIEW distbucket.refresh_state RENAME TO old_state;
 DROP INDEX distbucket.refresh_state_key;
 DO $$
