@@ -106,17 +106,23 @@ dump_selection_has(Oid relation)
 	return entry_for(relation)->locked;
 }
 
-/*
- * Does the dump treat the child as it does the parent? A partition may also be left out by
- * a pattern of its own, as the user then knows which rows are missing.
- */
+/* Has the user asked to leave the partition out, by its name or by a schema it was moved to? */
+static bool
+is_left_out_by_choice(const DumpedRelation *parent, const DumpedRelation *partition)
+{
+	return partition->matches > 0 ||
+		   (parent->matches == 0 &&
+			get_rel_namespace(partition->relation) != get_rel_namespace(parent->relation));
+}
+
+/* Does the dump treat the child as it does the parent, or leave out a partition by choice? */
 static bool
 follows_parent(const DumpedRelation *parent, const DumpedRelation *child, bool is_bucket)
 {
 	if (!parent->locked)
 		return parent->matches == 0 || !child->locked;
 	if (!child->locked && get_rel_relkind(child->relation) != RELKIND_FOREIGN_TABLE)
-		return !is_bucket && child->matches > 0;
+		return !is_bucket && is_left_out_by_choice(parent, child);
 	return child->matches >= parent->matches || child->last_match >= parent->last_match;
 }
 

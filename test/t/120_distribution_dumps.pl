@@ -51,6 +51,10 @@ my %rows = (
   if $node->pg_version >= 16;
 is(dumped($_), $rows{$_}, "dumps: $_") for sort keys %rows;
 
+$db->query('CREATE SCHEMA archive; ALTER TABLE web.visits_p1 SET SCHEMA archive');
+is(dumped($_), '100 5', "a partition is left out with its schema: $_") for '-N archive', '-n public -n web';
+like(dumped('-t web.visits*'), qr/table "visits" without its partitions/, 'but not by a pattern for its table');
+
 is( $db->query(<<'SQL'), 100, 'a transaction that only locks like a dump reads on');
 BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY;
 SELECT FROM pg_partitioned_table LIMIT 0;
