@@ -9,8 +9,8 @@
  *
  * Until then, ids come from the columns' numbers, which a restore changes if a column
  * has been dropped. So they are stored when the owner first exports them, and when a
- * table that has our triggers anyway loses a column. A plain table that is never
- * exported gets no trigger, and so its dump does not come to need the extension.
+ * table that has our triggers anyway loses a column or a field. A plain table that is
+ * never exported gets no trigger, and so its dump does not come to need the extension.
  */
 #include "postgres.h"
 
@@ -184,20 +184,41 @@ stored_refuse_nanoseconds(Oid table, const Key *key)
 				sql_cursor(key->location));
 }
 
-/* Does a table that is distributed, partitioned or materialized have a dropped column? */
+/* Is the table distributed, partitioned or materialized? */
 static bool
-is_ours_with_dropped_column(Oid table)
+is_ours(Oid table)
 {
-	if ((anchor_read(table, ANCHOR_LAYOUT) == NULL &&
-		 anchor_read(table, ANCHOR_MATERIALIZED) == NULL) ||
-		!is_fit_for_anchor(table))
-		return false;
-	for (AttrNumber attnum = system_class(table)->relnatts; attnum > 0; attnum--)
+	return (anchor_read(table, ANCHOR_LAYOUT) != NULL ||
+			anchor_read(table, ANCHOR_MATERIALIZED) != NULL) &&
+		   is_fit_for_anchor(table);
+}
+
+/* The relation is a table or a composite type. */
+static bool
+has_dropped_column(Oid relation)
+{
+	for (AttrNumber attnum = system_class(relation)->relnatts; attnum > 0; attnum--)
 	{
-		if (!OidIsValid(get_atttype(table, attnum)))
+		if (!OidIsValid(get_atttype(relation, attnum)))
 			return true;
 	}
 	return false;
+}
+
+static void
+keep_ids(void *table)
+{
+	stored_keep(*(Oid *) table);
+}
+
+/* A table that is beyond Iceberg's limits has no ids to keep. */
+static void
+keep_unasked(Oid table)
+{
+	ErrorData *error = scope_try(keep_ids, &table);
+
+	if (error != NULL && error->sqlerrcode != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		ReThrowError(error);
 }
 
 /* Adds the relations that have the type somewhere in their columns. */
@@ -229,9 +250,10 @@ follow_in_users(const ColumnChange *change)
 	{
 		Oid table = lfirst_oid(cell);
 
-		if (anchor_read(table, ANCHOR_ICEBERG) != NULL ||
-			(change->added != NIL && is_ours_with_dropped_column(table)))
+		if (anchor_read(table, ANCHOR_ICEBERG) != NULL)
 			rewrite(table, change);
+		else if (change->added != NIL && is_ours(table) && has_dropped_column(change->relation))
+			keep_unasked(table);
 	}
 }
 

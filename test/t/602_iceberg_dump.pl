@@ -101,6 +101,22 @@ command_ok([ @restore, '-j2' ], 'parallel: restores');
 command_ok([ @restore, '--clean', '--if-exists' ], 'parallel: restores again over the copy');
 check_copy('parallel', 100);
 
+# Nobody has stored these ids by an export.
+my $nested_ids = q{BEGIN READ ONLY; SELECT jsonb_path_query_array(distbucket.iceberg_metadata('nested'), 'strict $.**.id')};
+$node->safe_psql('plain', <<~'SQL');
+	CREATE TYPE triple AS (a int, gone int, c int);
+	CREATE TABLE nested (k int, t triple) DISTRIBUTED BY (k) INTO 2;
+	ALTER TYPE triple DROP ATTRIBUTE gone;
+	SQL
+command_ok([ 'pg_dump', '-f', "$directory/nested", $node->connstr('plain') ], 'nested: dumps');
+$node->safe_psql('postgres', 'CREATE DATABASE nested');
+$node->safe_psql('nested', slurp_file("$directory/nested"));
+is($node->safe_psql('nested', $nested_ids), '[1, 2, 2000001, 2000003]', 'ids outlast the gap that a dropped field leaves');
+
+$node->safe_psql('nested', join ';', 'CREATE TYPE level0 AS (a int)', map { "CREATE TYPE level$_ AS (a level@{[ $_ - 1 ]})" } 1 .. 40);
+is(($node->psql('nested', 'CREATE TABLE deep (k int, gone int, d level40) DISTRIBUTED BY (k) INTO 2; ALTER TABLE deep DROP gone'))[2],
+	'', 'a table that Iceberg cannot describe can lose a column');
+
 # A file that an editor on Windows has saved, read the way that the docs show.
 append_to_file("$directory/table.json", "\xef\xbb\xbf" . $metadata =~ s/, "(?=name")/,\r\n"/gr . "\r\n");
 is( $node->safe_psql('source', <<~"SQL"), $metadata, 'the exported file makes the same table');
