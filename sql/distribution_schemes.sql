@@ -141,6 +141,14 @@ SELECT type, bound(type, lower, upper) FROM (VALUES
     ('work_email', 'user1@example.test', 'user2@example.test'),
     ('signed', 'miller' || left(md5('miller'), 8), 'morgan' || left(md5('morgan'), 8))
 ) pairs (type, lower, upper);
+-- Fields and elements that take no zeros: an enum's first label stands in, and the year 1.
+CREATE TYPE entry AS (id int, mood mood);
+CREATE TYPE birth AS (name text, born date);
+SELECT type, bound(type, lower, upper) FROM (VALUES
+    ('mood[]', '{calm}', '{cheerful}'), ('mood[]', '{calm,cheerful}', '{cheerful,cheerful}'),
+    ('entry', '(1187,calm)', '(1342,cheerful)'), ('entry', '(7,calm)', '(7,cheerful)'),
+    ('birth', '(miller,1984-03-17)', '(morgan,1991-07-23)')
+) pairs (type, lower, upper);
 RESET DateStyle; RESET TimeZone; RESET IntervalStyle; RESET bytea_output;
 -- A type that takes nothing but whole keys is refused.
 CREATE TABLE tokens AS SELECT (word || left(md5(word), 8))::signed AS token FROM source;

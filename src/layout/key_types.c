@@ -55,6 +55,13 @@ add_held_types(List *types, Oid type)
 	}
 }
 
+/* Returns the type, and all the types that it is made of. */
+List *
+key_types_within(Oid type)
+{
+	return add_held_types(NIL, type);
+}
+
 static Oid
 column_type(Oid table, const Key *key)
 {
@@ -65,7 +72,7 @@ column_type(Oid table, const Key *key)
 List *
 key_types_held(Oid table, const Key *key)
 {
-	return add_held_types(NIL, column_type(table, key));
+	return key_types_within(column_type(table, key));
 }
 
 /* Does the scheme place a value of this very type by an OID that a restore changes? */

@@ -7,6 +7,7 @@
 
 #include "definition.h"
 
+extern List *key_types_within(Oid type);
 extern List *key_types_held(Oid table, const Key *key);
 extern Oid key_types_find_oid_based(Oid table, const Distribution *distribution, const Key **key);
 

@@ -16,13 +16,17 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_enum.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
+#include "catalog/system.h"
 #include "compat.h"
+#include "layout/key_types.h"
 #include "layout/separator.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -31,6 +35,13 @@
 #define MAX_REJECTIONS 200
 
 #define DIGITS "0123456789"
+
+/* A value of an enum inside the key. It cannot be shortened or filled in like another word. */
+typedef struct EnumLabel
+{
+	const char *text;
+	const char *lowest; /* the label that sorts first in its enum */
+} EnumLabel;
 
 typedef struct Search
 {
@@ -43,6 +54,7 @@ typedef struct Search
 	Oid base_type;
 	char category;
 	int max_bytes;
+	List *enum_labels;
 
 	bool avoids_upper; /* the upper key must not be the result */
 	int accepted;	   /* how many candidates were values of the type */
@@ -162,7 +174,7 @@ is_hidden(const Search *search, char byte)
 	return IS_HIGHBIT_SET(byte) || isalnum((unsigned char) byte);
 }
 
-/* Months and days count from one, so this turns each '2020-00-00' into '2020-01-01'. */
+/* Years, months and days count from one, so this turns each '2020-00-00' into '2020-01-01'. */
 static void
 mend_dates(char *text)
 {
@@ -171,6 +183,8 @@ mend_dates(char *text)
 		if (strspn(date, DIGITS) != 4 || date[4] != '-' || strspn(date + 5, DIGITS) != 2 ||
 			date[7] != '-' || strspn(date + 8, DIGITS) != 2)
 			continue;
+		if (strncmp(date, "0000", 4) == 0 && (date == text || !isdigit((unsigned char) date[-1])))
+			date[3] = '1';
 		if (strncmp(date + 5, "00", 2) == 0)
 			date[6] = '1';
 		if (strncmp(date + 8, "00", 2) == 0)
@@ -178,24 +192,87 @@ mend_dates(char *text)
 	}
 }
 
-/* The text with the digits and letters from "start" up to "end" replaced. */
+/* Returns the EnumLabels of all the enums inside the type. */
+static List *
+read_enum_labels(Oid type)
+{
+	List *labels = NIL;
+	ListCell *held;
+	ListCell *row;
+
+	foreach(held, key_types_within(type))
+	{
+		const char *lowest = NULL;
+
+		if (!type_is_enum(lfirst_oid(held)))
+			continue;
+		foreach(row, system_rows(EnumRelationId, EnumTypIdSortOrderIndexId, Anum_pg_enum_enumtypid,
+								 lfirst_oid(held), NULL))
+		{
+			EnumLabel *label = palloc(sizeof(EnumLabel));
+
+			label->text = NameStr(((Form_pg_enum) GETSTRUCT((HeapTuple) lfirst(row)))->enumlabel);
+			lowest = lowest != NULL ? lowest : label->text;
+			label->lowest = lowest;
+			labels = lappend(labels, label);
+		}
+	}
+	return labels;
+}
+
+/* Returns the longest label that is in the text as whole words from "start" on, or NULL. */
+static const EnumLabel *
+enum_label_at(const Search *search, const char *text, int start, int end)
+{
+	const EnumLabel *found = NULL;
+	int found_length = 0;
+	ListCell *cell;
+
+	if (start > 0 && is_hidden(search, text[start - 1]))
+		return NULL;
+	foreach(cell, search->enum_labels)
+	{
+		const EnumLabel *label = lfirst(cell);
+		int length = (int) strlen(label->text);
+
+		if (length > found_length && start + length <= end &&
+			strncmp(text + start, label->text, length) == 0 &&
+			!is_hidden(search, text[start + length]))
+		{
+			found = label;
+			found_length = length;
+		}
+	}
+	return found;
+}
+
+static char
+filler_for(char byte, const Filler *filler)
+{
+	if (isdigit((unsigned char) byte))
+		return filler->digit;
+	return byte >= 'A' && byte <= 'Z' ? filler->uppercase : filler->lowercase;
+}
+
+/* The text with the digits, letters and enum labels from "start" up to "end" replaced. */
 static char *
 fill(const Search *search, const char *text, int start, int end, const Filler *filler)
 {
 	StringInfoData filled;
 
 	initStringInfo(&filled);
-	appendBinaryStringInfo(&filled, text, start);
-	for (const char *next = text + start; next < text + end; next += pg_mblen(next))
+	for (int next = 0; next < end;)
 	{
-		if (!is_hidden(search, *next))
-			appendStringInfoChar(&filled, *next);
-		else if (isdigit((unsigned char) *next))
-			appendStringInfoChar(&filled, filler->digit);
-		else if (*next >= 'A' && *next <= 'Z')
-			appendStringInfoChar(&filled, filler->uppercase);
+		const EnumLabel *label = enum_label_at(search, text, next, end);
+		int length = label != NULL ? (int) strlen(label->text) : pg_mblen(text + next);
+
+		if (next < start || (label == NULL && !is_hidden(search, text[next])))
+			appendBinaryStringInfo(&filled, text + next, length);
+		else if (label != NULL)
+			appendStringInfoString(&filled, label->lowest);
 		else
-			appendStringInfoChar(&filled, filler->lowercase);
+			appendStringInfoChar(&filled, filler_for(text[next], filler));
+		next += length;
 	}
 	appendStringInfoString(&filled, text + end);
 	mend_dates(filled.data);
@@ -388,7 +465,8 @@ separator_find(Form_pg_attribute column, SortSupport order, Datum lower, Datum u
 					 .lower_text = sql_value_text(lower, column->atttypid),
 					 .upper_text = sql_value_text(upper, column->atttypid),
 					 .base_type = getBaseType(column->atttypid),
-					 .max_bytes = max_bytes};
+					 .max_bytes = max_bytes,
+					 .enum_labels = read_enum_labels(column->atttypid)};
 	bool preferred;
 	bool found;
 
