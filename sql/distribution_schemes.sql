@@ -158,6 +158,10 @@ CREATE DOMAIN digest AS text;
 CREATE DOMAIN checksum AS digest;
 CREATE TABLE files DISTRIBUTED BY RANGE (sum) INTO 2 AS SELECT word::checksum AS sum FROM source;
 ALTER DOMAIN digest ADD CHECK (VALUE <> '');
+-- A restore adds a NOT VALID check last, so that one matters only once it is validated.
+ALTER DOMAIN digest ADD CONSTRAINT whole CHECK (length(VALUE) = 32) NOT VALID;
+ALTER DOMAIN digest VALIDATE CONSTRAINT whole;
+ALTER DOMAIN digest DROP CONSTRAINT whole;
 ALTER DOMAIN digest ADD CHECK (length(VALUE) = 32);
 BEGIN;
 ALTER DOMAIN digest ADD CHECK (length(VALUE) = 32);

@@ -4,7 +4,8 @@
  *
  * ALTER DOMAIN validates rows, but not partition bounds, and ours are not values of
  * any row. A restore does cast each bound to the domain. It would fail to attach the
- * bucket, and so leave the table without those rows.
+ * bucket, and so leave the table without those rows. A NOT VALID check is restored last,
+ * and so counts only once it is validated.
  *
  * The bounds are checked at commit, so that the same transaction can choose new ones
  * with REBUILD. The checks run as the domain's owner, as bounds are no secret.
@@ -99,17 +100,18 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 
 	if (previous_access_hook != NULL)
 		previous_access_hook(access, class, object, column, argument);
-	if (access != OAT_POST_CREATE || class != ConstraintRelationId || restore_is_this_session())
+	if ((access != OAT_POST_CREATE && access != OAT_POST_ALTER) || class != ConstraintRelationId ||
+		restore_is_this_session())
 		return;
 
-	/* The current command has created the row. */
+	/* The current command has written the row. */
 	foreach(cell, system_rows(ConstraintRelationId, ConstraintOidIndexId, Anum_pg_constraint_oid,
 							  object, SnapshotSelf))
 	{
-		Oid domain = ((Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell)))->contypid;
+		Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
 
-		if (OidIsValid(domain))
-			commit_before(check_bounds, domain);
+		if (OidIsValid(constraint->contypid) && constraint->convalidated)
+			commit_before(check_bounds, constraint->contypid);
 	}
 }
 
