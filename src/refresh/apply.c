@@ -3,8 +3,8 @@
  *	  Write a difference to a materialized table, and refuse all other writes.
  *
  * Rows are written by plain DELETE, UPDATE and INSERT, so indexes, constraints, users'
- * triggers and logical replication all see them. The caller holds the refresh
- * lock and runs as the owner.
+ * triggers and logical replication all see them. AFTER triggers fire once all are written:
+ * see trigger_level.c. The caller holds the refresh lock and runs as the owner.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -23,7 +24,7 @@
 #include "layout/follow.h"
 #include "layout/label.h"
 #include "refresh/apply.h"
-#include "refresh/immediate.h"
+#include "refresh/trigger_level.h"
 #include "refresh/updates.h"
 #include "util/progress.h"
 #include "util/restore.h"
@@ -33,6 +34,21 @@
 
 /* A statement takes some 300 bytes of memory for each row that it names. */
 #define DELETE_BATCH 2500
+
+/* What one call of apply_difference has to write. */
+typedef struct Writes
+{
+	Oid table;
+	Difference *difference;
+	Updates *updates; /* or NULL */
+} Writes;
+
+/* The UPDATE of one relation. */
+typedef struct Updater
+{
+	Oid target;
+	SPIPlanPtr plan; /* for the waves after the first, which are often of one row each */
+} Updater;
 
 /*
  * The guard lets one statement on this relation pass, so that users' triggers
@@ -69,23 +85,28 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 	follow_created(layout);
 }
 
-/* Runs the statement under the caller's SPI connection. */
-static void
-write_rows(Oid relation, const char *statement, Datum places, uint64 expected)
+static SPIPlanPtr
+prepare(const char *statement, int arguments, Oid *types)
 {
-	List *deferrable = immediate_begin(relation);
+	SPIPlanPtr plan = SPI_prepare(statement, arguments, types);
 
-	admitted = relation;
+	if (plan == NULL)
+		elog(ERROR, "could not prepare \"%s\"", statement);
+	return plan;
+}
+
+/* The guard fires only for the first statement of each command on a relation. */
+static void
+write_rows(Oid relation, bool is_first, SPIPlanPtr statement, Datum *arguments, uint64 expected)
+{
+	admitted = is_first ? relation : InvalidOid;
 	PG_TRY();
 	{
-		if (SPI_execute_with_args(statement, places != 0, (Oid[]){TIDARRAYOID}, &places, NULL,
-								  false, 0) < 0)
-			elog(ERROR, "could not run \"%s\"", statement);
+		trigger_level_execute(statement, arguments);
 	}
 	PG_FINALLY();
 	{
 		admitted = InvalidOid;
-		immediate_end(deferrable);
 	}
 	PG_END_TRY();
 
@@ -103,12 +124,15 @@ delete_rows(Difference *difference)
 {
 	ItemPointerData place;
 	Oid leaf;
+	Oid previous_leaf = InvalidOid;
 	bool more = difference_next_delete(difference, &leaf, &place);
 
 	while (more)
 	{
 		Oid batch_leaf = leaf;
 		ArrayBuildState *batch;
+		SPIPlanPtr statement;
+		Datum places;
 
 		SPI_connect();
 		batch = initArrayResult(TIDOID, CurrentMemoryContext, false);
@@ -117,37 +141,30 @@ delete_rows(Difference *difference)
 			accumArrayResult(batch, PointerGetDatum(&place), false, TIDOID, CurrentMemoryContext);
 			more = difference_next_delete(difference, &leaf, &place);
 		}
-		write_rows(batch_leaf,
-				   psprintf("DELETE FROM ONLY %s WHERE ctid = ANY ($1)", sql_table(batch_leaf)),
-				   makeArrayResult(batch, CurrentMemoryContext), batch->nelems);
+		places = makeArrayResult(batch, CurrentMemoryContext);
+		statement =
+			prepare(psprintf("DELETE FROM ONLY %s WHERE ctid = ANY ($1)", sql_table(batch_leaf)), 1,
+					(Oid[]){TIDARRAYOID});
+		write_rows(batch_leaf, batch_leaf != previous_leaf, statement, &places, batch->nelems);
+		previous_leaf = batch_leaf;
 		SPI_finish();
 	}
 }
 
-/* The statement calls the rows "new_rows". */
 static void
-write_from(Tuplestorestate *rows, TupleDesc type, Oid relation, const char *statement)
+insert_rows(Oid table, const Difference *difference)
 {
-	int64 count = tuplestore_tuple_count(rows);
-	EphemeralNamedRelationData named = {.reldata = rows};
+	int64 count = tuplestore_tuple_count(difference->inserts);
 
 	if (count == 0)
 		return;
-	named.md.name = "new_rows";
-	named.md.tupdesc = type;
-	named.md.enrtype = ENR_NAMED_TUPLESTORE;
-	named.md.enrtuples = (double) count;
 	SPI_connect();
-	SPI_register_relation(&named);
-	write_rows(relation, statement, 0, count);
+	updates_name_rows(difference->row_type, difference->inserts);
+	write_rows(
+		table, true,
+		prepare(psprintf("INSERT INTO %s SELECT * FROM new_rows", sql_table(table)), 0, NULL), NULL,
+		count);
 	SPI_finish();
-}
-
-static void
-insert_rows(Oid table, Tuplestorestate *rows, TupleDesc type)
-{
-	write_from(rows, type, table,
-			   psprintf("INSERT INTO %s SELECT * FROM new_rows", sql_table(table)));
 }
 
 /* "a = n.c1, b = n.c2" */
@@ -164,95 +181,84 @@ assignments(TupleDesc row_type)
 	return sql_join(items, ", ");
 }
 
-/* One statement for each relation, so that a deferrable unique key is checked after all its rows.
- */
+static SPIPlanPtr
+prepare_update(Oid target, const char *set)
+{
+	return prepare(
+		psprintf("UPDATE %s t SET %s FROM new_rows n WHERE t.ctid = n.tid AND t.tableoid = n.leaf",
+				 sql_table(target), set),
+		0, NULL);
+}
+
 static void
-update_rows(void *argument)
+update_rows(Updates *updates)
 {
-	Updates *updates = argument;
-	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
-	char *set = assignments(updates->row_type);
-	Oid target;
+	HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(Updater)};
+	HTAB *updaters;
+	EphemeralNamedRelation new_rows;
+	const char *set;
+	UpdateBatch batch;
 
-	while (OidIsValid(target = updates_next_batch(updates, rows)))
+	SPI_connect();
+	layout.hcxt = CurrentMemoryContext;
+	updaters = hash_create("updaters", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	new_rows = updates_name_rows(updates->type, NULL);
+	set = assignments(updates->row_type);
+	while (updates_next_batch(updates, &batch))
 	{
-		write_from(
-			rows, updates->type, target,
-			psprintf(
-				"UPDATE %s t SET %s FROM new_rows n WHERE t.ctid = n.tid AND t.tableoid = n.leaf",
-				sql_table(target), set));
-		tuplestore_clear(rows);
+		int64 count = tuplestore_tuple_count(batch.rows);
+		bool found;
+		Updater *updater = hash_search(updaters, &batch.target, HASH_ENTER, &found);
+
+		new_rows->reldata = batch.rows;
+		new_rows->md.enrtuples = batch.wave == 0 ? (double) count : 1;
+		if (!found || updater->plan == NULL)
+			updater->plan = prepare_update(batch.target, set);
+		write_rows(batch.target, !found, updater->plan, NULL, count);
+		if (batch.wave == 0)
+		{
+			SPI_freeplan(updater->plan);
+			updater->plan = NULL;
+		}
+		tuplestore_end(batch.rows);
 	}
-	tuplestore_end(rows);
+	SPI_finish();
 }
 
-static bool
-is_referenced(Oid table)
-{
-	return sql_select("SELECT FROM distbucket.foreign_keys_of($1) WHERE referenced = $1", table) !=
-		   NIL;
-}
-
-/*
- * Rows that exchange their values in a second unique key cannot be updated one by one. They
- * are deleted and inserted instead, unless a foreign key could pass those deletes on.
- */
+/* Deletes go first and inserts last, so that a new value meets no old one in a unique index. */
 static void
-update_or_replace_rows(Oid table, Updates *updates)
+write_all(void *argument)
 {
-	ErrorData *error = scope_try(update_rows, updates);
-	Difference *replacement;
+	const Writes *writes = argument;
 
-	if (error == NULL)
-		return;
-	if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION &&
-		error->sqlerrcode != ERRCODE_EXCLUSION_VIOLATION)
-		ReThrowError(error);
-	if (is_referenced(table))
-	{
-		error->hint = _("If rows exchange their values in this key, make it DEFERRABLE.");
-		ReThrowError(error);
-	}
-	replacement = updates_as_difference(updates);
-	delete_rows(replacement);
-	insert_rows(table, replacement->inserts, replacement->row_type);
-	difference_end(replacement);
+	delete_rows(writes->difference);
+	if (writes->updates != NULL)
+		update_rows(writes->updates);
+	insert_rows(writes->table, writes->difference);
 }
 
-/*
- * Ends the difference. Deletes go first and inserts last, so that a new value does not
- * meet an old one in a unique index.
- */
+/* Ends the difference. */
 void
 apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
 {
-	Oid table = layout->table;
-	Updates *updates;
+	Writes writes = {layout->table, difference, NULL};
 	Scope scope;
 
 	create_partitions(layout, difference, state);
 	run->rows_deleted += difference->delete_count;
 	run->rows_inserted += tuplestore_tuple_count(difference->inserts);
 
-	updates = updates_extract(layout, difference);
-
 	scope = scope_enter_above_row_security();
-	progress_phase(table, "writing changes",
-				   difference->delete_count + tuplestore_tuple_count(difference->inserts) +
-					   (updates != NULL ? updates->count : 0));
 	scope_set("enable_seqscan", "off");
 	scope_set("jit", "off");
-	delete_rows(difference);
-	if (updates != NULL)
-	{
-		if (updates->may_collide)
-			update_or_replace_rows(table, updates);
-		else
-			update_rows(updates);
-		updates_end(updates);
-	}
-	insert_rows(table, difference->inserts, difference->row_type);
+	writes.updates = updates_extract(layout, difference);
+	progress_phase(layout->table, "writing changes",
+				   difference->delete_count + tuplestore_tuple_count(difference->inserts) +
+					   (writes.updates != NULL ? writes.updates->count : 0));
+	trigger_level_run(write_all, &writes);
 	scope_leave(scope);
+	if (writes.updates != NULL)
+		updates_end(writes.updates);
 	difference_end(difference);
 }
 

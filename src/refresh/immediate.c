@@ -1,89 +1,110 @@
 /*
  * immediate.c
- *	  Have the deferred constraints of a table checked at the end of one statement.
+ *	  Have the deferred triggers of a table fire with its other AFTER triggers.
  *
  * A refresh cannot defer a trigger, which would then run at commit with the rights of
  * whoever asked for the refresh. SET CONSTRAINTS is no way out, as it would also fire
  * what that user has deferred, and cannot be taken back. So the triggers pass for not
- * deferrable in this backend's relation cache while the statement runs. If an entry is
- * rebuilt before then, PostgreSQL raises an error, and the refresh is tried again.
+ * deferrable in this backend's relation cache while the refresh writes. If an entry is
+ * rebuilt in mid-statement, PostgreSQL raises an error, and the refresh is tried again.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
 #include "utils/rel.h"
 
 #include "refresh/immediate.h"
 
-/* A relation, held open, and those of its triggers that are deferrable. */
+/* A relation, held open, and those of its triggers that are really deferrable. */
 typedef struct DeferrableTriggers
 {
 	Relation relation;
 	List *triggers; /* OIDs */
 } DeferrableTriggers;
 
-static List *
-add_relation(List *changed, Oid table)
+static void
+set_deferrable(const DeferrableTriggers *entry, bool deferrable)
 {
-	DeferrableTriggers *entry = palloc0(sizeof(DeferrableTriggers));
-	const TriggerDesc *triggers;
+	const TriggerDesc *triggers = entry->relation->trigdesc;
 
-	entry->relation = table_open(table, RowExclusiveLock);
-	triggers = entry->relation->trigdesc;
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 	{
-		if (triggers->triggers[i].tgdeferrable)
-			entry->triggers = lappend_oid(entry->triggers, triggers->triggers[i].tgoid);
-	}
-	if (entry->triggers != NIL)
-		return lappend(changed, entry);
-	table_close(entry->relation, NoLock);
-	return changed;
-}
-
-static void
-set_deferrable(List *changed, bool deferrable)
-{
-	ListCell *cell;
-
-	foreach(cell, changed)
-	{
-		const DeferrableTriggers *entry = lfirst(cell);
-		const TriggerDesc *triggers = entry->relation->trigdesc;
-
-		for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-		{
-			if (list_member_oid(entry->triggers, triggers->triggers[i].tgoid))
-				triggers->triggers[i].tgdeferrable = deferrable;
-		}
+		if (list_member_oid(entry->triggers, triggers->triggers[i].tgoid))
+			triggers->triggers[i].tgdeferrable = deferrable;
 	}
 }
 
 /*
- * Covers the relation and, if it has any such trigger, its partitions. Pass the result to
- * immediate_end, also after an error.
+ * A foreign key's check becomes its table's owner. Any other trigger would run as the user, so
+ * one on another role's table stays deferred, and PostgreSQL refuses the write.
  */
-List *
-immediate_begin(Oid relation)
+static bool
+may_fire_as(Oid user, Relation relation, const Trigger *trigger)
 {
-	List *changed = add_relation(NIL, relation);
+	return relation->rd_rel->relowner == user ||
+		   RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE;
+}
+
+/* Returns whether there was a trigger to change. */
+static bool
+add_relation(List **changed, Oid oid, Oid user)
+{
+	Relation relation = table_open(oid, RowExclusiveLock);
+	const TriggerDesc *triggers = relation->trigdesc;
+	List *deferrable = NIL;
+	DeferrableTriggers *entry;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgdeferrable && may_fire_as(user, relation, trigger))
+			deferrable = lappend_oid(deferrable, trigger->tgoid);
+	}
+	if (deferrable == NIL)
+	{
+		table_close(relation, NoLock);
+		return false;
+	}
+	entry = palloc(sizeof(DeferrableTriggers));
+	*entry = (DeferrableTriggers){relation, deferrable};
+	*changed = lappend(*changed, entry);
+	set_deferrable(entry, false);
+	return true;
+}
+
+/*
+ * Covers the relation and, if it has any such trigger, its partitions. Call it before each
+ * statement that writes to the relation. "user" is the one who will fire the triggers.
+ */
+void
+immediate_add(List **changed, Oid relation, Oid user)
+{
 	ListCell *cell;
 
-	if (changed == NIL)
-		return NIL;
+	if (!add_relation(changed, relation, user))
+		return;
 	for_each_from(cell, find_all_inheritors(relation, RowExclusiveLock, NULL), 1)
-		changed = add_relation(changed, lfirst_oid(cell));
-	set_deferrable(changed, false);
-	return changed;
+		add_relation(changed, lfirst_oid(cell), user);
+}
+
+/* Call it also after an error. */
+void
+immediate_restore(List *changed)
+{
+	ListCell *cell;
+
+	foreach(cell, changed)
+		set_deferrable(lfirst(cell), true);
 }
 
 void
-immediate_end(List *changed)
+immediate_close(List *changed)
 {
 	ListCell *cell;
 
-	set_deferrable(changed, true);
 	foreach(cell, changed)
 		table_close(((DeferrableTriggers *) lfirst(cell))->relation, NoLock);
 }

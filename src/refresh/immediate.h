@@ -1,13 +1,14 @@
 /*
  * immediate.h
- *	  Checking a materialized table's deferred constraints within a refresh.
+ *	  Checking deferred constraints within a refresh.
  */
 #ifndef DISTBUCKET_IMMEDIATE_H
 #define DISTBUCKET_IMMEDIATE_H
 
 #include "nodes/pg_list.h"
 
-extern List *immediate_begin(Oid relation);
-extern void immediate_end(List *changed);
+extern void immediate_add(List **changed, Oid relation, Oid user);
+extern void immediate_restore(List *changed);
+extern void immediate_close(List *changed);
 
 #endif

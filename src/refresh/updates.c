@@ -8,6 +8,9 @@
  *
  * Both sides are sorted by the key and merged, within work_mem. The caller holds the
  * refresh lock, so the rows to delete stay where they are.
+ *
+ * In another unique key, an update may need a value that a second one gives up. So they are
+ * put in waves: see collisions.c and waves.c.
  */
 #include "postgres.h"
 
@@ -17,6 +20,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -26,11 +30,14 @@
 #include "utils/typcache.h"
 
 #include "catalog/system.h"
+#include "refresh/collisions.h"
+#include "refresh/references.h"
 #include "refresh/updates.h"
 
 /* The columns that follow the row's own. */
 enum
 {
+	EXTRA_WAVE,
 	EXTRA_TARGET,
 	EXTRA_LEAF,
 	EXTRA_TID,
@@ -60,11 +67,26 @@ updates_column_name(int index)
 	return psprintf("c%d", index + 1);
 }
 
+/* Statements of the current SPI connection can then read the rows as "new_rows". */
+EphemeralNamedRelation
+updates_name_rows(TupleDesc type, Tuplestorestate *rows)
+{
+	EphemeralNamedRelation named = palloc0(sizeof(EphemeralNamedRelationData));
+
+	named->md.name = "new_rows";
+	named->md.tupdesc = type;
+	named->md.enrtype = ENR_NAMED_TUPLESTORE;
+	named->md.enrtuples = rows != NULL ? (double) tuplestore_tuple_count(rows) : 0;
+	named->reldata = rows;
+	SPI_register_relation(named);
+	return named;
+}
+
 static TupleDesc
 make_type(TupleDesc row_type)
 {
-	static const char *const names[] = {"target", "leaf", "tid"};
-	static const Oid types[] = {OIDOID, OIDOID, TIDOID};
+	static const char *const names[] = {"wave", "target", "leaf", "tid"};
+	static const Oid types[] = {INT4OID, OIDOID, OIDOID, TIDOID};
 	TupleDesc type = CreateTemplateTupleDesc(row_type->natts + EXTRA_COLUMNS);
 
 	for (int i = 0; i < row_type->natts; i++)
@@ -86,9 +108,16 @@ extra(const Updates *updates, const TupleTableSlot *row, int column)
 	return row->tts_values[updates->row_type->natts + column];
 }
 
+static Place
+old_place(const Updates *updates, const TupleTableSlot *row)
+{
+	return (Place){DatumGetObjectId(extra(updates, row, EXTRA_LEAF)),
+				   *(ItemPointer) DatumGetPointer(extra(updates, row, EXTRA_TID))};
+}
+
 static void
-put_row(const Updates *updates, Tuplesortstate *sort, TupleTableSlot *row, Oid target, Oid leaf,
-		ItemPointer tid)
+put_row(const Updates *updates, Tuplesortstate *sort, TupleTableSlot *row, int wave, Oid target,
+		Place place)
 {
 	int width = updates->row_type->natts;
 	TupleTableSlot *slot = ExecClearTuple(updates->ahead);
@@ -98,9 +127,10 @@ put_row(const Updates *updates, Tuplesortstate *sort, TupleTableSlot *row, Oid t
 	memcpy(slot->tts_values, row->tts_values, width * sizeof(Datum));
 	memcpy(slot->tts_isnull, row->tts_isnull, width * sizeof(bool));
 	memset(slot->tts_isnull + width, false, EXTRA_COLUMNS * sizeof(bool));
+	slot->tts_values[width + EXTRA_WAVE] = Int32GetDatum(wave);
 	slot->tts_values[width + EXTRA_TARGET] = ObjectIdGetDatum(target);
-	slot->tts_values[width + EXTRA_LEAF] = ObjectIdGetDatum(leaf);
-	slot->tts_values[width + EXTRA_TID] = PointerGetDatum(tid);
+	slot->tts_values[width + EXTRA_LEAF] = ObjectIdGetDatum(place.leaf);
+	slot->tts_values[width + EXTRA_TID] = PointerGetDatum(&place.tid);
 	tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(slot));
 	ExecClearTuple(slot);
 }
@@ -200,7 +230,7 @@ sort_old_rows(const Updates *updates, RowKey *key, Difference *difference)
 		{
 			if (!table_tuple_fetch_row_version(relation, &tid, SnapshotAny, row))
 				elog(ERROR, "a row of \"%s\" is gone", RelationGetRelationName(relation));
-			put_row(updates, side.sort, row, leaf, leaf, &tid);
+			put_row(updates, side.sort, row, 0, leaf, (Place){leaf, tid});
 			more = difference_next_delete(difference, &leaf, &tid);
 		} while (more && leaf == RelationGetRelid(relation));
 		ExecDropSingleTupleTableSlot(row);
@@ -215,10 +245,9 @@ sort_new_rows(const Updates *updates, RowKey *key, const Difference *difference)
 {
 	Side side = begin_side(updates, key);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(difference->row_type, &TTSOpsMinimalTuple);
-	ItemPointerData none = {0};
 
 	while (tuplestore_gettupleslot(difference->inserts, true, false, row))
-		put_row(updates, side.sort, row, InvalidOid, InvalidOid, &none);
+		put_row(updates, side.sort, row, 0, InvalidOid, (Place){0});
 	ExecDropSingleTupleTableSlot(row);
 	start_reading(&side);
 	return side;
@@ -279,16 +308,16 @@ pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *diffe
 								 new.row->tts_isnull);
 		else
 		{
-			Oid leaf = DatumGetObjectId(extra(updates, old.row, EXTRA_LEAF));
-			ItemPointer tid = (ItemPointer) DatumGetPointer(extra(updates, old.row, EXTRA_TID));
+			Place place = old_place(updates, old.row);
 
 			if (order < 0)
-				difference_add_delete(difference, leaf, tid);
+				difference_add_delete(difference, place.leaf, &place.tid);
 			else
 			{
 				bool moves = may_move(updates, routing_columns, old.row, new.row);
 
-				put_row(updates, updates->sort, new.row, moves ? layout->table : leaf, leaf, tid);
+				put_row(updates, updates->sort, new.row, 0, moves ? layout->table : place.leaf,
+						place);
 				updates->count++;
 			}
 			get_row(old.sort, old.row);
@@ -319,43 +348,87 @@ identifying_indexes(const Layout *layout)
 	return indexes;
 }
 
-static bool
-has_other_unique_key(Oid table, Oid key)
+static Tuplesortstate *
+begin_sort(const Updates *updates)
 {
-	bool found = false;
-	ListCell *cell;
+	AttrNumber columns[EXTRA_COLUMNS];
+	Oid operators[EXTRA_COLUMNS];
 
-	foreach(cell, list_delete_oid(system_indexes(table), key))
+	for (int i = 0; i < EXTRA_COLUMNS; i++)
 	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		const FormData_pg_attribute *column =
+			TupleDescAttr(updates->type, updates->row_type->natts + i);
 
-		found |= index->rd_index->indisunique || index->rd_index->indisexclusion;
-		index_close(index, NoLock);
+		columns[i] = column->attnum;
+		operators[i] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
 	}
-	return found;
+	return tuplesort_begin_heap(updates->type, EXTRA_COLUMNS, columns, operators,
+								(Oid[EXTRA_COLUMNS]){0}, (bool[EXTRA_COLUMNS]){0}, work_mem, NULL,
+								TUPLESORT_NONE);
 }
 
 static Updates *
 begin_updates(TupleDesc row_type)
 {
 	Updates *updates = palloc0(sizeof(Updates));
-	AttrNumber columns[EXTRA_COLUMNS];
-	Oid operators[EXTRA_COLUMNS];
 
 	updates->row_type = row_type;
 	updates->type = make_type(row_type);
-	for (int i = 0; i < EXTRA_COLUMNS; i++)
-	{
-		const FormData_pg_attribute *column = TupleDescAttr(updates->type, row_type->natts + i);
-
-		columns[i] = column->attnum;
-		operators[i] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
-	}
-	updates->sort = tuplesort_begin_heap(updates->type, EXTRA_COLUMNS, columns, operators,
-										 (Oid[EXTRA_COLUMNS]){0}, (bool[EXTRA_COLUMNS]){0},
-										 work_mem, NULL, TUPLESORT_RANDOMACCESS);
+	updates->sort = begin_sort(updates);
 	updates->ahead = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
 	return updates;
+}
+
+/* Leaves the sort empty. */
+static Tuplestorestate *
+take_rows(Updates *updates)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+
+	tuplesort_performsort(updates->sort);
+	while (get_row(updates->sort, updates->ahead))
+		tuplestore_puttupleslot(rows, updates->ahead);
+	tuplesort_end(updates->sort);
+	updates->sort = begin_sort(updates);
+	return rows;
+}
+
+/* Gives each update its wave. One row of each cycle goes back into the difference. */
+static void
+put_in_waves(Updates *updates, Oid table, List *indexes, Difference *difference)
+{
+	Tuplestorestate *rows = take_rows(updates);
+	Waves *waves = collisions_find(table, indexes, updates, rows);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
+	Oid checked_leaf = InvalidOid;
+
+	tuplestore_select_read_pointer(rows, 0);
+	while (tuplestore_gettupleslot(rows, true, false, row))
+	{
+		Place place;
+		int wave;
+
+		slot_getallattrs(row);
+		place = old_place(updates, row);
+		wave = waves_number(waves, place);
+		if (wave != WAVE_NONE)
+		{
+			put_row(updates, updates->sort, row, wave,
+					DatumGetObjectId(extra(updates, row, EXTRA_TARGET)), place);
+			continue;
+		}
+
+		if (place.leaf != checked_leaf)
+			references_check_replaceable(place.leaf);
+		checked_leaf = place.leaf;
+		difference_add_delete(difference, place.leaf, &place.tid);
+		tuplestore_putvalues(difference->inserts, updates->row_type, row->tts_values,
+							 row->tts_isnull);
+		updates->count--;
+	}
+	ExecDropSingleTupleTableSlot(row);
+	waves_end(waves);
+	tuplestore_end(rows);
 }
 
 /* Takes the updates out of a computed difference. Returns NULL if there can be none. */
@@ -363,6 +436,7 @@ Updates *
 updates_extract(const Layout *layout, Difference *difference)
 {
 	List *indexes;
+	List *colliding;
 	Updates *updates;
 	ListCell *cell;
 
@@ -373,50 +447,50 @@ updates_extract(const Layout *layout, Difference *difference)
 		return NULL;
 
 	updates = begin_updates(difference->row_type);
-	updates->may_collide = has_other_unique_key(layout->table, linitial_oid(indexes));
+	colliding = collisions_indexes(layout->table);
 	foreach(cell, indexes)
 	{
 		RowKey *key = read_key(lfirst_oid(cell));
 
-		if (key != NULL)
-			pair_rows(updates, layout, key, difference);
+		if (key == NULL)
+			continue;
+
+		/* In the first key that pairs any rows, each value stays with the row that has it. */
+		if (updates->count == 0)
+			colliding = list_delete_oid(colliding, lfirst_oid(cell));
+		pair_rows(updates, layout, key, difference);
 	}
+	if (updates->count > 1 && colliding != NIL)
+		put_in_waves(updates, layout->table, colliding, difference);
 	tuplesort_performsort(updates->sort);
 	get_row(updates->sort, updates->ahead);
 	return updates;
 }
 
-/* Adds all rows of the next target to the tuplestore. Returns that, or InvalidOid at the end. */
-Oid
-updates_next_batch(Updates *updates, Tuplestorestate *rows)
+static bool
+is_in_batch(const Updates *updates, const TupleTableSlot *row, const UpdateBatch *batch)
 {
-	TupleTableSlot *row = updates->ahead;
-	Oid target = TTS_EMPTY(row) ? InvalidOid : DatumGetObjectId(extra(updates, row, EXTRA_TARGET));
-
-	while (!TTS_EMPTY(row) && DatumGetObjectId(extra(updates, row, EXTRA_TARGET)) == target)
-	{
-		tuplestore_puttupleslot(rows, row);
-		get_row(updates->sort, row);
-	}
-	return target;
+	return !TTS_EMPTY(row) && DatumGetInt32(extra(updates, row, EXTRA_WAVE)) == batch->wave &&
+		   DatumGetObjectId(extra(updates, row, EXTRA_TARGET)) == batch->target;
 }
 
-/* All the updates, as deletes and inserts again. */
-Difference *
-updates_as_difference(Updates *updates)
+/* Returns false at the end. */
+bool
+updates_next_batch(Updates *updates, UpdateBatch *batch)
 {
-	Difference *difference = difference_begin_known(updates->row_type);
 	TupleTableSlot *row = updates->ahead;
 
-	tuplesort_rescan(updates->sort);
-	while (get_row(updates->sort, row))
+	if (TTS_EMPTY(row))
+		return false;
+	batch->wave = DatumGetInt32(extra(updates, row, EXTRA_WAVE));
+	batch->target = DatumGetObjectId(extra(updates, row, EXTRA_TARGET));
+	batch->rows = tuplestore_begin_heap(false, false, work_mem);
+	while (is_in_batch(updates, row, batch))
 	{
-		difference_add_delete(difference, DatumGetObjectId(extra(updates, row, EXTRA_LEAF)),
-							  (ItemPointer) DatumGetPointer(extra(updates, row, EXTRA_TID)));
-		tuplestore_putvalues(difference->inserts, updates->row_type, row->tts_values,
-							 row->tts_isnull);
+		tuplestore_puttupleslot(batch->rows, row);
+		get_row(updates->sort, row);
 	}
-	return difference;
+	return true;
 }
 
 void

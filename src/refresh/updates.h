@@ -5,6 +5,8 @@
 #ifndef DISTBUCKET_UPDATES_H
 #define DISTBUCKET_UPDATES_H
 
+#include "utils/queryenvironment.h"
+
 #include "layout/layout.h"
 #include "refresh/difference.h"
 
@@ -14,20 +16,27 @@ typedef struct Updates
 
 	/*
 	 * A new row, in columns named by updates_column_name. Then the "leaf" and "tid" of the row
-	 * that it replaces, and the "target" that the UPDATE must name.
+	 * that it replaces, the "target" that the UPDATE must name, and its "wave".
 	 */
 	TupleDesc type;
 	int64 count;
-	bool may_collide; /* the table has a unique key in which an update can change a value */
 
-	Tuplesortstate *sort;  /* by target, leaf and tid */
+	Tuplesortstate *sort;  /* by wave, target, leaf and tid */
 	TupleTableSlot *ahead; /* the first row of the next batch */
 } Updates;
 
+/* Rows for one statement. They can be written in any order, once all earlier waves have been. */
+typedef struct UpdateBatch
+{
+	int wave;
+	Oid target;
+	Tuplestorestate *rows; /* for the caller to end */
+} UpdateBatch;
+
 extern char *updates_column_name(int index);
+extern EphemeralNamedRelation updates_name_rows(TupleDesc type, Tuplestorestate *rows);
 extern Updates *updates_extract(const Layout *layout, Difference *difference);
-extern Oid updates_next_batch(Updates *updates, Tuplestorestate *rows);
-extern Difference *updates_as_difference(Updates *updates);
+extern bool updates_next_batch(Updates *updates, UpdateBatch *batch);
 extern void updates_end(Updates *updates);
 
 #endif

@@ -1,0 +1,15 @@
+/*
+ * collisions.h
+ *	  The rows whose old values stand in the way of updates.
+ */
+#ifndef DISTBUCKET_COLLISIONS_H
+#define DISTBUCKET_COLLISIONS_H
+
+#include "refresh/updates.h"
+#include "refresh/waves.h"
+
+extern List *collisions_indexes(Oid table);
+extern Waves *collisions_find(Oid table, List *indexes, const Updates *updates,
+							  Tuplestorestate *rows);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * references.h
+ *	  The foreign keys of materialized tables.
+ */
+#ifndef DISTBUCKET_REFERENCES_H
+#define DISTBUCKET_REFERENCES_H
+
+#include "nodes/execnodes.h"
+
+extern void references_disarm_actions(EState *firing, Oid referenced);
+extern void references_check_replaceable(Oid leaf);
+extern void references_check_not_deferred(Oid relation);
+
+#endif
