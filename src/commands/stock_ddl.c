@@ -27,6 +27,7 @@
 #include "incremental/store.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
+#include "refresh/references.h"
 #include "types/helpers.h"
 #include "util/sql.h"
 
@@ -263,6 +264,10 @@ after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 		guards_after_step(table, step);
 		switch (step->subtype)
 		{
+			case AT_AddConstraint:
+			case AT_AlterConstraint:
+				references_check_not_deferred(table);
+				break;
 			case AT_AttachPartition:
 				after_new_partition(castNode(PartitionCmd, step->def)->name);
 				break;
