@@ -8,11 +8,16 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -72,18 +77,36 @@ may_have_words(Node *value)
 	return category != TYPCATEGORY_NUMERIC && category != TYPCATEGORY_DATETIME;
 }
 
-/* A built-in input function, or one such as jsonb_populate_record() or jsonb_to_recordset(). */
+/* The name in C of a function that has one, or else the empty string. */
+static const char *
+symbol_of(Oid function)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+	Oid language = tuple != NULL ? ((Form_pg_proc) GETSTRUCT(tuple))->prolang : InvalidOid;
+	bool isnull;
+
+	if (language != INTERNALlanguageId && language != ClanguageId)
+		return "";
+	return TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull));
+}
+
+/* As jsonb_to_recordset() does, or hstore's populate_record(), which is also its operator #=. */
 static bool
-parses_its_result(const Node *node)
+fills_record(Oid function, void *argument)
+{
+	const char *symbol = symbol_of(function);
+
+	return strstr(symbol, "_populate_record") != NULL || strstr(symbol, "_to_record") != NULL;
+}
+
+static bool
+parses_its_result(Node *node)
 {
 	const FuncExpr *call = (const FuncExpr *) node;
-	const char *name;
+	bool is_input_function = IsA(node, FuncExpr) && call->funcid < FirstNormalObjectId &&
+							 call->args != NIL && exprType(linitial(call->args)) == CSTRINGOID;
 
-	if (!IsA(node, FuncExpr) || call->funcid >= FirstNormalObjectId || call->args == NIL)
-		return false;
-	name = get_func_name(call->funcid);
-	return exprType(linitial(call->args)) == CSTRINGOID ||
-		   strstr(name, "_populate_record") != NULL || strstr(name, "_to_record") != NULL;
+	return is_input_function || check_functions_in_node(node, fills_record, NULL);
 }
 
 /* The types that the node makes values of by their input functions. */
@@ -114,6 +137,15 @@ conversions_parsed_time_type(Node *node)
 			return found;
 	}
 	return InvalidOid;
+}
+
+/* The caller puts a subject before it. */
+char *
+conversions_describe_parsing(Oid type)
+{
+	return psprintf(
+		"converts text to %s, which reads the clock for 'now' or 'today', as to_date() and to_timestamp() do not",
+		format_type_be(type));
 }
 
 /* The type, if the node brings a value into the query that prints as a name; or InvalidOid. */

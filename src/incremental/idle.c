@@ -34,7 +34,7 @@ typedef struct Checked
 /* Of the catalogs that a signature or a privilege depends on, besides those of relations. */
 static const int signed_caches[] = {PROCOID,   ENUMOID,		CASTSOURCETARGET, OPEROID,
 									COLLOID,   DATABASEOID, TSCONFIGOID,	  TSCONFIGMAP,
-									TSDICTOID, AUTHOID,		AUTHMEMROLEMEM};
+									TSDICTOID, AUTHOID,		AUTHMEMROLEMEM,	  RULERELNAME};
 
 static HTAB *checked_tables;
 static uint64 invalidations;

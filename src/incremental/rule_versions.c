@@ -1,6 +1,6 @@
 /*
  * rule_versions.c
- *	  Versions of text search configurations, collations and time zones.
+ *	  Versions of text search configurations, collations, time zones and whole catalogs.
  *
  * PostgreSQL calls a function immutable though its result follows these. Each version
  * is a value that changes when the rules do, for signature.c to hash.
@@ -10,11 +10,17 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config.h"
 #include "catalog/pg_ts_config_map.h"
 #include "catalog/pg_ts_dict.h"
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "pgtime.h"
@@ -29,45 +35,107 @@
 #define FIRST_TRANSITION INT64CONST(-2208988800)
 #define LAST_TRANSITION INT64CONST(4102444800)
 
-static List *
-read_catalog(Oid catalog, Oid index, int count, ScanKey keys)
+typedef void (*RowVisitor)(HeapTuple row, void *argument);
+
+/* Takes the index on the catalog's OIDs to leave out what initdb made, or else InvalidOid. */
+static void
+visit_rows(Oid catalog, Oid index, RowVisitor visitor, void *argument)
 {
 	Relation relation = table_open(catalog, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(relation, index, OidIsValid(index), NULL, count, keys);
-	List *rows = NIL;
+	ScanKeyData key;
+	SysScanDesc scan;
 	HeapTuple tuple;
 
+	ScanKeyInit(&key, 1, BTGreaterEqualStrategyNumber, F_OIDGE,
+				ObjectIdGetDatum(FirstNormalObjectId));
+	scan = systable_beginscan(relation, index, OidIsValid(index), NULL, OidIsValid(index) ? 1 : 0,
+							  &key);
 	while ((tuple = systable_getnext(scan)) != NULL)
-		rows = lappend(rows, heap_copytuple(tuple));
+		visitor(tuple, argument);
 	systable_endscan(scan);
 	table_close(relation, AccessShareLock);
-	return rows;
+}
+
+static void
+copy_row(HeapTuple row, void *rows)
+{
+	*(List **) rows = lappend(*(List **) rows, heap_copytuple(row));
 }
 
 /* The rows of a catalog that initdb did not make. The index is the one on its OIDs. */
 List *
 rule_versions_users_rows(Oid catalog, Oid index)
 {
-	ScanKeyData key;
+	List *rows = NIL;
 
-	ScanKeyInit(&key, 1, BTGreaterEqualStrategyNumber, F_OIDGE,
-				ObjectIdGetDatum(FirstNormalObjectId));
-	return read_catalog(catalog, index, 1, &key);
+	visit_rows(catalog, index, copy_row, &rows);
+	return rows;
+}
+
+typedef struct RelationSearch
+{
+	char kind;
+	List *found;
+} RelationSearch;
+
+static void
+add_relation(HeapTuple row, void *argument)
+{
+	RelationSearch *search = argument;
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(row);
+
+	if (form->relkind == search->kind && !isAnyTempNamespace(form->relnamespace))
+		search->found = lappend_oid(search->found, form->oid);
+}
+
+/* In OID order, without temporary ones. */
+List *
+rule_versions_users_relations(char kind)
+{
+	RelationSearch search = {kind, NIL};
+
+	visit_rows(RelationRelationId, ClassOidIndexId, add_relation, &search);
+	return search.found;
+}
+
+static void
+add_version(HeapTuple row, void *version)
+{
+	*(uint64 *) version += system_row_version(row);
+}
+
+static void
+add_version_if_callable(HeapTuple row, void *version)
+{
+	Form_pg_proc form = (Form_pg_proc) GETSTRUCT(row);
+
+	if (form->prorettype != TRIGGEROID && !isAnyTempNamespace(form->pronamespace))
+		add_version(row, version);
+}
+
+/* Of all functions, operators, casts, enums and collations that initdb did not make. */
+uint64
+rule_versions_users_objects(void)
+{
+	uint64 version = 0;
+
+	visit_rows(ProcedureRelationId, ProcedureOidIndexId, add_version_if_callable, &version);
+	visit_rows(OperatorRelationId, OperatorOidIndexId, add_version, &version);
+	visit_rows(CastRelationId, CastOidIndexId, add_version, &version);
+	visit_rows(EnumRelationId, EnumOidIndexId, add_version, &version);
+	visit_rows(CollationRelationId, CollationOidIndexId, add_version, &version);
+	return version;
 }
 
 /* Of all configurations and dictionaries, as a query can take their names from its rows. */
 uint64
 rule_versions_text_search(void)
 {
-	const Oid catalogs[] = {TSConfigRelationId, TSConfigMapRelationId, TSDictionaryRelationId};
 	uint64 version = 0;
-	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(catalogs); i++)
-	{
-		foreach(cell, read_catalog(catalogs[i], InvalidOid, 0, NULL))
-			version += system_row_version(lfirst(cell));
-	}
+	visit_rows(TSConfigRelationId, InvalidOid, add_version, &version);
+	visit_rows(TSConfigMapRelationId, InvalidOid, add_version, &version);
+	visit_rows(TSDictionaryRelationId, InvalidOid, add_version, &version);
 	return version;
 }
 

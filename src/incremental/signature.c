@@ -38,6 +38,9 @@ typedef struct Signer
 	List *functions; /* that have been signed */
 	List *types;
 	List *collations;
+	List *views; /* behind functions */
+	bool uses_any_cast;
+	bool uses_anything;
 	bool uses_text_search;
 	bool uses_time_zone;	 /* that of the table */
 	bool uses_any_time_zone; /* that a row or a quoted body may name */
@@ -75,6 +78,7 @@ sign_collation(Signer *signer, Oid collation)
 static void sign_type(Signer *signer, Oid type);
 static bool sign_function(Oid function, void *argument);
 static bool sign_node(Node *node, int depth, void *argument);
+static bool sign_body_node(Node *node, int depth, void *argument);
 
 static bool
 takes_or_returns(Form_pg_proc function, Oid type)
@@ -99,6 +103,54 @@ note_rules(Signer *signer, Form_pg_proc function)
 	signer->uses_time_zone |= function->provolatile == PROVOLATILE_STABLE;
 }
 
+/* A view that was replaced and put back may have let its sources' columns be altered meanwhile. */
+static void
+sign_rule(Signer *signer, Oid relation)
+{
+	HeapTuple rule = SearchSysCache2(RULERELNAME, ObjectIdGetDatum(relation),
+									 CStringGetDatum(ViewSelectRuleName));
+
+	if (rule == NULL)
+		return;
+	sign_version(signer, rule);
+	ReleaseSysCache(rule);
+}
+
+/* For a view that a function reads. Those in the query itself have been expanded. */
+static void
+sign_view(Signer *signer, Oid view)
+{
+	check_stack_depth();
+	if (list_member_oid(signer->views, view))
+		return;
+	signer->views = lappend_oid(signer->views, view);
+	sign_rule(signer, view);
+	tree_search(tree_of_view(view), sign_body_node, signer);
+}
+
+static bool
+sign_body_node(Node *node, int depth, void *argument)
+{
+	const RangeTblEntry *entry = (RangeTblEntry *) node;
+
+	if (IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION &&
+		entry->relkind == RELKIND_VIEW)
+		sign_view(argument, entry->relid);
+	return sign_node(node, depth, argument);
+}
+
+static void
+sign_casts(Signer *signer)
+{
+	ListCell *cell;
+
+	if (signer->uses_any_cast)
+		return;
+	signer->uses_any_cast = true;
+	foreach(cell, rule_versions_users_rows(CastRelationId, CastOidIndexId))
+		sign_function(((Form_pg_cast) GETSTRUCT((HeapTuple) lfirst(cell)))->castfunc, signer);
+}
+
 static void
 sign_quoted_body(Signer *signer, HeapTuple function)
 {
@@ -111,6 +163,11 @@ sign_quoted_body(Signer *signer, HeapTuple function)
 		sign_type(signer, lfirst_oid(cell));
 	foreach(cell, uses.collations)
 		sign_collation(signer, lfirst_oid(cell));
+	foreach(cell, uses.views)
+		sign_view(signer, lfirst_oid(cell));
+	if (uses.may_cast)
+		sign_casts(signer);
+	signer->uses_anything |= uses.builds_names;
 	signer->uses_any_time_zone |= uses.names_time_zones;
 }
 
@@ -127,7 +184,7 @@ sign_definition(Signer *signer, HeapTuple tuple)
 	if (isnull)
 		sign_quoted_body(signer, tuple);
 	else
-		tree_search(stringToNode(TextDatumGetCString(body)), sign_node, signer);
+		tree_search(stringToNode(TextDatumGetCString(body)), sign_body_node, signer);
 
 	foreach(cell, system_references(ProcedureRelationId, function, ProcedureRelationId))
 		sign_function(lfirst_oid(cell), signer);
@@ -266,6 +323,20 @@ sign_node(Node *node, int depth, void *argument)
 	return false;
 }
 
+/* Nothing needs to be followed here, as all that it could lead to is signed. */
+static void
+sign_everything(Signer *signer)
+{
+	ListCell *cell;
+
+	sign_number(signer, rule_versions_users_objects());
+	foreach(cell, rule_versions_users_relations(RELKIND_VIEW))
+		sign_rule(signer, lfirst_oid(cell));
+	foreach(cell, rule_versions_users_relations(RELKIND_COMPOSITE_TYPE))
+		sign_fields(signer, lfirst_oid(cell));
+	signer->uses_text_search = signer->uses_time_zone = signer->uses_any_time_zone = true;
+}
+
 static void
 sign_rules(Signer *signer)
 {
@@ -275,19 +346,6 @@ sign_rules(Signer *signer)
 		sign_number(signer, rule_versions_time_zone(pg_get_timezone_name(session_timezone)));
 	if (signer->uses_any_time_zone)
 		sign_number(signer, rule_versions_all_time_zones());
-}
-
-/* A view that was replaced and put back may have let its sources' columns be altered meanwhile. */
-static void
-sign_view(Signer *signer, Oid relation)
-{
-	HeapTuple rule = SearchSysCache2(RULERELNAME, ObjectIdGetDatum(relation),
-									 CStringGetDatum(ViewSelectRuleName));
-
-	if (rule == NULL)
-		return;
-	sign_version(signer, rule);
-	ReleaseSysCache(rule);
 }
 
 void
@@ -300,7 +358,7 @@ signature_compute(Circuit *circuit)
 	circuit->signature = GetUserId();
 	sign_text(&signer, owner_locales());
 	foreach(cell, circuit->relations)
-		sign_view(&signer, lfirst_oid(cell));
+		sign_rule(&signer, lfirst_oid(cell));
 	foreach(cell, circuit->operators)
 	{
 		const Operator *op = lfirst(cell);
@@ -314,5 +372,7 @@ signature_compute(Circuit *circuit)
 		foreach(key, op->keys)
 			sign_text(&signer, psprintf("%d", ((OperatorKey *) lfirst(key))->column));
 	}
+	if (signer.uses_anything)
+		sign_everything(&signer);
 	sign_rules(&signer);
 }

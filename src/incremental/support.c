@@ -18,15 +18,16 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "incremental/bodies.h"
 #include "incremental/conversions.h"
 #include "incremental/support.h"
 #include "incremental/tree.h"
+#include "incremental/volatility.h"
 
 /* Each refresh compiles the query, in a time that grows faster than either of these. */
 #define MAX_SUBQUERIES 1000
@@ -41,81 +42,6 @@ typedef struct Survey
 	bool prints_values; /* of any type, as concat() and to_json() do */
 } Survey;
 
-/*
- * Built-in functions with these prefixes are STABLE only for the sake of settings
- * that every refresh pins, such as TimeZone, or of a type's output function.
- */
-static const char *const pinned_functions[] = {
-	"anytextcat",
-	"array_to_json",
-	"array_to_string",
-	"cash_",
-	"concat",
-	"date",
-	"enum_cmp",
-	"extract",
-	"format",
-	"generate_series",
-	"in_range",
-	"interval_",
-	"json",
-	"make_timestamptz",
-	"money",
-	"numeric",
-	"overlaps",
-	"phraseto_tsquery",
-	"plainto_tsquery",
-	"quote_",
-	"row_to_json",
-	"textanycat",
-	"time",
-	"to_char",
-	"to_date",
-	"to_json",
-	"to_number",
-	"to_timestamp",
-	"to_tsquery",
-	"to_tsvector",
-	"ts_headline",
-	"ts_match_",
-	"websearch_to_tsquery",
-	"xml",
-};
-
-/* These have such a prefix, but look at the clock or the catalogs. */
-static bool
-is_exception(Oid function)
-{
-	return function == F_FORMAT_TYPE || function == F_TIMETZ_TIME ||
-		   function == F_TIMEZONE_TEXT_TIMETZ;
-}
-
-static bool
-converts_text(const char *name)
-{
-	const char *suffix = strrchr(name, '_');
-
-	return suffix != NULL && (strcmp(suffix, "_in") == 0 || strcmp(suffix, "_out") == 0);
-}
-
-static bool
-is_deterministic(Oid function)
-{
-	char *name;
-
-	if (func_volatile(function) != PROVOLATILE_STABLE)
-		return func_volatile(function) == PROVOLATILE_IMMUTABLE;
-	if (function >= FirstNormalObjectId || is_exception(function))
-		return false;
-	name = get_func_name(function);
-	for (size_t i = 0; i < lengthof(pinned_functions); i++)
-	{
-		if (strncmp(name, pinned_functions[i], strlen(pinned_functions[i])) == 0)
-			return true;
-	}
-	return converts_text(name) || function == F_AGE_TIMESTAMPTZ_TIMESTAMPTZ;
-}
-
 static bool
 refuse(Survey *survey, const char *obstacle)
 {
@@ -128,10 +54,8 @@ refuse_function(Oid function, void *survey)
 {
 	((Survey *) survey)->prints_values |=
 		func_volatile(function) == PROVOLATILE_STABLE && conversions_takes_any_type(function);
-	return !is_deterministic(function) &&
-		   refuse(survey, psprintf("the query calls %s(), which is %s", get_func_name(function),
-								   func_volatile(function) == PROVOLATILE_STABLE ? "not immutable"
-																				 : "volatile"));
+	return !volatility_is_deterministic(function) &&
+		   refuse(survey, psprintf("the query %s", volatility_describe_call(function)));
 }
 
 /* An aggregate is marked immutable, whatever it calls. */
@@ -292,11 +216,7 @@ refuse_node(Node *node, int depth, void *argument)
 	Oid parsed = conversions_parsed_time_type(node);
 
 	if (OidIsValid(parsed))
-		return refuse(
-			survey,
-			psprintf(
-				"the query converts text to %s, which reads the clock for 'now' or 'today', as to_date() and to_timestamp() do not",
-				format_type_be(parsed)));
+		return refuse(survey, psprintf("the query %s", conversions_describe_parsing(parsed)));
 	if (check_functions_in_node(node, refuse_function, survey))
 		return true;
 	if (!OidIsValid(survey->name_type))
@@ -426,8 +346,9 @@ support_find_obstacle(Query *query)
 	if (survey.prints_values && OidIsValid(survey.name_type))
 		return psprintf("the query may print a %s, whose text follows renames",
 						format_type_be(survey.name_type));
-	refuse_size((Node *) query, &(Nesting){&survey, NIL, 0});
-	return survey.obstacle;
+	if (refuse_size((Node *) query, &(Nesting){&survey, NIL, 0}))
+		return survey.obstacle;
+	return bodies_find_obstacle(query);
 }
 
 /*

@@ -6,13 +6,17 @@
 
 #include "access/table.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "rewrite/rewriteSupport.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "incremental/tree.h"
@@ -75,6 +79,23 @@ tree_replace(void *node, TreeReplacer replacer, void *argument)
 	if (node != NULL && IsA(node, RangeTblEntry))
 		return linitial(range_table_mutator(list_make1(node), replace, &walk, 0));
 	return replace(node, &walk);
+}
+
+/* A copy of its query, not rewritten. NULL if it has just been dropped. Takes no lock. */
+Node *
+tree_of_view(Oid view)
+{
+	HeapTuple rule =
+		SearchSysCache2(RULERELNAME, ObjectIdGetDatum(view), CStringGetDatum(ViewSelectRuleName));
+	bool isnull;
+	Node *actions;
+
+	if (rule == NULL)
+		return NULL;
+	actions = stringToNode(TextDatumGetCString(
+		SysCacheGetAttr(RULERELNAME, rule, Anum_pg_rewrite_ev_action, &isnull)));
+	ReleaseSysCache(rule);
+	return linitial(castNode(List, actions));
 }
 
 static bool

@@ -21,6 +21,7 @@ typedef Node *(*TreeReplacer)(Node *node, int depth, void *argument);
 extern bool tree_search(void *node, TreeVisitor visitor, void *argument);
 extern void *tree_replace(void *node, TreeReplacer replacer, void *argument);
 
+extern Node *tree_of_view(Oid view);
 extern bool tree_reads_tables(void *node);
 extern bool tree_is_correlated(Query *query);
 extern Bitmapset *tree_used_columns(Query *query, int entry);

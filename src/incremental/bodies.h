@@ -1,0 +1,12 @@
+/*
+ * bodies.h
+ *	  What users' functions read besides their arguments.
+ */
+#ifndef DISTBUCKET_BODIES_H
+#define DISTBUCKET_BODIES_H
+
+#include "nodes/parsenodes.h"
+
+extern char *bodies_find_obstacle(Query *query);
+
+#endif
