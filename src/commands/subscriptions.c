@@ -1,6 +1,9 @@
 /*
  * subscriptions.c
- *	  Refuse to subscribe a ROUND ROBIN table to a publication.
+ *	  Refuse to subscribe a materialized or a ROUND ROBIN table to a publication.
+ *
+ * A subscriber fires no statement trigger for the changes that it applies, so it
+ * would write past the guard of a materialized table.
  *
  * A subscriber looks for the row of an UPDATE or DELETE in the bucket that it
  * would route the row to, and ROUND ROBIN has no such bucket. layout/checks.c
@@ -26,6 +29,12 @@
 #include "commands/subscriptions.h"
 #include "util/sql.h"
 
+static bool
+is_materialized(Oid relation)
+{
+	return tables_read_materialization(system_root(relation)) != NULL;
+}
+
 /* A bucket that is subscribed by its own name is sent its rows without routing. */
 static bool
 routes_round_robin(Oid relation)
@@ -34,9 +43,9 @@ routes_round_robin(Oid relation)
 		   tables_read(system_root(relation))->distribution.scheme == SCHEME_ROUND_ROBIN;
 }
 
-/* Returns a ROUND ROBIN table that this transaction has subscribed, or InvalidOid. */
+/* Returns such a table that this transaction has subscribed, or InvalidOid. */
 static Oid
-find_new_round_robin_target(void)
+find_new_unfit_target(void)
 {
 	Relation catalog = table_open(SubscriptionRelRelationId, AccessShareLock);
 	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
@@ -48,7 +57,7 @@ find_new_round_robin_target(void)
 		Oid target = ((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid;
 
 		if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple->t_data)) &&
-			routes_round_robin(target))
+			(is_materialized(target) || routes_round_robin(target)))
 			table = system_root(target);
 	}
 	systable_endscan(scan);
@@ -69,7 +78,7 @@ drop_new_slot(const CreateSubscriptionStmt *create)
 	DropSubscription(drop, true);
 }
 
-/* Raises an error if the statement has added a ROUND ROBIN table to a subscription. */
+/* Raises an error if the statement has added such a table to a subscription. */
 void
 subscriptions_after(const Node *statement)
 {
@@ -79,12 +88,20 @@ subscriptions_after(const Node *statement)
 		!extension_is_installed())
 		return;
 	CommandCounterIncrement();
-	table = find_new_round_robin_target();
+	table = find_new_unfit_target();
 	if (!OidIsValid(table))
 		return;
 
 	if (IsA(statement, CreateSubscriptionStmt))
 		drop_new_slot((const CreateSubscriptionStmt *) statement);
+	if (is_materialized(table))
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("materialized table \"%s\" cannot be the target of a subscription",
+				   get_rel_name(table)),
+			errdetail("Only refresh writes to it."),
+			errhint(
+				"Leave it out of the publication, to compute it from the subscribed tables. To copy the publisher's rows, replace it with a plain table."));
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("ROUND ROBIN table \"%s\" cannot be the target of a subscription",
 				   get_rel_name(table)),

@@ -1,6 +1,6 @@
 /*
  * subscriptions.h
- *	  Keeping ROUND ROBIN tables out of subscriptions.
+ *	  Keeping materialized and ROUND ROBIN tables out of subscriptions.
  */
 #ifndef DISTBUCKET_SUBSCRIPTIONS_H
 #define DISTBUCKET_SUBSCRIPTIONS_H

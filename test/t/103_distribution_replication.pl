@@ -108,4 +108,17 @@ like(slurp_file($subscriber->logfile), qr/cannot apply a replicated UPDATE or DE
 subscribe('ALTER TABLE u MODIFY DISTRIBUTION BY (k)');
 wait_for($subscriber, 'SELECT count(*), sum(k) FROM u', '5|25', name => 'which are applied under another scheme', timeout => 20);
 
+# A subscription fires no statement trigger, so it would write past the guard of a materialized table.
+my $counts = 'AS SELECT k, count(*) FROM u GROUP BY k';
+my $refresh = 'ALTER SUBSCRIPTION s REFRESH PUBLICATION WITH (copy_data = false)';
+publish("CREATE MATERIALIZED TABLE m REFRESH_MODE = FULL $counts");
+subscribe("CREATE MATERIALIZED TABLE m DISTRIBUTED BY (k) INTO 2 BUCKETS REFRESH_MODE = CONTINUOUS $counts");
+$refused = qr/materialized table "m" cannot be the target of a subscription.*Leave it out of the publication/s;
+like(subscriber_error($refresh), $refused, 'a subscription is refused a materialized table');
+publish('CREATE TABLE m_b1 (k int, count bigint); CREATE PUBLICATION p3 FOR TABLE m_b1');
+like(subscriber_error("CREATE SUBSCRIPTION s3 CONNECTION '@{[ $publisher->connstr ]} dbname=postgres' PUBLICATION p3"),
+	$refused, 'and a part of one');
+is(publish($slots), 's s2', 'which leaves no slot either');
+publish('DROP TABLE m_b1');
+
 done_testing();
