@@ -7,9 +7,12 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_subscription_rel.h"
 #include "commands/trigger.h"
 #include "storage/lmgr.h"
 
@@ -18,6 +21,22 @@
 #include "catalog/tables.h"
 #include "refresh/guard.h"
 #include "refresh/plan.h"
+
+/* A subscription writes past the guard. It is refused, but one can be left from version 0.1. */
+static bool
+is_subscribed(Oid table)
+{
+	Relation catalog = table_open(SubscriptionRelRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	bool found = false;
+	HeapTuple tuple;
+
+	while (!found && (tuple = systable_getnext(scan)) != NULL)
+		found = system_root(((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid) == table;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
 
 /* Of a materialized table or one of its parts. NULL if it has none. */
 Form_pg_trigger
@@ -43,7 +62,7 @@ guard_is_down(Oid table, const RefreshState *state)
 {
 	ListCell *cell;
 
-	if (state->unguarded)
+	if (state->unguarded || is_subscribed(table))
 		return true;
 	foreach(cell, lcons_oid(table, system_leaves(table, NULL)))
 	{
@@ -83,6 +102,11 @@ guard_review(RefreshState *state)
 	bool sees_all_writes = !IsolationUsesXactSnapshot();
 	ListCell *cell;
 
+	if (is_subscribed(state->table))
+	{
+		state->unguarded = true;
+		sees_all_writes = false;
+	}
 	if (!state->unguarded)
 		return;
 	foreach(cell, find_all_inheritors(state->table, NoLock, NULL))

@@ -121,4 +121,15 @@ like(subscriber_error("CREATE SUBSCRIPTION s3 CONNECTION '@{[ $publisher->connst
 is(publish($slots), 's s2', 'which leaves no slot either');
 publish('DROP TABLE m_b1');
 
+# Version 0.1 allowed that too.
+my $fresh = q{CALL distbucket.catch_up('m'); SELECT fresh FROM distbucket.materialized_tables};
+my $copies = 'SELECT count(*) FROM m WHERE k = 20';
+subscribe(q{INSERT INTO pg_subscription_rel SELECT oid, 'm'::regclass, 'r', '0/1' FROM pg_subscription});
+publish(q{INSERT INTO u VALUES (20); CALL distbucket.catch_up('m')});
+wait_for($subscriber, "SELECT ($copies) > 0");
+is(subscribe($fresh), 'f', 'a materialized table that is subscribed already is not fresh');
+publish('DROP MATERIALIZED TABLE m');
+subscribe($refresh);
+is(subscribe("$fresh; $copies"), "t\n1", 'until it has left the subscription, and been recomputed');
+
 done_testing();
