@@ -152,3 +152,13 @@ CREATE MATERIALIZED TABLE moving (PRIMARY KEY (id) NOT ENFORCED) DISTRIBUTED BY 
 CREATE UNIQUE INDEX ON moving (n);
 UPDATE shifted SET n = n + 1;
 SELECT refresh('moving') !~ 'WRONG';
+
+-- A key that only one partition has.
+CREATE MATERIALIZED TABLE parted (PRIMARY KEY (id) NOT ENFORCED) PARTITIONED BY (small) REFRESH_MODE = FULL
+    AS SELECT id, n, n < 6 AS small FROM shifted;
+DO $$BEGIN EXECUTE (SELECT format('CREATE UNIQUE INDEX ON %s (n)', tableoid::regclass) FROM parted WHERE id = 1); END$$;
+UPDATE shifted SET n = n + 1;
+SELECT refresh('parted') !~ 'WRONG';
+UPDATE shifted SET n = n + 1 WHERE id < 3;
+UPDATE shifted SET n = 0 WHERE id = 3;
+SELECT refresh('parted');

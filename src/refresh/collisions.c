@@ -9,11 +9,14 @@
 
 #include "access/genam.h"
 #include "catalog/index.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
@@ -23,22 +26,42 @@
 
 #define FETCH_BATCH 1000
 
-/* Those of the table's indexes in which rows can collide. */
-List *
-collisions_indexes(Oid table)
+static List *
+add_indexes(List *indexes, Oid relation)
 {
-	List *indexes = NIL;
 	ListCell *cell;
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, system_indexes(relation))
 	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation index;
 
+		if (get_rel_relispartition(lfirst_oid(cell)))
+			continue;
+		index = index_open(lfirst_oid(cell), AccessShareLock);
 		if ((index->rd_index->indisunique || index->rd_index->indisexclusion) &&
 			index->rd_index->indimmediate)
 			indexes = lappend_oid(indexes, lfirst_oid(cell));
 		index_close(index, NoLock);
 	}
+	return indexes;
+}
+
+/* The indexes in which the updates can collide, also those that only a partition has. */
+List *
+collisions_indexes(Oid table, const Updates *updates)
+{
+	List *relations = list_copy(updates->leaves);
+	List *indexes = NIL;
+	ListCell *cell;
+
+	if (updates->some_move)
+		relations = find_all_inheritors(table, RowExclusiveLock, NULL);
+	foreach(cell, updates->some_move ? NIL : updates->leaves)
+		relations = list_concat(relations, get_partition_ancestors(lfirst_oid(cell)));
+	list_sort(relations, list_oid_cmp);
+	list_deduplicate_oid(relations);
+	foreach(cell, relations)
+		indexes = add_indexes(indexes, lfirst_oid(cell));
 	return indexes;
 }
 
@@ -91,14 +114,16 @@ named_columns(TupleDesc row_type)
  * expressions from new rows that its predicate leaves out, and makes each row one lookup.
  */
 static char *
-make_query(Oid table, Oid index_oid, TupleDesc row_type)
+make_query(Oid index_oid, TupleDesc row_type)
 {
 	Relation index = index_open(index_oid, AccessShareLock);
+	Oid table = index->rd_index->indrelid;
 	const IndexInfo *info = BuildIndexInfo(index);
 	const char *name = get_rel_name(table);
 	List *context = deparse_context_for(name, table);
 	const char *predicate =
 		deparse_expression((Node *) make_ands_explicit(info->ii_Predicate), context, false, false);
+	Node *bound = (Node *) get_partition_qual_relid(table);
 	List *keys = NIL;
 	List *conditions = NIL;
 	int expressions = 0;
@@ -117,13 +142,15 @@ make_query(Oid table, Oid index_oid, TupleDesc row_type)
 	index_close(index, NoLock);
 
 	return psprintf("SELECT n.leaf, n.tid, t.tableoid, t.ctid FROM new_rows n,"
-					" LATERAL (SELECT %1$s FROM (SELECT %2$s) %3$s WHERE %4$s OFFSET 0) k,"
+					" LATERAL (SELECT %1$s FROM (SELECT %2$s) %3$s"
+					" WHERE %4$s AND %7$s OFFSET 0) k,"
 					" LATERAL (SELECT tableoid, ctid"
 					" FROM (SELECT tableoid, ctid, %1$s FROM %5$s WHERE %4$s) t"
 					" WHERE %6$s OFFSET 0) t"
 					" WHERE t.tableoid <> n.leaf OR t.ctid <> n.tid",
 					sql_join(keys, ", "), named_columns(row_type), quote_identifier(name),
-					predicate, sql_table(table), sql_join(conditions, " AND "));
+					predicate, sql_table(table), sql_join(conditions, " AND "),
+					bound != NULL ? deparse_expression(bound, context, false, false) : "true");
 }
 
 static Place
@@ -155,7 +182,7 @@ add_collisions(Waves *waves, const char *query)
 
 /* The rows are of the updates' type. Call it before anything is written. */
 Waves *
-collisions_find(Oid table, List *indexes, const Updates *updates, Tuplestorestate *rows)
+collisions_find(List *indexes, const Updates *updates, Tuplestorestate *rows)
 {
 	Waves *waves = waves_begin();
 	ListCell *cell;
@@ -163,7 +190,7 @@ collisions_find(Oid table, List *indexes, const Updates *updates, Tuplestorestat
 	SPI_connect();
 	updates_name_rows(updates->type, rows);
 	foreach(cell, indexes)
-		add_collisions(waves, make_query(table, lfirst_oid(cell), updates->row_type));
+		add_collisions(waves, make_query(lfirst_oid(cell), updates->row_type));
 	SPI_finish();
 	return waves;
 }

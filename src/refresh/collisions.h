@@ -8,8 +8,7 @@
 #include "refresh/updates.h"
 #include "refresh/waves.h"
 
-extern List *collisions_indexes(Oid table);
-extern Waves *collisions_find(Oid table, List *indexes, const Updates *updates,
-							  Tuplestorestate *rows);
+extern List *collisions_indexes(Oid table, const Updates *updates);
+extern Waves *collisions_find(List *indexes, const Updates *updates, Tuplestorestate *rows);
 
 #endif

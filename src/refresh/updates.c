@@ -214,7 +214,7 @@ end_side(const Side *side)
 }
 
 static Side
-sort_old_rows(const Updates *updates, RowKey *key, Difference *difference)
+sort_old_rows(Updates *updates, RowKey *key, Difference *difference)
 {
 	Side side = begin_side(updates, key);
 	ItemPointerData tid;
@@ -226,6 +226,7 @@ sort_old_rows(const Updates *updates, RowKey *key, Difference *difference)
 		Relation relation = table_open(leaf, AccessShareLock);
 		TupleTableSlot *row = table_slot_create(relation, NULL);
 
+		updates->leaves = lappend_oid(updates->leaves, leaf);
 		do
 		{
 			if (!table_tuple_fetch_row_version(relation, &tid, SnapshotAny, row))
@@ -318,6 +319,7 @@ pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *diffe
 
 				put_row(updates, updates->sort, new.row, 0, moves ? layout->table : place.leaf,
 						place);
+				updates->some_move |= moves;
 				updates->count++;
 			}
 			get_row(old.sort, old.row);
@@ -395,10 +397,10 @@ take_rows(Updates *updates)
 
 /* Gives each update its wave. One row of each cycle goes back into the difference. */
 static void
-put_in_waves(Updates *updates, Oid table, List *indexes, Difference *difference)
+put_in_waves(Updates *updates, List *indexes, Difference *difference)
 {
 	Tuplestorestate *rows = take_rows(updates);
-	Waves *waves = collisions_find(table, indexes, updates, rows);
+	Waves *waves = collisions_find(indexes, updates, rows);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
 	Oid checked_leaf = InvalidOid;
 
@@ -436,7 +438,8 @@ Updates *
 updates_extract(const Layout *layout, Difference *difference)
 {
 	List *indexes;
-	List *colliding;
+	List *colliding = NIL;
+	Oid kept_key = InvalidOid;
 	Updates *updates;
 	ListCell *cell;
 
@@ -447,7 +450,6 @@ updates_extract(const Layout *layout, Difference *difference)
 		return NULL;
 
 	updates = begin_updates(difference->row_type);
-	colliding = collisions_indexes(layout->table);
 	foreach(cell, indexes)
 	{
 		RowKey *key = read_key(lfirst_oid(cell));
@@ -457,11 +459,13 @@ updates_extract(const Layout *layout, Difference *difference)
 
 		/* In the first key that pairs any rows, each value stays with the row that has it. */
 		if (updates->count == 0)
-			colliding = list_delete_oid(colliding, lfirst_oid(cell));
+			kept_key = lfirst_oid(cell);
 		pair_rows(updates, layout, key, difference);
 	}
-	if (updates->count > 1 && colliding != NIL)
-		put_in_waves(updates, layout->table, colliding, difference);
+	if (updates->count > 1)
+		colliding = list_delete_oid(collisions_indexes(layout->table, updates), kept_key);
+	if (colliding != NIL)
+		put_in_waves(updates, colliding, difference);
 	tuplesort_performsort(updates->sort);
 	get_row(updates->sort, updates->ahead);
 	return updates;

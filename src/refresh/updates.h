@@ -20,6 +20,8 @@ typedef struct Updates
 	 */
 	TupleDesc type;
 	int64 count;
+	List *leaves;	/* OIDs of all that may hold an old row */
+	bool some_move; /* to a leaf that may not be among those */
 
 	Tuplesortstate *sort;  /* by wave, target, leaf and tid */
 	TupleTableSlot *ahead; /* the first row of the next batch */
