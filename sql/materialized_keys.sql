@@ -70,7 +70,11 @@ DELETE FROM orders WHERE customer = 4;
 SELECT refresh('spread', 'late');
 COMMIT;
 DELETE FROM orders WHERE customer = 7;
-CALL distbucket.catch_up('spread');
+DO $$BEGIN
+    CALL distbucket.catch_up('spread');
+EXCEPTION WHEN foreign_key_violation THEN
+    RAISE EXCEPTION '%', replace(SQLERRM, 'fkey_', 'fkey');  -- as it is named before PostgreSQL 18
+END$$;
 DROP TABLE notes;
 
 -- Rows may exchange their values in a second unique key.
