@@ -8,8 +8,8 @@
  * a default one, and puts bounds through their domain. So the whole change runs as
  * the owner, as REINDEX does.
  *
- * The owner must then have the right to create the parts. A table that uses only
- * what is built in needs no such care, and is changed with the caller's rights.
+ * The owner must then have the right to create the parts. A table that is proved
+ * harmless needs no such care, and is changed with the caller's rights.
  */
 #include "postgres.h"
 
@@ -20,6 +20,7 @@
 
 #include "catalog/system.h"
 #include "layout/actor.h"
+#include "layout/harmless.h"
 #include "util/sql.h"
 
 static void
@@ -29,13 +30,14 @@ require_right_on_schema(Oid table, const char *right)
 	const char *name = get_namespace_name(schema);
 
 	if (sql_select(psprintf("SELECT WHERE has_schema_privilege($1, '%s')", right), schema) == NIL)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("permission denied for schema %s", name),
-				errdetail("Table \"%s\" uses functions or types that are not built in, so its "
-						  "layout is changed with the rights of its owner.",
-						  get_rel_name(table)),
-				errhint("Run GRANT %s ON SCHEMA %s TO %s.", right, quote_identifier(name),
-						quote_identifier(GetUserNameFromId(GetUserId(), false))));
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied for schema %s", name),
+			errdetail("Table \"%s\" uses functions or types that could run a user's code, so it "
+					  "is changed with the rights of its owner.",
+					  get_rel_name(table)),
+			errhint("Run GRANT %s ON SCHEMA %s TO %s.", right, quote_identifier(name),
+					quote_identifier(GetUserNameFromId(GetUserId(), false))));
 }
 
 /*
@@ -49,7 +51,7 @@ actor_enter(Oid table, bool creates_parts)
 	Scope scope;
 
 	if (owner == GetUserId() || get_rel_persistence(table) == RELPERSISTENCE_TEMP ||
-		sql_select("SELECT WHERE distbucket.uses_custom_code($1)", table) == NIL)
+		harmless_table(table))
 		return scope_enter();
 	scope = scope_enter_as_with_path(owner);
 	require_right_on_schema(table, "USAGE");
