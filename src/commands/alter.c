@@ -15,6 +15,7 @@
 #include "commands/time_zone.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"
+#include "layout/actor.h"
 #include "layout/change.h"
 #include "layout/follow.h"
 #include "layout/label.h"
@@ -136,6 +137,7 @@ add_columns(Statement *statement, Oid table)
 	TableDefinition *definition = tables_read(table);
 	List *added = NIL;
 	List *names = NIL;
+	Scope scope;
 	ListCell *cell;
 
 	refuse_if_materialized(table, "add a column to");
@@ -161,7 +163,11 @@ add_columns(Statement *statement, Oid table)
 			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 			errmsg("multiple primary keys for table \"%s\" are not allowed", get_rel_name(table)));
 	definition->unenforced_key = statement->definition.unenforced_key;
+
+	/* Setting NOT NULL folds the table's checks. */
+	scope = actor_enter(table, false);
 	create_index(table, &definition->unenforced_key, true);
+	scope_leave(scope);
 	tables_write(table, definition);
 }
 

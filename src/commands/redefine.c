@@ -4,6 +4,9 @@
  *
  * Each step changes something only if it differs, so a statement that matches
  * the table writes nothing.
+ *
+ * User: the caller for the new query. The DDL that we generate folds the table's
+ * checks, so it runs as a change of layout does: see actor.c.
  */
 #include "postgres.h"
 
@@ -21,11 +24,13 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/run_as.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "commands/time_zone.h"
 #include "compat.h"
+#include "layout/actor.h"
 #include "layout/change.h"
 #include "layout/follow.h"
 #include "refresh/graph.h"
@@ -109,14 +114,34 @@ append_columns(Oid table, List *columns)
 	}
 }
 
+typedef struct Comparison
+{
+	Oid view;
+	Query *query;
+	bool same;
+} Comparison;
+
+/* Analyzing the view's text puts its literals through their domains' checks. */
+static void
+compare_as_owner(void *argument)
+{
+	Comparison *comparison = argument;
+	Scope scope = run_as_owner(comparison->view);
+	Statement stored = {.text = ""};
+
+	stored.query = sql_parse(system_view_query(comparison->view));
+	comparison->same = strcmp(pg_get_querydef(create_analyze_query(&stored), false),
+							  pg_get_querydef(comparison->query, false)) == 0;
+	scope_leave(scope);
+}
+
+/* A query that its owner can no longer analyze counts as another, so that it can be replaced. */
 static bool
 view_has_query(Oid view, Query *query)
 {
-	Statement stored = {.text = ""};
+	Comparison comparison = {view, query, false};
 
-	stored.query = sql_parse(system_view_query(view));
-	return strcmp(pg_get_querydef(create_analyze_query(&stored), false),
-				  pg_get_querydef(query, false)) == 0;
+	return scope_try_optional(compare_as_owner, &comparison) == NULL && comparison.same;
 }
 
 /* Returns whether the query was another. */
@@ -151,12 +176,15 @@ redefine_query(Statement *statement, Oid table)
 	Query *query = materialized_analyze_query(statement);
 	List *columns = columns_of_query(query, statement->query_location);
 	TupleDesc present = columns_of(table);
+	Scope scope;
 
 	if (mismatch(columns_of(tables_read_materialization(table)->view), columns) != NULL)
 		refuse_columns(table, mismatch(present, columns));
 	if (!replace_query(statement, table, query))
 		return;
+	scope = actor_enter(table, false);
 	append_columns(table, list_copy_tail(columns, present->natts));
+	scope_leave(scope);
 	materialized_settle_mode(statement, table);
 	materialized_recompute(table, !statement->skip_data);
 }
@@ -412,15 +440,18 @@ redefine_table(Statement *statement, Oid table)
 	bool new_clauses;
 	bool new_query;
 	bool new_layout;
+	Scope scope;
 
 	refuse_columns(table, mismatch(present, columns));
 	history_before_ddl(table);
 	new_clauses = match_materialization(statement, table);
+	scope = actor_enter(table, false);
 	match_storage(statement, table);
 	drop_other_keys(table, tables_read(table), &enforced, unenforced);
 	append_columns(table, list_copy_tail(columns, present->natts));
 	match_not_null(table, columns, key_columns, false);
 	loosen_direct_hash(statement, table, key_columns);
+	scope_leave(scope);
 	match_column_details(statement, table);
 	new_query = replace_query(statement, table, query);
 	new_query |= time_zone_set(statement, table);
@@ -441,6 +472,8 @@ redefine_table(Statement *statement, Oid table)
 			tables_write(table, definition);
 		slots_wake_at_commit();
 	}
+	scope = actor_enter(table, false);
 	add_missing_keys(table, &enforced, unenforced);
 	match_not_null(table, columns, key_columns, true);
+	scope_leave(scope);
 }
