@@ -1,12 +1,16 @@
 \echo Use "ALTER EXTENSION distbucket UPDATE TO '0.2'" to load this file. \quit
 
 --
--- Logs and stores leave pg_catalog, and their values leave pg_stats: see workspace.c.
---
--- This block takes every lock that writers and refreshes could be holding. They take theirs in
--- any order, so it lets go and starts over rather than wait until one of them is a deadlock's victim.
+-- Logs and stores leave pg_catalog, their values leave pg_stats, and planning a query on them
+-- loads the library: see workspace.c.
 --
 
+CREATE FUNCTION distbucket.load_library() RETURNS boolean
+    IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_load_library';
+GRANT EXECUTE ON FUNCTION distbucket.load_library() TO PUBLIC;
+
+-- This block takes every lock that writers and refreshes could be holding. They take theirs in
+-- any order, so it lets go and starts over rather than wait until one of them is a deadlock's victim.
 DO $$
 DECLARE
     patience text := current_setting('lock_timeout');
@@ -25,6 +29,12 @@ BEGIN
                 EXECUTE format('ALTER MATERIALIZED VIEW %s SET SCHEMA information_schema', relation);
                 EXECUTE format('ALTER MATERIALIZED VIEW %s RENAME TO %I', relation, new_name);
                 UPDATE pg_class SET relrowsecurity = true, relforcerowsecurity = true WHERE oid = relation;
+            END LOOP;
+            FOR relation IN
+                SELECT oid FROM pg_class
+                WHERE relnamespace = to_regnamespace('information_schema') AND relkind = 'm' AND NOT relhasrules
+            LOOP
+                EXECUTE format('CREATE STATISTICS %1$s ON (distbucket.load_library()) FROM %1$s', relation);
             END LOOP;
             ALTER MATERIALIZED VIEW distbucket.refresh_runs RENAME TO old_runs;
             ALTER MATERIALIZED VIEW distbucket.refresh_state RENAME TO old_state;
@@ -86,6 +96,12 @@ CREATE INDEX refresh_runs_key ON distbucket.refresh_runs (table_id, run);
 ALTER MATERIALIZED VIEW distbucket.refresh_state ALTER last_error SET STATISTICS 0;
 ALTER MATERIALIZED VIEW distbucket.refresh_runs ALTER error SET STATISTICS 0;
 
+-- As for logs and stores, a query or a COPY loads the library, which refuses it.
+CREATE STATISTICS distbucket.refresh_state ON (distbucket.load_library()) FROM distbucket.refresh_state;
+CREATE STATISTICS distbucket.refresh_runs ON (distbucket.load_library()) FROM distbucket.refresh_runs;
+UPDATE pg_class SET relrowsecurity = true
+WHERE oid IN ('distbucket.refresh_state'::regclass, 'distbucket.refresh_runs'::regclass);
+
 SELECT distbucket.copy_records('distbucket.old_state', 'distbucket.refresh_state');
 SELECT distbucket.copy_records('distbucket.old_runs', 'distbucket.refresh_runs');
 DROP FUNCTION distbucket.copy_records(regclass, regclass);
@@ -127,7 +143,7 @@ ALTER EVENT TRIGGER distbucket_ddl_end ENABLE ALWAYS;
 -- Catalog queries that the C code runs
 --
 
--- Can loading or planning a table run a user's function? What is built in has no rows in pg_depend.
+-- Does a table use a function or type that is not built in? harmless.c judges those that are.
 CREATE OR REPLACE FUNCTION distbucket.uses_custom_code(target oid) RETURNS boolean
     STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH part (oid) AS (SELECT target UNION SELECT relid FROM pg_partition_tree(target)),

@@ -26,6 +26,7 @@
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/toasting.h"
@@ -33,6 +34,8 @@
 #include "commands/matview.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/plancat.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -40,11 +43,13 @@
 #include "catalog/system.h"
 #include "catalog/workspace.h"
 #include "compat.h"
+#include "util/scope.h"
 #include "util/sql.h"
 
 #define WORKSPACE_SCHEMA "information_schema"
 
 static ExecutorCheckPerms_hook_type previous_rights_hook;
+static get_relation_info_hook_type previous_planning_hook;
 
 static Oid
 workspace_schema(bool missing_ok)
@@ -81,7 +86,7 @@ workspace_find(WorkspaceName name)
 	return get_relname_relid(relation_name(name), workspace_schema(true));
 }
 
-/* pg_stats shows nothing of a relation under row security. Nothing else looks at these flags. */
+/* pg_stats shows nothing of a relation under row security, and COPY plans a query on it. */
 static void
 hide_statistics(Oid relation)
 {
@@ -93,6 +98,32 @@ hide_statistics(Oid relation)
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	table_close(catalog, RowExclusiveLock);
 	CommandCounterIncrement();
+}
+
+/*
+ * A query does not load the library, and so would pass our hooks by where it is not preloaded.
+ * But the planner folds the expressions of extended statistics, and this one is a call of ours.
+ * No write and no VACUUM looks at it. It is a superuser's, so the relation's owner cannot drop it.
+ */
+static void
+make_readers_load_library(Oid relation)
+{
+	Scope scope;
+
+	/* The update from 0.1 adds the function, and does this for the relations that it finds. */
+	if (!OidIsValid(extension_function("load_library")))
+		return;
+	scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
+	sql_run("CREATE STATISTICS %1$s ON (distbucket.load_library()) FROM %1$s", sql_table(relation));
+	scope_leave(scope);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_load_library);
+
+Datum
+distbucket_load_library(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(true);
 }
 
 /* The relation goes when the table does, or the extension. */
@@ -124,6 +155,7 @@ workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table
 	relation = table_open(address.objectId, NoLock);
 	SetMatViewPopulatedState(relation, true);
 	table_close(relation, NoLock);
+	make_readers_load_library(address.objectId);
 	return address.objectId;
 }
 
@@ -198,20 +230,35 @@ holds_users_values(Oid relation)
 
 /* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
 static bool
-check_readers(COMPAT_RIGHTS_PARAMETERS)
+check_reader(const RangeTblEntry *entry, bool report)
+{
+	if (entry->relkind != RELKIND_MATVIEW || !holds_users_values(entry->relid) ||
+		compat_owns_table(entry->relid, GetUserId()))
+		return true;
+	if (report)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(entry->relid));
+	return false;
+}
+
+/* The planner is about to hand the relation's statistics to the query's operators. */
+static void
+check_before_planning(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *info)
+{
+	check_reader(planner_rt_fetch(info->relid, root), true);
+	if (previous_planning_hook != NULL)
+		previous_planning_hook(root, relation, is_parent, info);
+}
+
+/* A plan may have been made for another role. */
+static bool
+check_before_execution(COMPAT_RIGHTS_PARAMETERS)
 {
 	ListCell *cell;
 
 	foreach(cell, entries)
 	{
-		const RangeTblEntry *entry = lfirst(cell);
-
-		if (entry->relkind != RELKIND_MATVIEW || !holds_users_values(entry->relid) ||
-			compat_owns_table(entry->relid, GetUserId()))
-			continue;
-		if (report)
-			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(entry->relid));
-		return false;
+		if (!check_reader(lfirst(cell), report))
+			return false;
 	}
 	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
 }
@@ -219,6 +266,8 @@ check_readers(COMPAT_RIGHTS_PARAMETERS)
 void
 workspace_install(void)
 {
+	previous_planning_hook = get_relation_info_hook;
+	get_relation_info_hook = check_before_planning;
 	previous_rights_hook = ExecutorCheckPerms_hook;
-	ExecutorCheckPerms_hook = check_readers;
+	ExecutorCheckPerms_hook = check_before_execution;
 }
