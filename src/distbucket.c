@@ -24,6 +24,7 @@
 #include "remote/scans.h"
 #include "settings.h"
 #include "syntax/hook.h"
+#include "util/mute.h"
 #include "util/progress.h"
 #include "util/shared.h"
 #include "worker/fatal.h"
@@ -78,6 +79,7 @@ define_settings(void)
 							 "Refreshes a CONTINUOUS table in full when that is cheaper.", NULL,
 							 &settings_full_refresh_fallback, settings_full_refresh_fallback,
 							 PGC_USERSET, 0, NULL, NULL, NULL);
+	mute_install();
 	MarkGUCPrefixReserved("distbucket");
 }
 

@@ -10,17 +10,22 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/relation.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "catalog/run_as.h"
 #include "catalog/system.h"
+#include "util/mute.h"
 
 /* A call of run_as_each_owner that is in progress. */
 typedef struct Step
@@ -35,13 +40,30 @@ static needs_fmgr_hook_type previous_needs_hook;
 static fmgr_hook_type previous_call_hook;
 
 /*
- * Becomes the table's owner, in a security-restricted operation. The search path is
- * fixed, or the caller could slip a function in under one of the owner's.
+ * Did this role choose the search path? If not, another could slip a function in under one of
+ * its own. A worker has the path that the database's owner chose.
+ */
+static bool
+has_own_path(Oid role)
+{
+	return role == GetUserId() && !IsBackgroundWorker;
+}
+
+/*
+ * Becomes the table's owner, in a security-restricted operation. The search path is fixed,
+ * unless it is the owner's. Notices can quote any of the owner's rows, so only the owner's
+ * roles get them.
  */
 Scope
 run_as_owner(Oid table)
 {
-	return scope_enter_as(system_owner(table));
+	Oid owner = system_owner(table);
+	bool is_stranger = !has_privs_of_role(GetUserId(), owner);
+	Scope scope = has_own_path(owner) ? scope_enter_as_with_path(owner) : scope_enter_as(owner);
+
+	if (is_stranger)
+		mute_client();
+	return scope;
 }
 
 static Form_pg_proc
@@ -148,21 +170,60 @@ owners_of(List *tables)
 	return owners;
 }
 
+static bool
+all_have_rights_of(List *roles, Oid role)
+{
+	ListCell *cell;
+
+	foreach(cell, roles)
+	{
+		if (!has_privs_of_role(lfirst_oid(cell), role))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A role for a function that the tables of all these owners use, or InvalidOid. We cannot tell
+ * who chose the arguments of a call, so the role must lend no right to any who could have.
+ */
+static Oid
+common_role(Form_pg_proc function, List *owners)
+{
+	ListCell *cell;
+
+	if (all_have_rights_of(owners, function->proowner))
+		return function->proowner;
+	foreach(cell, owners)
+	{
+		if (all_have_rights_of(owners, lfirst_oid(cell)))
+			return lfirst_oid(cell);
+	}
+	if (function->pronargs > 0)
+		return InvalidOid;
+	return list_member_oid(owners, function->proowner) ? function->proowner : linitial_oid(owners);
+}
+
 /* The owner of those of the step's tables that use the function. */
 static Oid
 role_for(Oid function)
 {
 	List *owners = owners_of(step->tables);
+	Oid role = InvalidOid;
 
 	if (list_length(owners) > 1)
 		owners = owners_of(list_difference_oid(
 			step->tables, list_difference_oid(step->tables, tables_using(function))));
-	if (list_length(owners) != 1)
+	if (list_length(owners) == 1)
+		role = linitial_oid(owners);
+	else if (owners != NIL)
+		role = common_role(read_function(function), owners);
+	if (!OidIsValid(role))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot tell as which role to run function \"%s\"", get_func_name(function)),
 				errdetail("A foreign key joins tables of different owners that may both use it."),
 				errhint("Drop the foreign key, and add it again afterwards."));
-	return linitial_oid(owners);
+	return role;
 }
 
 /* Switches the user for the length of an outermost call. An error switches back by itself. */
@@ -183,28 +244,89 @@ around_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 		switch_user(step->user);
 }
 
+static void
+install_hooks(void)
+{
+	static bool installed;
+
+	if (installed)
+		return;
+	previous_needs_hook = needs_fmgr_hook;
+	needs_fmgr_hook = needs_watching;
+	previous_call_hook = fmgr_hook;
+	fmgr_hook = around_call;
+	installed = true;
+}
+
+/* Those with an expression or a predicate. Opening an index folds neither. */
+static List *
+open_expression_indexes(List *tables)
+{
+	List *indexes = NIL;
+	ListCell *table;
+	ListCell *cell;
+
+	foreach(table, tables)
+	{
+		foreach(cell, system_rows(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid,
+								  lfirst_oid(table), NULL))
+		{
+			HeapTuple tuple = lfirst(cell);
+			Relation index = NULL;
+
+			if (!heap_attisnull(tuple, Anum_pg_index_indexprs, NULL) ||
+				!heap_attisnull(tuple, Anum_pg_index_indpred, NULL))
+				index = try_relation_open(((Form_pg_index) GETSTRUCT(tuple))->indexrelid,
+										  AccessShareLock);
+			if (index != NULL)
+				indexes = lappend(indexes, index);
+		}
+	}
+	return indexes;
+}
+
 /*
- * Runs one of PostgreSQL's commands that opens the tables of several owners, as those on
- * foreign keys do. Each function that it calls runs as the owner of the table that uses it.
- * That works only for functions that are looked up during the command.
+ * Expressions that were loaded with no function inlined would match no later query's. This
+ * reads no catalog, so it is safe during an error.
+ */
+static void
+unload_and_close(List *indexes)
+{
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = lfirst(cell);
+
+		index->rd_indexprs = index->rd_indpred = NIL;
+		relation_close(index, NoLock);
+	}
+}
+
+/*
+ * Runs, as the given user, one of PostgreSQL's commands that opens the tables of several owners,
+ * as those on foreign keys do. Each function that it calls runs as the owner of the table that
+ * uses it. That works only for functions that are looked up during the command.
  */
 void
-run_as_each_owner(List *tables, void (*body)(void *), void *argument)
+run_as_each_owner(List *tables, Oid user, void (*body)(void *), void *argument)
 {
-	static bool hooks_installed;
+	List *owners = owners_of(tables);
+	Oid only_owner = list_length(owners) == 1 ? linitial_oid(owners) : InvalidOid;
+	Scope scope = has_own_path(only_owner) ? scope_enter_as_with_path(user) : scope_enter_as(user);
 	Step *outer = step;
-	Step current = {tables, GetUserId(), 0};
-	Scope scope = scope_enter_as(current.user);
+	Step current = {tables, user, 0};
+	List *indexes;
 
-	if (!hooks_installed)
+	if (user == only_owner)
 	{
-		previous_needs_hook = needs_fmgr_hook;
-		needs_fmgr_hook = needs_watching;
-		previous_call_hook = fmgr_hook;
-		fmgr_hook = around_call;
-		hooks_installed = true;
+		body(argument);
+		scope_leave(scope);
+		return;
 	}
 
+	install_hooks();
+	indexes = open_expression_indexes(tables);
 	step = &current;
 	PG_TRY();
 	{
@@ -213,6 +335,7 @@ run_as_each_owner(List *tables, void (*body)(void *), void *argument)
 	PG_FINALLY();
 	{
 		step = outer;
+		unload_and_close(indexes);
 	}
 	PG_END_TRY();
 	scope_leave(scope);

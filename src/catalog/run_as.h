@@ -10,6 +10,6 @@
 #include "nodes/pg_list.h"
 
 extern Scope run_as_owner(Oid table);
-extern void run_as_each_owner(List *tables, void (*body)(void *), void *argument);
+extern void run_as_each_owner(List *tables, Oid user, void (*body)(void *), void *argument);
 
 #endif

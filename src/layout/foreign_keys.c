@@ -16,8 +16,10 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "commands/comment.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/run_as.h"
@@ -108,29 +110,14 @@ add_keys(void *keys)
 	}
 }
 
-/*
- * Adds the table and all below it. Their partition keys are dropped from the relation cache,
- * so that run_as_each_owner sees the functions of those being looked up.
- */
+/* Adds the table and all below it. */
 static List *
 add_tree(List *tables, Oid table)
 {
-	ListCell *cell;
-
 	if (list_member_oid(tables, table))
 		return tables;
 	LockRelationOid(table, AccessShareLock);
-	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
-	{
-		Relation relation = try_table_open(lfirst_oid(cell), NoLock);
-
-		if (relation == NULL)
-			continue;
-		cached_unload_key(relation);
-		table_close(relation, NoLock);
-		tables = lappend_oid(tables, lfirst_oid(cell));
-	}
-	return tables;
+	return list_concat(tables, find_all_inheritors(table, AccessShareLock, NULL));
 }
 
 /* The tables at both ends of the keys, with all below them. */
@@ -150,17 +137,46 @@ joined_tables(List *keys)
 	return tables;
 }
 
+/* The invalidation is for an abort, which repeats it. */
+static void
+unload_partition_keys(List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Relation relation;
+
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+			continue;
+		relation = table_open(lfirst_oid(cell), NoLock);
+		cached_unload_key(relation);
+		CacheInvalidateRelcache(relation);
+		table_close(relation, NoLock);
+	}
+	CommandCounterIncrement();
+}
+
+/*
+ * Partition keys are dropped from the relation cache first, so that run_as_each_owner sees their
+ * functions being looked up, and afterwards, as it keeps those from being inlined.
+ */
+static void
+run_on_joined_tables(List *keys, Oid user, void (*body)(void *), void *argument)
+{
+	List *tables = joined_tables(keys);
+
+	unload_partition_keys(tables);
+	run_as_each_owner(tables, user, body, argument);
+	unload_partition_keys(tables);
+}
+
 /* The other table may be someone else's, so adding the keys again needs a superuser's rights. */
 void
 foreign_keys_put_back(List *keys)
 {
-	Scope scope;
-
-	if (keys == NIL)
-		return;
-	scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
-	run_as_each_owner(joined_tables(keys), add_keys, keys);
-	scope_leave(scope);
+	if (keys != NIL)
+		run_on_joined_tables(keys, BOOTSTRAP_SUPERUSERID, add_keys, keys);
 }
 
 static void
@@ -178,5 +194,5 @@ foreign_keys_run_ddl(Oid table, char *text)
 	if (keys == NIL)
 		run_statement(text);
 	else
-		run_as_each_owner(joined_tables(keys), run_statement, text);
+		run_on_joined_tables(keys, GetUserId(), run_statement, text);
 }

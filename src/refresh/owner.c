@@ -78,6 +78,7 @@ owner_become(Oid table, const Materialization *materialization)
 				errhint("Give the view the table's owner."));
 
 	scope = run_as_owner(table);
+	scope_set("search_path", SCOPE_FIXED_PATH);
 	scope_set("row_security", "on");
 	for (size_t i = 0; i < lengthof(recorded_settings); i++)
 	{

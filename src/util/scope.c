@@ -35,7 +35,7 @@ scope_enter_qualified(void)
 {
 	Scope scope = scope_enter();
 
-	scope_set("search_path", "pg_catalog, pg_temp");
+	scope_set("search_path", SCOPE_FIXED_PATH);
 	return scope;
 }
 

@@ -5,6 +5,8 @@
 #ifndef DISTBUCKET_SCOPE_H
 #define DISTBUCKET_SCOPE_H
 
+#define SCOPE_FIXED_PATH "pg_catalog, pg_temp"
+
 /* An error ends a scope by itself, as the transaction or subtransaction aborts. */
 typedef struct Scope
 {
