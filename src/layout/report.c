@@ -2,7 +2,8 @@
  * report.c
  *	  The functions behind distbucket.tables and distbucket.buckets.
  *
- * Each shows only tables that the user has some privilege on.
+ * Each shows only tables that the user has some privilege on. Looking into a table
+ * runs its owner's code, whose failure must not keep anyone from seeing the other tables.
  */
 #include "postgres.h"
 
@@ -24,11 +25,21 @@
 #include "catalog/run_as.h"
 #include "catalog/system.h"
 #include "catalog/tables.h"
+#include "compat.h"
 #include "layout/budget.h"
 #include "layout/builder.h"
 #include "layout/partitions.h"
 #include "util/rows.h"
 #include "util/sql.h"
+
+/* What was found out about a table as its owner. */
+typedef struct Findings
+{
+	Layout *layout;
+	List *parts;
+	List *advice;
+	int buckets;
+} Findings;
 
 /* The table's layout, under a share lock; NULL if it has none, or is not for this user to see. */
 static Layout *
@@ -127,6 +138,44 @@ advice(Layout *layout)
 			break;
 	}
 	return items;
+}
+
+static void
+find_parts(void *argument)
+{
+	Findings *findings = argument;
+
+	findings->parts = layout_parts(findings->layout);
+}
+
+static void
+find_advice(void *argument)
+{
+	Findings *findings = argument;
+	Scope scope = run_as_owner(findings->layout->table);
+
+	findings->advice = advice(findings->layout);
+	if (!findings->layout->definition->distribution.awaits_load)
+		findings->buckets = bucket_count(findings->layout);
+	scope_leave(scope);
+}
+
+/*
+ * Returns why the search failed, or NULL. A cancel or a timeout still ends the statement. It is
+ * known by where it was raised, as a function can raise any SQLSTATE.
+ */
+static char *
+try_to_find(void (*search)(void *), Findings *findings)
+{
+	ErrorData *error = scope_try(search, findings);
+
+	if (error == NULL)
+		return NULL;
+	if (error->funcname != NULL && strcmp(error->funcname, "ProcessInterrupts") == 0)
+		ReThrowError(error);
+	if (compat_owns_table(findings->layout->table, GetUserId()))
+		return error->message;
+	return psprintf("SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
 }
 
 static Datum
@@ -231,18 +280,19 @@ distbucket_describe_layout(PG_FUNCTION_ARGS)
 	{
 		const Distribution *distribution = &layout->definition->distribution;
 		bool undistributed = distribution->scheme == SCHEME_NONE;
-		Scope scope = run_as_owner(layout->table);
-		List *items = advice(layout);
+		Findings findings = {layout, .buckets = distribution->buckets};
+		char *failure = try_to_find(find_advice, &findings);
+		List *items = failure != NULL
+						  ? list_make1(psprintf("Its parts cannot be read: %s.", failure))
+						  : findings.advice;
 		Datum values[] = {
 			CStringGetTextDatum(definition_scheme_name(distribution->scheme)),
 			key_array(distribution->keys),
-			Int32GetDatum(distribution->awaits_load ? distribution->buckets : bucket_count(layout)),
+			Int32GetDatum(findings.buckets),
 			key_array(layout->definition->partition_keys),
 			CStringGetTextDatum(sql_join(items, " ")),
 		};
 		bool nulls[] = {undistributed, false, undistributed, false, items == NIL};
-
-		scope_leave(scope);
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
@@ -254,10 +304,15 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Layout *layout = visible_layout(PG_GETARG_OID(0));
+	Findings findings = {layout};
+	char *failure = layout != NULL ? try_to_find(find_parts, &findings) : NULL;
 	ListCell *cell;
 
+	if (failure != NULL)
+		ereport(WARNING, errmsg("could not list the parts of table \"%s\": %s",
+								get_rel_name(layout->table), failure));
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, layout != NULL ? layout_parts(layout) : NIL)
+	foreach(cell, findings.parts)
 	{
 		const Part *part = lfirst(cell);
 		Datum values[8] = {CStringGetTextDatum(part->label != NULL ? part->label : ""),
