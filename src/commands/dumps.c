@@ -5,10 +5,12 @@
  * pg_dump sends these statements, in one read-only transaction:
  *
  * 1. A query for each pattern of -t, -T and --exclude-table-data.
- * 2. LOCK TABLE, for the tables that it has listed under its snapshot. Once it has
+ * 2. A query that lists all relations. Logs and stores are left out of it, as a
+ *	  pattern can select any schema.
+ * 3. LOCK TABLE, for the tables that it has listed under its snapshot. Once it has
  *	  a lock, no layout can change. But if one changes in between, the names of the
  *	  old buckets lead to new ones, and the dump could lack rows with no error.
- * 3. Unless it dumps no rows, a query for the partitioned tables whose rows must be
+ * 4. Unless it dumps no rows, a query for the partitioned tables whose rows must be
  *	  restored through the root. By then dump_selection.c can judge its options.
  *
  * A dump is known by these statements, as it may have any application name.
@@ -33,8 +35,9 @@
 #include "layout/key_types.h"
 #include "util/sql.h"
 
-/* By these, the queries of steps 1 and 3 are known. */
+/* By these, the queries of steps 1, 2 and 4 are known. */
 #define PATTERN_QUERY "SELECT c.oid\nFROM pg_catalog.pg_class c\n"
+#define LIST_QUERY "SELECT c.tableoid, c.oid, c.relname, c.relnamespace, c.relkind, c.reltype, "
 #define VIA_ROOT_QUERY "SELECT partrelid FROM pg_partitioned_table WHERE\n"
 
 /* Is this a transaction of the kind that pg_dump runs, in a database with the extension? */
@@ -140,6 +143,14 @@ before_rows_are_dumped(const char *text)
 	return psprintf("%s UNION SELECT unnest('{%s}'::oid[])", text, sql_join(via_root, ","));
 }
 
+/* No other materialized view lacks a query. */
+static char *
+without_workspace(const char *text)
+{
+	return psprintf("SELECT * FROM (%s) listed WHERE relkind <> 'm' OR relhasrules ORDER BY oid",
+					text);
+}
+
 /*
  * Looks at a query that has just been analyzed, in case it is one of pg_dump's. Returns the
  * text of a query to run in its place, or NULL.
@@ -153,6 +164,8 @@ dumps_after_analysis(const Query *query, const char *text)
 		return NULL;
 	if (strstr(text, PATTERN_QUERY) != NULL)
 		note_pattern(text);
+	else if (strncmp(text, LIST_QUERY, strlen(LIST_QUERY)) == 0)
+		return without_workspace(text);
 	else if (strncmp(text, VIA_ROOT_QUERY, strlen(VIA_ROOT_QUERY)) == 0)
 		return before_rows_are_dumped(text);
 	return NULL;
