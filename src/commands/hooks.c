@@ -37,7 +37,7 @@ typedef struct Watch
 	CommandId first_command;
 } Watch;
 
-/* The statement during which the event trigger has loaded the library. */
+/* A statement that began before the library was loaded. */
 typedef struct FirstStatement
 {
 	const Node *statement;
@@ -45,7 +45,7 @@ typedef struct FirstStatement
 	Watch watch;
 } FirstStatement;
 
-static bool utility_hook_has_run;
+static int statements_in_hook; /* how many are in progress */
 static List *first_statements; /* at most one */
 
 static ProcessUtility_hook_type previous_utility_hook;
@@ -153,7 +153,6 @@ run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 {
 	Watch watch = {.command.statement = wrapper->utilityStmt};
 
-	utility_hook_has_run = true;
 	if (run_if_ours(wrapper, query, context, completion, &watch.command.statement) ||
 		!before_statement(&watch, context))
 		return;
@@ -174,13 +173,13 @@ begin_first_statement(Node *statement)
 	FirstStatement first = {
 		statement, GetCurrentSubTransactionId(), {.command.statement = copyObject(statement)}};
 
-	utility_hook_has_run = true;
 	if (!before_statement(&first.watch, PROCESS_UTILITY_QUERY))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("distbucket must be loaded before this statement"),
 			errhint(
 				"Run it again in this session, or add distbucket to shared_preload_libraries."));
+	first_statements = NIL;
 	commit_keep(&first_statements, &first, sizeof(first));
 	MemoryContextSwitchTo(caller);
 }
@@ -190,6 +189,9 @@ PG_FUNCTION_INFO_V1(distbucket_watch_ddl);
 /*
  * The event trigger at the start and the end of all DDL. If the library is not preloaded, calling
  * this loads it. That is too late for the utility hook to see the statement, so we stand in for it.
+ *
+ * Another trigger may have run DDL and loaded the library before our turn. So a statement was
+ * missed if it runs neither inside the hook nor as one of ours.
  */
 Datum
 distbucket_watch_ddl(PG_FUNCTION_ARGS)
@@ -201,7 +203,7 @@ distbucket_watch_ddl(PG_FUNCTION_ARGS)
 		elog(ERROR, "not called by the event trigger manager");
 	if (strcmp(event->event, "ddl_command_start") == 0)
 	{
-		if (!utility_hook_has_run)
+		if (statements_in_hook == 0 && sql_source == NULL)
 			begin_first_statement(event->parsetree);
 	}
 	else if (first != NULL && first->statement == event->parsetree &&
@@ -220,14 +222,24 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 				QueryEnvironment *environment, DestReceiver *destination,
 				QueryCompletion *completion)
 {
-	ProcessUtility_hook_type run = run_and_watch;
+	ProcessUtility_hook_type next =
+		previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
+	ProcessUtility_hook_type run = IsA(wrapper->utilityStmt, ExecuteStmt) ? next : run_and_watch;
 	ErrorContextCallback *callers_context = error_context_stack;
 	ErrorContextCallback copy_guard;
 
-	if (IsA(wrapper->utilityStmt, ExecuteStmt))
-		run = previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
 	error_detail_guard_copy(wrapper->utilityStmt, &copy_guard);
-	run(wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
+	statements_in_hook++;
+	PG_TRY();
+	{
+		run(wrapper, query, read_only_tree, context, parameters, environment, destination,
+			completion);
+	}
+	PG_FINALLY();
+	{
+		statements_in_hook--;
+	}
+	PG_END_TRY();
 	error_context_stack = callers_context;
 }
 

@@ -67,6 +67,18 @@ like(error_of(<<~'SQL'), qr/cannot rename or move/, 'an owner cannot move a stor
 	FROM pg_matviews WHERE matviewowner = 'alice' \gexec
 	SQL
 $node->command_ok([ 'pg_dump', '-f', $dump, '-t', $_, 'postgres' ], "pg_dump -t $_") for '*_log*', '*.*_log*';
+for ([ '-n', '*' ], [ '-t', '*.*' ])
+{
+	$node->command_ok([ 'pg_dump', '-f', $dump, @$_, 'postgres' ], "pg_dump @$_");
+	ok(PostgreSQL::Test::Utils::slurp_file($dump) !~ /information_schema\.distbucket_/, 'has no log or store');
+}
+
+# PostgreSQL's own schemas cannot be restored, with or without us.
+sql('CREATE DATABASE all_schemas');
+$node->safe_psql('all_schemas', 'CREATE EXTENSION distbucket');
+$node->command_ok([ 'pg_dump', '-f', $dump, '-n', '*', '-N', 'pg_*', 'postgres' ], 'a dump that includes information_schema');
+$node->psql('all_schemas', "\\i $dump", on_error_stop => 0, stderr => \my $ignored);
+is($node->safe_psql('all_schemas', q{CALL distbucket.catch_up('below'); SELECT count(*) FROM audit_log}), 180, 'restores our tables');
 sql("GRANT SELECT ON ALL TABLES IN SCHEMA $_ TO bob") for qw(pg_catalog information_schema distbucket);
 sql('CREATE DATABASE copy; ALTER DATABASE postgres OWNER TO bob; ALTER ROLE bob LOGIN');
 $node->command_ok([ 'vacuumdb', '-q', '-U', 'bob', 'postgres' ], "vacuumdb by the database's owner");
@@ -92,6 +104,18 @@ like(first_error('CREATE OR REPLACE TRIGGER distbucket_layout BEFORE TRUNCATE ON
 	qr/must be owner/, 'without preloading, a definition cannot be replaced');
 like(first_error('DROP TABLE in_turn_b0'), qr/is a bucket/, 'nor a bucket dropped');
 like(first_error('REFRESH MATERIALIZED VIEW distbucket.refresh_state'), qr/must be loaded/, 'nor the state emptied');
+for my $relation (split /\n/, sql(q{SELECT oid::regclass FROM pg_class WHERE relkind = 'm' AND relname ~ '^(distbucket|refresh)_'}))
+{
+	like(first_error("SET ROLE auditor; $_"), qr/permission denied|cannot copy from/, 'nor read: ' . s/\d+/N/r)
+	  for "TABLE $relation", "COPY $relation TO STDOUT";
+}
+sql(<<~'SQL');
+	CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN CREATE TEMP TABLE seen (); DROP TABLE seen; END';
+	CREATE EVENT TRIGGER audit ON ddl_command_start WHEN TAG IN ('REVOKE') EXECUTE FUNCTION audit();
+	SQL
+sql('REVOKE SELECT ON in_turn FROM bob');
+like(first_error('TABLE in_turn_b0', 'bob'), qr/permission denied/, 'an event trigger that runs DDL first hides no statement');
+sql('DROP EVENT TRIGGER audit; GRANT SELECT ON in_turn TO bob');
 sql('REVOKE SELECT ON in_turn FROM bob');
 like(first_error('TABLE in_turn_b0', 'bob'), qr/permission denied/, 'a REVOKE reaches the buckets');
 sql('ALTER TABLE in_turn RENAME TO turned');
