@@ -44,6 +44,20 @@ ROLLBACK;
 DROP TABLE u;
 TABLE their_objects;
 
+-- Only the kinds of type that are made for nested columns follow a table.
+SET ROLE regress_def_writer;
+CREATE VIEW mine.v AS SELECT 1 AS n;
+CREATE TYPE mine.mood AS ENUM ('good');
+CREATE DOMAIN mine.number AS int;
+CREATE TABLE mine.t (n int);
+CREATE TRIGGER types BEFORE TRUNCATE ON mine.t WHEN (ARRAY['mine.v'::regtype, 'mine.v[]', 'mine.mood', 'mine.number'] IS NULL)
+    EXECUTE FUNCTION distbucket.helper_types('version=1');
+RESET ROLE;
+ALTER TABLE mine.t OWNER TO regress_def_heir;
+ALTER TABLE mine.t SET SCHEMA public;
+SELECT typname, typowner::regrole FROM pg_type WHERE typnamespace = 'mine'::regnamespace AND typelem = 0 ORDER BY 1;
+DROP TABLE t;
+
 -- The TRIGGER privilege neither replaces our triggers, also those of the buckets, nor adds one.
 SET ROLE regress_def_writer;
 CREATE OR REPLACE TRIGGER distbucket_layout BEFORE TRUNCATE ON theirs.s EXECUTE FUNCTION tsvector_update_trigger();

@@ -358,6 +358,15 @@ tables_tie_view(Oid table)
 	CommandCounterIncrement();
 }
 
+/* The kinds that nested.c makes: a composite type of no table's, and a domain over an array. */
+static bool
+could_be_helper(Form_pg_type type)
+{
+	if (type->typtype == TYPTYPE_COMPOSITE)
+		return get_rel_relkind(type->typrelid) == RELKIND_COMPOSITE_TYPE;
+	return type->typtype == TYPTYPE_DOMAIN && type_is_array(type->typbasetype);
+}
+
 /*
  * The types that were made for the table's nested columns, oldest first. As with a view, the
  * trigger counts only for those that belong to the given owner of the table.
@@ -373,9 +382,10 @@ tables_owned_types(Oid table, Oid owner)
 		return NIL;
 	foreach(cell, system_references(TriggerRelationId, anchor->trigger, TypeRelationId))
 	{
-		HeapTuple type = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		HeapTuple tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_type type = tuple != NULL ? (Form_pg_type) GETSTRUCT(tuple) : NULL;
 
-		if (type != NULL && ((Form_pg_type) GETSTRUCT(type))->typowner == owner)
+		if (type != NULL && type->typowner == owner && could_be_helper(type))
 			types = lappend_oid(types, lfirst_oid(cell));
 	}
 	return types;
