@@ -17,6 +17,18 @@ BEGIN
     RETURN v;
 END $$;
 
+-- Bounds are put through a new check as the owner of its own domain, and through no other check.
+CREATE DOMAIN base AS int;
+:bob;
+CREATE DOMAIN derived AS base;
+CREATE TABLE ranged DISTRIBUTED BY RANGE (k) INTO 2 AS SELECT generate_series(1, 1000)::derived AS k;
+:alice;
+ALTER DOMAIN base ADD CHECK (alices(VALUE) >= 0);
+:bob;
+ALTER DOMAIN derived ADD CHECK (VALUE >= 0);
+DROP TABLE ranged;
+:alice;
+
 -- A built-in function can lead to the owner's.
 CREATE TABLE hashed (k int) PARTITION BY HASH ((k + alices()));
 CREATE TABLE indirect (k int, d int) PARTITIONED BY (d) DISTRIBUTED BY (k) INTO 2;

@@ -8,13 +8,15 @@
  * and so counts only once it is validated.
  *
  * The bounds are checked at commit, so that the same transaction can choose new ones
- * with REBUILD. The checks run as the domain's owner, as bounds are no secret.
+ * with REBUILD. Only the new check runs, as the owner of its own domain: the domains above
+ * and below that one may be other roles'. Bounds are no secret.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_constraint.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
@@ -32,28 +34,39 @@
 
 static object_access_hook_type previous_access_hook;
 
-/* InvalidOid unless the type exists and is a domain. */
-static Oid
-domain_owner(Oid type)
+/* A domain's check, and the bound that it is being tried on. */
+typedef struct Trial
 {
-	HeapTuple tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(type));
-	Form_pg_type form = tuple != NULL ? (Form_pg_type) GETSTRUCT(tuple) : NULL;
-
-	return form != NULL && form->typtype == TYPTYPE_DOMAIN ? form->typowner : InvalidOid;
-}
+	Expr *check;
+	Oid owner;
+	Datum value;
+	bool passed;
+} Trial;
 
 static void
-check_value(void *argument)
+run_trial(void *argument)
 {
-	const Const *value = argument;
-	Scope scope = scope_enter_as_with_path(domain_owner(value->consttype));
+	Trial *trial = argument;
+	Scope scope = scope_enter_as_with_path(trial->owner);
+	EState *state = CreateExecutorState();
+	ExprContext *context = GetPerTupleExprContext(state);
 
-	domain_check(value->constvalue, false, value->consttype, NULL, NULL);
+	context->domainValue_datum = trial->value;
+	context->domainValue_isNull = false;
+	trial->passed = ExecCheck(ExecPrepareCheck(list_make1(trial->check), state), context);
+	FreeExecutorState(state);
 	scope_leave(scope);
 }
 
+static bool
+accepts(Trial *trial, const Const *value)
+{
+	trial->value = value->constvalue;
+	return scope_try_optional(run_trial, trial) == NULL && trial->passed;
+}
+
 static void
-check_part(Oid relation, Oid domain)
+check_part(Oid relation, Oid domain, Trial *trial)
 {
 	const PartitionBoundSpec *bound = layout_bound(relation);
 	Oid table = bound != NULL ? system_root(relation) : InvalidOid;
@@ -65,8 +78,7 @@ check_part(Oid relation, Oid domain)
 	{
 		Const *value = (Const *) lfirst_node(PartitionRangeDatum, cell)->value;
 
-		if (value != NULL && value->consttype == domain &&
-			scope_try_optional(check_value, value) != NULL)
+		if (value != NULL && value->consttype == domain && !accepts(trial, value))
 			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 					errmsg("a bound of table \"%s\" violates a new constraint of domain %s",
 						   get_rel_name(table), format_type_be(domain)),
@@ -77,20 +89,43 @@ check_part(Oid relation, Oid domain)
 	}
 }
 
-/* A CommitAction, for a domain and those that are based on it. */
+/* In the tables that use the domain, or one that is based on it. */
 static void
-check_bounds(Oid domain)
+check_bounds(Oid domain, Trial *trial)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	CommandCounterIncrement();
-	if (!OidIsValid(domain_owner(domain)))
+	if (get_typtype(domain) != TYPTYPE_DOMAIN)
 		return;
 	foreach(cell, system_dependents(TypeRelationId, domain, RelationRelationId))
-		check_part(lfirst_oid(cell), domain);
+		check_part(lfirst_oid(cell), domain, trial);
 	foreach(cell, system_dependents(TypeRelationId, domain, TypeRelationId))
-		check_bounds(lfirst_oid(cell));
+		check_bounds(lfirst_oid(cell), trial);
+}
+
+/* A CommitAction, for a constraint of a domain. */
+static void
+check_constraint(Oid constraint)
+{
+	HeapTuple tuple;
+	Form_pg_constraint form;
+	HeapTuple domain;
+	Trial trial = {0};
+	bool isnull;
+
+	CommandCounterIncrement();
+	tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
+	form = tuple != NULL ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
+	if (form == NULL || form->contype != CONSTRAINT_CHECK || !form->convalidated)
+		return;
+	domain = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(form->contypid));
+	if (domain == NULL)
+		return;
+	trial.owner = ((Form_pg_type) GETSTRUCT(domain))->typowner;
+	trial.check = stringToNode(
+		TextDatumGetCString(SysCacheGetAttr(CONSTROID, tuple, Anum_pg_constraint_conbin, &isnull)));
+	check_bounds(form->contypid, &trial);
 }
 
 static void
@@ -111,7 +146,7 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
 
 		if (OidIsValid(constraint->contypid) && constraint->convalidated)
-			commit_before(check_bounds, constraint->contypid);
+			commit_before(check_constraint, object);
 	}
 }
 
