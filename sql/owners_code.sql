@@ -128,7 +128,9 @@ ALTER TABLE parent DROP PARTITION (2);
 INSERT INTO child VALUES (1, 1, 'A') ON CONFLICT (norm(email)) DO NOTHING;
 \c
 :alice;
+\set VERBOSITY sqlstate
 ALTER TABLE parent DROP PARTITION (1);
+\set VERBOSITY terse
 INSERT INTO child VALUES (1, 1, 'A') ON CONFLICT (norm(email)) DO NOTHING;
 
 -- Both owners use one function. Its owner must not be made to run it on the other's arguments.

@@ -31,8 +31,9 @@
 typedef struct Step
 {
 	List *tables;
-	Oid user;  /* who it runs as outside of users' functions */
-	int depth; /* of calls to users' functions */
+	Oid user;	   /* who it runs as outside of users' functions */
+	int depth;	   /* of calls to users' functions */
+	List *indexes; /* open, from open_expression_indexes */
 } Step;
 
 static Step *step;
@@ -46,7 +47,7 @@ static fmgr_hook_type previous_call_hook;
 static bool
 has_own_path(Oid role)
 {
-	return role == GetUserId() && !IsBackgroundWorker;
+	return role == GetUserId() && MyBackendType != B_BG_WORKER;
 }
 
 /*
@@ -315,8 +316,7 @@ run_as_each_owner(List *tables, Oid user, void (*body)(void *), void *argument)
 	Oid only_owner = list_length(owners) == 1 ? linitial_oid(owners) : InvalidOid;
 	Scope scope = has_own_path(only_owner) ? scope_enter_as_with_path(user) : scope_enter_as(user);
 	Step *outer = step;
-	Step current = {tables, user, 0};
-	List *indexes;
+	Step current = {.tables = tables, .user = user};
 
 	if (user == only_owner)
 	{
@@ -326,7 +326,7 @@ run_as_each_owner(List *tables, Oid user, void (*body)(void *), void *argument)
 	}
 
 	install_hooks();
-	indexes = open_expression_indexes(tables);
+	current.indexes = open_expression_indexes(tables);
 	step = &current;
 	PG_TRY();
 	{
@@ -335,7 +335,7 @@ run_as_each_owner(List *tables, Oid user, void (*body)(void *), void *argument)
 	PG_FINALLY();
 	{
 		step = outer;
-		unload_and_close(indexes);
+		unload_and_close(current.indexes);
 	}
 	PG_END_TRY();
 	scope_leave(scope);

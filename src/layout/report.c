@@ -280,7 +280,7 @@ distbucket_describe_layout(PG_FUNCTION_ARGS)
 	{
 		const Distribution *distribution = &layout->definition->distribution;
 		bool undistributed = distribution->scheme == SCHEME_NONE;
-		Findings findings = {layout, .buckets = distribution->buckets};
+		Findings findings = {.layout = layout, .buckets = distribution->buckets};
 		char *failure = try_to_find(find_advice, &findings);
 		List *items = failure != NULL
 						  ? list_make1(psprintf("Its parts cannot be read: %s.", failure))
@@ -304,7 +304,7 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Layout *layout = visible_layout(PG_GETARG_OID(0));
-	Findings findings = {layout};
+	Findings findings = {.layout = layout};
 	char *failure = layout != NULL ? try_to_find(find_parts, &findings) : NULL;
 	ListCell *cell;
 

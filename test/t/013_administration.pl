@@ -109,6 +109,7 @@ for my $relation (split /\n/, sql(q{SELECT oid::regclass FROM pg_class WHERE rel
 	like(first_error("SET ROLE auditor; $_"), qr/permission denied|cannot copy from/, 'nor read: ' . s/\d+/N/r)
 	  for "TABLE $relation", "COPY $relation TO STDOUT";
 }
+is(sql(q{VACUUM; SELECT count(*) FROM pg_settings WHERE name ~ '^distbucket'}), 0, 'VACUUM needs no library');
 sql(<<~'SQL');
 	CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN CREATE TEMP TABLE seen (); DROP TABLE seen; END';
 	CREATE EVENT TRIGGER audit ON ddl_command_start WHEN TAG IN ('REVOKE') EXECUTE FUNCTION audit();
