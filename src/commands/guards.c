@@ -92,13 +92,10 @@ guards_after_step(Oid relation, const AlterTableCmd *step)
 	if (guard == NULL)
 		return;
 
-	/* Plain ENABLE would let the role of a replica pass. This comes back here. */
+	/* Plain ENABLE would let the role of a replica pass. */
 	if (guard->tgenabled != TRIGGER_DISABLED && guard->tgenabled != TRIGGER_FIRES_ALWAYS)
-	{
 		sql_run("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", sql_table(relation),
 				quote_identifier(NameStr(guard->tgname)));
-		return;
-	}
 
 	table = system_root(relation);
 	if (state_read(table)->restored_by != 0 && !keeps_refreshes_out(table))

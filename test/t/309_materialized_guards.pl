@@ -145,4 +145,15 @@ like(($node->psql('postgres', q{SET ROLE stranger; SET lock_timeout = '5s'; ALTE
 $mine->query('COMMIT');
 
 $_->close for $mine, $other;
+
+sql('ALTER SYSTEM SET distbucket.max_workers = 1');
+$node->reload;
+for my $written ('m', 'm_b0')
+{
+	sql("$create ALTER MATERIALIZED TABLE m SET FRESHNESS = INTERVAL '1' DAY");
+	sql("ALTER TABLE $written DISABLE TRIGGER USER; INSERT INTO $written VALUES (99); ALTER TABLE $written ENABLE TRIGGER USER");
+	wait_for($node, 'SELECT k, fresh FROM m, distbucket.materialized_tables', '1|t',
+		name => "$written: a worker undoes a write once the guard is enabled");
+}
+
 done_testing();
