@@ -32,3 +32,16 @@ DROP MATERIALIZED TABLE daily;
 :statement;
 SELECT counts();
 SHOW TimeZone;
+
+-- A number is an offset to the east, for the ticks as for the query.
+CREATE MATERIALIZED TABLE ticking PARTITIONED BY (day) WITH ('partition.fields.day.date-formatter' = 'yyyy-MM-dd')
+    FRESHNESS = INTERVAL '1' DAY AS :query;
+ALTER MATERIALIZED TABLE ticking SET ('time-zone' = '8');
+ALTER MATERIALIZED TABLE ticking REFRESH;
+SELECT (next_refresh AT TIME ZONE 'UTC')::time FROM distbucket.materialized_tables WHERE table_name = 'ticking'::regclass;
+DROP TABLE ticking;
+SET TIME ZONE INTERVAL '-03:30' HOUR TO MINUTE;
+CREATE MATERIALIZED TABLE ticking PARTITIONED BY (day) WITH ('partition.fields.day.date-formatter' = 'yyyy-MM-dd')
+    FRESHNESS = INTERVAL '1' DAY AS :query;
+SET TimeZone = 'UTC';
+SELECT next_refresh::time FROM distbucket.materialized_tables WHERE table_name = 'ticking'::regclass;

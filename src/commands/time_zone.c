@@ -10,6 +10,7 @@
 
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
+#include "pgtime.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/tables.h"
@@ -39,17 +40,21 @@ time_zone_enter(const Statement *statement, Oid table)
 		zone = stored_zone(tables_read_materialization(table));
 	if (zone != NULL)
 		scope_set(SETTING, defGetString(zone));
+
+	/* The setting may be a number or an interval. What gets stored is the name of that zone. */
+	scope_set(SETTING, pg_get_timezone_name(session_timezone));
 	return scope;
 }
 
-/* Stores the zone that the statement names, if the table is materialized. Returns whether it is
- * new. */
+/* Stores the zone that the statement names for a materialized table. Returns whether it is new. */
 bool
 time_zone_set(const Statement *statement, Oid table)
 {
 	DefElem *given = definition_find_option(statement->definition.properties, PROPERTY_TIME_ZONE);
 	Materialization *materialization = given != NULL ? tables_read_materialization(table) : NULL;
 	DefElem *stored;
+	Scope scope;
+	char *zone;
 
 	if (materialization == NULL)
 		return false;
@@ -60,14 +65,15 @@ time_zone_set(const Statement *statement, Oid table)
 			errhint("Name another with SET ('" PROPERTY_TIME_ZONE "' = '...')."),
 			sql_cursor(given->location));
 
-	/* This checks the zone. */
-	scope_leave(time_zone_enter(statement, table));
+	scope = time_zone_enter(statement, table);
+	zone = pstrdup(pg_get_timezone_name(session_timezone));
+	scope_leave(scope);
 
 	stored = stored_zone(materialization);
-	if (stored != NULL && pg_strcasecmp(defGetString(stored), defGetString(given)) == 0)
+	if (stored != NULL && strcmp(defGetString(stored), zone) == 0)
 		return false;
 	materialization->settings = definition_merge_options(
-		materialization->settings, list_make1(makeDefElem(SETTING, given->arg, -1)));
+		materialization->settings, list_make1(makeDefElem(SETTING, (Node *) makeString(zone), -1)));
 	tables_write_materialization(table, materialization);
 	return true;
 }
