@@ -73,3 +73,12 @@ ALTER MATERIALIZED TABLE h SET REFRESH_MODE = FULL;
 ALTER MATERIALIZED TABLE h RESET ('partition.fields.ds.date-formatter');
 DELETE FROM raw;
 SELECT days();
+
+-- A fill is complete up to its own time, however long ago the latest tick was.
+DROP TABLE h;
+INSERT INTO raw SELECT current_date - i, 1 FROM generate_series(0, 3) i;
+CREATE MATERIALIZED TABLE h PARTITIONED BY (ds) :formatter FRESHNESS = INTERVAL '100000' DAY AS TABLE raw;
+DELETE FROM raw WHERE ds < current_date;
+ALTER MATERIALIZED TABLE h AS SELECT *, 1 AS w FROM raw;
+ALTER MATERIALIZED TABLE h SET FRESHNESS = INTERVAL '1' DAY;
+SELECT days();

@@ -178,6 +178,6 @@ distbucket_catch_up(PG_FUNCTION_ARGS)
 		refresh_run(&request);
 		table = schedule_read(request.table);
 	} while (table != NULL && table->ticks && request.served_ticks &&
-			 schedule_tick_after(table, table->state->last_tick) <= started_at);
+			 table->state->data_timestamp < started_at);
 	PG_RETURN_VOID();
 }

@@ -67,26 +67,6 @@ history_is_kept(const Materialized *table)
 	return table->ticks && (table->state->refreshed_at != NEVER || has_rows(table->table));
 }
 
-/* After the whole query has been run. The ticks after the horizon are still to be served. */
-void
-history_note_recomputed(Materialized *table, TimestampTz horizon)
-{
-	RefreshState *state = table->state;
-	TimestampTz complete =
-		state->data_timestamp != NEVER ? state->data_timestamp : GetCurrentTimestamp();
-
-	if (!table->ticks)
-	{
-		if (state->last_tick != NEVER)
-			tables_write_last_tick(table->table, NEVER);
-		state->last_tick = NEVER;
-		return;
-	}
-	if (horizon != NEVER)
-		complete = Min(complete, horizon);
-	state->last_tick = Max(state->last_tick, schedule_tick_at_or_before(table, complete));
-}
-
 /* The user has given the history up. Writers cannot stand in the way for this transaction. */
 void
 history_waive(Oid table)
@@ -186,8 +166,11 @@ history_after_ddl(Oid table)
 	else if (materialized->ticks && state_read(table)->last_tick == NEVER &&
 			 materialized->state->refreshed_at != NEVER)
 	{
+		Horizon horizon = horizon_of_ticks(materialized, horizon_of_transactions(), NULL);
+
+		horizon.time = Min(horizon.time, materialized->state->data_timestamp);
 		materialized->state->last_tick = NEVER;
-		history_note_recomputed(materialized, ticks_horizon());
+		ticks_close(materialized, horizon);
 		tables_write_last_tick(table, materialized->state->last_tick);
 		state_write(materialized->state);
 	}

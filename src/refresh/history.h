@@ -9,7 +9,6 @@
 
 extern bool history_exists(Oid table);
 extern bool history_is_kept(const Materialized *table);
-extern void history_note_recomputed(Materialized *table, TimestampTz horizon);
 extern void history_waive(Oid table);
 extern void history_end_if_unused(Materialized *table);
 extern void history_before_ddl(Oid table);

@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "refresh/graph.h"
 #include "refresh/plan.h"
+#include "refresh/ticks.h"
 #include "util/lock.h"
 
 /* An upstream table is left alone while it has used up less than 1/n of the table's freshness. */
@@ -31,8 +32,9 @@ typedef struct Planner
 {
 	RefreshCause cause;
 	TimestampTz fresh_enough;
-	TimestampTz tick; /* that the table being planned is about to serve, or NEVER */
-	List *tables;	  /* OIDs */
+	TimestampTz tick;	/* that the table being planned is about to serve, or NEVER */
+	bool is_first_fill; /* of a table with ticks, which closes its older partitions */
+	List *tables;		/* OIDs */
 } Planner;
 
 bool
@@ -62,6 +64,9 @@ reason_to_leave(const Planner *planner, const Materialized *upstream)
 static bool
 is_wanted(const Planner *planner, const Materialized *upstream)
 {
+	if (planner->is_first_fill && !upstream->ticks && !upstream->materialization->suspended &&
+		upstream->state->failures == 0)
+		return true;
 	if (planner->cause != CAUSE_SCHEDULE)
 		return planner->cause == CAUSE_CATCH_UP || upstream->state->refreshed_at == NEVER;
 	if (upstream->ticks)
@@ -77,7 +82,8 @@ is_needed_for_tick(const Planner *planner, const Materialized *upstream)
 	if (planner->tick == NEVER)
 		return false;
 	return !upstream->ticks || upstream->state->last_tick == NEVER ||
-		   schedule_tick_after(upstream, upstream->state->last_tick) <= planner->tick;
+		   (upstream->state->last_tick < planner->tick &&
+			ticks_are_pending(upstream, GetCurrentTimestamp()));
 }
 
 /* The latest tick, if the table has yet to serve it. */
@@ -145,12 +151,13 @@ static List *
 choose_tables(Oid table, RefreshCause cause)
 {
 	const Materialized *target = schedule_read(table);
-	Planner planner = {cause, 0, NEVER, NIL};
+	Planner planner = {cause, 0, NEVER, false, NIL};
 
 	if (target == NULL)
 		return NIL;
 	graph_check_no_cycle(table);
 	planner.fresh_enough = GetCurrentTimestamp() - target->freshness / UPSTREAM_ALLOWANCE;
+	planner.is_first_fill = target->ticks && target->state->last_tick == NEVER;
 	add_table(&planner, table, NIL);
 	list_sort(planner.tables, list_oid_cmp);
 	return planner.tables;

@@ -45,7 +45,7 @@ typedef struct PlanRun
 {
 	const RefreshRequest *request;
 	TimestampTz started_at;
-	TimestampTz tick_horizon; /* from ticks_horizon, before the snapshot was taken */
+	Horizon transactions; /* from before the snapshot was taken */
 	TimestampTz snapshot_time;
 } PlanRun;
 
@@ -81,18 +81,23 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 	}
 }
 
-/* Unless some ticks are still to be served, the table is now as of the snapshot. */
+/* "until" is the time up to which the table's partitions have been replaced. */
 static void
-note_success(Materialized *table, bool recomputed, const PlanRun *plan)
+note_success(Materialized *table, TimestampTz until, const PlanRun *plan)
 {
 	RefreshState *state = table->state;
+	TimestampTz complete = Max(state->data_timestamp, state->last_tick);
 
-	if (recomputed || schedule_tick_after(table, state->last_tick) > plan->snapshot_time)
+	if (until == plan->snapshot_time || !ticks_are_pending(table, plan->snapshot_time))
 		set_timestamps(table, plan->snapshot_time);
-	if (recomputed)
-		history_note_recomputed(table, plan->tick_horizon);
-	if (table->ticks)
+	if (until != plan->snapshot_time)
+		state->data_timestamp = complete;
+	if (table->ticks || state->last_tick != NEVER)
+	{
+		if (!table->ticks)
+			state->last_tick = NEVER;
 		tables_write_last_tick(table->table, state->last_tick);
+	}
 	state->needs_full_refresh = false;
 	state->failures = state->restored_by = 0;
 	state->last_error = NULL;
@@ -117,15 +122,49 @@ refresh_continuous(Maintenance *maintenance, Layout *layout, bool in_full, Refre
 	incremental_end_full(maintenance);
 }
 
-/* The conditions for the partitions to replace in a table that keeps its history. */
+/* The table's horizon, given what this run has done to those upstream. */
+static Horizon
+horizon_in_run(const Materialized *table, const PlanRun *plan)
+{
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+	return horizon_of_inputs(table, plan->transactions, GetActiveSnapshot());
+}
+
+/*
+ * Returns the conditions for the partitions to replace in a table that keeps its history, and
+ * closes those that this completes. *until gets the time up to which they go, or NEVER.
+ */
 static List *
-choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan)
+choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan,
+				  TimestampTz *until)
 {
 	RefreshCause cause = plan->request->cause;
-	bool wants_current = cause != CAUSE_SCHEDULE || table->state->needs_full_refresh;
+	bool serves_ticks = cause == CAUSE_SCHEDULE || cause == CAUSE_CATCH_UP;
+	bool wants_current = cause != CAUSE_SCHEDULE || table->state->needs_full_refresh ||
+						 table->state->refreshed_at == NEVER;
+	Horizon horizon = horizon_in_run(table, plan);
+	List *missing = NIL;
+	List *open;
 
-	return ticks_take(table, layout, cause != CAUSE_DEFINITION ? plan->tick_horizon : NEVER,
-					  wants_current ? plan->snapshot_time : NEVER);
+	/* The table is from a dump that does not say which of its partitions were complete. */
+	if (table->state->last_tick == NEVER)
+	{
+		missing = list_make1(ticks_missing_partitions(table));
+		ticks_close(table, horizon);
+	}
+
+	*until = NEVER;
+	if (wants_current && (serves_ticks || !ticks_are_pending(table, plan->snapshot_time)))
+		*until = plan->snapshot_time;
+	else if (serves_ticks && ticks_are_pending(table, horizon.time))
+		*until = schedule_tick_at_or_before(table, horizon.time);
+	open = ticks_partitions(table, layout, until, wants_current ? plan->snapshot_time : NEVER);
+
+	horizon.time = Min(horizon.time, *until);
+	if (serves_ticks)
+		ticks_close(table, horizon);
+	return list_concat(missing, open);
 }
 
 static void
@@ -141,16 +180,19 @@ refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan
 	Scope scope = owner_become(table->table, table->materialization);
 	bool by_tick = !commanded && history_is_kept(table);
 	List *conditions = list_make1("true");
+	TimestampTz until = plan->snapshot_time;
 	ListCell *cell;
 
+	if (!commanded)
+		history_end_if_unused(table);
 	if (by_label || by_tick)
 	{
 		run.kind = "partition";
-		conditions = by_tick ? choose_partitions(table, layout, plan)
+		conditions = by_tick ? choose_partitions(table, layout, plan, &until)
 							 : list_make1(label_condition(layout, request->label));
 	}
-	if (!commanded)
-		history_end_if_unused(table);
+	else if (table->ticks)
+		ticks_close(table, horizon_in_run(table, plan));
 
 	if (maintenance != NULL)
 		refresh_continuous(maintenance, layout, commanded, &run);
@@ -169,7 +211,7 @@ refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = state->attempted_at - run.started_at;
 	if (!by_label)
-		note_success(table, !by_tick, plan);
+		note_success(table, until, plan);
 
 	/* A full refresh says nothing of how long the next batch of changes will take. */
 	if (!by_label && (maintenance == NULL || strcmp(run.kind, "full") != 0))
@@ -255,16 +297,37 @@ has_ticks(List *plan)
 	return false;
 }
 
+/* Is the plan's last table due only for a tick, and can no tick in the plan be served yet? */
+static bool
+must_wait(List *plan, Horizon transactions)
+{
+	ListCell *cell;
+
+	foreach(cell, plan)
+	{
+		const Materialized *table = lfirst(cell);
+
+		if (table->ticks && ticks_obstacle(table, transactions) == NULL)
+			return false;
+	}
+	return ((Materialized *) llast(plan))->ticks;
+}
+
 static RefreshOutcome
 run_plan(RefreshRequest *request, List *plan)
 {
-	PlanRun run = {request, GetCurrentTimestamp(), has_ticks(plan) ? ticks_horizon() : NEVER,
-				   NEVER};
+	const Materialized *target = llast(plan);
+	PlanRun run = {request, GetCurrentTimestamp(), {NEVER, NULL}, NEVER};
 	List *prepared = NIL;
 	ListCell *cell;
 
-	if (request->cause == CAUSE_SCHEDULE && ticks_must_wait(llast(plan), run.tick_horizon))
+	if (has_ticks(plan))
+		run.transactions = horizon_of_transactions();
+	if (request->cause == CAUSE_SCHEDULE && must_wait(plan, run.transactions))
+	{
+		request->waited = run.started_at - schedule_tick_after(target, target->state->last_tick);
 		return OUTCOME_BUSY;
+	}
 
 	plan_lock_sources(plan);
 	foreach(cell, plan)
@@ -298,7 +361,10 @@ run_plan(RefreshRequest *request, List *plan)
 	}
 	PopActiveSnapshot();
 	progress_end();
-	return OUTCOME_DONE;
+	return request->cause == CAUSE_SCHEDULE && !request->served_ticks &&
+				   ticks_are_pending(target, run.snapshot_time)
+			   ? OUTCOME_BUSY
+			   : OUTCOME_DONE;
 }
 
 /*

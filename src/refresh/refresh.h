@@ -21,6 +21,7 @@ typedef struct RefreshRequest
 	const Label *label; /* CAUSE_COMMAND: only these partitions */
 
 	bool served_ticks; /* out: some table has come further with its ticks */
+	int64 waited;	   /* out: for how many microseconds its tick has been held up */
 	Oid working_on;	   /* out: the table that failed */
 	const char *working_name;
 	bool working_on_own; /* the caller has the rights of its owner */

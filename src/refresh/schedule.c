@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "commands/defrem.h"
 #include "pgtime.h"
 #include "utils/datetime.h"
@@ -56,7 +58,7 @@ schedule_read_state(Materialized *table, Snapshot snapshot)
 
 	/* The formatter may have been set since the latest refresh. */
 	if (table->ticks && state->last_tick == NEVER && state->refreshed_at != NEVER)
-		state->last_tick = schedule_tick_at_or_before(table, state->refreshed_at);
+		state->last_tick = schedule_round(table, state->refreshed_at);
 	table->state = state;
 }
 
@@ -72,11 +74,23 @@ schedule_trail_upstream(RefreshState *state, const Materialized *upstream)
 		state->refreshed_at = Min(state->refreshed_at, upstream->state->refreshed_at);
 }
 
+/* Version 0.1 stored a number of hours as it was SET. As a name, it would have the other sign. */
+static pg_tz *
+zone_named(const char *name)
+{
+	char *end;
+	double hours = strtod(name, &end);
+
+	if (end == name || *end != '\0')
+		return pg_tzset(name);
+	return fabs(hours) <= HOURS_PER_DAY ? pg_tzset_offset((long) (-hours * SECS_PER_HOUR)) : NULL;
+}
+
 static pg_tz *
 zone_of(const Materialized *table)
 {
 	DefElem *setting = definition_find_option(table->materialization->settings, "TimeZone");
-	pg_tz *zone = setting != NULL ? pg_tzset(defGetString(setting)) : NULL;
+	pg_tz *zone = setting != NULL ? zone_named(defGetString(setting)) : NULL;
 
 	return zone != NULL ? zone : session_timezone;
 }
@@ -108,15 +122,28 @@ past_multiple(Timestamp clock, int64 step)
 	return (clock % step + step) % step;
 }
 
-TimestampTz
-schedule_tick_at_or_before(const Materialized *table, TimestampTz time)
+static TimestampTz
+step_at_or_before(const Materialized *table, TimestampTz time, int64 step)
 {
 	pg_tz *zone = zone_of(table);
 	Timestamp clock = to_clock(zone, time);
-	int64 past = past_multiple(clock, table->freshness);
+	int64 past = past_multiple(clock, step);
 
-	return table->freshness <= USECS_PER_HOUR ? time - past
-											  : Min(from_clock(zone, clock - past), time);
+	return step <= USECS_PER_HOUR ? time - past : Min(from_clock(zone, clock - past), time);
+}
+
+TimestampTz
+schedule_tick_at_or_before(const Materialized *table, TimestampTz time)
+{
+	return step_at_or_before(table, time, table->freshness);
+}
+
+/* Rounds a time down as far as leaves it in the same partition, and before the same tick. */
+TimestampTz
+schedule_round(const Materialized *table, TimestampTz time)
+{
+	return Max(schedule_tick_at_or_before(table, time),
+			   step_at_or_before(table, time, formatter_step(table->definition)));
 }
 
 /* The first multiple of the step after a time, on the table's clock. */
@@ -141,6 +168,13 @@ Timestamp
 schedule_clock_at(const Materialized *table, TimestampTz time)
 {
 	return to_clock(zone_of(table), time);
+}
+
+/* When the table's clock shows that. */
+TimestampTz
+schedule_time_at(const Materialized *table, Timestamp clock)
+{
+	return from_clock(zone_of(table), clock);
 }
 
 /* Doubles with each failure, up to the freshness, within 10 seconds to 5 minutes. */

@@ -29,8 +29,10 @@ extern TimestampTz schedule_next_refresh(const Materialized *table);
 extern bool schedule_can_keep_up(const Materialized *table);
 
 extern TimestampTz schedule_tick_at_or_before(const Materialized *table, TimestampTz time);
+extern TimestampTz schedule_round(const Materialized *table, TimestampTz time);
 extern TimestampTz schedule_tick_after(const Materialized *table, TimestampTz tick);
 extern TimestampTz schedule_step_after(const Materialized *table, TimestampTz time, int64 step);
 extern Timestamp schedule_clock_at(const Materialized *table, TimestampTz time);
+extern TimestampTz schedule_time_at(const Materialized *table, Timestamp clock);
 
 #endif

@@ -150,8 +150,9 @@ reason_for(const Materialized *table, bool recent, const char *doubt)
 		return trouble;
 	if (RecoveryInProgress())
 		return "this is a standby, and the primary has not sent a later refresh";
-	if (table->ticks && ticks_must_wait(table, ticks_horizon()))
-		return "its tick waits for a transaction that began before it";
+	trouble = table->ticks ? ticks_obstacle(table, horizon_of_transactions()) : NULL;
+	if (trouble != NULL)
+		return psprintf("its tick waits for %s", trouble);
 	if (slots_is_refreshing(table->table))
 		return "a refresh is running";
 	if (table->state->restored_by != 0)

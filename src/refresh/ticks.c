@@ -2,31 +2,23 @@
  * ticks.c
  *	  Choose the partitions to replace in a table with a date formatter.
  *
- * A tick replaces the partitions for the times from the previous tick up to its own, and
- * moves last_tick there. Partitions for earlier times only are history: see history.c.
- * With a daily pattern and hourly ticks, today's partition is replaced each hour, and
- * for the last time at midnight.
+ * The table is complete up to its last_tick. The partitions for that time and later ones are
+ * open, and the others are history: see history.c. A tick replaces the partitions from there
+ * up to its own time, and moves last_tick. With a daily pattern and hourly ticks, today's
+ * partition is replaced each hour, and for the last time at midnight.
  *
- * A tick is served once, so it must see all the rows of its times. A transaction that
- * began at 23:59 writes rows for that day however late it commits, and midnight's tick
- * waits for it.
+ * Nothing moves last_tick past the table's horizon: see horizon.c.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "catalog/pg_authid.h"
 #include "miscadmin.h"
-#include "storage/latch.h"
-#include "storage/procarray.h"
-#include "utils/backend_status.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "layout/label.h"
 #include "refresh/formatter.h"
-#include "refresh/graph.h"
 #include "refresh/ticks.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -35,96 +27,40 @@
 #define MAX_STEPS 100000
 #define MAX_PARTITIONS 64
 
-#define PREPARED_POLLS 20
-#define PREPARED_POLL_MS 10
-
-/* Autovacuum, pg_dump and our own workers write no row that a tick could miss. */
-static const char *const oldest_start =
-	"SELECT (extract(epoch FROM min(xact_start) - '2000-01-01 00:00+00') * 1000000)::bigint "
-	"FROM pg_stat_activity WHERE datid = $1 AND application_name <> 'pg_dump' "
-	"AND backend_type NOT IN ('autovacuum worker', 'walsender', 'distbucket worker')";
-
-/*
- * Nothing tells when a prepared transaction began. So those that are prepared now get a
- * moment to end. Returns whether they all did.
- */
-static bool
-outwait_prepared_transactions(void)
-{
-	ListCell *cell;
-	int polls = 0;
-
-	foreach(cell,
-			sql_select("SELECT transaction FROM pg_prepared_xact() WHERE dbid = $1", MyDatabaseId))
-	{
-		TransactionId xid = (TransactionId) strtoul(((char **) lfirst(cell))[0], NULL, 10);
-
-		while (TransactionIdIsInProgress(xid))
-		{
-			if (polls++ == PREPARED_POLLS)
-				return false;
-			(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PREPARED_POLL_MS,
-							 PG_WAIT_EXTENSION);
-			CHECK_FOR_INTERRUPTS();
-		}
-	}
-	return true;
-}
-
-/*
- * Returns a time such that every transaction of this database that began before it has
- * ended, or NEVER. Call it before the snapshot is taken.
- */
-TimestampTz
-ticks_horizon(void)
-{
-	TimestampTz horizon = GetCurrentTransactionStartTimestamp();
-	Scope scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
-	const char *oldest;
-
-	pgstat_clear_backend_activity_snapshot();
-	oldest = ((char **) linitial(sql_select(oldest_start, MyDatabaseId)))[0];
-	if (oldest != NULL)
-		horizon = Min(horizon, strtoll(oldest, NULL, 10));
-
-	/* This comes second, as a transaction leaves pg_stat_activity when it is prepared. */
-	if (!outwait_prepared_transactions())
-		horizon = NEVER;
-	scope_leave(scope);
-	return horizon;
-}
-
-/* Is there nothing to do for the table but a tick that has come, and cannot be served yet? */
+/* Has a tick come by that time which the table has not served? */
 bool
-ticks_must_wait(const Materialized *table, TimestampTz horizon)
+ticks_are_pending(const Materialized *table, TimestampTz time)
 {
-	TimestampTz tick;
-
-	if (!table->ticks || table->state->needs_full_refresh || table->state->last_tick == NEVER)
-		return false;
-	tick = schedule_tick_after(table, table->state->last_tick);
-	return tick > horizon && tick <= GetCurrentTimestamp();
+	return table->ticks && table->state->last_tick != NEVER &&
+		   schedule_tick_after(table, table->state->last_tick) <= time;
 }
 
-/* The latest tick that can be served. It also waits for those that upstream tables have to make up.
- */
-static TimestampTz
-latest_servable_tick(const Materialized *table, TimestampTz horizon)
+/* What the table's tick waits for, if there is nothing else to do for the table; or NULL. */
+const char *
+ticks_obstacle(const Materialized *table, Horizon transactions)
 {
-	TimestampTz latest = horizon;
-	ListCell *cell;
+	Horizon horizon;
 
-	if (horizon == NEVER)
-		return NEVER;
-	foreach(cell, graph_all_inputs(table->table))
-	{
-		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+	if (table->state->needs_full_refresh || !ticks_are_pending(table, GetCurrentTimestamp()))
+		return NULL;
+	horizon = horizon_of_ticks(table, transactions, NULL);
+	return ticks_are_pending(table, horizon.time) ? NULL : horizon.holder;
+}
 
-		if (upstream != NULL && upstream->ticks && upstream->state->last_tick != NEVER &&
-			schedule_tick_after(upstream, upstream->state->last_tick) <= horizon)
-			latest = Min(latest, upstream->state->last_tick);
-	}
-	return schedule_tick_at_or_before(table, latest);
+/* Notes that the table has all rows up to the horizon, which closes the partitions before it. */
+void
+ticks_close(Materialized *table, Horizon horizon)
+{
+	RefreshState *state = table->state;
+
+	if (horizon.time != NEVER)
+		state->last_tick = Max(state->last_tick, schedule_round(table, horizon.time));
+	else if (state->last_tick == NEVER)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot tell which partitions of materialized table \"%s\" are complete",
+					   get_rel_name(table->table)),
+				errdetail("Its first tick waits for %s.", horizon.holder),
+				errhint("Commit or roll back prepared transactions, and refresh upstream tables."));
 }
 
 /* Adds the condition for the partition of a time, unless that is the last one in the list. */
@@ -144,58 +80,66 @@ add_partition(List *conditions, const Materialized *table, const Layout *layout,
 	return conditions;
 }
 
-/* Adds the partitions for the times from *from up to "to", and moves *from as far as it got. */
-static List *
-add_partitions(List *conditions, const Materialized *table, const Layout *layout, TimestampTz *from,
-			   TimestampTz to)
+/*
+ * The conditions for the open partitions of the times before *until, which may be NEVER. If
+ * they are too many for one run, *until is moved back. The partition of "current" is added,
+ * unless that is NEVER or the partition is closed.
+ */
+List *
+ticks_partitions(const Materialized *table, const Layout *layout, TimestampTz *until,
+				 TimestampTz current)
 {
 	int64 step = formatter_step(table->definition);
+	TimestampTz time = table->state->last_tick;
+	List *conditions = NIL;
 
-	for (int i = 0; *from < to && i < MAX_STEPS && list_length(conditions) < MAX_PARTITIONS; i++)
+	for (int i = 0; time < *until && i < MAX_STEPS && list_length(conditions) < MAX_PARTITIONS; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		conditions = add_partition(conditions, table, layout, *from);
-		*from = Min(schedule_step_after(table, *from, step), to);
+		conditions = add_partition(conditions, table, layout, time);
+		time = schedule_step_after(table, time, step);
 	}
+	*until = Min(*until, time);
+	if (current != NEVER)
+		conditions =
+			add_partition(conditions, table, layout, Max(current, table->state->last_tick));
 	return conditions;
 }
 
-/* The condition for the partitions of which the table has no row. To fill them replaces nothing. */
-static char *
-missing_partitions(const Materialized *table)
-{
-	char *columns = sql_keys(formatter_keys(table->definition));
-
-	return psprintf("(%1$s) NOT IN (SELECT DISTINCT %1$s FROM %2$s WHERE (%1$s) IS NOT NULL)",
-					columns, sql_table(table->table));
-}
-
 /*
- * Returns the conditions for the partitions to replace, and moves last_tick. Those are the
- * partitions of the ticks up to the horizon, and then those up to the current time. Either
- * time may be NEVER. Without a horizon, the ticks that have come are left for later.
+ * The condition for the partitions of which the table has no row. To fill them replaces nothing.
+ * It lists the labels, as the query is run under row security. Call as the owner.
  */
-List *
-ticks_take(Materialized *table, const Layout *layout, TimestampTz horizon, TimestampTz current)
+char *
+ticks_missing_partitions(const Materialized *table)
 {
-	RefreshState *state = table->state;
-	TimestampTz servable = latest_servable_tick(table, horizon);
-	List *conditions = NIL;
-	TimestampTz from;
+	List *keys = formatter_keys(table->definition);
+	List *texts = NIL;
+	List *labels = NIL;
+	char *columns;
+	char *condition;
+	Scope scope;
+	ListCell *cell;
 
-	/* The table is from a dump that does not say which of its partitions were complete. */
-	if (state->last_tick == NEVER)
+	foreach(cell, keys)
+		texts =
+			lappend(texts, psprintf("%s::text", quote_identifier(((Key *) lfirst(cell))->column)));
+	columns = sql_join(texts, ", ");
+	condition = psprintf("(%s) IS NOT NULL", columns);
+
+	scope = scope_enter_above_row_security();
+	foreach(cell, sql_select(psprintf("SELECT DISTINCT %s FROM %s WHERE %s", columns,
+									  sql_table(table->table), condition),
+							 InvalidOid))
 	{
-		conditions = list_make1(missing_partitions(table));
-		state->last_tick = schedule_tick_at_or_before(table, horizon != NEVER ? horizon : current);
+		List *values = NIL;
+
+		for (int i = 0; i < list_length(keys); i++)
+			values = lappend(values, quote_literal_cstr(((char **) lfirst(cell))[i]));
+		labels = lappend(labels, psprintf("(%s)", sql_join(values, ", ")));
 	}
-
-	conditions = add_partitions(conditions, table, layout, &state->last_tick, servable);
-	if (current == NEVER)
-		return conditions;
-
-	from = state->last_tick;
-	if (horizon != NEVER || schedule_tick_after(table, from) > current)
-		conditions = add_partitions(conditions, table, layout, &from, current);
-	return add_partition(conditions, table, layout, current);
+	scope_leave(scope);
+	if (labels == NIL)
+		return condition;
+	return psprintf("%s AND (%s) NOT IN (VALUES %s)", condition, columns, sql_join(labels, ", "));
 }

@@ -6,11 +6,13 @@
 #define DISTBUCKET_TICKS_H
 
 #include "layout/layout.h"
-#include "refresh/schedule.h"
+#include "refresh/horizon.h"
 
-extern TimestampTz ticks_horizon(void);
-extern bool ticks_must_wait(const Materialized *table, TimestampTz horizon);
-extern List *ticks_take(Materialized *table, const Layout *layout, TimestampTz horizon,
-						TimestampTz current);
+extern bool ticks_are_pending(const Materialized *table, TimestampTz time);
+extern const char *ticks_obstacle(const Materialized *table, Horizon transactions);
+extern void ticks_close(Materialized *table, Horizon horizon);
+extern char *ticks_missing_partitions(const Materialized *table);
+extern List *ticks_partitions(const Materialized *table, const Layout *layout, TimestampTz *until,
+							  TimestampTz current);
 
 #endif

@@ -33,6 +33,7 @@
 #include "worker/sweep.h"
 
 #define RETRY_BUSY_MS 100
+#define MAX_TICK_POLL_MS 2000
 #define RESTORE_POLL_MS 500
 #define MIN_PARTITION_POLL_MS 1000
 #define MAX_PARTITION_POLL_MS 4000
@@ -275,7 +276,8 @@ run_refresh(const Job *job, bool (*is_yielding)(void))
 		(void) in_transaction(record_failure, &(Failure){attempt.request.working_on, started_at,
 														 error->sqlerrcode, error->message});
 	if (error != NULL || attempt.outcome == OUTCOME_BUSY)
-		pause_job(job, RETRY_BUSY_MS);
+		pause_job(job,
+				  Min(RETRY_BUSY_MS + attempt.request.waited / 1000 / POLL_DUTY, MAX_TICK_POLL_MS));
 }
 
 static void

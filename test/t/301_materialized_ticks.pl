@@ -116,6 +116,51 @@ sql("CALL distbucket.catch_up('rollup')");
 is(sql('SELECT min(version) FROM rollup WHERE day BETWEEN current_date - 4 AND current_date - 2'),
 	1, 'a tick waits for the ticks that its upstream table has to make up');
 
+# Yesterday has ended on this table's clock, and goes on for an hour or more on that of the upstream one.
+my ($here, $west) = map { sql("SELECT format('AAA%s', extract(hour FROM now()) + $_)") } -12, 2;
+sql(<<~"SQL");
+	SET TimeZone = '$here';
+	CREATE TABLE labels (day date);
+	SET TimeZone = '$west';
+	CREATE MATERIALIZED TABLE western $daily AS TABLE labels;
+	SET TimeZone = '$here';
+	CREATE MATERIALIZED TABLE eastern $daily AS TABLE western;
+	INSERT INTO labels VALUES (current_date - 1);
+	CALL distbucket.catch_up('eastern');
+	SQL
+is(sql('SELECT count(*) FROM eastern; DROP TABLE labels CASCADE'), 1, 'a partition stays open while it is open upstream');
+
+# A transaction that began yesterday, as far as its row tells, commits after the snapshot was taken.
+my $reader = session($node);
+sql(<<~"SQL");
+	SET TimeZone = '$here';
+	CREATE TABLE labels (day date);
+	CREATE MATERIALIZED TABLE isolated $daily AS TABLE labels;
+	SQL
+rewind('24 hours');
+$reader->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql("SET TimeZone = '$here'; INSERT INTO labels VALUES (current_date - 1)");
+$reader->query(q{CALL distbucket.catch_up('isolated'); COMMIT});
+$reader->close;
+is(sql(q{CALL distbucket.catch_up('isolated'); SELECT count(*) FROM isolated; DROP TABLE labels CASCADE}),
+	1, 'a snapshot that has been overtaken closes no partition');
+
+# Two suspended tables whose next tick is after that of their reader. One is due, and one is not.
+my $morning = sql(q{SELECT format('AAA%s', extract(hour FROM now()) - 6)});
+sql(<<~"SQL");
+	SET TimeZone = '$here';
+	CREATE TABLE labels (day date);
+	CREATE MATERIALIZED TABLE paused @{[ $daily =~ s/'1' DAY/'1' SECOND REFRESH_MODE = FULL/r ]} AS TABLE labels;
+	CREATE MATERIALIZED TABLE held $daily AS TABLE paused;
+	SET TimeZone = '$morning';
+	CREATE MATERIALIZED TABLE overdue $daily AS TABLE labels;
+	SET TimeZone = '$here';
+	CREATE MATERIALIZED TABLE failed $daily AS TABLE overdue;
+	ALTER MATERIALIZED TABLE overdue SUSPEND;
+	SQL
+rewind('24 hours');
+sql(q{ALTER MATERIALIZED TABLE paused SET FRESHNESS = INTERVAL '100000' DAY; ALTER MATERIALIZED TABLE paused SUSPEND});
+
 sql('ALTER SYSTEM SET distbucket.max_workers = 2');
 $node->reload;
 wait_for(
@@ -123,6 +168,10 @@ wait_for(
 	q{SELECT last_error ~ 'upstream.*suspended' FROM distbucket.materialized_tables
 	  WHERE table_name = 'days'::regclass},
 	name => 'a tick is not spent on a stale upstream table', timeout => 30);
+wait_for($node, q{SELECT last_error ~ 'overdue.*suspended' FROM distbucket.materialized_tables WHERE table_name = 'failed'::regclass},
+	name => 'nor on one that has missed a later tick', timeout => 30);
+wait_for($node, q{SELECT fresh, count(started_at) FROM distbucket.materialized_tables LEFT JOIN distbucket.refresh_history
+	USING (table_name) WHERE table_name = 'held'::regclass GROUP BY 1}, 'f|1', name => 'nor on one whose own tick is yet to come');
 sql('ALTER MATERIALIZED TABLE upstream RESUME');
 wait_for($node, 'SELECT version FROM days WHERE ago = 3', '2', timeout => 30);
 

@@ -54,6 +54,17 @@ sql($resume, 'uncommented');
 wait_for($node, $sums, '0:1 1:1 2:1 3:1 4:1 5:1 6:1 7:1|t',
 	dbname => 'uncommented', name => 'it gets the partitions that it lacks');
 
+sql(<<~'SQL', 'uncommented');
+	CREATE ROLE keeper;
+	GRANT ALL ON sales TO keeper;
+	GRANT ALL ON SCHEMA public TO keeper;
+	ALTER TABLE daily OWNER TO keeper, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+	SQL
+sql('CREATE DATABASE secured');
+$node->command_ok([ 'pg_dump', '--no-comments', '-f', "$dump.sql", 'uncommented' ], 'dump');
+is(sql("\\o /dev/null\n\\i $dump.sql\n\\o\nRESET ALL; CALL distbucket.catch_up('daily'); $sums", 'secured'),
+	'0:1 1:1 2:1 3:1 4:1 5:1 6:1 7:1|t', 'and no other, though row security hides its rows from its owner');
+
 restore('bare', '--schema-only');
 sql("INSERT INTO sales VALUES ('2020-01-01', 9, 1); $resume", 'bare');
 wait_for($node, $sums, '9:1|t', dbname => 'bare', name => 'an empty table is filled whole');
@@ -70,16 +81,32 @@ sql(<<~'SQL');
 	SQL
 wait_for($node, 'SELECT count(*) FROM seconds', 4, name => 'a tick serves every partition since the one before');
 
+my $by_second = q{PARTITIONED BY (second) WITH ('partition.fields.second.date-formatter' = 'yyyyMMdd HHmmss')
+	REFRESH_MODE = FULL};
 my $writer = session($node);
-my $waits = q{SELECT reason ~ 'transaction that began before' FROM distbucket.materialized_tables WHERE NOT fresh};
+my $pid = $writer->query('SELECT pg_backend_pid()');
+my $reason = q{SELECT reason FROM distbucket.materialized_tables WHERE NOT fresh AND table_name = 'seconds'::regclass};
+my $waits = 'its tick waits for a transaction that began before it';
 
 $writer->query('BEGIN');
-wait_for($node, $waits, name => 'a tick waits for a transaction that has yet to write');
+wait_for($node, $reason, "$waits, in process $pid", name => 'a tick waits for a transaction that has yet to write');
 $writer->query(q{INSERT INTO moments (note) VALUES ('late'); PREPARE TRANSACTION 'late'});
 my $prepared = sql('SELECT now()');
 wait_for($node, "SELECT now() > '$prepared'::timestamptz + interval '1 second'");
-is(sql($waits), 't', 'and for one that is prepared');
+is(sql($reason), "$waits, prepared as 'late'", 'and for one that is prepared');
+like(($node->psql('postgres', "CREATE MATERIALIZED TABLE early $by_second FRESHNESS = INTERVAL '1' DAY AS TABLE moments"))[2],
+	qr/cannot tell which partitions.*prepared as 'late'/s, 'a first fill cannot close partitions meanwhile');
+sql('ALTER MATERIALIZED TABLE relayed REFRESH; ALTER MATERIALIZED TABLE seconds REFRESH');
 sql(q{COMMIT PREPARED 'late'});
 wait_for($node, q{SELECT count(*) FROM seconds WHERE note = 'late'}, 1, name => 'its row comes down the chain');
+
+sql(<<~"SQL");
+	DROP TABLE relayed CASCADE;
+	TRUNCATE moments;
+	CREATE MATERIALIZED TABLE slow $by_second FRESHNESS = INTERVAL '5' SECOND AS TABLE moments;
+	CREATE MATERIALIZED TABLE quick $by_second FRESHNESS = INTERVAL '2' SECOND AS TABLE slow;
+	INSERT INTO moments SELECT to_char(now() + i * interval '1 second', 'YYYYMMDD HH24MISS') FROM generate_series(0, 5) i;
+	SQL
+wait_for($node, 'SELECT count(*) FROM quick', 6, name => 'no row is lost between ticks that do not line up', timeout => 40);
 
 done_testing();
