@@ -82,3 +82,49 @@ DELETE FROM raw WHERE ds < current_date;
 ALTER MATERIALIZED TABLE h AS SELECT *, 1 AS w FROM raw;
 ALTER MATERIALIZED TABLE h SET FRESHNESS = INTERVAL '1' DAY;
 SELECT days();
+
+-- On a clock 13 hours behind, it is still yesterday.
+SELECT format('AAA%s', extract(hour FROM now() AT TIME ZONE 'UTC') + 1) AS west \gset
+\set VERBOSITY default
+ALTER MATERIALIZED TABLE h SET ('time-zone' = :'west');
+\set VERBOSITY terse
+CREATE OR ALTER MATERIALIZED TABLE h PARTITIONED BY (ds)
+    WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd', 'time-zone' = :'west')
+    FRESHNESS = INTERVAL '1' DAY AS SELECT *, 1 AS w FROM raw;
+SELECT days();
+
+-- Yesterday may be opened again while the source has it. On the way back it is not passed over.
+INSERT INTO raw VALUES (current_date - 1, 1);
+ALTER MATERIALIZED TABLE h REFRESH PARTITION (ds = current_date - 1);
+ALTER MATERIALIZED TABLE h SET ('time-zone' = :'west');
+INSERT INTO raw VALUES (current_date - 1, 2);
+ALTER MATERIALIZED TABLE h SET ('time-zone' = :'zone');
+CALL distbucket.catch_up('h');
+SELECT current_date - ds, count(*) FROM h GROUP BY 1 ORDER BY 1;
+
+-- Formatters may change as long as no tick can then reach a purged row.
+CREATE TABLE parts AS
+    SELECT to_char(at, 'YYYY') AS y, to_char(at, 'MM/DD') AS md, to_char(at, 'HH24') AS hr
+    FROM unnest(ARRAY[now(), now() - interval '2 hours', now() - interval '2 years']) at;
+\set y '''partition.fields.y.date-formatter'''
+\set md '''partition.fields.md.date-formatter'''
+\set hr '''partition.fields.hr.date-formatter'''
+CREATE MATERIALIZED TABLE hours PARTITIONED BY (y, md, hr) WITH (:y = 'yyyy', :md = 'MM/dd', :hr = 'HH')
+    FRESHNESS = INTERVAL '1' DAY AS TABLE parts;
+DELETE FROM parts WHERE y < to_char(now(), 'YYYY');
+ALTER MATERIALIZED TABLE hours RESET (:y);
+BEGIN;
+ALTER MATERIALIZED TABLE hours RESET (:hr);
+ALTER MATERIALIZED TABLE hours SET (:hr = 'HH');
+ALTER MATERIALIZED TABLE hours SET (:y = 'yyyy.');
+ROLLBACK;
+DELETE FROM parts WHERE hr = (SELECT min(hr) FROM parts);
+ALTER MATERIALIZED TABLE hours RESET (:hr);
+CREATE OR ALTER MATERIALIZED TABLE hours PARTITIONED BY (y) WITH (:y = 'yyyy') FRESHNESS = INTERVAL '1' DAY AS TABLE parts;
+CALL distbucket.catch_up('hours');
+SELECT count(*) FROM hours;
+BEGIN;
+ALTER MATERIALIZED TABLE hours REFRESH;
+ALTER MATERIALIZED TABLE hours RESET (:y, :md);
+COMMIT;
+SELECT count(*) FROM hours;

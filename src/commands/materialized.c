@@ -191,7 +191,7 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	full |= materialization->mode_reason != NULL;
 	materialization->mode = full ? REFRESH_FULL : REFRESH_CONTINUOUS;
 	tables_write_materialization(table, materialization);
-	history_after_ddl(table);
+	history_during_ddl(table);
 	if (full)
 	{
 		incremental_stop(table);

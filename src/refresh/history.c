@@ -6,20 +6,22 @@
  * Only a tick, or a REFRESH that the user has typed, replaces a partition. Whatever
  * makes another table recompute its query makes this one replace its current partition.
  *
- * A table that loses its formatter, or becomes CONTINUOUS, would be made equal to its
- * query by the next refresh. That is refused if it would delete a row. The table's
- * last_tick stays set until that has been checked, so no way of losing the formatter
- * gets around it.
+ * Which rows are open to being replaced depends on the formatters, the time zone and the
+ * mode. So DDL notes that as a condition, and is refused if it opens a row that the query no
+ * longer returns. A table without ticks is open throughout. Its last_tick stays set until
+ * that has been checked, so no way of losing the formatter gets around it.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/tables.h"
 #include "layout/layout.h"
+#include "refresh/formatter.h"
 #include "refresh/history.h"
 #include "refresh/owner.h"
 #include "refresh/query.h"
@@ -38,8 +40,17 @@ typedef struct Waiver
 
 static List *waivers;
 
-/* Pointers to the OIDs of tables that had history when DDL of this transaction began. */
-static List *altered_tables;
+/* Where a table's history ended before the DDL that is running. */
+typedef struct Boundary
+{
+	Oid table;
+	SubTransactionId subtransaction;
+	const char *open; /* the condition for the rows that were not history */
+	const char *zone;
+	Timestamp clock; /* of last_tick, in that zone */
+} Boundary;
+
+static List *boundaries;
 
 static bool
 has_rows(Oid table)
@@ -89,52 +100,128 @@ is_waived(Oid table)
 	return false;
 }
 
-static void
-refuse_loss(const Materialized *table)
+/* A table from a dump that does not have its last_tick has history all the same. */
+static Timestamp
+clock_of_boundary(const Materialized *table)
 {
-	Difference *difference = query_compare(
-		table->table, "true",
-		query_for_result(table->materialization->view, query_row_type(table->table), NULL));
+	TimestampTz time = table->state->last_tick;
 
+	return schedule_clock_at(table, time != NEVER ? time : GetCurrentTransactionStartTimestamp());
+}
+
+/* The condition for the rows that a refresh may replace, now or later. */
+static const char *
+open_rows(const Materialized *table)
+{
+	if (!table->ticks)
+		return "true";
+	return formatter_condition_from(table->table, table->definition, clock_of_boundary(table));
+}
+
+static Boundary *
+find_boundary(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, boundaries)
+	{
+		Boundary *boundary = lfirst(cell);
+
+		if (boundary->table == table && SubTransactionIsActive(boundary->subtransaction))
+			return boundary;
+	}
+	return NULL;
+}
+
+static void
+forget_boundary(Oid table)
+{
+	Boundary *boundary = find_boundary(table);
+
+	if (boundary != NULL)
+		boundary->table = InvalidOid;
+}
+
+static void
+note_boundary(const Materialized *table)
+{
+	Boundary boundary = {table->table, GetCurrentSubTransactionId(),
+						 MemoryContextStrdup(TopTransactionContext, open_rows(table)),
+						 schedule_zone_name(table), clock_of_boundary(table)};
+
+	forget_boundary(table->table);
+	commit_keep(&boundaries, &boundary, sizeof(Boundary));
+}
+
+/* The query is run in the zone in which the rows were computed. */
+static void
+refuse_loss(const Materialized *table, const Boundary *before)
+{
+	char *reopened = psprintf("%s AND (%s) IS NOT TRUE", open_rows(table), before->open);
+	Scope scope = owner_become(table->table, table->materialization);
+	Difference *difference;
+
+	scope_set("TimeZone", before->zone);
+	PushCopiedSnapshot(GetLatestSnapshot());
+	difference = query_compare(
+		table->table, reopened,
+		query_for_result(table->materialization->view, query_row_type(table->table), reopened));
 	progress_end();
 	if (difference->delete_count > 0)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("materialized table \"%s\" would lose rows that its query no longer returns",
 				   get_rel_name(table->table)),
-			errdetail("Only a date formatter in FULL mode keeps older partitions as they are."),
+			table->ticks
+				? errdetail("With these date formatters and this time zone, ticks would replace "
+							"older partitions.")
+				: errdetail(
+					  "Only a date formatter in FULL mode keeps older partitions as they are."),
 			errhint("To give those rows up, run ALTER MATERIALIZED TABLE %s REFRESH first, in the "
 					"same transaction.",
 					sql_table(table->table)));
 	difference_end(difference);
+	PopActiveSnapshot();
+	scope_leave(scope);
 }
 
-/* A table from a dump that does not have its last_tick has history all the same. */
-static bool
-has_lost_its_ticks(const Materialized *table)
+static void
+move_last_tick(Materialized *table, TimestampTz time)
 {
-	bool had_history = table->state->last_tick != NEVER;
-	ListCell *cell;
-
-	foreach(cell, altered_tables)
-		had_history |= *(Oid *) lfirst(cell) == table->table && !is_waived(table->table);
-	return had_history && !table->ticks;
+	table->state->last_tick = time;
+	tables_write_last_tick(table->table, time);
+	state_write(table->state);
 }
 
 /*
- * If the table has stopped being refreshed by ticks, raises an error or ends its history.
- * Call as the owner, and then write the state.
+ * Raises an error if the table's definition has changed so that a refresh could erase history.
+ * Otherwise fits last_tick to that definition. Call it before any such refresh.
  */
 void
-history_end_if_unused(Materialized *table)
+history_review(Materialized *table)
 {
-	if (!has_lost_its_ticks(table))
+	const Boundary *before = find_boundary(table->table);
+	const Boundary all_closed = {.open = "false", .zone = schedule_zone_name(table)};
+	TimestampTz last_tick = table->state->last_tick;
+
+	if (before == NULL && (table->ticks || last_tick == NEVER))
 		return;
-	if (!is_waived(table->table))
-		refuse_loss(table);
-	history_waive(table->table);
-	table->state->last_tick = NEVER;
-	tables_write_last_tick(table->table, NEVER);
+	if (before == NULL)
+		before = &all_closed;
+
+	/* A clock that is put forward must not pass over a partition that is still open. */
+	if (table->ticks && last_tick != NEVER && strcmp(before->zone, schedule_zone_name(table)) != 0)
+		move_last_tick(table, Min(last_tick, schedule_time_at(table, before->clock)));
+
+	if (strcmp(before->open, open_rows(table)) != 0 && !is_waived(table->table))
+		refuse_loss(table, before);
+	if (table->ticks)
+		note_boundary(table);
+	else
+	{
+		forget_boundary(table->table);
+		move_last_tick(table, NEVER);
+	}
 }
 
 /* Call once DDL has locked a table against refreshes. It may be any table. */
@@ -142,36 +229,36 @@ void
 history_before_ddl(Oid table)
 {
 	if (history_exists(table))
-		commit_keep(&altered_tables, &table, sizeof(Oid));
+		note_boundary(schedule_read(table));
 }
 
-/* Call when that DDL may have given the table ticks, or taken them away. */
+/* Call when that DDL may have changed the table's ticks, given it some, or taken them away. */
 void
-history_after_ddl(Oid table)
+history_during_ddl(Oid table)
 {
 	Materialized *materialized = schedule_read(table);
-	Scope scope;
+	RefreshState *state;
+	Horizon horizon;
 
 	if (materialized == NULL)
 		return;
-	if (has_lost_its_ticks(materialized))
-	{
-		scope = owner_become(table, materialized->materialization);
-		PushCopiedSnapshot(GetLatestSnapshot());
-		history_end_if_unused(materialized);
-		PopActiveSnapshot();
-		scope_leave(scope);
-		state_write(materialized->state);
-	}
-	else if (materialized->ticks && state_read(table)->last_tick == NEVER &&
-			 materialized->state->refreshed_at != NEVER)
-	{
-		Horizon horizon = horizon_of_ticks(materialized, horizon_of_transactions(), NULL);
+	history_review(materialized);
+	state = materialized->state;
+	if (!materialized->ticks || state_read(table)->last_tick != NEVER ||
+		state->refreshed_at == NEVER)
+		return;
 
-		horizon.time = Min(horizon.time, materialized->state->data_timestamp);
-		materialized->state->last_tick = NEVER;
-		ticks_close(materialized, horizon);
-		tables_write_last_tick(table, materialized->state->last_tick);
-		state_write(materialized->state);
-	}
+	horizon = horizon_of_ticks(materialized, horizon_of_transactions(), NULL);
+	horizon.time = Min(horizon.time, state->data_timestamp);
+	state->last_tick = NEVER;
+	ticks_close(materialized, horizon);
+	move_last_tick(materialized, state->last_tick);
+}
+
+/* The same, at the end of the statement. */
+void
+history_after_ddl(Oid table)
+{
+	history_during_ddl(table);
+	forget_boundary(table);
 }

@@ -10,8 +10,9 @@
 extern bool history_exists(Oid table);
 extern bool history_is_kept(const Materialized *table);
 extern void history_waive(Oid table);
-extern void history_end_if_unused(Materialized *table);
+extern void history_review(Materialized *table);
 extern void history_before_ddl(Oid table);
+extern void history_during_ddl(Oid table);
 extern void history_after_ddl(Oid table);
 
 #endif

@@ -184,7 +184,7 @@ refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan
 	ListCell *cell;
 
 	if (!commanded)
-		history_end_if_unused(table);
+		history_review(table);
 	if (by_label || by_tick)
 	{
 		run.kind = "partition";

@@ -95,6 +95,12 @@ zone_of(const Materialized *table)
 	return zone != NULL ? zone : session_timezone;
 }
 
+const char *
+schedule_zone_name(const Materialized *table)
+{
+	return pg_get_timezone_name(zone_of(table));
+}
+
 static Timestamp
 to_clock(pg_tz *zone, TimestampTz time)
 {

@@ -32,6 +32,7 @@ extern TimestampTz schedule_tick_at_or_before(const Materialized *table, Timesta
 extern TimestampTz schedule_round(const Materialized *table, TimestampTz time);
 extern TimestampTz schedule_tick_after(const Materialized *table, TimestampTz tick);
 extern TimestampTz schedule_step_after(const Materialized *table, TimestampTz time, int64 step);
+extern const char *schedule_zone_name(const Materialized *table);
 extern Timestamp schedule_clock_at(const Materialized *table, TimestampTz time);
 extern TimestampTz schedule_time_at(const Materialized *table, Timestamp clock);
 
