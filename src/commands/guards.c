@@ -15,12 +15,14 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
 #include "compat.h"
 #include "refresh/guard.h"
+#include "refresh/history.h"
 #include "util/lock.h"
 #include "util/sql.h"
 
@@ -82,6 +84,23 @@ guards_before_step(Oid relation, const AlterTableCmd *step)
 		keep_refreshes_out(table);
 }
 
+/* A data-only restore disables ALL triggers of each part that it is about to add rows to. */
+static void
+refuse_load_over_history(Oid table, Oid part)
+{
+	if (get_rel_relkind(part) == RELKIND_PARTITIONED_TABLE || !history_is_in(table, part))
+		return;
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("cannot disable all triggers of \"%s\", which holds history of materialized "
+			   "table \"%s\"",
+			   get_rel_name(part), get_rel_name(table)),
+		errdetail("A data-only restore would add to its rows, and no refresh would undo that."),
+		errhint(
+			"To reload the table, run ALTER TABLE %s DISABLE TRIGGER USER and truncate it first.",
+			sql_table(table)));
+}
+
 /* PostgreSQL has run the whole statement. */
 void
 guards_after_step(Oid relation, const AlterTableCmd *step)
@@ -98,6 +117,8 @@ guards_after_step(Oid relation, const AlterTableCmd *step)
 				quote_identifier(NameStr(guard->tgname)));
 
 	table = system_root(relation);
+	if (step->subtype == AT_DisableTrigAll)
+		refuse_load_over_history(table, relation);
 	if (state_read(table)->restored_by != 0 && !keeps_refreshes_out(table))
 		return;
 	if (guard->tgenabled == TRIGGER_DISABLED)

@@ -56,6 +56,14 @@ guard_find(Oid relation)
 	return NULL;
 }
 
+bool
+guard_is_disabled(Oid relation)
+{
+	Form_pg_trigger guard = guard_find(relation);
+
+	return guard != NULL && guard->tgenabled == TRIGGER_DISABLED;
+}
+
 /* Can others write to the table, or have they since it was last recomputed? Takes no lock. */
 bool
 guard_is_down(Oid table, const RefreshState *state)
@@ -94,8 +102,11 @@ guard_note_if_down(Oid table)
 	state_write(state);
 }
 
-/* Call when a refresh has its locks, and is about to take its snapshot. */
-void
+/*
+ * Call when a refresh has its locks, and is about to take its snapshot. Returns whether that
+ * refresh is to undo what others have written.
+ */
+bool
 guard_review(RefreshState *state)
 {
 	/* A transaction's own snapshot may be older than the last write. */
@@ -108,18 +119,16 @@ guard_review(RefreshState *state)
 		sees_all_writes = false;
 	}
 	if (!state->unguarded)
-		return;
+		return false;
 	foreach(cell, find_all_inheritors(state->table, NoLock, NULL))
 	{
-		Form_pg_trigger guard;
-
 		/* Another transaction may be switching the guard, which after a restore leaves no mark. */
 		if (sees_all_writes && !ConditionalLockRelationOid(lfirst_oid(cell), RowExclusiveLock))
 			sees_all_writes = false;
-		guard = guard_find(lfirst_oid(cell));
-		if (guard != NULL && guard->tgenabled == TRIGGER_DISABLED)
-			return;
+		if (guard_is_disabled(lfirst_oid(cell)))
+			return false;
 	}
 	state->needs_full_refresh = true;
 	state->unguarded = !sees_all_writes;
+	return true;
 }

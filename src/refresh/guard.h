@@ -10,8 +10,9 @@
 #include "catalog/state.h"
 
 extern Form_pg_trigger guard_find(Oid relation);
+extern bool guard_is_disabled(Oid relation);
 extern bool guard_is_down(Oid table, const RefreshState *state);
 extern void guard_note_if_down(Oid table);
-extern void guard_review(RefreshState *state);
+extern bool guard_review(RefreshState *state);
 
 #endif

@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/run_as.h"
 #include "catalog/tables.h"
 #include "layout/layout.h"
 #include "refresh/formatter.h"
@@ -261,4 +262,25 @@ history_after_ddl(Oid table)
 {
 	history_during_ddl(table);
 	forget_boundary(table);
+}
+
+/* Does a part of a materialized table hold rows that no tick will replace? */
+bool
+history_is_in(Oid table, Oid part)
+{
+	const Materialized *materialized = schedule_read(table);
+	Scope owner;
+	Scope scope;
+	bool found;
+
+	if (!materialized->ticks)
+		return false;
+	owner = run_as_owner(table);
+	scope = scope_enter_above_row_security();
+	found = sql_select(psprintf("SELECT FROM ONLY %s WHERE (%s) IS NOT TRUE LIMIT 1",
+								sql_table(part), open_rows(materialized)),
+					   InvalidOid) != NIL;
+	scope_leave(scope);
+	scope_leave(owner);
+	return found;
 }

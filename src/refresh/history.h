@@ -14,5 +14,6 @@ extern void history_review(Materialized *table);
 extern void history_before_ddl(Oid table);
 extern void history_during_ddl(Oid table);
 extern void history_after_ddl(Oid table);
+extern bool history_is_in(Oid table, Oid part);
 
 #endif

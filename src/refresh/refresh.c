@@ -47,6 +47,7 @@ typedef struct PlanRun
 	TimestampTz started_at;
 	Horizon transactions; /* from before the snapshot was taken */
 	TimestampTz snapshot_time;
+	List *repaired; /* OIDs of the tables that others may have written to */
 } PlanRun;
 
 /* A function in a query could try to refresh its own table. */
@@ -147,12 +148,11 @@ choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan
 	List *missing = NIL;
 	List *open;
 
-	/* The table is from a dump that does not say which of its partitions were complete. */
-	if (table->state->last_tick == NEVER)
-	{
+	/* The rows may be from a dump that is older than last_tick, or does not say how old it is. */
+	if (table->state->last_tick == NEVER || list_member_oid(plan->repaired, table->table))
 		missing = list_make1(ticks_missing_partitions(table));
+	if (table->state->last_tick == NEVER)
 		ticks_close(table, horizon);
-	}
 
 	*until = NEVER;
 	if (wants_current && (serves_ticks || !ticks_are_pending(table, plan->snapshot_time)))
@@ -317,7 +317,7 @@ static RefreshOutcome
 run_plan(RefreshRequest *request, List *plan)
 {
 	const Materialized *target = llast(plan);
-	PlanRun run = {request, GetCurrentTimestamp(), {NEVER, NULL}, NEVER};
+	PlanRun run = {request, GetCurrentTimestamp(), {NEVER, NULL}, NEVER, NIL};
 	List *prepared = NIL;
 	ListCell *cell;
 
@@ -346,7 +346,12 @@ run_plan(RefreshRequest *request, List *plan)
 	request->working_name = NULL;
 
 	foreach(cell, plan)
-		guard_review(((Materialized *) lfirst(cell))->state);
+	{
+		Materialized *table = lfirst(cell);
+
+		if (guard_review(table->state))
+			run.repaired = lappend_oid(run.repaired, table->table);
+	}
 	run.snapshot_time = push_snapshot(plan);
 	foreach(cell, plan)
 	{
