@@ -24,6 +24,7 @@
 #include "layout/follow.h"
 #include "layout/label.h"
 #include "refresh/apply.h"
+#include "refresh/guard.h"
 #include "refresh/trigger_level.h"
 #include "refresh/updates.h"
 #include "util/progress.h"
@@ -290,6 +291,10 @@ distbucket_guard(PG_FUNCTION_ARGS)
 	}
 
 	table = system_root(RelationGetRelid(trigger->tg_relation));
+
+	/* TRUNCATE fires the triggers of all parts, which DISABLE TRIGGER on the table leaves on. */
+	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) && guard_is_disabled(table))
+		return PointerGetDatum(NULL);
 	if (tables_read_materialization(table) != NULL && !is_being_restored(table))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot change materialized table \"%s\"", get_rel_name(table)),
