@@ -20,6 +20,7 @@
 
 #include "refresh/graph.h"
 #include "refresh/horizon.h"
+#include "refresh/readers.h"
 #include "util/scope.h"
 #include "util/sql.h"
 
@@ -27,12 +28,12 @@
 #define PREPARED_POLL_MS 10
 
 /* VACUUM, pg_dump and our own workers write no row that a tick could miss. */
-static const char *const oldest_transaction =
+static const char *const open_transactions =
 	"SELECT (extract(epoch FROM xact_start - '2000-01-01 00:00+00') * 1000000)::bigint, pid "
 	"FROM pg_stat_activity WHERE datid = $1 AND xact_start IS NOT NULL "
 	"AND application_name <> 'pg_dump' AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum) "
 	"AND backend_type NOT IN ('autovacuum worker', 'parallel worker', 'walsender', "
-	"'distbucket worker') ORDER BY xact_start LIMIT 1";
+	"'distbucket worker') ORDER BY xact_start";
 
 /*
  * Nothing tells when a prepared transaction began. So those that are prepared now get a
@@ -68,8 +69,8 @@ held_by_process(TimestampTz time, int pid)
 }
 
 /*
- * Every transaction of this database that began before this time has ended. Call it before
- * the snapshot is taken.
+ * Every transaction of this database that began before this time has ended, or only reads.
+ * Call it before the snapshot is taken.
  */
 Horizon
 horizon_of_transactions(void)
@@ -80,13 +81,14 @@ horizon_of_transactions(void)
 	ListCell *cell;
 
 	pgstat_clear_backend_activity_snapshot();
-	foreach(cell, sql_select(oldest_transaction, MyDatabaseId))
+	foreach(cell, sql_select(open_transactions, MyDatabaseId))
 	{
 		char **row = lfirst(cell);
 		TimestampTz start = strtoll(row[0], NULL, 10);
+		int pid = pg_strtoint32(row[1]);
 
-		if (start < horizon.time)
-			horizon = held_by_process(start, pg_strtoint32(row[1]));
+		if (start < horizon.time && !readers_include(pid))
+			horizon = held_by_process(start, pid);
 	}
 
 	/* This comes second, as a transaction leaves pg_stat_activity when it is prepared. */
