@@ -21,6 +21,7 @@
 #include "planner/planner.h"
 #include "planner/renewal.h"
 #include "planner/replan.h"
+#include "refresh/readers.h"
 #include "remote/scans.h"
 #include "settings.h"
 #include "syntax/hook.h"
@@ -101,6 +102,7 @@ _PG_init(void)
 		fatal_request_memory();
 		idle_request_memory();
 		progress_request_memory();
+		readers_install();
 		round_robin_request_memory();
 		slots_request_memory();
 		launcher_register();
