@@ -47,6 +47,17 @@ sql($resume, 'whole');
 wait_for($node, $sums, '0:1 1:1 2:2 3:1 4:1 5:1 6:1 7:1|t',
 	dbname => 'whole', name => 'a restore keeps the history, and makes up the ticks that were pending');
 
+my @reload = ('pg_restore', '--data-only', '--disable-triggers', '-d', 'whole', $dump);
+my $reloaded = "CALL distbucket.catch_up('daily'); $sums";
+
+sql('TRUNCATE sales', 'whole');
+$node->command_fails_like(\@reload, qr/holds history.*truncate it first/s, 'a data-only restore over history is refused');
+is(sql($reloaded, 'whole'), '0:1 1:1 2:2 3:1 4:1 5:1 6:1 7:1|t', 'and doubles no row');
+sql('ALTER MATERIALIZED TABLE daily SUSPEND; ALTER TABLE daily DISABLE TRIGGER USER; TRUNCATE daily, sales', 'whole');
+$node->command_ok(\@reload, 'the table can be emptied and reloaded while its guard is off');
+is(sql("ALTER TABLE daily ENABLE TRIGGER USER; $resume; $reloaded", 'whole'),
+	'0:1 1:1 2:1 3:1 4:1 5:1 6:1 7:1|t', 'and then gets the partitions that the dump lacks');
+
 restore('uncommented', '--no-comments');
 like(($node->psql('uncommented', 'ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = CONTINUOUS'))[2],
 	qr/would lose rows/, 'a table whose last tick is not known has history too');
@@ -88,7 +99,11 @@ my $pid = $writer->query('SELECT pg_backend_pid()');
 my $reason = q{SELECT reason FROM distbucket.materialized_tables WHERE NOT fresh AND table_name = 'seconds'::regclass};
 my $waits = 'its tick waits for a transaction that began before it';
 
-$writer->query('BEGIN');
+$writer->query('BEGIN READ ONLY; SELECT 1');
+sql(q{INSERT INTO moments (note) VALUES ('beside')});
+wait_for($node, q{SELECT count(*) FROM seconds WHERE note = 'beside'}, 1, name => 'a tick does not wait for a reader');
+
+$writer->query('COMMIT; BEGIN; SAVEPOINT reading; SET TRANSACTION READ ONLY; SELECT 1; ROLLBACK TO reading');
 wait_for($node, $reason, "$waits, in process $pid", name => 'a tick waits for a transaction that has yet to write');
 $writer->query(q{INSERT INTO moments (note) VALUES ('late'); PREPARE TRANSACTION 'late'});
 my $prepared = sql('SELECT now()');
