@@ -266,7 +266,7 @@ after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 		{
 			case AT_AddConstraint:
 			case AT_AlterConstraint:
-				references_check_not_deferred(table);
+				references_warn_if_deferred(table);
 				break;
 			case AT_AttachPartition:
 				after_new_partition(castNode(PartitionCmd, step->def)->name);

@@ -116,9 +116,12 @@ references_check_replaceable(Oid leaf)
 	table_close(relation, NoLock);
 }
 
-/* Call when DDL has added or altered a constraint of the relation. */
+/*
+ * Call when DDL has added or altered a constraint of the relation. An error would fail the
+ * restore of a dump that has such a key.
+ */
 void
-references_check_not_deferred(Oid relation)
+references_warn_if_deferred(Oid relation)
 {
 	ListCell *cell;
 
@@ -132,13 +135,13 @@ references_check_not_deferred(Oid relation)
 		if (key->contype == CONSTRAINT_FOREIGN && key->condeferred &&
 			system_root(key->confrelid) != system_root(relation) && is_materialized(key->confrelid))
 			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				WARNING,
 				errmsg(
-					"a foreign key between materialized tables \"%s\" and \"%s\" cannot be deferred",
+					"a foreign key between materialized tables \"%s\" and \"%s\" is checked at each refresh",
 					get_rel_name(system_root(relation)), get_rel_name(system_root(key->confrelid))),
 				errdetail("Each can be refreshed without the other, and is checked as it is."),
 				errhint(
-					"Join \"%s\" in the query instead. If the key holds after every refresh of either table, leave out INITIALLY DEFERRED.",
+					"Unless the key holds after every refresh of either table, join \"%s\" in the query instead.",
 					get_rel_name(system_root(key->confrelid))));
 	}
 }

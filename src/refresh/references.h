@@ -9,6 +9,6 @@
 
 extern void references_disarm_actions(EState *firing, Oid referenced);
 extern void references_check_replaceable(Oid leaf);
-extern void references_check_not_deferred(Oid relation);
+extern void references_warn_if_deferred(Oid relation);
 
 #endif
