@@ -6,7 +6,7 @@
 #   make fuzz [PG_CONFIG=...] [FUZZ_INPUTS=...] [FUZZ_SEED=...]
 #   make sqlsmith [PG_CONFIG=...] [FUZZ_QUERIES=...] [FUZZ_SEED=...]
 #   make fuzz-refresh [PG_CONFIG=...] [FUZZ_QUERIES=20000] [FUZZ_SEED=...] [FUZZ_DEPTH=3]
-#   make soak [PG_CONFIG=...] [SOAK_CRASHES=100] [SOAK_CALM=180]
+#   make soak [PG_CONFIG=...] [TESTS="soak soak_servers"] [SOAK_CRASHES=...] [SOAK_CALM=180]
 #   make dist | deb | distcheck | test-arm64
 #   make lint | format [FILES="path ..."]
 
@@ -17,7 +17,8 @@ EXTENSION = distbucket
 MODULE_big = distbucket
 OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c $(EXTRA_SOURCES)))
 DATA := $(call find_sources,sql/extension/distbucket--*.sql)
-PG_CPPFLAGS = -I$(root)src
+PG_CPPFLAGS = -I$(root)src -I$(includedir)
+SHLIB_LINK_INTERNAL = $(libpq)
 PG_CFLAGS = -MMD -MP
 ifeq ($(shell uname -s),Linux)
 SHLIB_LINK = -Wl,--version-script=$(root)src/exports.map

@@ -4,7 +4,8 @@ CREATE EXTENSION distbucket;
 CREATE EXTENSION postgres_fdw;
 CREATE EXTENSION dblink;
 
--- The other two are plain PostgreSQL, with a user who may create tables.
+-- The other two are plain PostgreSQL, with max_prepared_transactions above 0 and a user who may
+-- create tables.
 CREATE SERVER east FOREIGN DATA WRAPPER postgres_fdw
     OPTIONS (host '127.0.0.1', port :'east_port', dbname 'postgres', connect_timeout '10');
 CREATE SERVER west FOREIGN DATA WRAPPER postgres_fdw
@@ -27,6 +28,9 @@ EXPLAIN (COSTS OFF) SELECT * FROM orders WHERE id = 42;
 -- Each server joins and sums its own buckets, and both work at once.
 EXPLAIN (COSTS OFF)
 SELECT id, sum(price) FROM orders JOIN items ON order_id = id GROUP BY id;
+
+-- This commits on both servers or on neither.
+UPDATE items SET price = price + 1;
 
 -- NULL is this server. It takes one bucket, and the other three stay where they are.
 CALL distbucket.spread('orders', ARRAY['east', 'west', NULL]);

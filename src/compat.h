@@ -101,6 +101,10 @@ compat_find_setting(const char *name)
 #define COMPAT_RIGHTS_PARAMETERS List *entries, List *rights, bool report
 #define COMPAT_RIGHTS_ARGUMENTS entries, rights, report
 #define compat_needs_rights(entry) ((entry)->perminfoindex != 0)
+#define compat_access_as(state, entry, role)                                                       \
+	(addRTEPermissionInfo(&(state)->es_rteperminfos, entry)->checkAsUser = (role))
+#define compat_scan_user(scan, entry) ((scan)->checkAsUser)
+#define compat_write_user(target, state) ExecGetResultRelCheckAsUser(target, state)
 #define compat_nulling(var) ((var)->varnullingrels)
 #define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
 
@@ -166,6 +170,14 @@ compat_forget_rights(Query *query)
 #define COMPAT_RIGHTS_PARAMETERS List *entries, bool report
 #define COMPAT_RIGHTS_ARGUMENTS entries, report
 #define compat_needs_rights(entry) ((entry)->requiredPerms != 0)
+#define compat_access_as(state, entry, role) ((entry)->checkAsUser = (role))
+#define compat_scan_user(scan, entry) ((entry)->checkAsUser)
+#define compat_write_user(target, state)                                                           \
+	(exec_rt_fetch((target)->ri_RangeTableIndex != 0                                               \
+					   ? (target)->ri_RangeTableIndex                                              \
+					   : (target)->ri_RootResultRelInfo->ri_RangeTableIndex,                       \
+				   state)                                                                          \
+		 ->checkAsUser)
 #define compat_nulling(var) NULL
 #define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_check_rights_as(query, state, role)                                                 \

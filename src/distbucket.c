@@ -4,7 +4,8 @@
  *
  * Loaded later than at server start, the library still installs its hooks in
  * that one session. What needs shared memory is then missing: the workers,
- * progress reports and round-robin counters that sessions share.
+ * progress reports and round-robin counters that sessions share. So are writes
+ * to buckets on other servers.
  */
 #include "postgres.h"
 
@@ -22,6 +23,7 @@
 #include "planner/renewal.h"
 #include "planner/replan.h"
 #include "refresh/readers.h"
+#include "remote/fdw.h"
 #include "remote/scans.h"
 #include "settings.h"
 #include "syntax/hook.h"
@@ -99,6 +101,7 @@ _PG_init(void)
 
 	if (process_shared_preload_libraries_in_progress)
 	{
+		fdw_install();
 		fatal_request_memory();
 		idle_request_memory();
 		progress_request_memory();

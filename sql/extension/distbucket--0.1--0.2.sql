@@ -104,8 +104,6 @@ WHERE oid IN ('distbucket.refresh_state'::regclass, 'distbucket.refresh_runs'::r
 
 SELECT distbucket.copy_records('distbucket.old_state', 'distbucket.refresh_state');
 SELECT distbucket.copy_records('distbucket.old_runs', 'distbucket.refresh_runs');
-DROP FUNCTION distbucket.copy_records(regclass, regclass);
-
 CREATE FUNCTION distbucket.list_runs()
     RETURNS TABLE (table_name regclass, started_at timestamptz, duration interval, kind text,
                    rows_inserted bigint, rows_deleted bigint, error text)
@@ -167,7 +165,66 @@ CREATE OR REPLACE FUNCTION distbucket.uses_custom_code(target oid) RETURNS boole
           AND NOT (refclassid = 'pg_type'::regclass AND refobjid IN (SELECT oid FROM pg_type WHERE typtype = 'e')))
 $$;
 
--- The installer's default privileges must not open the refresh state to anyone.
+--
+-- Buckets on other servers
+--
+
+CREATE PROCEDURE distbucket.adopt(table_name regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_adopt';
+
+-- Dumps call these two: see dump_buckets.c.
+CREATE PROCEDURE distbucket.index_bucket(bucket regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_index_bucket';
+CREATE PROCEDURE distbucket.keep_bucket(bucket regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_keep_bucket';
+GRANT EXECUTE ON PROCEDURE distbucket.adopt, distbucket.index_bucket TO PUBLIC;
+REVOKE EXECUTE ON PROCEDURE distbucket.keep_bucket FROM PUBLIC;
+
+DO $$
+DECLARE
+    bucket regclass;
+BEGIN
+    FOR bucket IN SELECT tgrelid FROM pg_trigger WHERE tgfoid = 'distbucket.remote_bucket'::regproc LOOP
+        CALL distbucket.keep_bucket(bucket);
+    END LOOP;
+END
+$$;
+
+-- See decisions.c.
+CREATE MATERIALIZED VIEW distbucket.commit_decisions WITH (vacuum_truncate = off) AS
+SELECT NULL::oid AS server_id,
+       NULL::text COLLATE "C" AS gid
+WHERE false;
+CREATE UNIQUE INDEX commit_decisions_key ON distbucket.commit_decisions (server_id, gid);
+
+CREATE FUNCTION distbucket.list_in_doubt()
+    RETURNS TABLE (server text, gid text, prepared_at timestamptz, outcome text, problem text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_in_doubt';
+CREATE VIEW distbucket.in_doubt AS
+SELECT * FROM distbucket.list_in_doubt();
+REVOKE EXECUTE ON FUNCTION distbucket.list_in_doubt FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION distbucket.list_in_doubt TO pg_monitor;
+GRANT SELECT ON distbucket.in_doubt TO pg_monitor;
+
+-- A leftover gets the database that listed it, so that a copy drops none.
+ALTER MATERIALIZED VIEW distbucket.leftover_tables RENAME TO old_leftovers;
+CREATE MATERIALIZED VIEW distbucket.leftover_tables AS
+SELECT NULL::oid AS server_id,
+       NULL::oid AS owner_id,
+       NULL::oid AS copy_of,
+       NULL::text AS schema_name,
+       NULL::text AS table_name,
+       NULL::text AS held_by
+WHERE false;
+SELECT distbucket.copy_records('distbucket.old_leftovers', 'distbucket.leftover_tables');
+CREATE OR REPLACE VIEW distbucket.leftovers WITH (security_barrier) AS
+SELECT srvname::text AS server, schema_name, table_name, owner_id::regrole AS owner
+FROM distbucket.leftover_tables JOIN pg_foreign_server s ON s.oid = server_id
+WHERE pg_has_role(owner_id, 'USAGE');
+DROP MATERIALIZED VIEW distbucket.old_leftovers;
+DROP FUNCTION distbucket.copy_records(regclass, regclass);
+
+-- The installer's default privileges must not open the extension's own records to anyone.
 DO $$
 DECLARE
     grantee text;
@@ -177,7 +234,8 @@ BEGIN
         FROM pg_class, aclexplode(relacl) acl
         WHERE relnamespace = 'distbucket'::regnamespace AND relkind = 'm' AND acl.grantee <> relowner
     LOOP
-        EXECUTE 'REVOKE ALL ON distbucket.refresh_state, distbucket.refresh_runs FROM ' || grantee;
+        EXECUTE 'REVOKE ALL ON distbucket.refresh_state, distbucket.refresh_runs, '
+                'distbucket.commit_decisions, distbucket.leftover_tables FROM ' || grantee;
     END LOOP;
 END
 $$;

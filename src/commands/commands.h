@@ -99,6 +99,8 @@ extern void drops_install(void);
 extern void drops_finish(void);
 
 /* dumps.c */
+extern bool dumps_sent(const char *text);
+extern void dumps_check_lock(Oid relation);
 extern void dumps_after_lock(const Node *statement);
 extern char *dumps_after_analysis(const Query *query, const char *text);
 

@@ -27,6 +27,7 @@
 #include "commands/create_trigger.h"
 #include "compat.h"
 #include "refresh/guard.h"
+#include "remote/holder.h"
 #include "worker/slots.h"
 
 static void
@@ -108,6 +109,8 @@ create_trigger_after(const CreateTrigStmt *statement)
 	if (anchor == NULL)
 		return;
 	slots_wake_at_commit();
+	if (anchor->kind == ANCHOR_REMOTE)
+		holder_note_restored(table);
 	materialization = tables_read_materialization(table);
 	if (anchor->kind == ANCHOR_MATERIALIZED && materialization != NULL)
 		note_restored(table, materialization->view);

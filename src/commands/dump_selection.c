@@ -7,7 +7,7 @@
  *
  * The server does not see the options. It sees what each pattern matches, with
  * those of -t first and those of --exclude-table-data last. And it sees a lock
- * for each table that is dumped, other than foreign tables. That tells enough:
+ * for each table that is dumped, other than a user's foreign tables. That tells enough:
  *
  *	  parent					child			option
  *	  locked					not locked		-t parent
@@ -28,6 +28,7 @@
 #include "catalog/tables.h"
 #include "commands/dump_selection.h"
 #include "commands/layout_guard.h"
+#include "remote/remote.h"
 #include "util/commit.h"
 
 typedef struct DumpedRelation
@@ -99,7 +100,7 @@ dump_selection_note_lock(Oid relation)
 	entry_for(relation)->locked = true;
 }
 
-/* Is the relation's definition in the dump? Not known of a foreign table. */
+/* Is the relation's definition in the dump? Not known of a user's foreign table. */
 bool
 dump_selection_has(Oid relation)
 {
@@ -121,7 +122,8 @@ follows_parent(const DumpedRelation *parent, const DumpedRelation *child, bool i
 {
 	if (!parent->locked)
 		return parent->matches == 0 || !child->locked;
-	if (!child->locked && get_rel_relkind(child->relation) != RELKIND_FOREIGN_TABLE)
+	if (!child->locked && (get_rel_relkind(child->relation) != RELKIND_FOREIGN_TABLE ||
+						   (remote_of(child->relation) != NULL && !IsBinaryUpgrade)))
 		return !is_bucket && is_left_out_by_choice(parent, child);
 	return child->matches >= parent->matches || child->last_match >= parent->last_match;
 }

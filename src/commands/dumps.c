@@ -31,6 +31,7 @@
 #include "catalog/system.h"
 #include "catalog/tables.h"
 #include "commands/commands.h"
+#include "commands/dump_buckets.h"
 #include "commands/dump_selection.h"
 #include "layout/key_types.h"
 #include "util/sql.h"
@@ -57,7 +58,28 @@ listed_kind(Oid relation)
 	return listed != NULL ? listed->relkind : '\0';
 }
 
-/* Records what a dump locks, and fails it if a change of layout has overtaken it. */
+/* Only the client's own statements count, and pg_dump turns synchronize_seqscans off. */
+bool
+dumps_sent(const char *text)
+{
+	return !synchronize_seqscans && text != NULL && text == debug_query_string && may_be_dump();
+}
+
+/* Records what a dump has locked, and fails it if a change of layout has overtaken it. */
+void
+dumps_check_lock(Oid relation)
+{
+	char kind = listed_kind(relation);
+
+	if (kind != get_rel_relkind(relation) &&
+		(kind != '\0' || tables_read_layout(system_root(relation)) != NULL))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the layout of table \"%s\" has changed since this transaction began",
+					   get_rel_name(system_root(relation))),
+				errhint("Run the transaction or the dump again."));
+	dump_selection_note_lock(relation);
+}
+
 void
 dumps_after_lock(const Node *statement)
 {
@@ -67,18 +89,7 @@ dumps_after_lock(const Node *statement)
 	if (!IsA(statement, LockStmt) || lock->mode != AccessShareLock || !may_be_dump())
 		return;
 	foreach(cell, lock->relations)
-	{
-		Oid relation = RangeVarGetRelid(lfirst(cell), NoLock, false);
-		char kind = listed_kind(relation);
-
-		if (kind != get_rel_relkind(relation) &&
-			(kind != '\0' || tables_read_layout(system_root(relation)) != NULL))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("the layout of table \"%s\" has changed since this transaction began",
-						   get_rel_name(system_root(relation))),
-					errhint("Run the transaction or the dump again."));
-		dump_selection_note_lock(relation);
-	}
+		dumps_check_lock(RangeVarGetRelid(lfirst(cell), NoLock, false));
 }
 
 /* Runs the query for a pattern, under the search path that pg_dump has set for it. */
@@ -158,15 +169,13 @@ without_workspace(const char *text)
 char *
 dumps_after_analysis(const Query *query, const char *text)
 {
-	/* Only the client's own statements count, and pg_dump turns synchronize_seqscans off. */
-	if (synchronize_seqscans || text == NULL || text != debug_query_string ||
-		query->commandType != CMD_SELECT || !may_be_dump())
+	if (query->commandType != CMD_SELECT || !dumps_sent(text))
 		return NULL;
 	if (strstr(text, PATTERN_QUERY) != NULL)
 		note_pattern(text);
 	else if (strncmp(text, LIST_QUERY, strlen(LIST_QUERY)) == 0)
-		return without_workspace(text);
+		return dump_buckets_list_tables(query, without_workspace(text));
 	else if (strncmp(text, VIA_ROOT_QUERY, strlen(VIA_ROOT_QUERY)) == 0)
 		return before_rows_are_dumped(text);
-	return NULL;
+	return dump_buckets_rewrite_query(query, text);
 }

@@ -20,11 +20,12 @@
 #include "catalog/extension.h"
 #include "catalog/temporary.h"
 #include "commands/commands.h"
+#include "commands/dump_buckets.h"
 #include "commands/hooks.h"
 #include "commands/subscriptions.h"
 #include "remote/ddl.h"
-#include "remote/error_detail.h"
 #include "remote/later_writes.h"
+#include "remote/refusals.h"
 #include "syntax/carrier.h"
 #include "util/commit.h"
 #include "util/sql.h"
@@ -123,6 +124,7 @@ before_statement(Watch *watch, ProcessUtilityContext context)
 		return false;
 	if (watch->concerns_tables)
 		uninstall_before(command->statement);
+	refusals_check_references(command->statement);
 	later_writes_note_copy(command->statement);
 	databases_before(command->statement);
 	watch->first_command =
@@ -146,6 +148,17 @@ after_statement(const Watch *watch, ProcessUtilityContext context)
 	ddl_after(statement, watch->first_command, context == PROCESS_UTILITY_TOPLEVEL);
 }
 
+static PlannedStmt *
+with_statement(PlannedStmt *wrapper, Node *statement)
+{
+	if (statement != wrapper->utilityStmt)
+	{
+		wrapper = copyObject(wrapper);
+		wrapper->utilityStmt = statement;
+	}
+	return wrapper;
+}
+
 static void
 run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 			  ProcessUtilityContext context, ParamListInfo parameters,
@@ -156,11 +169,7 @@ run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	if (run_if_ours(wrapper, query, context, completion, &watch.command.statement) ||
 		!before_statement(&watch, context))
 		return;
-	if (watch.command.statement != wrapper->utilityStmt)
-	{
-		wrapper = copyObject(wrapper);
-		wrapper->utilityStmt = watch.command.statement;
-	}
+	wrapper = with_statement(wrapper, watch.command.statement);
 	(previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility)(
 		wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
 	after_statement(&watch, context);
@@ -225,14 +234,13 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	ProcessUtility_hook_type next =
 		previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
 	ProcessUtility_hook_type run = IsA(wrapper->utilityStmt, ExecuteStmt) ? next : run_and_watch;
-	ErrorContextCallback *callers_context = error_context_stack;
-	ErrorContextCallback copy_guard;
+	DumpStep step = dump_buckets_before(wrapper->utilityStmt, query);
+	PlannedStmt *replaced = with_statement(wrapper, step.statement);
 
-	error_detail_guard_copy(wrapper->utilityStmt, &copy_guard);
 	statements_in_hook++;
 	PG_TRY();
 	{
-		run(wrapper, query, read_only_tree, context, parameters, environment, destination,
+		run(replaced, query, read_only_tree, context, parameters, environment, destination,
 			completion);
 	}
 	PG_FINALLY();
@@ -240,7 +248,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 		statements_in_hook--;
 	}
 	PG_END_TRY();
-	error_context_stack = callers_context;
+	dump_buckets_after(&step);
 }
 
 static char *

@@ -259,6 +259,14 @@ follow_indexes(Oid table)
 		copy_index_marks(&marks, lfirst_oid(cell));
 }
 
+void
+follow_indexes_of(Oid table, Oid part)
+{
+	IndexMarks marks = index_marks(table, tables_read(table));
+
+	copy_index_marks(&marks, part);
+}
+
 /*
  * PostgreSQL takes a new partition for empty, and so all its constraints for
  * valid. The planner and pg_dump would rely on that for the rows moved there.

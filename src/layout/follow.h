@@ -14,5 +14,6 @@ extern void follow_schema(Oid table);
 extern void follow_owner(Oid table, Oid former_owner);
 extern void follow_access(Oid table);
 extern void follow_indexes(Oid table);
+extern void follow_indexes_of(Oid table, Oid part);
 
 #endif

@@ -26,8 +26,8 @@
 #include "planner/planner.h"
 #include "planner/stand_in.h"
 #include "planner/survey.h"
-#include "remote/error_detail.h"
 #include "remote/later_writes.h"
+#include "remote/refusals.h"
 #include "util/scope.h"
 
 static planner_hook_type plan_as_before;
@@ -87,6 +87,7 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
 	{
 		ctid_check_query(query);
+		refusals_check_query(query);
 		if (own_writes_need_care(query))
 			return plan_write(query, text, options, parameters);
 	}
@@ -126,8 +127,6 @@ start_executor(QueryDesc *execution, int flags)
 			start_with(deferred_choose_plan(execution, flags), execution, flags);
 			break;
 	}
-	if (execution->operation != CMD_SELECT || execution->plannedstmt->hasModifyingCTE)
-		error_detail_guard_plan(execution->planstate);
 	later_writes_watch_plan(execution);
 }
 

@@ -4,9 +4,7 @@
  *	  the same to a bucket on another server.
  *
  * Changes are found by comparing the catalogs before and after, so it does not matter
- * which statement made them, or through which CASCADE. A server may have committed
- * them for a command that then failed here, so each bears repeating, except that a
- * column is never replaced.
+ * which statement made them, or through which CASCADE.
  */
 #include "postgres.h"
 
@@ -167,15 +165,6 @@ drop_element(Link *link, const Remote *remote, const Element *element)
 		alter(link, remote, psprintf("DROP CONSTRAINT IF EXISTS %s", name));
 }
 
-static bool
-has_column(Link *link, const Remote *remote, const char *name)
-{
-	return link_run(link, psprintf("SELECT attname FROM pg_attribute "
-								   "WHERE attrelid = %s::regclass AND attname = %s",
-								   quote_literal_cstr(remote_table(remote)),
-								   quote_literal_cstr(name))) != NULL;
-}
-
 static void
 change_column(Link *link, const Remote *remote, Oid table, const Change *change)
 {
@@ -193,8 +182,7 @@ change_column(Link *link, const Remote *remote, Oid table, const Change *change)
 	else if (change->old->strict != change->new->strict)
 		alter(link, remote,
 			  psprintf("ALTER COLUMN %s %s NOT NULL", name, change->new->strict ? "SET" : "DROP"));
-	else if (has_column(link, remote, change->old->name) ||
-			 !has_column(link, remote, change->new->name))
+	else
 		alter(link, remote,
 			  psprintf("RENAME COLUMN %s TO %s", quote_identifier(change->old->name), name));
 }
@@ -215,7 +203,6 @@ apply_change(Link *link, const Remote *remote, Oid table, const Change *change)
 	{
 		if (change->old != NULL)
 			drop_element(link, remote, change->old);
-		drop_element(link, remote, change->new);
 		shape_add(link, remote, change->new);
 	}
 }

@@ -21,6 +21,7 @@
 #include "layout/writer.h"
 #include "remote/copy.h"
 #include "util/progress.h"
+#include "util/scope.h"
 #include "util/sql.h"
 
 #define ROWS_PER_FETCH 100
@@ -52,8 +53,11 @@ read_rows(Oid bucket, List *columns, RowHandler handler, void *argument)
 	TupleTableSlot *row;
 	int64 rows = 0;
 	uint64 fetched;
+	Scope scope = scope_enter_above_row_security();
 	Portal cursor;
 
+	/* An error is better than a row that a policy hides. */
+	scope_set("row_security", "off");
 	PushActiveSnapshot(GetLatestSnapshot());
 	SPI_connect();
 	cursor =
@@ -83,6 +87,7 @@ read_rows(Oid bucket, List *columns, RowHandler handler, void *argument)
 	SPI_cursor_close(cursor);
 	SPI_finish();
 	PopActiveSnapshot();
+	scope_leave(scope);
 	MemoryContextDelete(row_context);
 	return rows;
 }

@@ -2,10 +2,8 @@
  * ddl.c
  *	  Carry DDL to a table's buckets on other servers, or refuse it.
  *
- * The command runs here first, then on every server, as the table's owner. Only if
- * all have succeeded do the servers commit, and the local commit follows at once.
- * So the command must be a transaction of its own. Otherwise a rollback would leave
- * the servers changed, and they could wait for this very session's postgres_fdw.
+ * The command runs here first, then on every server, as the table's owner. There it
+ * is part of the transaction that postgres_fdw has open, and commits with the rest.
  */
 #include "postgres.h"
 
@@ -22,20 +20,14 @@
 #include "remote/changes.h"
 #include "remote/ddl.h"
 #include "remote/dropped.h"
+#include "remote/holder.h"
 #include "remote/leftovers.h"
 #include "remote/obstacles.h"
+#include "remote/refusals.h"
 #include "remote/types.h"
 #include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
-
-/* A transaction on one server, for the tables of one owner. */
-typedef struct Session
-{
-	Oid server;
-	Oid owner;
-	Link *link;
-} Session;
 
 static bool
 is_about_publications(const Node *statement)
@@ -64,55 +56,13 @@ may_change_tables(const Node *statement)
 	}
 }
 
-static void
-refuse_if_spread(const RangeVar *name, const char *action)
-{
-	Oid table = RangeVarGetRelid(name, NoLock, true);
-
-	if (list_member_oid(remote_spread_tables(), table))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot %s table \"%s\", which has buckets on other servers", action,
-					   name->relname),
-				remote_hint_home(table));
-}
-
-static void
-check_new_constraint(const RangeVar *table, const Constraint *constraint)
-{
-	if (constraint->contype == CONSTR_FOREIGN)
-	{
-		refuse_if_spread(table, "add a foreign key to");
-		refuse_if_spread(constraint->pktable, "reference");
-	}
-	if ((constraint->contype == CONSTR_PRIMARY || constraint->contype == CONSTR_UNIQUE) &&
-		table->inh)
-		refuse_if_spread(table, "add a unique key to");
-}
-
-/*
- * These would fail anyway, but late or with no way forward. Returns what to pass to
- * ddl_after.
- */
+/* Returns what to pass to ddl_after. */
 CommandId
 ddl_before(const Node *statement)
 {
-	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
-	const IndexStmt *index = (const IndexStmt *) statement;
-	ListCell *cell;
-
 	if (!may_change_tables(statement) || !extension_is_installed() || IsBinaryUpgrade)
 		return InvalidCommandId;
-	if (IsA(statement, IndexStmt) && index->unique && index->relation->inh)
-		refuse_if_spread(index->relation, "add a unique key to");
-	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
-	{
-		const AlterTableCmd *step = lfirst(cell);
-
-		if (step->subtype == AT_AlterColumnType)
-			refuse_if_spread(alter->relation, "retype a column of");
-		if (step->subtype == AT_AddConstraint)
-			check_new_constraint(alter->relation, castNode(Constraint, step->def));
-	}
+	refusals_check_ddl(statement);
 	CommandCounterIncrement();
 	return GetCurrentCommandId(false);
 }
@@ -133,21 +83,12 @@ lock_table_of_renamed_index(const RenameStmt *statement, List *spread)
 		LockRelationOid(table, ShareUpdateExclusiveLock);
 }
 
+/* The default that filled the local buckets would no longer be known. */
 static void
-require_own_transaction(const Node *statement, Oid table, bool top_level)
+refuse_changed_filler(const Node *statement)
 {
 	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
 
-	if (IsInTransactionBlock(top_level))
-		ereport(
-			ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-			errmsg(
-				"cannot change table \"%s\" on other servers inside a transaction block or a function",
-				get_rel_name(table)),
-			errhint("Run the statement by itself."));
-	PreventInTransactionBlock(top_level, "DDL on other servers");
-
-	/* The default that filled the local buckets would no longer be known. */
 	if (IsA(statement, AlterTableStmt) && sql_has_step(alter, AT_AddColumn) &&
 		sql_has_step(alter, AT_ColumnDefault))
 		ereport(
@@ -156,37 +97,29 @@ require_own_transaction(const Node *statement, Oid table, bool top_level)
 			errhint("Use two statements."));
 }
 
-static Link *
-find_link(List **sessions, Oid server)
-{
-	Session *session;
-	ListCell *cell;
-
-	foreach(cell, *sessions)
-	{
-		session = lfirst(cell);
-		if (session->server == server && session->owner == GetUserId())
-			return session->link;
-	}
-	session = palloc(sizeof(Session));
-	*session = (Session){server, GetUserId(), link_begin(server)};
-	*sessions = lappend(*sessions, session);
-	return session->link;
-}
-
 static void
-change_buckets(Oid table, List *changes, List **sessions)
+change_buckets(Oid table, List *changes)
 {
 	Scope scope = scope_enter_as(system_owner(table));
 	ListCell *cell;
 
 	foreach(cell, remote_buckets(table))
 	{
-		const Remote *remote = remote_of(lfirst_oid(cell));
+		Link *link = link_join(lfirst_oid(cell));
 
-		changes_apply(find_link(sessions, remote->server), remote, table, changes);
+		changes_apply(link, remote_of(lfirst_oid(cell)), table, changes);
+		link_leave(link);
 	}
 	scope_leave(scope);
+}
+
+/* A dump that version 0.1 made has foreign buckets. What it adds, their servers have already. */
+static bool
+is_being_restored(Oid table)
+{
+	List *buckets = restore_is_this_session() ? remote_buckets(table) : NIL;
+
+	return buckets != NIL && !holder_is_here(linitial_oid(buckets));
 }
 
 static bool
@@ -218,12 +151,16 @@ may_add_obstacle(const Node *statement, Oid table)
 }
 
 static void
-follow_command(const Node *statement, CommandId first_command, bool top_level)
+follow_command(const Node *statement, CommandId first_command)
 {
 	List *spread = remote_spread_tables();
-	List *sessions = NIL;
 	ListCell *cell;
 
+	foreach(cell, spread)
+	{
+		if (is_being_restored(lfirst_oid(cell)))
+			spread = foreach_delete_current(spread, cell);
+	}
 	types_check_statement(statement, spread);
 	if (spread != NIL && IsA(statement, RenameStmt))
 		lock_table_of_renamed_index((const RenameStmt *) statement, spread);
@@ -238,15 +175,8 @@ follow_command(const Node *statement, CommandId first_command, bool top_level)
 			changes = changes_since(table, first_command);
 		if (changes == NIL)
 			continue;
-		require_own_transaction(statement, table, top_level);
-		change_buckets(table, changes, &sessions);
-	}
-	foreach(cell, sessions)
-	{
-		Scope scope = scope_enter_as(((Session *) lfirst(cell))->owner);
-
-		link_commit(((Session *) lfirst(cell))->link);
-		scope_leave(scope);
+		refuse_changed_filler(statement);
+		change_buckets(table, changes);
 	}
 }
 
@@ -278,11 +208,10 @@ ddl_after(const Node *statement, CommandId first_command, bool top_level)
 	has_leftovers = dropped_finish();
 	CommandCounterIncrement();
 
-	/* What a restore adds here, the servers have already. */
-	if (extension_is_installed() && !restore_is_this_session())
+	if (extension_is_installed())
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
-		follow_command(statement, first_command, top_level);
+		follow_command(statement, first_command);
 		PopActiveSnapshot();
 	}
 

@@ -15,6 +15,7 @@
 #include "catalog/extension.h"
 #include "catalog/system.h"
 #include "remote/dropped.h"
+#include "remote/holder.h"
 #include "remote/keys.h"
 #include "remote/leftovers.h"
 #include "util/commit.h"
@@ -26,7 +27,7 @@ typedef struct Dropped
 	Oid table;
 	Oid owner;
 	Remote *remote;
-	bool made_here;
+	bool held_here;
 } Dropped;
 
 static List *noted; /* in TopTransactionContext */
@@ -37,9 +38,9 @@ dropped_note(Oid bucket)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	Dropped dropped = {bucket, system_root(bucket), system_owner(bucket), remote_of(bucket),
-					   remote_was_made_here(bucket)};
+					   holder_is_here(bucket)};
 
-	/* A restore drops a table to create it again, and its dump lacks these rows. */
+	/* A restore drops a table to create it again, and a dump of version 0.1 lacks these rows. */
 	if (dropped.remote != NULL && !restore_is_this_session())
 		commit_keep(&noted, &dropped, sizeof(dropped));
 	MemoryContextSwitchTo(caller);
@@ -52,15 +53,11 @@ list_leftover(const Dropped *dropped)
 
 	if (server == NULL || !extension_is_installed())
 		return false;
-	if (dropped->made_here)
+	if (dropped->held_here)
 		leftovers_add(dropped->remote, dropped->owner, InvalidOid);
 	else
-		ereport(WARNING,
-				errmsg("table %s stays on server \"%s\"", remote_table(dropped->remote),
-					   server->servername),
-				errdetail("It was made by the database that this one is a copy of."),
-				errhint("Drop it there once that database no longer needs it."));
-	return dropped->made_here;
+		leftovers_warn_of_stranger(dropped->remote);
+	return dropped->held_here;
 }
 
 /* Returns whether it listed any. */

@@ -2,7 +2,7 @@
  * leftovers.c
  *	  Remember the tables on other servers that hold no bucket, until they are dropped.
  *
- * No commit spans two servers, so the local commit decides alone. A table is listed
+ * A move commits on each server apart, so the local commit decides alone. A table is listed
  * before it is created, and struck off by the transaction that makes it a bucket. It
  * is listed again by the transaction after which it is none. So whatever is listed
  * can be dropped, at any time and any number of times, unless a move that is still
@@ -25,6 +25,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
+#include "remote/holder.h"
 #include "remote/leftovers.h"
 #include "remote/shape.h"
 #include "util/scope.h"
@@ -38,28 +39,30 @@ enum
 	COLUMN_COPY_OF,
 	COLUMN_SCHEMA,
 	COLUMN_NAME,
+	COLUMN_HOLDER,
 	COLUMNS
 };
 
 typedef struct Leftover
 {
 	Remote remote;
-	Oid owner;	 /* whose user mapping drops it */
-	Oid copy_of; /* the bucket that it was to replace, if any */
+	Oid owner;	  /* whose user mapping drops it */
+	Oid copy_of;  /* the bucket that it was to replace, if any */
+	bool is_ours; /* not listed by a database that this one is a copy of */
 	ItemPointerData row;
 } Leftover;
 
 static Relation
-open_list(void)
+open_list(LOCKMODE lock)
 {
-	return table_open(extension_relation("leftover_tables"), RowExclusiveLock);
+	return table_open(extension_relation("leftover_tables"), lock);
 }
 
 /* Those that are listed now; all of them if the name is NULL. */
 static List *
 read_list(const char *name)
 {
-	Relation list = open_list();
+	Relation list = open_list(AccessShareLock);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TableScanDesc scan = table_beginscan(list, snapshot, 0, NULL);
 	List *leftovers = NIL;
@@ -71,13 +74,17 @@ read_list(const char *name)
 		Datum values[COLUMNS];
 		bool nulls[COLUMNS];
 
+		/* Version 0.1 named no holder. */
+		nulls[COLUMN_HOLDER] = true;
 		heap_deform_tuple(tuple, RelationGetDescr(list), values, nulls);
-		*leftover = (Leftover){{DatumGetObjectId(values[COLUMN_SERVER]),
-								TextDatumGetCString(values[COLUMN_SCHEMA]),
-								TextDatumGetCString(values[COLUMN_NAME])},
-							   DatumGetObjectId(values[COLUMN_OWNER]),
-							   DatumGetObjectId(values[COLUMN_COPY_OF]),
-							   tuple->t_self};
+		*leftover = (Leftover){
+			{DatumGetObjectId(values[COLUMN_SERVER]), TextDatumGetCString(values[COLUMN_SCHEMA]),
+			 TextDatumGetCString(values[COLUMN_NAME])},
+			DatumGetObjectId(values[COLUMN_OWNER]),
+			DatumGetObjectId(values[COLUMN_COPY_OF]),
+			nulls[COLUMN_HOLDER] ||
+				strcmp(TextDatumGetCString(values[COLUMN_HOLDER]), holder_identity()) == 0,
+			tuple->t_self};
 		if (name == NULL || strcmp(name, leftover->remote.name) == 0)
 			leftovers = lappend(leftovers, leftover);
 	}
@@ -91,10 +98,10 @@ read_list(const char *name)
 void
 leftovers_add(const Remote *remote, Oid owner, Oid copy_of)
 {
-	Relation list = open_list();
-	Datum values[] = {ObjectIdGetDatum(remote->server), ObjectIdGetDatum(owner),
-					  ObjectIdGetDatum(copy_of), CStringGetTextDatum(remote->schema),
-					  CStringGetTextDatum(remote->name)};
+	Relation list = open_list(RowExclusiveLock);
+	Datum values[] = {ObjectIdGetDatum(remote->server),	 ObjectIdGetDatum(owner),
+					  ObjectIdGetDatum(copy_of),		 CStringGetTextDatum(remote->schema),
+					  CStringGetTextDatum(remote->name), CStringGetTextDatum(holder_identity())};
 	bool nulls[COLUMNS] = {false};
 
 	simple_heap_insert(list, heap_form_tuple(RelationGetDescr(list), values, nulls));
@@ -107,7 +114,7 @@ leftovers_add(const Remote *remote, Oid owner, Oid copy_of)
 void
 leftovers_remove(const Remote *remote)
 {
-	Relation list = open_list();
+	Relation list = open_list(RowExclusiveLock);
 	ListCell *cell;
 
 	foreach(cell, read_list(remote->name))
@@ -172,18 +179,32 @@ require_original(Oid bucket)
 	link_close(link);
 }
 
+/* For a table that we would drop, were this database not a copy. */
+void
+leftovers_warn_of_stranger(const Remote *remote)
+{
+	ereport(WARNING,
+			errmsg("table %s stays on server \"%s\"", remote_table(remote),
+				   GetForeignServer(remote->server)->servername),
+			errdetail("It belongs to the database that this one is a copy of."),
+			errhint("Drop it there once that database no longer needs it."));
+}
+
 static void
 drop_one(void *argument)
 {
 	const Leftover *leftover = argument;
 	const Remote *remote = &leftover->remote;
 	LOCKTAG tag = reservation(remote);
+	bool exists;
 
 	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL ||
 		read_list(remote->name) == NIL)
 		return;
-	if (SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(remote->server)) &&
-		!is_in_use(remote))
+	exists = SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(remote->server));
+	if (exists && !leftover->is_ours)
+		leftovers_warn_of_stranger(remote);
+	else if (exists && !is_in_use(remote))
 	{
 		Scope scope = scope_enter_as(
 			SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(leftover->owner)) ? leftover->owner
@@ -229,4 +250,15 @@ leftovers_drop(void)
 				errdetail_internal("%s", error->message),
 				errhint("No bucket uses it. CALL distbucket.drop_leftovers() tries again."));
 	}
+}
+
+List *
+leftovers_servers(void)
+{
+	List *servers = NIL;
+	ListCell *cell;
+
+	foreach(cell, read_list(NULL))
+		servers = list_append_unique_oid(servers, ((Leftover *) lfirst(cell))->remote.server);
+	return servers;
 }

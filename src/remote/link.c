@@ -1,12 +1,15 @@
 /*
  * link.c
- *	  Run statements in a transaction on a foreign server, through dblink and the
- *	  current user's mapping.
+ *	  Run statements in a transaction on a foreign server, through the current user's
+ *	  mapping.
  *
- * The connection closes when the local transaction or subtransaction ends, which
- * rolls back whatever link_commit has not committed. It is not postgres_fdw's
- * connection, so the two can wait for each other's locks, and no server would see
- * that deadlock: hence the lock timeout.
+ * A link that is joined is postgres_fdw's connection, and commits with the local
+ * transaction. One that is begun is a connection of dblink, and commits by itself. That
+ * closes when the local transaction or subtransaction ends, which rolls back whatever
+ * link_commit has not committed.
+ *
+ * Either may wait for a lock while we hold an exclusive one here, and no server would
+ * see that deadlock: hence the lock timeout.
  */
 #include "postgres.h"
 
@@ -23,6 +26,7 @@
 #include "utils/wait_event.h"
 
 #include "remote/link.h"
+#include "remote/participants.h"
 #include "util/sql.h"
 
 #define DEFAULT_LOCK_TIMEOUT_MS 10000
@@ -30,6 +34,8 @@
 
 struct Link
 {
+	const Wire *wire; /* if it is joined */
+
 	char *server;
 	char *name;			/* of dblink's connection */
 	const char *schema; /* dblink's, quoted */
@@ -93,12 +99,9 @@ close_at_end(void *link)
 	link_close(link);
 }
 
-/*
- * Runs one statement. Returns the first value of a query of one column, or NULL.
- * It polls, since before version 17 a wait inside dblink cannot be cancelled.
- */
-char *
-link_run(Link *link, const char *statement)
+/* It polls, since before version 17 a wait inside dblink cannot be cancelled. */
+static char *
+run_through_dblink(const Link *link, const char *statement)
 {
 	bool sent = call(link, "dblink_send_query($1, $2)", statement)[0] == '1';
 	char *result;
@@ -120,12 +123,56 @@ link_run(Link *link, const char *statement)
 	return result;
 }
 
+/* Runs one statement. Returns the first value of a query of one column, or NULL. */
+char *
+link_run(Link *link, const char *statement)
+{
+	List *rows;
+
+	if (link->wire == NULL)
+		return run_through_dblink(link, statement);
+	rows = wire_run(link->wire, statement);
+	return rows != NIL ? ((char **) linitial(rows))[0] : NULL;
+}
+
+static void
+configure(Link *link)
+{
+	/* We may delete our own copy of what the server says it has committed. */
+	link_run(link, psprintf("SELECT concat(set_config('lock_timeout', '%d', true), "
+							"set_config('standard_conforming_strings', 'on', true), "
+							"set_config('array_nulls', 'on', true), "
+							"set_config('xmloption', 'content', true), "
+							"set_config('client_min_messages', 'error', true), "
+							"set_config('IntervalStyle', 'postgres', true), "
+							"CASE current_setting('synchronous_commit') "
+							"WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END)",
+							LockTimeout > 0 ? LockTimeout : DEFAULT_LOCK_TIMEOUT_MS));
+}
+
+/* For DDL on the bucket. End it with link_leave. */
+Link *
+link_join(Oid bucket)
+{
+	Link *link = palloc0(sizeof(Link));
+
+	link->wire = &participants_join(bucket, InvalidOid, USE_DDL, NULL)->wire;
+	configure(link);
+	return link;
+}
+
+void
+link_leave(Link *link)
+{
+	link_run(link, "SET LOCAL lock_timeout TO DEFAULT");
+}
+
 Link *
 link_begin(Oid server)
 {
 	static uint64 connections;
 	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
-	Link *link = palloc(sizeof(Link));
+	Link *link = palloc0(sizeof(Link));
 
 	LockDatabaseObject(ForeignServerRelationId, server, 0, AccessShareLock);
 	link->server = GetForeignServer(server)->servername;
@@ -141,17 +188,7 @@ link_begin(Oid server)
 	MemoryContextRegisterResetCallback(CurTransactionContext, &link->at_end);
 	link_run(link, "BEGIN ISOLATION LEVEL READ COMMITTED");
 	link_run(link, "SET LOCAL search_path = pg_catalog, pg_temp");
-
-	/* We may delete our own copy of what the server says it has committed. */
-	link_run(link, psprintf("SELECT concat(set_config('lock_timeout', '%d', true), "
-							"set_config('standard_conforming_strings', 'on', true), "
-							"set_config('array_nulls', 'on', true), "
-							"set_config('xmloption', 'content', true), "
-							"set_config('client_min_messages', 'error', true), "
-							"set_config('IntervalStyle', 'postgres', true), "
-							"CASE current_setting('synchronous_commit') "
-							"WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END)",
-							LockTimeout > 0 ? LockTimeout : DEFAULT_LOCK_TIMEOUT_MS));
+	configure(link);
 	return link;
 }
 

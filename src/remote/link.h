@@ -1,12 +1,14 @@
 /*
  * link.h
- *	  A transaction on another server, through dblink.
+ *	  A transaction on another server, for DDL and for moves.
  */
 #ifndef DISTBUCKET_LINK_H
 #define DISTBUCKET_LINK_H
 
 typedef struct Link Link;
 
+extern Link *link_join(Oid bucket);
+extern void link_leave(Link *link);
 extern Link *link_begin(Oid server);
 extern char *link_run(Link *link, const char *statement);
 extern void link_commit(Link *link);

@@ -14,6 +14,7 @@
 #include "remote/link.h"
 #include "remote/obstacles.h"
 #include "remote/remote.h"
+#include "remote/two_phase.h"
 #include "util/sql.h"
 
 /* The same query serves on any version. Systems spell "UTF-8" in several ways. */
@@ -105,6 +106,12 @@ obstacles_check_server(Oid server)
 					quote_identifier(GetUserNameFromId(GetUserId(), false))));
 	link = link_begin(server);
 	check_collation(form->servername, link_run(link, DEFAULT_COLLATION_QUERY));
+	if (strcmp(link_run(link, "SHOW max_prepared_transactions"), "0") == 0)
+		ereport(
+			WARNING, errmsg("server \"%s\" has prepared transactions disabled", form->servername),
+			errdetail(
+				"A transaction that writes there and on another server, this one included, will be refused. So will DDL on the table."),
+			two_phase_hint_enable(form->servername));
 	link_close(link);
 }
 

@@ -31,6 +31,7 @@
 #include "layout/retire.h"
 #include "remote/copy.h"
 #include "remote/dropped.h"
+#include "remote/holder.h"
 #include "remote/keys.h"
 #include "remote/leftovers.h"
 #include "remote/obstacles.h"
@@ -106,9 +107,12 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	if (target != NULL)
 		obstacles_check_table(layout->table);
 
-	/* A writer that died here while it committed may still be committing there. */
+	/*
+	 * A writer that died here while it committed may still be committing there, or be in
+	 * doubt. A copy of the database takes the rows as they are, and holds no one up.
+	 */
 	source = remote_of(part->relation);
-	if (source != NULL)
+	if (source != NULL && holder_is_here(part->relation))
 		link_run(link_begin(source->server),
 				 psprintf("LOCK TABLE %s IN EXCLUSIVE MODE", remote_table(source)));
 

@@ -2,16 +2,17 @@
  * remote.c
  *	  The foreign table that stands for a bucket on another server.
  *
- * Its options say where the rows are, and its anchor that we put them there. A
- * foreign table without an anchor is the user's: we neither alter nor drop what it
- * points to. pg_dump --clean drops triggers first, and so leaves the rows alone.
+ * Its options say where the rows are, and its anchor that we put them there. We neither
+ * alter nor drop what a foreign table without an anchor points to. pg_dump --clean
+ * drops triggers first, and so leaves the rows alone.
  *
  * Every copy of a bucket gets a name of its own, so that no retry can take what an
  * earlier attempt left for the bucket.
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
+#include "access/htup_details.h"
+#include "catalog/pg_foreign_table.h"
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
@@ -19,14 +20,18 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/anchor.h"
+#include "catalog/extension.h"
 #include "catalog/system.h"
 #include "layout/bounds.h"
+#include "remote/holder.h"
 #include "remote/remote.h"
 #include "util/sql.h"
 #include "util/trigger.h"
+#include "worker/slots.h"
 
 #define TAG_DIGITS 12
 
@@ -53,19 +58,18 @@ remote_choose(Oid bucket, Oid server)
 	return remote;
 }
 
-/* NULL unless it is a foreign table of ours. */
+/* What the foreign table points to; NULL for any other relation. */
 Remote *
-remote_of(Oid bucket)
+remote_find(Oid relation)
 {
 	const ForeignTable *table;
 	DefElem *schema;
 	DefElem *name;
 	Remote *remote;
 
-	if (get_rel_relkind(bucket) != RELKIND_FOREIGN_TABLE ||
-		anchor_read(bucket, ANCHOR_REMOTE) == NULL)
+	if (get_rel_relkind(relation) != RELKIND_FOREIGN_TABLE)
 		return NULL;
-	table = GetForeignTable(bucket);
+	table = GetForeignTable(relation);
 	schema = definition_find_option(table->options, "schema_name");
 	name = definition_find_option(table->options, "table_name");
 	if (schema == NULL || name == NULL)
@@ -75,17 +79,61 @@ remote_of(Oid bucket)
 	return remote;
 }
 
+/* The same, but NULL unless it has an anchor. */
+Remote *
+remote_of(Oid bucket)
+{
+	Remote *remote = remote_find(bucket);
+
+	return remote != NULL && anchor_read(bucket, ANCHOR_REMOTE) != NULL ? remote : NULL;
+}
+
+/* The end of the name, from its last underscore on. */
+const char *
+remote_tag(const Remote *remote)
+{
+	const char *tag = strrchr(remote->name, '_');
+
+	return tag != NULL ? tag : remote->name;
+}
+
+/* A restore loads rows before it brings the anchor back, so the name counts too. */
+bool
+remote_is_bucket(Oid relation)
+{
+	const Remote *remote = remote_find(relation);
+
+	if (remote == NULL)
+		return false;
+	if (get_rel_relispartition(relation) && strlen(remote_tag(remote)) == TAG_DIGITS + 1 &&
+		strspn(remote_tag(remote), "_0123456789abcdef") == TAG_DIGITS + 1)
+		return extension_is_installed();
+	return anchor_read(relation, ANCHOR_REMOTE) != NULL;
+}
+
+/* A name with the same tag, which differs for each holder. */
+char *
+remote_name_for_holder(const char *bucket, const Remote *remote, const char *holder)
+{
+	char *suffix = psprintf("_%.*s%s", TAG_DIGITS, holder, remote_tag(remote));
+
+	return psprintf(
+		"%.*s%s",
+		pg_mbcliplen(bucket, (int) strlen(bucket), NAMEDATALEN - 1 - (int) strlen(suffix)), bucket,
+		suffix);
+}
+
 char *
 remote_table(const Remote *remote)
 {
 	return quote_qualified_identifier(remote->schema, remote->name);
 }
 
-/* Differs in a database that was restored from a dump of this one, or has it for a template. */
-static char *
-this_database(void)
+void
+remote_write_anchor(Oid bucket, const char *holder, TimestampTz filled_at)
 {
-	return psprintf(UINT64_FORMAT "/%u", GetSystemIdentifier(), MyDatabaseId);
+	anchor_write(bucket, ANCHOR_REMOTE, "INSERT", NULL,
+				 anchor_add_number(anchor_add(NIL, "held_by", holder), "filled_at", filled_at));
 }
 
 /* What the server sets is left to the server. */
@@ -98,6 +146,11 @@ table_options(const Remote *remote)
 	ListCell *cell;
 
 	options = anchor_add(options, "table_name", remote->name);
+
+	/* Only fdw.c overrides these. */
+	options = anchor_add(options, "updatable", "false");
+	options = anchor_add(options, "truncatable", "false");
+
 	defaults = anchor_add(defaults, "batch_size", "1000");
 	defaults = anchor_add(defaults, "fetch_size", "1000");
 
@@ -130,20 +183,9 @@ remote_create_bucket(const Layout *layout, const Part *part, const Remote *remot
 	statement->base.partbound = bounds_raw(part->bound);
 	sql_run_node((Node *) statement, text);
 	bucket = get_relname_relid(name, schema);
-	anchor_write(bucket, ANCHOR_REMOTE, "INSERT", NULL,
-				 anchor_add_number(anchor_add(NIL, "made_in", this_database()), "filled_at",
-								   has_rows ? GetCurrentTimestamp() : 0));
+	remote_write_anchor(bucket, holder_identity(), has_rows ? GetCurrentTimestamp() : 0);
+	slots_wake_at_commit();
 	return bucket;
-}
-
-/* If not, the database that this one is a copy of may still be using the rows. */
-bool
-remote_was_made_here(Oid bucket)
-{
-	const Anchor *anchor = anchor_read(bucket, ANCHOR_REMOTE);
-	const char *database = anchor != NULL ? anchor_get(anchor, "made_in") : NULL;
-
-	return database != NULL && strcmp(database, this_database()) == 0;
 }
 
 /* Might the move that brought it its rows have committed them only after that time? */
@@ -186,6 +228,47 @@ remote_spread_tables(void)
 			tables = list_append_unique_oid(tables, table);
 	}
 	return tables;
+}
+
+/* This needs no lock: InvalidOid if the bucket is gone. */
+static Oid
+server_of(Oid bucket)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(FOREIGNTABLEREL, ObjectIdGetDatum(bucket));
+
+	return tuple != NULL ? ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftserver : InvalidOid;
+}
+
+/* Those of all tables. */
+List *
+remote_buckets_on(Oid server)
+{
+	List *buckets = NIL;
+	ListCell *cell;
+
+	foreach(cell, anchor_list(ANCHOR_REMOTE))
+	{
+		if (server_of(((Anchor *) lfirst(cell))->table) == server)
+			buckets = lappend_oid(buckets, ((Anchor *) lfirst(cell))->table);
+	}
+	return buckets;
+}
+
+/* Those that have buckets. */
+List *
+remote_servers(void)
+{
+	List *servers = NIL;
+	ListCell *cell;
+
+	foreach(cell, anchor_list(ANCHOR_REMOTE))
+	{
+		Oid server = server_of(((Anchor *) lfirst(cell))->table);
+
+		if (OidIsValid(server))
+			servers = list_append_unique_oid(servers, server);
+	}
+	return servers;
 }
 
 /* For use inside ereport. */

@@ -1,13 +1,17 @@
 /*
  * scans.c
- *	  Refuse to plan a scan of a bucket on another server that would return the
- *	  wrong rows. Buckets that have been pruned do not come here.
+ *	  Refuse to plan a scan of a bucket on another server that would not do what
+ *	  the query says. Buckets that have been pruned do not come here.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "optimizer/plancat.h"
+#include "optimizer/prep.h"
 #include "utils/lsyscache.h"
 
+#include "remote/fdw.h"
+#include "remote/participants.h"
 #include "remote/remote.h"
 #include "remote/scans.h"
 #include "remote/stale.h"
@@ -15,20 +19,46 @@
 static get_relation_info_hook_type previous_relation_hook;
 
 static void
-check_scan(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation)
+check_bucket(PlannerInfo *root, Oid bucket, const RelOptInfo *relation)
 {
-	if (previous_relation_hook != NULL)
-		previous_relation_hook(root, bucket, is_parent, relation);
-	if (!OidIsValid(relation->serverid))
-		return;
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, relation->relid);
 
 	/* PostgreSQL would return all the rows of a foreign partition. */
-	if (root->simple_rte_array[relation->relid]->tablesample != NULL && remote_of(bucket) != NULL)
+	if (root->simple_rte_array[relation->relid]->tablesample != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot sample bucket \"%s\", which is on another server", get_rel_name(bucket)),
 			errhint("Use a condition such as random() < 0.01."));
-	stale_check(root, bucket, relation->userid);
+
+	/* postgres_fdw would leave these words out, and wait. */
+	if (mark != NULL && mark->waitPolicy != LockWaitBlock)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot use %s on bucket \"%s\", which is on another server",
+				   mark->waitPolicy == LockWaitSkip ? "SKIP LOCKED" : "NOWAIT",
+				   get_rel_name(bucket)),
+			errhint(
+				"Leave it out and set statement_timeout, or claim rows with pg_try_advisory_xact_lock."));
+
+	if (root->parse->commandType == CMD_MERGE &&
+		bms_is_member((int) relation->relid, root->all_result_relids))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot MERGE into bucket \"%s\", which is on another server",
+					   get_rel_name(bucket)),
+				errhint("Use UPDATE, DELETE and INSERT, in one transaction."));
+
+	participants_check_mapping(bucket, relation->userid, USE_READ);
+	if (IsolationUsesXactSnapshot() || !fdw_is_wrapped())
+		stale_check(root, bucket, relation->userid);
+}
+
+static void
+check_scan(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation)
+{
+	if (previous_relation_hook != NULL)
+		previous_relation_hook(root, bucket, is_parent, relation);
+	if (OidIsValid(relation->serverid) && remote_of(bucket) != NULL)
+		check_bucket(root, bucket, relation);
 }
 
 void

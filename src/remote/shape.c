@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/system.h"
 #include "remote/shape.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -71,20 +72,24 @@ shape_column(Oid table, const Element *column)
 					column->strict ? " NOT NULL" : "");
 }
 
-/* Quoted. The indexes of all buckets on a server share one schema. */
+/* The indexes of all buckets on a server share one schema. */
+char *
+shape_index_name(const Remote *remote, const char *name)
+{
+	char *both = psprintf("%s.%s", remote->name, name);
+
+	return remote_name_with_tag(name,
+								hash_bytes_extended((unsigned char *) both, (int) strlen(both), 0));
+}
+
+/* Quoted. */
 char *
 shape_remote_name(const Remote *remote, const Element *element)
 {
-	const char *name = element->name;
+	bool is_index = element->kind == ELEMENT_KEY || element->kind == ELEMENT_INDEX;
 
-	if (element->kind == ELEMENT_KEY || element->kind == ELEMENT_INDEX)
-	{
-		char *both = psprintf("%s.%s", remote->name, name);
-
-		name = remote_name_with_tag(
-			name, hash_bytes_extended((unsigned char *) both, (int) strlen(both), 0));
-	}
-	return pstrdup(quote_identifier(name));
+	return pstrdup(
+		quote_identifier(is_index ? shape_index_name(remote, element->name) : element->name));
 }
 
 /* Adds a constraint or an index. */
@@ -186,6 +191,28 @@ shape_finish_table(Link *link, const Remote *remote, const Layout *layout, List 
 	}
 	pin_keys(link, remote, layout->definition);
 	link_run(link, psprintf("ANALYZE %s", remote_table(remote)));
+}
+
+/* With all that is named after it. */
+void
+shape_rename_table(Link *link, const Remote *old, const Remote *new, Oid table)
+{
+	const char *name = quote_identifier(new->name);
+	ListCell *cell;
+
+	link_run(link, psprintf("ALTER TABLE %s RENAME TO %s", remote_table(old), name));
+	foreach(cell, system_indexes(table))
+	{
+		const char *index = get_rel_name(lfirst_oid(cell));
+
+		link_run(link,
+				 psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
+						  quote_qualified_identifier(old->schema, shape_index_name(old, index)),
+						  quote_identifier(shape_index_name(new, index))));
+	}
+	if (link_run(link, psprintf("SELECT to_regproc(%s)::text",
+								quote_literal_cstr(remote_table(old)))) != NULL)
+		link_run(link, psprintf("ALTER FUNCTION %s() RENAME TO %s", remote_table(old), name));
 }
 
 void

@@ -31,11 +31,13 @@ typedef struct Element
 
 extern List *shape_read(Oid table, Snapshot snapshot, bool with_definitions);
 extern char *shape_column(Oid table, const Element *column);
+extern char *shape_index_name(const Remote *remote, const char *name);
 extern char *shape_remote_name(const Remote *remote, const Element *element);
 extern void shape_add(Link *link, const Remote *remote, const Element *element);
 
 extern void shape_create_table(Link *link, const Remote *remote, const Layout *layout, List *shape);
 extern void shape_finish_table(Link *link, const Remote *remote, const Layout *layout, List *shape);
+extern void shape_rename_table(Link *link, const Remote *old, const Remote *new, Oid table);
 extern void shape_drop_table(Link *link, const Remote *remote);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * spread.c
- *	  The procedures move_bucket, spread and drop_leftovers.
+ *	  The procedures move_bucket, spread, adopt and drop_leftovers.
  *
  * They commit as they go, so that the table is locked for one bucket at a time, and
  * a call that failed can be repeated to do the rest. Between the moves a session
@@ -22,7 +22,10 @@
 
 #include "catalog/system.h"
 #include "compat.h"
+#include "layout/exclusive.h"
+#include "remote/adopt.h"
 #include "remote/balance.h"
+#include "remote/fdw.h"
 #include "remote/leftovers.h"
 #include "remote/obstacles.h"
 #include "remote/relocate.h"
@@ -124,7 +127,10 @@ check_moves(const Job *job, List *moving, const Oid *servers)
 			targets = list_append_unique_oid(targets, servers[part->bucket]);
 	}
 	if (targets != NIL)
+	{
+		fdw_require_wrapped();
 		obstacles_check_table(job->layout->table);
+	}
 	foreach(cell, targets)
 		obstacles_check_server(lfirst_oid(cell));
 	scope_leave(scope);
@@ -230,6 +236,7 @@ refuse_null(FunctionCallInfo fcinfo, int argument, const char *name)
 
 PG_FUNCTION_INFO_V1(distbucket_move_bucket);
 PG_FUNCTION_INFO_V1(distbucket_spread);
+PG_FUNCTION_INFO_V1(distbucket_adopt);
 PG_FUNCTION_INFO_V1(distbucket_drop_leftovers);
 
 Datum
@@ -281,6 +288,21 @@ distbucket_spread(PG_FUNCTION_ARGS)
 	for (int bucket = 0; bucket < job.buckets; bucket++)
 		servers[bucket] = list_nth_oid(listed, places[bucket]);
 	run_job(&job, servers);
+	end_procedure();
+	PG_RETURN_VOID();
+}
+
+Datum
+distbucket_adopt(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+
+	refuse_null(fcinfo, 0, "table");
+	begin_procedure(fcinfo, "adopt");
+	require_owner(table);
+	exclusive_lock(table);
+	require_owner(table);
+	adopt_table(table);
 	end_procedure();
 	PG_RETURN_VOID();
 }

@@ -2,8 +2,8 @@
  * stale.c
  *	  Keep a transaction from finding a bucket empty that moved while it ran.
  *
- * postgres_fdw keeps one snapshot per server for a whole transaction, at any
- * isolation level. If that is older than a bucket's copy, it sees none of the rows.
+ * Above READ COMMITTED, postgres_fdw keeps one snapshot per server for a whole
+ * transaction. If that is older than a bucket's copy, it sees none of the rows.
  * A move cannot wait for such transactions, since they may be waiting for its lock.
  *
  * So a transaction that began before the copy was committed looks for the first row

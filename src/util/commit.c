@@ -71,15 +71,21 @@ run_before(void *unused)
  * Actions roll back subtransactions. PostgreSQL asserts that none is rolled back right
  * inside a COMMIT, so theirs are nested in this one.
  */
+void
+commit_run_before(void)
+{
+	ErrorData *error = before != NIL ? scope_try(run_before, NULL) : NULL;
+
+	before = NIL;
+	if (error != NULL)
+		ReThrowError(error);
+}
+
 static void
 at_transaction_event(XactEvent event, void *argument)
 {
-	ErrorData *error = NULL;
-
-	if (event == XACT_EVENT_PRE_COMMIT && before != NIL)
-		error = scope_try(run_before, NULL);
-	if (error != NULL)
-		ReThrowError(error);
+	if (event == XACT_EVENT_PRE_COMMIT)
+		commit_run_before();
 	if (event == XACT_EVENT_COMMIT)
 		run_all(&after);
 }

@@ -10,6 +10,7 @@
 typedef void (*CommitAction)(Oid table);
 
 extern void commit_before(CommitAction action, Oid table);
+extern void commit_run_before(void);
 extern void commit_after(CommitAction action, Oid table);
 extern void commit_keep(List **list, const void *item, size_t size);
 

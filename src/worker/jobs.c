@@ -23,6 +23,7 @@
 #include "layout/partitions.h"
 #include "online/journal.h"
 #include "refresh/tidy.h"
+#include "remote/in_doubt.h"
 #include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -39,6 +40,8 @@
 #define MAX_PARTITION_POLL_MS 4000
 #define PARTITION_RETRY_MS 60000 /* after an error that trying again will not cure */
 #define MIN_TRIM_POLL_MS 5000
+#define IN_DOUBT_BUSY_MS 2000 /* while commits go on, or a server cannot be reached */
+#define IN_DOUBT_IDLE_MS 60000
 
 /* Between those bounds, a job that polls takes 1/n of the time. */
 #define POLL_DUTY 20
@@ -195,7 +198,9 @@ list_all(void *result)
 	foreach(cell, roster->growing)
 		add_job(agenda, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
 	if (roster->has_logs)
-		add_job(agenda, JOB_TRIM_LOGS, InvalidOid, slots_next_trim());
+		add_job(agenda, JOB_TRIM_LOGS, InvalidOid, slots_timer(TIMER_TRIM));
+	if (roster->has_servers)
+		add_job(agenda, JOB_SETTLE_IN_DOUBT, InvalidOid, slots_timer(TIMER_IN_DOUBT));
 }
 
 static int
@@ -377,13 +382,76 @@ run_trim(void)
 	int64 took;
 
 	/* First, so that a trim that ends its worker is not tried without pause. */
-	slots_set_next_trim(TimestampTzPlusMilliseconds(started_at, MIN_TRIM_POLL_MS));
+	slots_set_timer(TIMER_TRIM, TimestampTzPlusMilliseconds(started_at, MIN_TRIM_POLL_MS));
 	report_trim_failure(in_transaction(list_sources, &sources));
 	foreach(cell, sources)
 		report_trim_failure(in_transaction(trim_log, &lfirst_oid(cell)));
 	took = TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp());
-	slots_set_next_trim(
-		TimestampTzPlusMilliseconds(started_at, Max(MIN_TRIM_POLL_MS, took * POLL_DUTY)));
+	slots_set_timer(TIMER_TRIM, TimestampTzPlusMilliseconds(
+									started_at, Max(MIN_TRIM_POLL_MS, took * POLL_DUTY)));
+}
+
+static void
+list_servers(void *servers)
+{
+	pgstat_report_activity(STATE_RUNNING, "distbucket: settling transactions in doubt");
+	*(List **) servers = in_doubt_servers();
+}
+
+typedef struct Visit
+{
+	Oid server;
+	bool is_busy;
+} Visit;
+
+static void
+settle_server(void *argument)
+{
+	Visit *visit = argument;
+
+	visit->is_busy = in_doubt_settle_server(visit->server);
+}
+
+/* Returns whether it was one. A server may be down for long, so it is not logged each time. */
+static bool
+report_settle_failure(const ErrorData *error)
+{
+	static TimestampTz reported_at;
+
+	if (error != NULL && !is_passing(error) &&
+		TimestampDifferenceExceeds(reported_at, GetCurrentTimestamp(), IN_DOUBT_IDLE_MS))
+	{
+		ereport(LOG, errcode(error->sqlerrcode),
+				errmsg("could not look for transactions in doubt: %s", error->message));
+		reported_at = GetCurrentTimestamp();
+	}
+	return error != NULL;
+}
+
+/* A transaction for each server, so that one that is down holds up no other. */
+static void
+run_settle(void)
+{
+	TimestampTz soon = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), IN_DOUBT_BUSY_MS);
+	List *servers = NIL;
+	ListCell *cell;
+
+	/* After a crash, a server may be preparing one still. So the first look is not the last. */
+	bool is_busy = slots_timer(TIMER_IN_DOUBT) == NEVER;
+
+	slots_set_timer(TIMER_IN_DOUBT, soon);
+	is_busy |= report_settle_failure(in_transaction(list_servers, &servers));
+	foreach(cell, servers)
+	{
+		Visit visit = {lfirst_oid(cell), false};
+
+		is_busy |= report_settle_failure(in_transaction(settle_server, &visit));
+		is_busy |= visit.is_busy;
+	}
+
+	/* Unless a commit that failed meanwhile has hastened it. */
+	if (!is_busy && slots_timer(TIMER_IN_DOUBT) == soon)
+		slots_set_timer(TIMER_IN_DOUBT, TimestampTzPlusMilliseconds(soon, IN_DOUBT_IDLE_MS));
 }
 
 /* "is_yielding" tells a cancel that is no failure of the job. */
@@ -394,6 +462,8 @@ jobs_run(const Job *job, bool (*is_yielding)(void))
 		run_refresh(job, is_yielding);
 	else if (job->kind == JOB_TRIM_LOGS)
 		run_trim();
+	else if (job->kind == JOB_SETTLE_IN_DOUBT)
+		run_settle();
 	else
 		run_partition_job(job);
 	pgstat_report_activity(STATE_IDLE, NULL);

@@ -12,7 +12,8 @@ typedef enum JobKind
 	JOB_REFRESH,
 	JOB_DROP_PARTITIONS, /* the emptied ones of a materialized table */
 	JOB_ADD_PARTITIONS,	 /* for rows in a default partition */
-	JOB_TRIM_LOGS		 /* all of them, so it has no table */
+	JOB_TRIM_LOGS,		 /* all of them, so it has no table */
+	JOB_SETTLE_IN_DOUBT	 /* on all other servers */
 } JobKind;
 
 typedef struct Job

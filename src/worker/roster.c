@@ -21,6 +21,7 @@
 #include "catalog/extension.h"
 #include "catalog/tables.h"
 #include "refresh/graph.h"
+#include "remote/in_doubt.h"
 #include "worker/roster.h"
 
 /* Any table with an anchor, as our caches may be behind on whether it needs a worker. */
@@ -126,7 +127,7 @@ rebuild(void)
 
 	listed = NULL;
 	is_outdated = false;
-	roster = (Roster){NIL, NIL, false};
+	roster = (Roster){NIL, NIL, false, false};
 	MemoryContextReset(roster_context);
 
 	tables = hash_create("listed tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -134,6 +135,7 @@ rebuild(void)
 	{
 		list_materialized(tables);
 		list_growing(tables);
+		roster.has_servers = in_doubt_servers() != NIL;
 
 		/* A session without our library leaves them behind when it drops a table. */
 		roster.has_logs = roster.has_logs || position_list_of_table(InvalidOid) != NIL;

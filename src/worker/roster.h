@@ -19,6 +19,7 @@ typedef struct Roster
 	List *materialized; /* Members */
 	List *growing;		/* OIDs of the other tables that get partitions for their rows */
 	bool has_logs;		/* of changes to sources */
+	bool has_servers;	/* that may have transactions in doubt */
 } Roster;
 
 extern const Roster *roster_get(void);

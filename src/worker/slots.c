@@ -7,6 +7,7 @@
 #include <signal.h>
 
 #include "miscadmin.h"
+#include "utils/timestamp.h"
 
 #include "catalog/state.h"
 #include "util/commit.h"
@@ -93,39 +94,47 @@ slots_is_refreshing(Oid table)
 }
 
 /* This database's entry, or else the one that is due first. The caller holds the spinlock. */
-static NextTrim *
-find_trim(void)
+static Timer *
+find_timer(TimerKind kind)
 {
-	NextTrim *first = slots_shared->trims;
+	Timer *first = slots_shared->timers;
 
-	for (NextTrim *trim = slots_shared->trims; trim < slots_shared->trims + MAX_TRIMS; trim++)
+	for (Timer *timer = slots_shared->timers; timer < slots_shared->timers + MAX_TIMERS; timer++)
 	{
-		if (trim->database == MyDatabaseId)
-			return trim;
-		if (trim->due < first->due)
-			first = trim;
+		if (timer->database == MyDatabaseId && timer->kind == kind)
+			return timer;
+		if (timer->due < first->due)
+			first = timer;
 	}
 	return first;
 }
 
-/* When this database's logs of changes are due to be trimmed; NEVER if that has been forgotten. */
+/* When this database's job is due; NEVER if that has been forgotten. */
 TimestampTz
-slots_next_trim(void)
+slots_timer(TimerKind kind)
 {
-	NextTrim trim;
+	Timer timer;
 
 	SpinLockAcquire(&slots_shared->lock);
-	trim = *find_trim();
+	timer = *find_timer(kind);
 	SpinLockRelease(&slots_shared->lock);
-	return trim.database == MyDatabaseId ? trim.due : NEVER;
+	return timer.database == MyDatabaseId && timer.kind == kind ? timer.due : NEVER;
 }
 
 void
-slots_set_next_trim(TimestampTz due)
+slots_set_timer(TimerKind kind, TimestampTz due)
 {
 	SpinLockAcquire(&slots_shared->lock);
-	*find_trim() = (NextTrim){MyDatabaseId, due};
+	*find_timer(kind) = (Timer){MyDatabaseId, kind, due};
 	SpinLockRelease(&slots_shared->lock);
+}
+
+/* Has a worker do the job at once. */
+void
+slots_hasten(TimerKind kind)
+{
+	slots_set_timer(kind, GetCurrentTimestamp());
+	slots_wake(MyDatabaseId);
 }
 
 /* The caller holds a lock on the database, which keeps new workers out. */

@@ -11,7 +11,7 @@
 
 #define MAX_WORKER_SLOTS 64
 #define MAX_WAKE_UPS 64
-#define MAX_TRIMS 64
+#define MAX_TIMERS 128
 
 typedef enum SlotState
 {
@@ -38,12 +38,20 @@ typedef struct Slot
 	bool stopping;		  /* it was told to exit for a user's sake */
 } Slot;
 
-/* Workers come and go, so they keep this here. */
-typedef struct NextTrim
+/* The jobs that are for a whole database. */
+typedef enum TimerKind
+{
+	TIMER_TRIM,
+	TIMER_IN_DOUBT
+} TimerKind;
+
+/* When one is due. Workers come and go, so they keep this here. */
+typedef struct Timer
 {
 	Oid database;
+	TimerKind kind;
 	TimestampTz due;
-} NextTrim;
+} Timer;
 
 /* All under the one spinlock. */
 typedef struct Slots
@@ -54,7 +62,7 @@ typedef struct Slots
 	int wake_ups; /* more than MAX_WAKE_UPS stands for all databases */
 	Oid to_wake[MAX_WAKE_UPS];
 	Slot slots[MAX_WORKER_SLOTS];
-	NextTrim trims[MAX_TRIMS];
+	Timer timers[MAX_TIMERS];
 } Slots;
 
 /* NULL unless the library was preloaded. */
@@ -65,8 +73,9 @@ extern void slots_copy(Slot *copy);
 extern void slots_wake(Oid database);
 extern void slots_wake_at_commit(void);
 extern bool slots_is_refreshing(Oid table);
-extern TimestampTz slots_next_trim(void);
-extern void slots_set_next_trim(TimestampTz due);
+extern TimestampTz slots_timer(TimerKind kind);
+extern void slots_set_timer(TimerKind kind, TimestampTz due);
+extern void slots_hasten(TimerKind kind);
 extern void slots_stop_workers(Oid database);
 
 #endif

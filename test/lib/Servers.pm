@@ -27,7 +27,7 @@ sub start_servers
 		# Copying a data directory is quicker than making one.
 		@others ? $node->init_from_backup($others[0], 'new') : $node->init;
 		$node->backup_fs_cold('new') if !@others;
-		$node->append_conf('postgresql.conf', "listen_addresses = '127.0.0.1'\nfsync = off\nlog_statement = none");
+		$node->append_conf('postgresql.conf', "listen_addresses = '127.0.0.1'\nfsync = off\nlog_statement = none\nmax_prepared_transactions = 20");
 		unlink $node->data_dir . '/pg_hba.conf';
 		$node->append_conf('pg_hba.conf', "local all all trust\nhost all all 127.0.0.1/32 scram-sha-256");
 		$node->start;

@@ -17,6 +17,7 @@ plan skip_all => 'there is no git history to build the released versions from'
 # The first has every_kind.sql and a remote bucket, and the second has every_state.sql.
 my @databases = qw(postgres states);
 my $conf = "distbucket.full_refresh_fallback = off\ndistbucket.max_workers = 0";
+my $write_remotely = 'INSERT INTO aside.remote SELECT max(id) + generate_series(1, 10) FROM aside.remote';
 
 sub set_workers
 {
@@ -30,10 +31,10 @@ sub set_workers
 
 sub write_everywhere
 {
-	my ($node) = @_;
+	my ($node, $refusal) = @_;
 
 	$node->safe_psql($_, 'CALL write()') for @databases;
-	return $node->safe_psql('postgres', 'INSERT INTO aside.remote SELECT max(id) + generate_series(1, 10) FROM aside.remote');
+	return like(($node->psql('postgres', $write_remotely))[2], $refusal // qr/^$/, 'a write on two servers');
 }
 
 # All definitions and rows. 0.1 does not show a table's time zone, which the view "lagging" checks.
@@ -176,6 +177,8 @@ for my $release (@releases)
 	# The copy shares the remote bucket with the original, and must leave it as it is.
 	my $name = "the dump of $release";
 	my $restored = restore($dump, $stored, $name);
+	like(($restored->psql('postgres', $_))[2], qr/belong to another database.*distbucket.adopt/s, "$name refuses: $_")
+	  for $write_remotely, 'TRUNCATE aside.remote', 'ALTER TABLE aside.remote ADD x int';
 	workers_lose_nothing($restored, $name);
 	all_goes_on_working($restored, $name);
 	$restored->stop;
@@ -190,7 +193,8 @@ for my $release (@releases)
 
 		is(($node->psql($database, "$sql SET ROLE auditor; $sql SHOW MATERIALIZED TABLES"))[2], '', "$name: the views of $database");
 	}
-	write_everywhere($node);
+	my $needs_update = qr/written on several servers.*ALTER EXTENSION distbucket UPDATE/s;
+	write_everywhere($node, $needs_update);
 	is($node->safe_psql('postgres', q{CALL distbucket.catch_up('chained'); SELECT difference('gathered'), difference('chained')}),
 		'|', "$name: catch_up");
 	$node->safe_psql('states', <<~'SQL');
@@ -205,12 +209,13 @@ for my $release (@releases)
 
 	$name = "$release after its update";
 	set_workers($node, 0);
-	write_everywhere($node);
+	write_everywhere($node, $needs_update);
 	$stored = everything($node);
 	$node->safe_psql($_, 'ALTER EXTENSION distbucket UPDATE') for @databases;
 	is_deeply(everything($node), $stored, "$name: definitions, ids and rows are as they were");
 	is(history($node, $stopped_at), $history, "$name: so is the refresh history");
-	restore(dump_of($node), $stored, "a dump of $name")->stop;
+	restore(dump_of($node), [ map { s/^1\|east\|/1||/r } @$stored ], "a dump of $name")->stop;
+	write_everywhere($node);
 	workers_lose_nothing($node, $name);
 	wait_for($node, $meanwhile, dbname => 'states', name => "$name: the table that was made before it is maintained");
 	all_goes_on_working($node, $name);

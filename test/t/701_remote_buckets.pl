@@ -85,10 +85,10 @@ for my $template (sort keys %queries)
 is(count_of(plan_of('UPDATE orders SET amount = amount + 1'), 'Remote SQL: UPDATE .* \+ 1'), 4, 'so does an UPDATE');
 
 # What stays enforced
-fails($db, "INSERT INTO orders VALUES (1, 'x', 1)", qr/duplicate key value violates unique constraint "orders_pkey_/);
+fails($db, "INSERT INTO orders VALUES (1, 'x', 1)", qr/duplicate key value violates unique constraint "orders_pkey"/);
 fails($db, "INSERT INTO orders VALUES (0, 'x', -1)", qr/violates check constraint "orders_amount_check"/);
 fails($db, 'INSERT INTO orders VALUES (0, NULL, 1)', qr/violates not-null constraint/);
-fails($db, "INSERT INTO orders VALUES (1, 'x', 1) ON CONFLICT (id) DO NOTHING", qr/no unique or exclusion constraint/);
+fails($db, "INSERT INTO orders VALUES (1, 'x', 1) ON CONFLICT (id) DO NOTHING", qr/cannot use ON CONFLICT with a key.*DO NOTHING, without a key/s);
 fails($db, 'UPDATE orders SET id = 0 WHERE id = 1', qr/cannot change the bucket or partition key.*Delete the row/s);
 fails($db, "INSERT INTO orders_b0 VALUES (0, 'x', 1)", qr/cannot insert directly.*Insert into table public.orders/s);
 $db->query("INSERT INTO orders VALUES (1, 'x', 1) ON CONFLICT DO NOTHING; UPDATE orders SET id = id WHERE id = 1");

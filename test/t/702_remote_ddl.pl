@@ -1,4 +1,4 @@
-# DDL, privileges and dumps, for a table with buckets on other servers.
+# DDL and privileges, for a table with buckets on other servers.
 use strict;
 use warnings;
 
@@ -60,17 +60,30 @@ $db->query('ALTER TABLE moved.u SET SCHEMA public; ALTER TABLE u RENAME TO t');
 # What fails on one server changes none.
 my $on_west = $db->query('SELECT min(w) FROM t_b1');
 fails($db, "ALTER TABLE t ADD CHECK (w <> $on_west)", qr/is violated by some row.*server "west"/s);
-fails($db, $_, qr/inside a transaction block.*Run the statement by itself/s)
-  for 'BEGIN; ALTER TABLE t ADD x int; COMMIT', 'DO $$ BEGIN CREATE INDEX ON t (w); END $$';
+$db->query(<<'SQL');
+BEGIN; SELECT count(*) FROM t; ALTER TABLE t ADD x int; UPDATE t SET x = w; CREATE INDEX ON t (x); ROLLBACK;
+DO $$ BEGIN CREATE INDEX ON t (w); RAISE 'undo'; EXCEPTION WHEN raise_exception THEN NULL; END $$;
+SQL
 fails($db, 'ALTER TABLE t ADD x float DEFAULT random()', qr/volatile default/);
 fails($db, 'ALTER TABLE t ADD x int DEFAULT 1, ALTER x SET DEFAULT 2', qr/Use two statements/);
 fails($db, $_, $home)
   for map({ "ALTER TABLE t $_" } 'MODIFY DISTRIBUTION INTO 4 BUCKETS', 'DROP DISTRIBUTION', 'REBUILD',
 	'MODIFY DISTRIBUTION INTO 4 BUCKETS CONCURRENTLY',
 	'ALTER w TYPE bigint', 'ADD UNIQUE (id, w)', 'ADD FOREIGN KEY (id) REFERENCES twin', 'ENABLE ROW LEVEL SECURITY'),
-  'ALTER TABLE twin ADD FOREIGN KEY (id) REFERENCES t', 'CREATE UNIQUE INDEX ON t (id, w)',
+  'ALTER TABLE twin ADD FOREIGN KEY (id) REFERENCES t', 'ALTER TABLE twin ADD r int REFERENCES t',
+  'CREATE TABLE child (id int REFERENCES t)', 'CREATE TABLE child (id int, FOREIGN KEY (id) REFERENCES t) DISTRIBUTED BY (id) INTO 2', 'CREATE UNIQUE INDEX ON t (id, w)',
   'CREATE PUBLICATION p FOR ALL TABLES';
 is(shape_on($east) . '; ' . shape_on($west), 'id!, w!, t_key; id!, w!, t_key', 'the servers are as they were');
+
+# A migration is one transaction.
+$db->query(<<"SQL") for qw(t twin);
+BEGIN;
+ALTER TABLE $_ ADD x int; UPDATE $_ SET x = -w; ALTER TABLE $_ ALTER x SET NOT NULL;
+SAVEPOINT a; CREATE INDEX ON $_ (x); ROLLBACK TO a;
+ALTER TABLE $_ DROP w; ALTER TABLE $_ RENAME x TO w;
+COMMIT;
+SQL
+is(shape_on($east) . ' ' . contents($db, 't'), 'id!, w!, t_key ' . contents($db, 'twin'), 'DDL and writes commit together');
 
 # What depends on a table comes back with it. All of this runs under a strict default isolation.
 $_->safe_psql('postgres', 'CREATE FUNCTION half(int) RETURNS int IMMUTABLE RETURN $1 / 2') for $main, $east;
@@ -154,7 +167,7 @@ for my $part (qw(r_p1 r_p1_b0))
 fails($db, $_, qr/cannot drop "\w+_b\d", which is a bucket .*Bring the buckets home/s)
   for 'DROP FOREIGN TABLE r_p1_b0', 'DROP SERVER east CASCADE', 'DROP EXTENSION postgres_fdw CASCADE';
 $main->command_fails_like([ 'pg_dump', '-t', 'r', '-t', 'r_default*', '-t', 'r_p?', 'postgres' ],
-	qr/table "r_p1" without its buckets/, 'a dump cannot leave out foreign buckets, though it never locks them');
+	qr/table "r_p1" without its buckets/, 'a dump cannot leave out foreign buckets');
 is($db->try(<<'SQL'), '', 'a table can do without a bucket that is detached');
 ALTER TABLE r_p1 DETACH PARTITION r_p1_b0; DROP FOREIGN TABLE r_p1_b0;
 CALL distbucket.spread('r', NULL); ALTER TABLE r REBUILD; TABLE r_p1_b0
@@ -198,6 +211,11 @@ $db->query('ALTER TABLE a OWNER TO bob; GRANT USAGE ON FOREIGN SERVER east TO bo
 is($east->safe_psql('postgres', "SELECT count(*) FROM pg_indexes WHERE tablename LIKE 'a\\_b%'"), 2, 'so does the owner');
 $db->query('ALTER TABLE a OWNER TO alice');
 
+# Another mapping is another connection, which would wait for the owner's forever.
+$east->safe_psql('postgres', 'GRANT hers TO shard');
+fails($db, "BEGIN; $_; ROLLBACK", qr/another user mapping in one transaction.*SET ROLE to the owner/s)
+  for 'ALTER TABLE a ADD x int; TABLE a', 'TABLE a; ALTER TABLE a ADD x int';
+
 # DROP touches no server before it has committed.
 $db->query('BEGIN; DROP TABLE a; ROLLBACK; CALL distbucket.drop_leftovers()');
 is($db->query('SET ROLE alice; SELECT count(*) FROM a; RESET ROLE'), 10, 'a DROP rolls back');
@@ -208,36 +226,21 @@ is( $db->query("SET ROLE $_->[0]; $_->[1]; SELECT count(*) FROM distbucket.lefto
   for [ 'bob', 'CALL distbucket.drop_leftovers()', '0, 3' ], [ 'alice', 'RESET TimeZone', '2, 3' ],
   [ 'alice', 'CALL distbucket.drop_leftovers()', '0, 1' ];
 
-# Dumps hold the local rows, and point at the others.
-$db->query('CREATE INDEX t_w ON t (w)');
 my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
 my $rows = contents($db, 't');
-my @psql = ('psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f');
 
-$main->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'pg_dump');
-$main->safe_psql('postgres', 'CREATE DATABASE copy');
-$main->command_ok([ 'pg_restore', '--exit-on-error', '-j2', '-d', 'copy', $dump ], 'a parallel restore');
-my $copy = session($main, dbname => 'copy');
-is(places($copy, 't') . contents($copy, 't'), "- west east$rows", 'the copy reads the same buckets');
-fails($copy, "INSERT INTO t SELECT * FROM t_b$_", qr/duplicate key/) for 0, 1;
-$copy->query("CALL distbucket.spread('t', NULL)");
-like($copy->messages, qr/stays on server "east"/, 'it does not drop what the original uses');
-is(contents($copy, 't') . contents($db, 't'), $rows x 2, 'so both have all rows');
-is($copy->query("SELECT bool_and(indisvalid), count(*) FROM pg_index WHERE indrelid = 't'::regclass"),
-	't|2', 'at home its indexes are valid');
-$copy->close;
-
-$db->query('ALTER TABLE t DROP CONSTRAINT t_key; DROP INDEX t_w');
+$db->query('ALTER TABLE t DROP CONSTRAINT t_key');
 is(shape_on($west), 'id!, w!', 'a key is dropped on the servers');
 $main->command_ok([ 'pg_dump', '--clean', '-t', 't', '-t', 't_b*', '-f', $dump, 'postgres' ], 'pg_dump --clean');
-$main->command_ok([ @psql, $dump, 'postgres' ], 'a restore over the table');
-$db->query('CALL distbucket.drop_leftovers()');
-is(contents($db, 't'), $rows, 'keeps the rows on the servers');
 
 $db->query('BEGIN; TRUNCATE t; ROLLBACK');
 is(contents($db, 't'), $rows, 'TRUNCATE rolls back');
 is($db->query('TRUNCATE t; SELECT count(*) FROM t'), 0, 'and empties every bucket');
-$db->query('DROP TABLE t');
+$main->command_ok([ qw(psql -Xq -v ON_ERROR_STOP=1 -f), $dump, 'postgres' ], 'a restore over the table');
+is(places($db, 't') . contents($db, 't'), "- - -$rows", 'brings its rows back, at home');
+is(tables_on($east, $west), '1 1', 'and leaves the tables on the servers alone');
+$_->safe_psql('postgres', 'DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION shard') for $east, $west;
+$db->query("CALL distbucket.spread('t', '{east, west}'); DROP TABLE t");
 is(tables_on($east, $west), '0 0', 'DROP TABLE leaves no table');
 is($east->safe_psql('postgres', "SELECT count(*) FROM pg_proc WHERE pronamespace = 'public'::regnamespace"), 0, 'nor a function');
 $db->close;

@@ -132,7 +132,26 @@ is($db->try("EXECUTE guarded('1');" x 10 . "EXECUTE guarded('x')"), '', 'a guard
 fails($db, 'SELECT count(*) FROM t TABLESAMPLE SYSTEM (0)', qr/cannot sample bucket "t_b1".*random\(\)/s);
 is($db->query('SELECT count(*) FROM t TABLESAMPLE SYSTEM (0) WHERE id = 3'), 0, 'a local bucket can be sampled');
 like(outcome('DECLARE c CURSOR FOR SELECT * FROM t FOR UPDATE; FETCH c; DELETE FROM t WHERE CURRENT OF c', 't'),
-	qr/^ERROR/, 'WHERE CURRENT OF fails');
+	qr/cannot use WHERE CURRENT OF.*by its key/s, 'WHERE CURRENT OF fails');
+like(outcome($_->[0], 't'), $_->[1], "refused: $_->[0]") for
+	[ 'SELECT FROM @ FOR UPDATE SKIP LOCKED', qr/cannot use SKIP LOCKED on bucket "t_b1".*HINT/s ],
+	[ 'SELECT FROM @_view FOR SHARE NOWAIT', qr/cannot use NOWAIT on bucket "t_b1".*HINT/s ],
+	[ 'MERGE INTO @ USING steps ON id = n WHEN MATCHED THEN DELETE', qr/cannot MERGE into bucket "t_b1".*Use UPDATE/s ],
+	[ 'WITH w AS (INSERT INTO @_view VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET v = 0) SELECT', qr/ON CONFLICT with a key/ ],
+	[ 'UPDATE @ SET id = 10000 WHERE v = 12', qr/cannot move a row into bucket "t_b1".*insert it with the new key/s ];
+is($db->query('SELECT id FROM t WHERE id = 3 FOR UPDATE NOWAIT'), 3, 'a local bucket takes NOWAIT');
+
+# An error names what the table has here.
+is($db->query(<<'SQL') . $db->messages, 'NOTICE:  t t_pkey', 'a driver can tell which constraint is broken');
+DO $$
+DECLARE relation text; broken text;
+BEGIN
+    INSERT INTO t VALUES (1, 1);
+EXCEPTION WHEN unique_violation THEN
+    GET STACKED DIAGNOSTICS relation = TABLE_NAME, broken = CONSTRAINT_NAME;
+    RAISE NOTICE '% %', relation, broken;
+END $$
+SQL
 
 # No row gets into the wrong bucket.
 like(outcome('SET LOCAL session_replication_role = replica; INSERT INTO t_b1 VALUES (9000, 0)', 't'),
@@ -146,7 +165,7 @@ CREATE USER MAPPING FOR clerk SERVER east OPTIONS (user 'shard', password 'secre
 CREATE TABLE late DISTRIBUTED BY (id) INTO 2 AS SELECT generate_series(1, 100) id;
 GRANT SELECT ON days, late TO clerk;
 SQL
-$reader->query('PREPARE total AS SELECT count(*) FROM late; BEGIN; SET ROLE clerk; TABLE days; RESET ROLE');
+$reader->query('PREPARE total AS SELECT count(*) FROM late; BEGIN ISOLATION LEVEL REPEATABLE READ; SET ROLE clerk; TABLE days; RESET ROLE');
 $db->query("CALL distbucket.move_bucket('late', 0, 'east')");
 is($reader->query('EXECUTE total'), 100, 'a role that has not been to the server sees a moved bucket');
 fails($reader, 'SET ROLE clerk; EXECUTE total', qr/could not serialize access due to a concurrent move/);
