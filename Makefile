@@ -15,7 +15,7 @@ find_sources = $(sort $(patsubst $(root)%,%,$(wildcard $(addprefix $(root),$(1))
 
 EXTENSION = distbucket
 MODULE_big = distbucket
-OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c $(EXTRA_SOURCES)))
+OBJS := $(patsubst %.c,%.o,$(call find_sources,src/*.c src/*/*.c src/*/*/*.c $(EXTRA_SOURCES)))
 DATA := $(call find_sources,sql/extension/distbucket--*.sql)
 PG_CPPFLAGS = -I$(root)src -I$(includedir)
 SHLIB_LINK_INTERNAL = $(libpq)

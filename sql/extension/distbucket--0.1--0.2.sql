@@ -2,7 +2,7 @@
 
 --
 -- Logs and stores leave pg_catalog, their values leave pg_stats, and planning a query on them
--- loads the library: see workspace.c.
+-- loads the library: see internal_relation.c.
 --
 
 CREATE FUNCTION distbucket.load_library() RETURNS boolean
@@ -127,7 +127,7 @@ ALTER FUNCTION distbucket.iceberg_metadata(regclass) VOLATILE;
 
 --
 -- Where the library is not preloaded, DDL loads it, so that grants, renames and drops reach the
--- buckets: see hooks.c.
+-- buckets: see utility.c.
 --
 
 CREATE FUNCTION distbucket.watch_ddl() RETURNS event_trigger
@@ -141,7 +141,7 @@ ALTER EVENT TRIGGER distbucket_ddl_end ENABLE ALWAYS;
 -- Catalog queries that the C code runs
 --
 
--- Does a table use a function or type that is not built in? harmless.c judges those that are.
+-- Does a table use a function or type that is not built in? builtin_only.c judges those that are.
 CREATE OR REPLACE FUNCTION distbucket.uses_custom_code(target oid) RETURNS boolean
     STABLE LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH part (oid) AS (SELECT target UNION SELECT relid FROM pg_partition_tree(target)),

@@ -21,12 +21,12 @@
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
-#include "capture/record.h"
-#include "capture/wiring.h"
-#include "catalog/system.h"
-#include "catalog/workspace.h"
+#include "capture/capture_trigger.h"
+#include "capture/trigger_setup.h"
+#include "catalog/internal_relation.h"
+#include "catalog/pg_catalog_access.h"
 #include "compat.h"
-#include "refresh/plan.h"
+#include "mattable/refresh/refresh_set.h"
 #include "settings.h"
 #include "util/lock.h"
 

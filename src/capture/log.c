@@ -3,7 +3,7 @@
  *	  Create, append to and scan the log of a source.
  *
  * A log has no index, so a writer pays for one heap insert. Rows are stored as
- * images (see record.c), so no DDL on the source has to alter the log.
+ * images (see capture_trigger.c), so no DDL on the source has to alter the log.
  */
 #include "postgres.h"
 
@@ -17,7 +17,7 @@
 #include "utils/xid8.h"
 
 #include "capture/log.h"
-#include "catalog/workspace.h"
+#include "catalog/internal_relation.h"
 
 #define BREAK 1
 

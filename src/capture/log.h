@@ -8,7 +8,7 @@
 #include "access/tableam.h"
 #include "access/transam.h"
 
-/* A changed row, or an amount by which the source's stamp has changed: see wiring.c. */
+/* A changed row, or an amount by which the source's stamp has changed: see trigger_setup.c. */
 typedef struct LogEntry
 {
 	FullTransactionId xid; /* of the top transaction */

@@ -20,7 +20,7 @@
 #include "utils/xid8.h"
 
 #include "capture/position.h"
-#include "catalog/records.h"
+#include "catalog/state_access.h"
 #include "compat.h"
 
 enum

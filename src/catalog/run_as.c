@@ -23,8 +23,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/pg_catalog_access.h"
 #include "catalog/run_as.h"
-#include "catalog/system.h"
 #include "util/mute.h"
 
 /* A call of run_as_each_owner that is in progress. */

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "catalog/system.h"
+#include "catalog/pg_catalog_access.h"
 #include "catalog/temporary.h"
 
 static List *emptied; /* in TopMemoryContext */

@@ -18,7 +18,7 @@ extern void dispatch_statement(Statement *statement, const char *query, int offs
 extern Oid dispatch_open_table(const Statement *statement, LOCKMODE lock);
 extern void dispatch_require_materialized(Oid table);
 
-/* relay.c */
+/* hook_chain.c */
 extern void relay_statement(Statement *statement, ProcessUtility_hook_type hook,
 							const PlannedStmt *wrapper, const char *query, int offset,
 							ProcessUtilityContext context, QueryCompletion *completion);
@@ -73,10 +73,10 @@ extern List *describe_materialized_tables(const Statement *statement);
 /* show_create.c */
 extern char *show_create(Oid table);
 
-/* stock_checks.c */
+/* standard_checks.c */
 extern void stock_checks(const Node *statement);
 
-/* stock_ddl.c */
+/* standard_ddl.c */
 typedef struct StockCommand
 {
 	Node *statement; /* a copy, if it had to be rewritten */
@@ -87,11 +87,11 @@ typedef struct StockCommand
 extern bool stock_ddl_before(StockCommand *command);
 extern void stock_ddl_after(const StockCommand *command);
 
-/* guards.c */
+/* trigger_toggles.c */
 extern void guards_before_step(Oid relation, const AlterTableCmd *step);
 extern void guards_after_step(Oid relation, const AlterTableCmd *step);
 
-/* stock_reread.c */
+/* standard_reread.c */
 extern Statement *stock_reread(const Node *statement, const char *text);
 
 /* drops.c */

@@ -16,7 +16,7 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "util/commit.h"
-#include "worker/slots.h"
+#include "util/worker_slots.h"
 
 static bool
 is_template(Oid database)

@@ -12,9 +12,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/anchor.h"
-#include "catalog/system.h"
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
 #include "util/sql.h"
 

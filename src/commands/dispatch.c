@@ -19,12 +19,12 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/definition_io.h"
 #include "catalog/extension.h"
-#include "catalog/tables.h"
 #include "commands/commands.h"
-#include "refresh/history.h"
-#include "remote/ddl.h"
-#include "syntax/stock.h"
+#include "mattable/refresh/history.h"
+#include "remote/ddl/ddl.h"
+#include "syntax/core_parser.h"
 #include "util/sql.h"
 
 void

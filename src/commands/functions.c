@@ -14,10 +14,10 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/system.h"
+#include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
 #include "compat.h"
-#include "refresh/refresh.h"
+#include "mattable/refresh/refresh.h"
 #include "util/sql.h"
 
 /* A cursor into the argument must not be taken for one into the call. */

@@ -13,7 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/system.h"
+#include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
 #include "compat.h"
 #include "iceberg/iceberg.h"

@@ -9,11 +9,11 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
 #include "commands/commands.h"
-#include "layout/checks.h"
-#include "layout/layout.h"
-#include "refresh/formatter.h"
+#include "distribution/alter/checks.h"
+#include "distribution/scheme/formatter.h"
+#include "distribution/scheme/layout.h"
 #include "util/sql.h"
 
 static void

@@ -6,7 +6,7 @@
  * the table writes nothing.
  *
  * User: the caller for the new query. The DDL that we generate folds the table's
- * checks, so it runs as a change of layout does: see actor.c.
+ * checks, so it runs as a change of layout does: see as_owner.c.
  */
 #include "postgres.h"
 
@@ -24,19 +24,19 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/definition_io.h"
+#include "catalog/dependency_graph.h"
+#include "catalog/pg_catalog_access.h"
 #include "catalog/run_as.h"
-#include "catalog/system.h"
-#include "catalog/tables.h"
 #include "commands/commands.h"
 #include "commands/time_zone.h"
 #include "compat.h"
-#include "layout/actor.h"
-#include "layout/change.h"
-#include "layout/follow.h"
-#include "refresh/graph.h"
-#include "refresh/history.h"
+#include "distribution/alter/change.h"
+#include "distribution/partition/as_owner.h"
+#include "distribution/partition/propagate.h"
+#include "mattable/refresh/history.h"
 #include "util/sql.h"
-#include "worker/slots.h"
+#include "util/worker_slots.h"
 
 static bool
 same_text(const char *a, const char *b)

@@ -14,11 +14,11 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/system.h"
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
+#include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
 #include "commands/time_zone.h"
-#include "layout/change.h"
+#include "distribution/alter/change.h"
 #include "util/scope.h"
 #include "util/sql.h"
 

@@ -4,7 +4,7 @@
  *
  * A table starts with the zone of the session that creates it, and only this property
  * changes that. It is stored as TimeZone among the settings that each refresh runs
- * under (see refresh/owner.c), and not with the other properties.
+ * under (see query/query_owner.c), and not with the other properties.
  */
 #include "postgres.h"
 
@@ -13,7 +13,7 @@
 #include "pgtime.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
 #include "commands/time_zone.h"
 #include "util/sql.h"
 

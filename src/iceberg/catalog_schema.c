@@ -17,7 +17,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
-#include "iceberg/hash.h"
+#include "distribution/scheme/iceberg_hash.h"
 #include "iceberg/metadata.h"
 #include "types/nested.h"
 #include "types/scalars.h"

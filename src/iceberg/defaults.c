@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "iceberg/hash.h"
+#include "distribution/scheme/iceberg_hash.h"
 #include "iceberg/metadata.h"
 #include "util/scope.h"
 #include "util/sql.h"

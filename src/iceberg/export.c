@@ -14,10 +14,10 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "catalog/system.h"
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
+#include "catalog/pg_catalog_access.h"
+#include "distribution/scheme/formatter.h"
 #include "iceberg/metadata.h"
-#include "refresh/formatter.h"
 #include "util/scope.h"
 #include "util/sql.h"
 

@@ -11,10 +11,10 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
+#include "catalog/lock_estimate.h"
 #include "compat.h"
-#include "iceberg/hash.h"
+#include "distribution/scheme/iceberg_hash.h"
 #include "iceberg/metadata.h"
-#include "layout/budget.h"
 #include "types/scalars.h"
 #include "util/sql.h"
 

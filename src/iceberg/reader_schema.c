@@ -9,7 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
-#include "iceberg/hash.h"
+#include "distribution/scheme/iceberg_hash.h"
 #include "iceberg/metadata.h"
 
 typedef struct FieldEntry

@@ -3,7 +3,7 @@
  *	  Keep what PostgreSQL has no place for, field ids above all, with a table
  *	  that was created from Iceberg metadata, or whose ids have been exported.
  *
- * It is kept in an anchor (see anchor.c), as a create-table request without docs
+ * It is kept in an anchor (see definition_trigger.c), as a create-table request without docs
  * and properties. Fields are known there by name, so the commands that add and
  * rename columns have it written anew, and so do those that change the layout.
  *
@@ -24,8 +24,8 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "catalog/anchor.h"
-#include "catalog/system.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/pg_catalog_access.h"
 #include "compat.h"
 #include "iceberg/metadata.h"
 #include "util/scope.h"

@@ -21,7 +21,7 @@
 
 #include "compat.h"
 #include "planner/bucket_plan.h"
-#include "planner/lookup_shape.h"
+#include "planner/single_bucket_query.h"
 
 /* An invalidation removes a bucket's entry. No number is used twice, even for another bucket. */
 typedef struct Version

@@ -20,8 +20,8 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/system.h"
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
+#include "catalog/pg_catalog_access.h"
 #include "compat.h"
 #include "planner/ctid_check.h"
 

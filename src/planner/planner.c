@@ -3,10 +3,10 @@
  *	  The planner and executor hooks for queries on distributed tables.
  *
  * A generic plan for a statement that is given its bucket key may be a stand-in,
- * for which lookup.c or deferred.c finds the real plan as the executor starts.
+ * for which single_bucket_plan.c or force_custom_plan.c finds the real plan as the executor starts.
  *
  * A query that writes is checked by ctid_check.c, and its plan, if it writes to other
- * servers, is looked over by own_writes.c.
+ * servers, is looked over by halloween.c.
  *
  * PostgreSQL has partitionwise joins and aggregates off by default, as they make
  * planning dearer. We turn them on for one query at a time, unless the session has
@@ -18,16 +18,16 @@
 #include "optimizer/cost.h"
 
 #include "compat.h"
-#include "planner/barrier.h"
+#include "planner/bucket_key_usage.h"
 #include "planner/ctid_check.h"
-#include "planner/deferred.h"
-#include "planner/lookup.h"
-#include "planner/own_writes.h"
+#include "planner/force_custom_plan.h"
+#include "planner/placeholder_plan.h"
 #include "planner/planner.h"
-#include "planner/stand_in.h"
-#include "planner/survey.h"
-#include "remote/later_writes.h"
-#include "remote/refusals.h"
+#include "planner/single_bucket_plan.h"
+#include "remote/query/halloween.h"
+#include "remote/query/later_writes.h"
+#include "remote/query/refusals.h"
+#include "remote/query/spool_node.h"
 #include "util/scope.h"
 
 static planner_hook_type plan_as_before;

@@ -37,11 +37,11 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "catalog/anchor.h"
-#include "catalog/state.h"
-#include "catalog/system.h"
-#include "catalog/tables.h"
-#include "planner/carried.h"
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/pg_catalog_access.h"
+#include "catalog/refresh_state.h"
+#include "planner/query_fingerprint.h"
 #include "planner/replan.h"
 
 /*

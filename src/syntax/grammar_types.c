@@ -7,8 +7,8 @@
 
 #include "access/htup_details.h"
 
+#include "syntax/core_parser.h"
 #include "syntax/parser.h"
-#include "syntax/stock.h"
 
 static const struct
 {

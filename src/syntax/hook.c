@@ -16,11 +16,11 @@
 #include "tcop/tcopprot.h"
 
 #include "settings.h"
-#include "syntax/carrier.h"
+#include "syntax/core_parser.h"
 #include "syntax/detour.h"
 #include "syntax/hook.h"
 #include "syntax/lexer.h"
-#include "syntax/stock.h"
+#include "syntax/wrapper_node.h"
 
 /* A complete statement, and no longer than our shortest. */
 #define PLACEHOLDER "END"

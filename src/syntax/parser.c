@@ -14,8 +14,8 @@
 #include "parser/scansup.h"
 #include "utils/varlena.h"
 
+#include "syntax/core_parser.h"
 #include "syntax/parser.h"
-#include "syntax/stock.h"
 
 static bool
 starts_slash_comment(const Parser *parser, Token token)

@@ -6,8 +6,8 @@
  */
 #include "postgres.h"
 
+#include "syntax/core_parser.h"
 #include "syntax/parser.h"
-#include "syntax/stock.h"
 
 static void
 drop(Parser *parser)

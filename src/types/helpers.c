@@ -17,9 +17,9 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "catalog/anchor.h"
-#include "catalog/system.h"
-#include "catalog/tables.h"
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/pg_catalog_access.h"
 #include "compat.h"
 #include "types/helpers.h"
 #include "util/scope.h"

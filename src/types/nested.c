@@ -21,7 +21,7 @@
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
-#include "layout/budget.h"
+#include "catalog/lock_estimate.h"
 #include "types/nested.h"
 #include "types/scalars.h"
 #include "util/scope.h"

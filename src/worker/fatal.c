@@ -13,8 +13,8 @@
 #include "utils/timestamp.h"
 
 #include "util/shared.h"
+#include "util/worker_slots.h"
 #include "worker/fatal.h"
-#include "worker/slots.h"
 
 typedef struct Notes
 {

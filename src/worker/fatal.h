@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_FATAL_H
 #define DISTBUCKET_FATAL_H
 
-#include "refresh/refresh.h"
+#include "mattable/refresh/refresh.h"
 
 /* A refresh that failed, in a form that fits in shared memory. */
 typedef struct FatalNote

@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_JOBS_H
 #define DISTBUCKET_JOBS_H
 
-#include "refresh/refresh.h"
+#include "mattable/refresh/refresh.h"
 
 typedef enum JobKind
 {

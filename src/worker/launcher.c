@@ -25,10 +25,10 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "refresh/schedule.h"
+#include "mattable/schedule/schedule.h"
 #include "settings.h"
+#include "util/worker_slots.h"
 #include "worker/launcher.h"
-#include "worker/slots.h"
 #include "worker/yield.h"
 
 #define POLL_MS 50			/* while workers start or are busy, or wait for a slot */

@@ -20,10 +20,10 @@
 #include "utils/timestamp.h"
 
 #include "settings.h"
+#include "util/worker_slots.h"
 #include "worker/fatal.h"
 #include "worker/jobs.h"
-#include "worker/roster.h"
-#include "worker/slots.h"
+#include "worker/table_list.h"
 
 #define LINGER_MS 5000
 

@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_YIELD_H
 #define DISTBUCKET_YIELD_H
 
-#include "worker/slots.h"
+#include "util/worker_slots.h"
 
 extern void yield_to_waiting_users(const Slot *slots, TimestampTz now);
 

@@ -25,9 +25,9 @@
 #include "utils/resowner.h"
 #include "utils/timeout.h"
 
+#include "distribution/scheme/formatter.h"
 #include "iceberg/iceberg.h"
 #include "mutate.h"
-#include "refresh/formatter.h"
 
 #define HANG_MILLISECONDS 60000
 #define BRANCH_BITS 20

@@ -1,0 +1,22 @@
+/*
+ * capture_trigger.h
+ *	  The capture trigger, and the images of rows that it logs.
+ */
+#ifndef DISTBUCKET_CAPTURE_TRIGGER_H
+#define DISTBUCKET_CAPTURE_TRIGGER_H
+
+#include "executor/tuptable.h"
+#include "nodes/bitmapset.h"
+
+#include "util/leaf_scan.h"
+
+/* Stands among the columns for the Place of the row version. */
+#define RECORD_PLACE 0
+
+extern char *record_argument(Oid source, Oid leaf, const Bitmapset *columns);
+extern bool record_argument_fits(Oid source, Oid leaf, const char *argument);
+extern Bitmapset *record_argument_columns(const char *argument);
+extern bool record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls);
+extern bool record_read_place(bytea *image, Place *place);
+
+#endif

@@ -1,0 +1,309 @@
+/*
+ * definition_trigger.c
+ *	  Keep definitions in the arguments of statement triggers.
+ *
+ * A trigger is a schema object: it is in every dump, schema-only ones too, is
+ * restored after the table's rows and indexes, and is renamed, moved and
+ * dropped with its table. So there is no second copy to keep true. Columns
+ * are named in its UPDATE OF list and other objects in its WHEN condition,
+ * where PostgreSQL follows their renames.
+ *
+ * An anchor is known by its function, not by its name. The arguments are
+ * 'name=value' strings that begin with the format's version. Users can create
+ * such triggers, so what is read here is untrusted. Reading takes no lock on
+ * the table.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_trigger.h"
+#include "commands/defrem.h"
+#include "commands/trigger.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition_trigger.h"
+#include "catalog/extension.h"
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "definition.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+#define FORMAT_VERSION 1
+
+static const char *const functions[ANCHOR_KINDS] = {
+	[ANCHOR_LAYOUT] = "layout",		   [ANCHOR_MATERIALIZED] = "materialized",
+	[ANCHOR_TYPES] = "helper_types",   [ANCHOR_ICEBERG] = "iceberg_schema",
+	[ANCHOR_REMOTE] = "remote_bucket",
+};
+
+static List *
+split_arguments(const bytea *packed, int count)
+{
+	const char *next = VARDATA_ANY(packed);
+	List *arguments = NIL;
+
+	for (int i = 0; i < count; i++, next += strlen(next) + 1)
+	{
+		size_t length = strcspn(next, "=");
+
+		arguments = anchor_add(arguments, pnstrdup(next, length),
+							   next[length] == '=' ? next + length + 1 : "");
+	}
+	return arguments;
+}
+
+/* NULL if the trigger is no anchor, or one of another format. */
+static Anchor *
+decode(Relation catalog, HeapTuple tuple)
+{
+	Form_pg_trigger form = (Form_pg_trigger) GETSTRUCT(tuple);
+	Anchor *anchor;
+	bool isnull;
+	int kind = 0;
+
+	while (kind < ANCHOR_KINDS && form->tgfoid != extension_function(functions[kind]))
+		kind++;
+	if (kind == ANCHOR_KINDS || TRIGGER_FOR_ROW(form->tgtype))
+		return NULL;
+
+	anchor = palloc0(sizeof(Anchor));
+	anchor->kind = kind;
+	anchor->trigger = form->oid;
+	anchor->table = form->tgrelid;
+	anchor->name = pstrdup(NameStr(form->tgname));
+	anchor->disabled = form->tgenabled == TRIGGER_DISABLED;
+	anchor->arguments =
+		split_arguments(DatumGetByteaPP(heap_getattr(tuple, Anum_pg_trigger_tgargs,
+													 RelationGetDescr(catalog), &isnull)),
+						form->tgnargs);
+	for (int i = 0; i < form->tgattr.dim1; i++)
+	{
+		char *column = get_attname(form->tgrelid, form->tgattr.values[i], true);
+
+		if (column == NULL)
+			return NULL; /* the table was dropped just now */
+		anchor->columns = lappend(anchor->columns, column);
+	}
+	return anchor_get_number(anchor, "version") == FORMAT_VERSION ? anchor : NULL;
+}
+
+/* The first anchor among the triggers with this value in a column; kind -1 is any. */
+static Anchor *
+find(Oid index, AttrNumber column, Oid value, int kind)
+{
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	Anchor *anchor = NULL;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
+	while (anchor == NULL && (tuple = systable_getnext(scan)) != NULL)
+	{
+		if (kind < 0 ||
+			((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid == extension_function(functions[kind]))
+			anchor = decode(catalog, tuple);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return anchor;
+}
+
+Anchor *
+anchor_read(Oid table, AnchorKind kind)
+{
+	return find(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table, kind);
+}
+
+Anchor *
+anchor_of_trigger(Oid trigger)
+{
+	return find(TriggerOidIndexId, Anum_pg_trigger_oid, trigger, -1);
+}
+
+/* All anchors of a kind in this database. */
+List *
+anchor_list(AnchorKind kind)
+{
+	List *anchors = NIL;
+	ListCell *cell;
+
+	foreach(cell, system_dependents(ProcedureRelationId, extension_function(functions[kind]),
+									TriggerRelationId))
+	{
+		Anchor *anchor = anchor_of_trigger(lfirst_oid(cell));
+
+		if (anchor != NULL && anchor->kind == kind)
+			anchors = lappend(anchors, anchor);
+	}
+	return anchors;
+}
+
+/* A quick test that reads only caches. */
+bool
+anchor_is_on(Relation table, AnchorKind kind)
+{
+	Oid function = table->trigdesc != NULL ? extension_function(functions[kind]) : InvalidOid;
+
+	for (int i = 0; OidIsValid(function) && i < table->trigdesc->numtriggers; i++)
+	{
+		if (table->trigdesc->triggers[i].tgfoid == function)
+			return true;
+	}
+	return false;
+}
+
+static void
+create_trigger(Oid table, CreateTrigStmt *statement, const char *text, char firing)
+{
+	Scope scope = scope_enter_qualified();
+
+	CreateTriggerFiringOn(statement, text, table, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
+						  InvalidOid, NULL, false, false, firing);
+	CommandCounterIncrement();
+	scope_leave(scope);
+}
+
+/* Some anchors are also guards, which no replication role may pass, but a user may disable. */
+static char
+firing_for(AnchorKind kind, const Anchor *old)
+{
+	if (kind != ANCHOR_MATERIALIZED && kind != ANCHOR_REMOTE)
+		return TRIGGER_FIRES_ON_ORIGIN;
+	return old != NULL && old->disabled ? TRIGGER_DISABLED : TRIGGER_FIRES_ALWAYS;
+}
+
+/* Creates or replaces the anchor. This waits for the table's writers, but not for its readers. */
+void
+anchor_write(Oid table, AnchorKind kind, const char *events, const char *condition, List *arguments)
+{
+	Anchor *old = anchor_read(table, kind);
+	char *name = old != NULL ? old->name : psprintf("distbucket_%s", functions[kind]);
+	char *text =
+		psprintf("CREATE %sTRIGGER %s BEFORE %s ON %s FOR EACH STATEMENT %s "
+				 "EXECUTE FUNCTION distbucket.%s()",
+				 old != NULL ? "OR REPLACE " : "", quote_identifier(name), events, sql_table(table),
+				 condition != NULL ? psprintf("WHEN (%s)", condition) : "", functions[kind]);
+	CreateTrigStmt *statement = castNode(CreateTrigStmt, sql_parse(text));
+	ListCell *cell;
+
+	foreach(cell, list_concat(anchor_add_number(NIL, "version", FORMAT_VERSION), arguments))
+	{
+		DefElem *argument = lfirst(cell);
+
+		statement->args =
+			lappend(statement->args,
+					makeString(psprintf("%s=%s", argument->defname, defGetString(argument))));
+	}
+
+	create_trigger(table, statement, text, firing_for(kind, old));
+}
+
+/* Creates one of our triggers that hold no definition. It fires in every replication role. */
+void
+anchor_create_trigger(Oid table, const char *name, const char *events, const char *level,
+					  const char *function)
+{
+	char *text =
+		psprintf("CREATE TRIGGER %s BEFORE %s ON %s FOR EACH %s EXECUTE FUNCTION distbucket.%s()",
+				 name, events, sql_table(table), level, function);
+
+	create_trigger(table, castNode(CreateTrigStmt, sql_parse(text)), text, TRIGGER_FIRES_ALWAYS);
+}
+
+void
+anchor_drop(Oid table, AnchorKind kind)
+{
+	Anchor *anchor = anchor_read(table, kind);
+
+	if (anchor == NULL)
+		return;
+	performDeletion(&(ObjectAddress){TriggerRelationId, anchor->trigger, 0}, DROP_RESTRICT,
+					PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+/* A NULL value adds nothing. */
+List *
+anchor_add(List *arguments, const char *name, const char *value)
+{
+	if (value == NULL)
+		return arguments;
+	return lappend(arguments, makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
+}
+
+/* Zero adds nothing, as that is what a missing number reads as. */
+List *
+anchor_add_number(List *arguments, const char *name, int64 value)
+{
+	return anchor_add(arguments, name, value != 0 ? psprintf(INT64_FORMAT, value) : NULL);
+}
+
+/* Each option takes two arguments, so that its name and its value can be any text. */
+List *
+anchor_add_options(List *arguments, const char *name, List *options)
+{
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst(cell);
+
+		arguments = anchor_add(arguments, name, option->defname);
+		arguments = anchor_add(arguments, "value", defGetString(option));
+		arguments = anchor_add(arguments, "of", option->defnamespace);
+	}
+	return arguments;
+}
+
+char *
+anchor_get(const Anchor *anchor, const char *name)
+{
+	DefElem *argument = definition_find_option(anchor->arguments, name);
+
+	return argument != NULL ? defGetString(argument) : NULL;
+}
+
+int64
+anchor_get_number(const Anchor *anchor, const char *name)
+{
+	const char *value = anchor_get(anchor, name);
+
+	return value != NULL ? strtoll(value, NULL, 10) : 0;
+}
+
+List *
+anchor_get_options(const Anchor *anchor, const char *name)
+{
+	List *options = NIL;
+	DefElem *current = NULL;
+	ListCell *cell;
+
+	foreach(cell, anchor->arguments)
+	{
+		DefElem *argument = lfirst(cell);
+
+		if (strcmp(argument->defname, name) == 0)
+		{
+			options = anchor_add(options, defGetString(argument), "");
+			current = llast(options);
+		}
+		else if (current != NULL && strcmp(argument->defname, "value") == 0)
+			current->arg = argument->arg;
+		else if (current != NULL && strcmp(argument->defname, "of") == 0)
+			current->defnamespace = defGetString(argument);
+		else
+			current = NULL;
+	}
+	return options;
+}

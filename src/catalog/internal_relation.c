@@ -1,0 +1,273 @@
+/*
+ * internal_relation.c
+ *	  Create and drop change logs and the state of operators, and let only their
+ *	  owners read them.
+ *
+ * What these hold means nothing in another cluster, so they must stay out of
+ * dumps, upgrades and publications, yet be crash-safe and reach standbys. They
+ * are materialized views without a query, which no publication takes and no SQL
+ * can write, in information_schema, which pg_dump and pg_upgrade pass over.
+ *
+ * No other schema would do. pg_upgrade passes over only pg_catalog and pg_toast besides.
+ * But grants in pg_catalog are dumped, and the patterns of pg_dump -t see into it; and
+ * vacuumdb fails on a relation in pg_toast, where it has no USAGE.
+ *
+ * Membership of the extension would not do: a DROP ... CASCADE that reached a
+ * member through a column's type would go on to drop the extension.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/toasting.h"
+#include "commands/extension.h"
+#include "commands/matview.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/plancat.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/extension.h"
+#include "catalog/internal_relation.h"
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+#define WORKSPACE_SCHEMA "information_schema"
+
+static ExecutorCheckPerms_hook_type previous_rights_hook;
+static get_relation_info_hook_type previous_planning_hook;
+
+static Oid
+workspace_schema(bool missing_ok)
+{
+	return get_namespace_oid(WORKSPACE_SCHEMA, missing_ok);
+}
+
+/* It has no word such as "log", which a pattern of pg_dump -t might be looking for. */
+static char *
+relation_name(WorkspaceName name)
+{
+	if (name.kind == WORKSPACE_LOG)
+		return psprintf("distbucket_%u", name.table);
+	return psprintf("distbucket_%u_%d", name.table, name.step);
+}
+
+static char *
+name_in_0_1(WorkspaceName name)
+{
+	if (name.kind == WORKSPACE_STORE)
+		return psprintf("distbucket_store_%u_%d", name.table, name.step);
+	return psprintf("distbucket_%s_%u", name.kind == WORKSPACE_LOG ? "log" : "journal", name.table);
+}
+
+/* Version 0.1 kept these in pg_catalog. Looking there first misses none that the update is moving.
+ */
+Oid
+workspace_find(WorkspaceName name)
+{
+	Oid relation = get_relname_relid(name_in_0_1(name), PG_CATALOG_NAMESPACE);
+
+	if (OidIsValid(relation))
+		return relation;
+	return get_relname_relid(relation_name(name), workspace_schema(true));
+}
+
+/* pg_stats shows nothing of a relation under row security, and COPY plans a query on it. */
+static void
+hide_statistics(Oid relation)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relation));
+
+	((Form_pg_class) GETSTRUCT(tuple))->relrowsecurity = true;
+	((Form_pg_class) GETSTRUCT(tuple))->relforcerowsecurity = true;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+/*
+ * A query does not load the library, and so would pass our hooks by where it is not preloaded.
+ * But the planner folds the expressions of extended statistics, and this one is a call of ours.
+ * No write and no VACUUM looks at it. It is a superuser's, so the relation's owner cannot drop it.
+ */
+static void
+make_readers_load_library(Oid relation)
+{
+	Scope scope;
+
+	/* The update from 0.1 adds the function, and does this for the relations that it finds. */
+	if (!OidIsValid(extension_function("load_library")))
+		return;
+	scope = scope_enter_as(BOOTSTRAP_SUPERUSERID);
+	sql_run("CREATE STATISTICS %1$s ON (distbucket.load_library()) FROM %1$s", sql_table(relation));
+	scope_leave(scope);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_load_library);
+
+Datum
+distbucket_load_library(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(true);
+}
+
+/* The relation goes when the table does, or the extension. */
+Oid
+workspace_create(WorkspaceName name, TupleDesc type, Oid owner, Oid table)
+{
+	return workspace_create_sparse(name, type, owner, table, HEAP_DEFAULT_FILLFACTOR);
+}
+
+Oid
+workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table, int fillfactor)
+{
+	ObjectAddress address = {RelationRelationId, InvalidOid, 0};
+	ObjectAddress extension = {ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0};
+	DefElem *option = makeDefElem("fillfactor", (Node *) makeInteger(fillfactor), -1);
+	Datum options = transformRelOptions((Datum) 0, list_make1(option), NULL, NULL, false, false);
+	Relation relation;
+
+	address.objectId = heap_create_with_catalog(
+		relation_name(name), workspace_schema(false), InvalidOid, InvalidOid, InvalidOid,
+		InvalidOid, owner, HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT,
+		false, false, ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
+	recordDependencyOn(&address, &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
+	recordDependencyOn(&address, &extension, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+	hide_statistics(address.objectId);
+	NewRelationCreateToastTable(address.objectId, (Datum) 0);
+
+	relation = table_open(address.objectId, NoLock);
+	SetMatViewPopulatedState(relation, true);
+	table_close(relation, NoLock);
+	make_readers_load_library(address.objectId);
+	return address.objectId;
+}
+
+void
+workspace_index(Oid relation, List *columns, const char *method)
+{
+	IndexStmt *statement = makeNode(IndexStmt);
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		IndexElem *key = makeNode(IndexElem);
+
+		key->name = get_attname(relation, (AttrNumber) lfirst_int(cell), false);
+		statement->indexParams = lappend(statement->indexParams, key);
+	}
+	statement->relation = sql_range_var(relation);
+	statement->accessMethod = pstrdup(method);
+	compat_define_index(relation, statement, InvalidOid, InvalidOid, false);
+	CommandCounterIncrement();
+}
+
+/* The relations that go with a table: its log, and its state if it is materialized. */
+List *
+workspace_list(Oid table)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, system_dependents(RelationRelationId, table, RelationRelationId))
+	{
+		if (workspace_has(lfirst_oid(cell)))
+			relations = lappend_oid(relations, lfirst_oid(cell));
+	}
+	return relations;
+}
+
+void
+workspace_drop(Oid relation)
+{
+	performDeletion(&(ObjectAddress){RelationRelationId, relation, 0}, DROP_RESTRICT,
+					PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+bool
+workspace_has(Oid relation)
+{
+	Oid schema =
+		get_rel_relkind(relation) == RELKIND_MATVIEW ? get_rel_namespace(relation) : InvalidOid;
+
+	return OidIsValid(schema) &&
+		   (schema == PG_CATALOG_NAMESPACE || schema == workspace_schema(true));
+}
+
+/* A log or a store, or one of the relations of the install script that state_access.c writes. */
+bool
+workspace_is_internal(Oid relation)
+{
+	return workspace_has(relation) ||
+		   (get_rel_relkind(relation) == RELKIND_MATVIEW &&
+			get_rel_namespace(relation) == get_namespace_oid(EXTENSION_NAME, true));
+}
+
+/* The refresh state has the text of errors, which can quote a source's rows. */
+static bool
+holds_users_values(Oid relation)
+{
+	return workspace_has(relation) || (workspace_is_internal(relation) &&
+									   get_attnum(relation, "error_code") != InvalidAttrNumber);
+}
+
+/* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
+static bool
+check_reader(const RangeTblEntry *entry, bool report)
+{
+	if (entry->relkind != RELKIND_MATVIEW || !holds_users_values(entry->relid) ||
+		compat_owns_table(entry->relid, GetUserId()))
+		return true;
+	if (report)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(entry->relid));
+	return false;
+}
+
+/* The planner is about to hand the relation's statistics to the query's operators. */
+static void
+check_before_planning(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *info)
+{
+	check_reader(planner_rt_fetch(info->relid, root), true);
+	if (previous_planning_hook != NULL)
+		previous_planning_hook(root, relation, is_parent, info);
+}
+
+/* A plan may have been made for another role. */
+static bool
+check_before_execution(COMPAT_RIGHTS_PARAMETERS)
+{
+	ListCell *cell;
+
+	foreach(cell, entries)
+	{
+		if (!check_reader(lfirst(cell), report))
+			return false;
+	}
+	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
+}
+
+void
+workspace_install(void)
+{
+	previous_planning_hook = get_relation_info_hook;
+	get_relation_info_hook = check_before_planning;
+	previous_rights_hook = ExecutorCheckPerms_hook;
+	ExecutorCheckPerms_hook = check_before_execution;
+}

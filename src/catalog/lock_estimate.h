@@ -1,0 +1,13 @@
+/*
+ * lock_estimate.h
+ *	  How many buckets the server's lock table can carry.
+ */
+#ifndef DISTBUCKET_LOCK_ESTIMATE_H
+#define DISTBUCKET_LOCK_ESTIMATE_H
+
+extern int budget_max_leaves(Oid table, int old_leaves);
+extern int budget_setting_needed(Oid table, int old_leaves, int64 leaves);
+extern void budget_check(Oid table, int old_leaves, int64 leaves);
+extern void budget_check_helper_types(int types, int columns);
+
+#endif

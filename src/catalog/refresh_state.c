@@ -1,0 +1,309 @@
+/*
+ * refresh_state.c
+ *	  Read and write distbucket.refresh_state and distbucket.refresh_runs.
+ *
+ * These hold only what can be lost: a table without a row is refreshed in
+ * full. Whoever writes a table's rows holds its refresh lock, or a stronger
+ * lock on the table. Reads see the latest commit at any isolation level,
+ * and take the timestamps of an idle table from idle.c.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/idle_timestamps.h"
+#include "catalog/refresh_state.h"
+#include "catalog/state_access.h"
+#include "util/commit.h"
+
+#define RUNS_KEPT 100 /* per table */
+#define MAX_MESSAGE_BYTES 1000
+
+#define STATE "refresh_state"
+#define RUNS "refresh_runs"
+
+/* The columns of refresh_state, in order. */
+enum
+{
+	STATE_TABLE,
+	STATE_DATA_TIMESTAMP,
+	STATE_REFRESHED_AT,
+	STATE_ATTEMPTED_AT,
+	STATE_EXPECTED_DURATION,
+	STATE_FAILURES,
+	STATE_LAST_ERROR,
+	STATE_LAST_TICK,
+	STATE_NEEDS_FULL_REFRESH,
+	STATE_UNGUARDED,
+	STATE_HAS_EMPTY_PARTITIONS,
+	STATE_NEWEST_PARTITION,
+	STATE_RESTORED_BY,
+	STATE_RUNS,
+	STATE_SIGNATURE,
+	STATE_OBSTACLE,
+	STATE_ERROR_CODE,
+	STATE_COLUMNS
+};
+
+/* The columns of refresh_runs. */
+enum
+{
+	RUN_TABLE,
+	RUN_NUMBER,
+	RUN_STARTED_AT,
+	RUN_DURATION,
+	RUN_KIND,
+	RUN_ROWS_INSERTED,
+	RUN_ROWS_DELETED,
+	RUN_ERROR,
+	RUN_ERROR_CODE,
+	RUN_COLUMNS
+};
+
+static List *overtaken; /* of pointers to OIDs, until the transaction ends */
+
+/* The row of refresh_runs with this number. */
+static Records
+open_run(Oid table, int64 run)
+{
+	ScanKeyData number;
+
+	ScanKeyInit(&number, 2, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(run));
+	return records_open(RUNS, RowExclusiveLock, NULL, table, &number);
+}
+
+static Datum
+message_datum(const char *message)
+{
+	if (message == NULL)
+		return (Datum) 0;
+	return PointerGetDatum(cstring_to_text_with_len(
+		message, pg_mbcliplen(message, (int) strlen(message), MAX_MESSAGE_BYTES)));
+}
+
+static RefreshState *
+read_row(Oid table, Snapshot snapshot)
+{
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = records_next(&rows);
+	RefreshState *state = palloc0(sizeof(RefreshState));
+	Datum values[STATE_COLUMNS];
+	bool nulls[STATE_COLUMNS];
+
+	state->table = table;
+	state->data_timestamp = state->refreshed_at = state->attempted_at = state->last_tick = NEVER;
+	state->needs_full_refresh = true;
+	if (tuple != NULL)
+	{
+		records_read(&rows, tuple, STATE_COLUMNS, values, nulls);
+		state->stored = true;
+		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
+		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
+		state->refreshed_at = DatumGetTimestampTz(values[STATE_REFRESHED_AT]);
+		state->attempted_at = DatumGetTimestampTz(values[STATE_ATTEMPTED_AT]);
+		state->expected_duration = DatumGetInt64(values[STATE_EXPECTED_DURATION]);
+		state->failures = DatumGetInt32(values[STATE_FAILURES]);
+		if (!nulls[STATE_LAST_ERROR])
+			state->last_error = TextDatumGetCString(values[STATE_LAST_ERROR]);
+		if (!nulls[STATE_ERROR_CODE])
+			state->error_code = DatumGetInt32(values[STATE_ERROR_CODE]);
+		state->last_tick = DatumGetTimestampTz(values[STATE_LAST_TICK]);
+		state->needs_full_refresh = DatumGetBool(values[STATE_NEEDS_FULL_REFRESH]);
+		state->unguarded = DatumGetBool(values[STATE_UNGUARDED]);
+		state->has_empty_partitions = DatumGetBool(values[STATE_HAS_EMPTY_PARTITIONS]);
+		state->newest_partition = DatumGetObjectId(values[STATE_NEWEST_PARTITION]);
+		state->restored_by = DatumGetInt32(values[STATE_RESTORED_BY]);
+		state->runs = DatumGetInt64(values[STATE_RUNS]);
+		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
+		if (!nulls[STATE_OBSTACLE])
+			state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
+	}
+	records_close(&rows);
+	return state;
+}
+
+RefreshState *
+state_read(Oid table)
+{
+	return state_read_as_of(table, NULL);
+}
+
+/* A NULL snapshot stands for the latest. */
+RefreshState *
+state_read_as_of(Oid table, Snapshot snapshot)
+{
+	RefreshState *state = read_row(table, snapshot);
+
+	idle_recall(state);
+	return state;
+}
+
+Oid
+state_newest_partition(Oid table, Snapshot snapshot)
+{
+	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = records_next(&rows);
+	Oid newest = InvalidOid;
+	bool isnull;
+
+	if (tuple != NULL)
+		newest =
+			DatumGetObjectId(heap_getattr(tuple, STATE_NEWEST_PARTITION + 1, rows.type, &isnull));
+	records_close(&rows);
+	return newest;
+}
+
+/* Has this transaction written the table's state over one that its snapshot does not see? */
+bool
+state_was_overtaken(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, overtaken)
+	{
+		if (*(Oid *) lfirst(cell) == table)
+			return true;
+	}
+	return false;
+}
+
+/* Does the transaction's snapshot see the table's latest refresh? */
+bool
+state_is_current_in_transaction(Oid table)
+{
+	return !state_was_overtaken(table) &&
+		   read_row(table, GetTransactionSnapshot())->version == read_row(table, NULL)->version;
+}
+
+void
+state_write(const RefreshState *state)
+{
+	Records rows = records_open(STATE, RowExclusiveLock, NULL, state->table, NULL);
+	Datum values[STATE_COLUMNS] = {
+		[STATE_TABLE] = ObjectIdGetDatum(state->table),
+		[STATE_DATA_TIMESTAMP] = TimestampTzGetDatum(state->data_timestamp),
+		[STATE_REFRESHED_AT] = TimestampTzGetDatum(state->refreshed_at),
+		[STATE_ATTEMPTED_AT] = TimestampTzGetDatum(state->attempted_at),
+		[STATE_EXPECTED_DURATION] = Int64GetDatum(state->expected_duration),
+		[STATE_FAILURES] = Int32GetDatum(state->failures),
+		[STATE_LAST_ERROR] = message_datum(state->last_error),
+		[STATE_LAST_TICK] = TimestampTzGetDatum(state->last_tick),
+		[STATE_NEEDS_FULL_REFRESH] = BoolGetDatum(state->needs_full_refresh),
+		[STATE_UNGUARDED] = BoolGetDatum(state->unguarded),
+		[STATE_HAS_EMPTY_PARTITIONS] = BoolGetDatum(state->has_empty_partitions),
+		[STATE_NEWEST_PARTITION] = ObjectIdGetDatum(state->newest_partition),
+		[STATE_RESTORED_BY] = Int32GetDatum(state->restored_by),
+		[STATE_RUNS] = Int64GetDatum(state->runs),
+		[STATE_SIGNATURE] = UInt64GetDatum(state->signature),
+		[STATE_OBSTACLE] = message_datum(state->obstacle),
+		[STATE_ERROR_CODE] = Int32GetDatum(state->error_code),
+	};
+	bool nulls[STATE_COLUMNS] = {
+		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
+
+	/* The snapshot will see this version of the row, and with it the times of others' refreshes. */
+	if (IsolationUsesXactSnapshot() && !state_is_current_in_transaction(state->table))
+		commit_keep(&overtaken, &state->table, sizeof(Oid));
+	records_put(&rows, values, nulls);
+	records_close(&rows);
+}
+
+static void
+delete_and_close(Records rows)
+{
+	records_delete(&rows);
+	records_close(&rows);
+}
+
+/* Adds to the history, in place of its oldest entry. The caller then writes the state. */
+void
+state_record_run(RefreshState *state, const RefreshRun *run)
+{
+	Records rows = open_run(state->table, ++state->runs);
+	Interval duration = {.time = run->duration};
+	Datum values[RUN_COLUMNS] = {
+		[RUN_TABLE] = ObjectIdGetDatum(state->table),
+		[RUN_NUMBER] = Int64GetDatum(state->runs),
+		[RUN_STARTED_AT] = TimestampTzGetDatum(run->started_at),
+		[RUN_DURATION] = IntervalPGetDatum(&duration),
+		[RUN_KIND] = CStringGetTextDatum(run->kind),
+		[RUN_ROWS_INSERTED] = Int64GetDatum(run->rows_inserted),
+		[RUN_ROWS_DELETED] = Int64GetDatum(run->rows_deleted),
+		[RUN_ERROR] = message_datum(run->error),
+		[RUN_ERROR_CODE] = Int32GetDatum(run->error_code),
+	};
+	bool nulls[RUN_COLUMNS] = {[RUN_ERROR] = run->error == NULL};
+
+	records_put(&rows, values, nulls);
+	records_close(&rows);
+	if (state->runs > RUNS_KEPT)
+		delete_and_close(open_run(state->table, state->runs - RUNS_KEPT));
+}
+
+/* The RefreshRuns of a table, oldest first. */
+List *
+state_read_runs(Oid table, Snapshot snapshot)
+{
+	Records rows = records_open(RUNS, AccessShareLock, snapshot, table, NULL);
+	List *runs = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = records_next(&rows)) != NULL)
+	{
+		RefreshRun *run = palloc0(sizeof(RefreshRun));
+		Datum values[RUN_COLUMNS];
+		bool nulls[RUN_COLUMNS];
+
+		records_read(&rows, tuple, RUN_COLUMNS, values, nulls);
+		run->started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]);
+		run->duration = DatumGetIntervalP(values[RUN_DURATION])->time;
+		run->kind = TextDatumGetCString(values[RUN_KIND]);
+		run->rows_inserted = DatumGetInt64(values[RUN_ROWS_INSERTED]);
+		run->rows_deleted = DatumGetInt64(values[RUN_ROWS_DELETED]);
+		if (!nulls[RUN_ERROR])
+			run->error = TextDatumGetCString(values[RUN_ERROR]);
+		if (!nulls[RUN_ERROR_CODE])
+			run->error_code = DatumGetInt32(values[RUN_ERROR_CODE]);
+		runs = lappend(runs, run);
+	}
+	records_close(&rows);
+	return runs;
+}
+
+void
+state_forget(Oid table)
+{
+	delete_and_close(records_open(STATE, RowExclusiveLock, NULL, table, NULL));
+	delete_and_close(records_open(RUNS, RowExclusiveLock, NULL, table, NULL));
+}
+
+/* For tables that a session without our library dropped. */
+void
+state_forget_dropped(void)
+{
+	Records rows = records_open(STATE, AccessShareLock, NULL, InvalidOid, NULL);
+	List *dropped = NIL;
+	HeapTuple tuple;
+	ListCell *cell;
+
+	/* Catalogs older than the rows would lack a table that was created just now. */
+	InvalidateCatalogSnapshot();
+	while ((tuple = records_next(&rows)) != NULL)
+	{
+		bool isnull;
+		Datum table = heap_getattr(tuple, 1, rows.type, &isnull);
+
+		if (!SearchSysCacheExists1(RELOID, table))
+			dropped = lappend_oid(dropped, DatumGetObjectId(table));
+	}
+	records_close(&rows);
+	foreach(cell, dropped)
+		state_forget(lfirst_oid(cell));
+}

@@ -1,0 +1,18 @@
+/*
+ * write_protection.h
+ *	  The triggers that keep others from writing to a materialized table.
+ */
+#ifndef DISTBUCKET_WRITE_PROTECTION_H
+#define DISTBUCKET_WRITE_PROTECTION_H
+
+#include "catalog/pg_trigger.h"
+
+#include "catalog/refresh_state.h"
+
+extern Form_pg_trigger guard_find(Oid relation);
+extern bool guard_is_disabled(Oid relation);
+extern bool guard_is_down(Oid table, const RefreshState *state);
+extern void guard_note_if_down(Oid table);
+extern bool guard_review(RefreshState *state);
+
+#endif

@@ -1,0 +1,83 @@
+/*
+ * hook_chain.c
+ *	  Run our statements inside the utility hooks of libraries loaded before ours.
+ *
+ * Those hooks are called by ours, so they would never see a statement that we
+ * ran ourselves: an audit would lack it. It is sent down to them, with its own
+ * text, as a call of distbucket.run_statement(), which PostgreSQL hands back.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "nodes/makefuncs.h"
+
+#include "catalog/extension.h"
+#include "commands/commands.h"
+
+typedef struct Relayed
+{
+	Statement *statement;
+	const char *query;
+	int offset;
+	bool top_level;
+	QueryCompletion *completion;
+} Relayed;
+
+/* On its way through the hooks, and not yet started. */
+static const Relayed *waiting;
+
+static PlannedStmt *
+make_call(const PlannedStmt *wrapper)
+{
+	PlannedStmt *result = makeNode(PlannedStmt);
+	CallStmt *call = makeNode(CallStmt);
+	List *name = list_make2(makeString(EXTENSION_NAME), makeString("run_statement"));
+
+	call->funccall = makeFuncCall(name, NIL, COERCE_EXPLICIT_CALL, -1);
+	call->funcexpr = makeFuncExpr(extension_function(strVal(llast(name))), VOIDOID, NIL, InvalidOid,
+								  InvalidOid, COERCE_EXPLICIT_CALL);
+	*result = *wrapper;
+	result->utilityStmt = (Node *) call;
+	return result;
+}
+
+/* Like dispatch_statement. The hook is the one that ours would call next. */
+void
+relay_statement(Statement *statement, ProcessUtility_hook_type hook, const PlannedStmt *wrapper,
+				const char *query, int offset, ProcessUtilityContext context,
+				QueryCompletion *completion)
+{
+	const Relayed relayed = {statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
+							 completion};
+	const Relayed *outer = waiting;
+
+	extension_require();
+	waiting = &relayed;
+	PG_TRY();
+	{
+		hook(make_call(wrapper), query, false, context, NULL, NULL, None_Receiver, completion);
+	}
+	PG_FINALLY();
+	{
+		waiting = outer;
+	}
+	PG_END_TRY();
+}
+
+PG_FUNCTION_INFO_V1(distbucket_run_statement);
+
+Datum
+distbucket_run_statement(PG_FUNCTION_ARGS)
+{
+	const Relayed *relayed = waiting;
+
+	if (relayed == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("there is no statement to run"),
+				errhint("Use CALL distbucket.execute('...')."));
+	waiting = NULL;
+	dispatch_statement(relayed->statement, relayed->query, relayed->offset, relayed->top_level,
+					   relayed->completion);
+	PG_RETURN_VOID();
+}

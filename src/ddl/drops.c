@@ -1,0 +1,134 @@
+/*
+ * drops.c
+ *	  Finish a DROP that has taken a table's definition with it. Buckets on other
+ *	  servers are passed on to remote/move/dropped.c, and relations to protect_buckets.c.
+ *
+ * Some ties cannot be dependencies, as pg_dump would find a loop in them: that
+ * a materialized table goes when its query does, and that helper types go when
+ * their table does. We note each anchor as it is dropped, and at the end of the
+ * command see what else is gone. If only the anchor is, the table stays, as a
+ * plain one: pg_dump --clean drops triggers first.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/extension.h"
+#include "catalog/pg_catalog_access.h"
+#include "catalog/refresh_state.h"
+#include "commands/commands.h"
+#include "ddl/protect_buckets.h"
+#include "mattable/refresh/incremental.h"
+#include "remote/move/dropped.h"
+#include "types/helpers.h"
+#include "util/commit.h"
+#include "util/sql.h"
+
+typedef struct Loss
+{
+	Oid table;
+	Oid owner;
+	Oid view;
+	List *types;
+} Loss;
+
+static object_access_hook_type previous_access_hook;
+static List *losses; /* in TopTransactionContext */
+
+/* The table's own row is still there, as a trigger goes before its table. */
+static void
+note_loss(const Anchor *anchor)
+{
+	const Materialization *materialization = tables_read_materialization(anchor->table);
+	List *types = tables_read_helper_types(anchor->table);
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Loss loss = {.table = anchor->table, .owner = system_owner(anchor->table)};
+
+	if (anchor->kind == ANCHOR_TYPES)
+		loss.types = list_copy(types);
+	else if (materialization != NULL)
+		loss.view = materialization->view;
+	commit_keep(&losses, &loss, sizeof(loss));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void *argument)
+{
+	if (previous_access_hook != NULL)
+		previous_access_hook(access, class, object, part, argument);
+	if (class == RelationRelationId)
+		layout_guard_note(access, object, part, argument);
+	if (access == OAT_DROP && class == TriggerRelationId)
+	{
+		const Anchor *anchor = anchor_of_trigger(object);
+
+		if (anchor != NULL && anchor->kind == ANCHOR_REMOTE)
+			dropped_note(anchor->table);
+		else if (anchor != NULL && anchor->kind == ANCHOR_LAYOUT)
+			layout_guard_note_definition(anchor->table);
+		else if (anchor != NULL)
+			note_loss(anchor);
+	}
+}
+
+static bool
+exists(Oid relation)
+{
+	return get_rel_relkind(relation) != '\0';
+}
+
+/* The drop may have been rolled back since it was noted, so this goes by what exists. */
+static void
+finish_loss(const Loss *loss)
+{
+	if (!exists(loss->table))
+		helpers_drop_unused(loss->types);
+	if (!OidIsValid(loss->view) || tables_read_materialization(loss->table) != NULL)
+		return;
+
+	if (exists(loss->table) && !exists(loss->view))
+	{
+		ereport(NOTICE, errmsg("drop cascades to materialized table %s", sql_table(loss->table)));
+		performDeletion(&(ObjectAddress){RelationRelationId, loss->table, 0}, DROP_CASCADE, 0);
+	}
+	else if (!exists(loss->table) && exists(loss->view) && system_owner(loss->view) == loss->owner)
+	{
+		/* pg_upgrade loses the dependency that would have taken the view along. */
+		performDeletion(&(ObjectAddress){RelationRelationId, loss->view, 0}, DROP_RESTRICT, 0);
+	}
+	if (extension_is_installed())
+	{
+		state_forget(loss->table);
+		incremental_stop(loss->table);
+	}
+}
+
+void
+drops_finish(void)
+{
+	layout_guard_check();
+	while (losses != NIL && IsTransactionState())
+	{
+		const Loss *loss = linitial(losses);
+
+		losses = list_delete_first(losses);
+		CommandCounterIncrement();
+		finish_loss(loss);
+	}
+}
+
+void
+drops_install(void)
+{
+	previous_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}

@@ -1,0 +1,18 @@
+/*
+ * protect_buckets.h
+ *	  Refusing commands that would take rows out of a layout, or misplace them.
+ */
+#ifndef DISTBUCKET_PROTECT_BUCKETS_H
+#define DISTBUCKET_PROTECT_BUCKETS_H
+
+#include "catalog/objectaccess.h"
+
+#include "definition.h"
+
+extern bool layout_guard_children_are_buckets(Oid parent, const TableDefinition *definition);
+extern void layout_guard_note(ObjectAccessType access, Oid relation, int attnum,
+							  const void *argument);
+extern void layout_guard_note_definition(Oid table);
+extern void layout_guard_check(void);
+
+#endif

@@ -1,0 +1,168 @@
+/*
+ * standard_checks.c
+ *	  Refuse those of PostgreSQL's own statements that would damage one of our
+ *	  tables. What a DROP would do is left to protect_buckets.c.
+ *
+ * This takes no lock. It runs before the statement, to fail early, and again
+ * afterwards, as the table may have changed while PostgreSQL waited for it.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/definition_io.h"
+#include "catalog/pg_catalog_access.h"
+#include "commands/commands.h"
+#include "types/helpers.h"
+
+static void
+refuse_column_change(Oid table)
+{
+	if (tables_read_materialization(table) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot change the columns of materialized table \"%s\"", get_rel_name(table)),
+			errhint("To add columns, use ALTER MATERIALIZED TABLE ... AS."));
+}
+
+static void
+refuse_key_change(Oid table, const char *column)
+{
+	const TableDefinition *definition = tables_read(table);
+
+	if (definition_find_key(
+			list_concat_copy(definition->distribution.keys, definition->partition_keys), column) !=
+		NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			errmsg(
+				"cannot drop or retype column \"%s\", which is a bucket or partition key of table \"%s\"",
+				column, get_rel_name(table)),
+			errhint("For a bucket key, use MODIFY DISTRIBUTION or DROP DISTRIBUTION first."));
+}
+
+/* Writes through a parent would pass the guard, and a refresh would delete a child's rows. */
+static void
+refuse_inheritance(Oid table)
+{
+	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("materialized table \"%s\" cannot take part in inheritance",
+					   get_rel_name(table)));
+}
+
+/* It would have no guard, and its rows would not be the query's. */
+static void
+refuse_new_partition(Oid parent)
+{
+	Oid table = OidIsValid(parent) ? system_root(parent) : InvalidOid;
+
+	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot add a partition to materialized table \"%s\"", get_rel_name(table)),
+				errdetail("Its partitions come and go with its rows."));
+}
+
+/* The table would lack rows of its query, and could not take the part back. */
+static void
+refuse_detach(Oid parent)
+{
+	Oid table = system_root(parent);
+
+	if (tables_read_materialization(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot detach a part of materialized table \"%s\"", get_rel_name(table)),
+				errdetail("Its partitions come and go with its rows."),
+				errhint("To keep a copy of the rows, use CREATE TABLE ... AS."));
+}
+
+static void
+check_parents(const CreateStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->inhRelations)
+	{
+		if (statement->partbound == NULL)
+			refuse_inheritance(system_find(lfirst(cell)));
+		else
+			refuse_new_partition(system_find(lfirst(cell)));
+	}
+}
+
+/* A column's constraint knows the fields of its type by position, which a dump would close up. */
+static void
+refuse_field_removal(Oid composite, const char *field)
+{
+	Oid table = helpers_table_of(get_rel_type_id(composite));
+
+	if (OidIsValid(table))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot drop field \"%s\" of a type that was made for table \"%s\"", field,
+					   get_rel_name(table)),
+				errhint("Add a column of the type that you want, and drop the old column."));
+}
+
+static void
+check_step(Oid table, const AlterTableCmd *step)
+{
+	bool alters_column = step->subtype == AT_DropColumn || step->subtype == AT_AlterColumnType;
+
+	if (alters_column || step->subtype == AT_AddColumn || step->subtype == AT_AddIdentity)
+		refuse_column_change(table);
+	if (alters_column)
+		refuse_key_change(table, step->name);
+	if (step->subtype == AT_DropColumn && get_rel_relkind(table) == RELKIND_COMPOSITE_TYPE)
+		refuse_field_removal(table, step->name);
+	if (step->subtype == AT_AddInherit)
+	{
+		refuse_inheritance(table);
+		refuse_inheritance(system_find((RangeVar *) step->def));
+	}
+	if (step->subtype == AT_AttachPartition)
+	{
+		refuse_new_partition(table);
+		refuse_inheritance(system_find(((PartitionCmd *) step->def)->name));
+	}
+	if (step->subtype == AT_DetachPartition)
+		refuse_detach(table);
+
+	if (step->subtype == AT_SetUnLogged && tables_read_materialization(system_root(table)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("materialized table \"%s\" cannot be unlogged",
+					   get_rel_name(system_root(table))),
+				errdetail("A crash would empty it without its refreshes noticing."));
+
+	/* Before version 18, PostgreSQL would accept these and do nothing. */
+	if ((step->subtype == AT_SetLogged || step->subtype == AT_SetUnLogged) &&
+		tables_read_layout(table) != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change whether the buckets of table \"%s\" are logged",
+					   get_rel_name(table)),
+				errhint("Use DROP DISTRIBUTION first."));
+}
+
+static void
+check_steps(const AlterTableStmt *statement)
+{
+	Oid table = system_find(statement->relation);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
+		check_step(table, lfirst(cell));
+}
+
+void
+stock_checks(const Node *statement)
+{
+	if (IsA(statement, CreateStmt))
+		check_parents((const CreateStmt *) statement);
+	else if (IsA(statement, CreateForeignTableStmt))
+		check_parents(&((const CreateForeignTableStmt *) statement)->base);
+	else if (IsA(statement, AlterTableStmt))
+		check_steps((const AlterTableStmt *) statement);
+	else if (IsA(statement, RenameStmt) &&
+			 ((const RenameStmt *) statement)->renameType == OBJECT_COLUMN)
+		refuse_column_change(system_find(((const RenameStmt *) statement)->relation));
+}

@@ -1,0 +1,384 @@
+/*
+ * standard_ddl.c
+ *	  What we add before and after PostgreSQL's own DDL, so that our tables stay
+ *	  whole. PostgreSQL checks the privileges and takes the locks in between.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/extension.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+
+#include "capture/trigger_setup.h"
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/dependency_graph.h"
+#include "catalog/internal_relation.h"
+#include "catalog/pg_catalog_access.h"
+#include "commands/commands.h"
+#include "compat.h"
+#include "ddl/create_trigger.h"
+#include "distribution/partition/propagate.h"
+#include "iceberg/iceberg.h"
+#include "ivm/store.h"
+#include "mattable/apply/foreign_key_checks.h"
+#include "types/helpers.h"
+#include "util/sql.h"
+
+static ColumnDef *
+column_of(Node *element)
+{
+	if (IsA(element, AlterTableCmd))
+		element = ((AlterTableCmd *) element)->subtype == AT_AddColumn
+					  ? ((AlterTableCmd *) element)->def
+					  : NULL;
+	return element != NULL && IsA(element, ColumnDef) ? (ColumnDef *) element : NULL;
+}
+
+static List *
+elements_of(Node *statement)
+{
+	return IsA(statement, CreateStmt) ? ((CreateStmt *) statement)->tableElts
+									  : ((AlterTableStmt *) statement)->cmds;
+}
+
+/* Our type names apply in any CREATE TABLE or ADD COLUMN. The statement may be a cached one. */
+static void
+translate_types(StockCommand *command)
+{
+	bool copied = false;
+
+	for (int i = 0; i < list_length(elements_of(command->statement)); i++)
+	{
+		Column column = {.stock = column_of(list_nth(elements_of(command->statement), i))};
+
+		if (column.stock == NULL || !columns_need_translation(column.stock))
+			continue;
+		if (!copied)
+			command->statement = copyObject(command->statement);
+		copied = true;
+		column.stock = column_of(list_nth(elements_of(command->statement), i));
+		column.name = column.stock->colname;
+		columns_translate(&column, &(TypeMaker){0}, false);
+	}
+}
+
+/* Returns false if nothing is left for PostgreSQL to do. */
+static bool
+before_alter_table(StockCommand *command)
+{
+	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
+	Oid table = command->relation = system_find(statement->relation);
+	ListCell *cell;
+
+	/* The owner must not change while PostgreSQL waits for its lock. */
+	if (OidIsValid(table) && sql_has_step(statement, AT_ChangeOwner) && !XactReadOnly)
+	{
+		table = command->relation = AlterTableLookupRelation(statement, AccessExclusiveLock);
+		command->former_owner = OidIsValid(table) ? system_owner(table) : InvalidOid;
+	}
+
+	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
+	{
+		const AlterTableCmd *step = lfirst(cell);
+
+		guards_before_step(table, step);
+
+		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
+		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
+			list_length(statement->cmds) == 1 && tables_read_layout(table) != NULL)
+		{
+			PreventCommandIfReadOnly("ALTER TABLE");
+			table = AlterTableLookupRelation(statement, ShareRowExclusiveLock);
+			if (!OidIsValid(table))
+				break; /* gone meanwhile, as PostgreSQL will tell */
+			alter_storage_options(table, (List *) step->def, step->subtype == AT_ResetRelOptions);
+			return false;
+		}
+	}
+	translate_types(command);
+	return true;
+}
+
+static void
+after_rename(const RenameStmt *statement, Oid relation)
+{
+	Oid indexed = IndexGetRelation(relation, true);
+
+	if (statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE)
+		stored_follow_rename(relation, statement->subname, statement->newname);
+	else if (statement->renameType == OBJECT_TABCONSTRAINT) /* and with it, any index of its own */
+		tables_follow_index_rename(relation, statement->subname, statement->newname);
+	else if (OidIsValid(indexed))
+		tables_follow_index_rename(indexed, statement->relation->relname, statement->newname);
+	else if (statement->subname == NULL)
+		follow_names(relation);
+}
+
+/* The tables that a GRANT or REVOKE names. */
+static List *
+granted_tables(const GrantStmt *statement)
+{
+	if (statement->targtype != ACL_TARGET_OBJECT || statement->objtype != OBJECT_TABLE)
+		return NIL;
+	return statement->objects;
+}
+
+/*
+ * Before PostgreSQL 18, GRANT itself would not wait for a change of layout, and
+ * so would miss the new buckets, also those of a table that is plain so far.
+ * Grants on a table and on its buckets, which a parallel restore runs side by
+ * side, update the same catalog rows, so they take turns.
+ */
+static void
+before_grant(const GrantStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, granted_tables(statement))
+	{
+		Oid table = system_root(system_find(lfirst(cell)));
+
+		if (!OidIsValid(table))
+			continue;
+		LockRelationOid(table, AccessShareLock);
+		if (tables_read_layout(table) != NULL)
+			LockDatabaseObject(RelationRelationId, table, Anum_pg_class_relacl, ExclusiveLock);
+	}
+}
+
+/* Scripts that refresh all of pg_matviews also meet our logs, stores and refresh state. */
+static bool
+before_refresh(const RefreshMatViewStmt *statement)
+{
+	Oid relation = system_find(statement->relation);
+	bool ours = workspace_is_internal(relation);
+
+	if (ours)
+		ereport(NOTICE,
+				errmsg("skipping \"%s\", which distbucket maintains", get_rel_name(relation)));
+	return !ours;
+}
+
+/* We find them by name, and in any other schema they would break every dump. */
+static Oid
+find_relation_to_move(const RangeVar *name)
+{
+	Oid relation = system_find(name);
+
+	if (workspace_is_internal(relation) && !creating_extension)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot rename or move \"%s\", which distbucket maintains", name->relname));
+	return relation;
+}
+
+/* Returns false if the command has been carried out. */
+bool
+stock_ddl_before(StockCommand *command)
+{
+	Node *statement = command->statement;
+
+	stock_checks(statement);
+	switch (nodeTag(statement))
+	{
+		case T_CreateStmt:
+			create_dbo_if_named(((CreateStmt *) statement)->relation);
+			translate_types(command);
+			break;
+		case T_CreateTableAsStmt:
+			create_dbo_if_named(((CreateTableAsStmt *) statement)->into->rel);
+			break;
+		case T_AlterTableStmt:
+			return before_alter_table(command);
+		case T_RenameStmt:
+			command->relation = find_relation_to_move(((RenameStmt *) statement)->relation);
+			break;
+		case T_AlterObjectSchemaStmt:
+			command->relation =
+				find_relation_to_move(((AlterObjectSchemaStmt *) statement)->relation);
+			break;
+		case T_GrantStmt:
+			before_grant((GrantStmt *) statement);
+			break;
+		case T_CreateTrigStmt:
+			create_trigger_before((CreateTrigStmt *) statement);
+			break;
+		case T_RefreshMatViewStmt:
+			return before_refresh((RefreshMatViewStmt *) statement);
+		default:
+			break;
+	}
+	return true;
+}
+
+/* A column that has the name of one that was dropped is a new column all the same. */
+static void
+after_column_changes(List *steps, Oid relation)
+{
+	bool changed = false;
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, steps)
+	{
+		const AlterTableCmd *step = lfirst(cell);
+
+		changed |= step->subtype == AT_AddColumn || step->subtype == AT_DropColumn ||
+				   step->subtype == AT_AlterColumnType;
+		if (step->subtype == AT_DropColumn)
+			names = lappend(names, makeString(step->name));
+		else if (step->subtype == AT_AddColumn && !step->missing_ok)
+			names = lappend(names, makeString(castNode(ColumnDef, step->def)->colname));
+	}
+	if (changed)
+		stored_follow(relation, names);
+}
+
+/* With IF NOT EXISTS, the name may be that of an older table, which is then not locked. */
+static void
+after_new_partition(const RangeVar *name)
+{
+	Oid partition = system_find(name);
+
+	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
+		CheckRelationOidLockedByMe(partition, AccessExclusiveLock, false))
+		wiring_adopt_partition(partition);
+}
+
+static void
+after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
+{
+	ListCell *cell;
+
+	after_column_changes(statement->cmds, table);
+	foreach(cell, statement->cmds)
+	{
+		const AlterTableCmd *step = lfirst(cell);
+
+		guards_after_step(table, step);
+		switch (step->subtype)
+		{
+			case AT_AddConstraint:
+			case AT_AlterConstraint:
+				references_warn_if_deferred(table);
+				break;
+			case AT_AttachPartition:
+				after_new_partition(castNode(PartitionCmd, step->def)->name);
+				break;
+			case AT_ChangeOwner:
+				follow_owner(table, former_owner);
+				store_drop_all(table);
+				helpers_follow(table, former_owner);
+				break;
+			case AT_EnableRowSecurity:
+			case AT_DisableRowSecurity:
+			case AT_ForceRowSecurity:
+			case AT_NoForceRowSecurity:
+				follow_access(table);
+				break;
+			case AT_ReplicaIdentity:
+				follow_indexes(table);
+				break;
+			case AT_ResetRelOptions:
+				if (tables_read_layout(table) != NULL)
+					alter_storage_options(table, (List *) step->def, true);
+				break;
+			case AT_SetUnLogged:
+				wiring_distrust_leaf(table);
+				break;
+			case AT_SetTableSpace:
+				follow_tablespace(table, step->name);
+				break;
+			case AT_DropColumn:
+			case AT_AlterColumnType:
+				helpers_adopt(table, NIL);
+				break;
+			default:
+				break;
+		}
+	}
+}
+
+static void
+after_grant(const GrantStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, granted_tables(statement))
+		follow_access(system_find(lfirst(cell)));
+}
+
+static void
+after_replace_view(void)
+{
+	ListCell *cell;
+
+	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+		graph_check_no_cycle(((Anchor *) lfirst(cell))->table);
+}
+
+/* What an ALTER statement's relation is called once it has run. */
+static RangeVar *
+name_afterwards(const Node *statement)
+{
+	const RenameStmt *rename = (const RenameStmt *) statement;
+	const AlterObjectSchemaStmt *move = (const AlterObjectSchemaStmt *) statement;
+
+	if (IsA(statement, AlterTableStmt))
+		return ((const AlterTableStmt *) statement)->relation;
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return makeRangeVar(move->newschema, move->relation->relname, -1);
+	return rename->subname != NULL
+			   ? rename->relation
+			   : makeRangeVar(rename->relation->schemaname, rename->newname, -1);
+}
+
+/*
+ * The name may have come to mean another relation while PostgreSQL waited for its lock,
+ * as a bucket's does after a change of layout. With IF EXISTS, it may have meant none.
+ */
+static Oid
+altered_relation(const StockCommand *command)
+{
+	Oid relation = command->relation;
+
+	if (OidIsValid(relation) && !system_is_locked(relation))
+		relation = system_find(name_afterwards(command->statement));
+	return OidIsValid(relation) && system_is_locked(relation) ? relation : InvalidOid;
+}
+
+void
+stock_ddl_after(const StockCommand *command)
+{
+	Node *statement = command->statement;
+	Oid altered;
+
+	if (IsA(statement, DropStmt))
+		return;
+	CommandCounterIncrement();
+	stock_checks(statement);
+	altered = altered_relation(command);
+	if (IsA(statement, AlterTableStmt) && OidIsValid(altered))
+		after_alter_table((AlterTableStmt *) statement, altered, command->former_owner);
+	else if (IsA(statement, RenameStmt) && OidIsValid(altered))
+		after_rename((RenameStmt *) statement, altered);
+	else if (IsA(statement, AlterObjectSchemaStmt) && OidIsValid(altered))
+	{
+		follow_schema(altered);
+		helpers_follow(altered, system_owner(altered));
+	}
+	else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
+		after_new_partition(((CreateStmt *) statement)->relation);
+	else if (IsA(statement, GrantStmt))
+		after_grant((GrantStmt *) statement);
+	else if (IsA(statement, CreateTrigStmt))
+		create_trigger_after((CreateTrigStmt *) statement);
+	else if (IsA(statement, ViewStmt) && ((ViewStmt *) statement)->replace)
+		after_replace_view();
+}

@@ -1,0 +1,65 @@
+/*
+ * uninstall.c
+ *	  Keep DROP EXTENSION ... CASCADE from taking rows with it.
+ *
+ * CASCADE is needed for any table that we know, because of its trigger, and
+ * most tables lose only that. But the partition key of a ROUND ROBIN or DIRECT
+ * HASH table, or one with Iceberg's buckets, uses our operator classes, so
+ * PostgreSQL would drop the table. Those lose their distribution first.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/extension.h"
+#include "commands/commands.h"
+#include "distribution/alter/change.h"
+#include "util/sql.h"
+
+static bool
+needs_extension(Oid table)
+{
+	const TableDefinition *definition = tables_read(table);
+	Scheme scheme = definition->distribution.scheme;
+
+	return scheme == SCHEME_ROUND_ROBIN || scheme == SCHEME_DIRECT_HASH ||
+		   definition_has_iceberg_buckets(definition);
+}
+
+void
+uninstall_before(const Node *statement)
+{
+	const DropStmt *drop = (const DropStmt *) statement;
+	ListCell *cell;
+
+	if (!IsA(statement, DropStmt) || drop->removeType != OBJECT_EXTENSION ||
+		drop->behavior != DROP_CASCADE || !list_member(drop->objects, makeString(EXTENSION_NAME)) ||
+		!superuser())
+		return;
+	PreventCommandIfReadOnly("DROP EXTENSION");
+
+	/* From here on, no layout changes: see extension_hold. */
+	LockDatabaseObject(ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0,
+					   AccessExclusiveLock);
+
+	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	{
+		Oid table = ((Anchor *) lfirst(cell))->table;
+		TableDefinition *definition;
+
+		LockRelationOid(table, AccessExclusiveLock);
+		if (!needs_extension(table))
+			continue;
+		ereport(NOTICE, errmsg("dropping the distribution of table %s, which needs the extension",
+							   sql_table(table)));
+		definition = tables_read(table);
+		definition->distribution = (Distribution){0};
+		change_layout(table, definition, 0);
+	}
+}

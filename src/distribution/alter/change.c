@@ -1,0 +1,365 @@
+/*
+ * change.c
+ *	  Take a table from any layout to any other, keeping its OID.
+ *
+ * This is the one way that a table gets a layout: CREATE makes a plain table
+ * and comes here too. It all happens in the caller's transaction, under
+ * exclusive locks, as the user that as_owner.c chooses.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_constraint.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/resowner.h"
+
+#include "capture/trigger_setup.h"
+#include "catalog/definition_io.h"
+#include "catalog/lock_estimate.h"
+#include "catalog/pg_catalog_access.h"
+#include "catalog/progress.h"
+#include "catalog/write_protection.h"
+#include "distribution/alter/change.h"
+#include "distribution/alter/checks.h"
+#include "distribution/alter/detach_drop.h"
+#include "distribution/alter/foreign_keys.h"
+#include "distribution/alter/lock_tree.h"
+#include "distribution/alter/sizing.h"
+#include "distribution/partition/as_owner.h"
+#include "distribution/partition/propagate.h"
+#include "distribution/partition/skip_index_build.h"
+#include "distribution/rewrite/change_relkind.h"
+#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/predicate_locks.h"
+#include "distribution/rewrite/recovery_conflict.h"
+#include "distribution/rewrite/rewrite_scan.h"
+#include "distribution/scheme/bounds.h"
+#include "util/scope.h"
+#include "util/sql.h"
+#include "util/worker_slots.h"
+
+static void
+add_direct_hash_constraint(Oid table, List *keys, bool rows_checked)
+{
+	sql_run_add_constraint(psprintf("ALTER TABLE %s ADD CONSTRAINT " DIRECT_HASH_CONSTRAINT
+									" CHECK (%s >= 0)",
+									sql_table(table), sql_keys(keys)),
+						   rows_checked);
+}
+
+/* Adding the constraint also checks the rows that are there, unless that has been done. */
+static void
+set_direct_hash_constraint(Oid table, const Distribution *old, const Distribution *distribution,
+						   bool rows_checked)
+{
+	bool exists = OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true));
+	Scope scope;
+
+	if (exists && old->scheme == SCHEME_DIRECT_HASH && distribution->scheme == old->scheme &&
+		definition_same_keys(old->keys, distribution->keys))
+		return;
+	scope = scope_enter_qualified();
+	if (exists)
+		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
+	if (distribution->scheme == SCHEME_DIRECT_HASH)
+		add_direct_hash_constraint(table, distribution->keys, rows_checked);
+	scope_leave(scope);
+}
+
+static List *
+top_level(List *parts)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		if (((Part *) lfirst(cell))->parent->parent == NULL)
+			result = lappend(result, lfirst(cell));
+	}
+	return result;
+}
+
+/* The partitions that the new layout inherits, empty ones too; each before its children. */
+static List *
+kept_partitions(const Layout *old, List *parts, const Layout *layout)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	if (!definition_same_keys(old->definition->partition_keys, layout->definition->partition_keys))
+		return NIL;
+	foreach(cell, parts)
+	{
+		const Part *part = lfirst(cell);
+
+		if (part->role == PART_PARTITION || (part->role == PART_DEFAULT && layout->materialized))
+			kept = lappend(kept, lfirst(cell));
+	}
+	return kept;
+}
+
+static int
+count_at_depth(List *parts, int depth)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, parts)
+		count += ((Part *) lfirst(cell))->depth == depth;
+	return count;
+}
+
+/* Settles the count and the bounds, or refuses what the lock table cannot carry. */
+static void
+plan_buckets(Layout *layout, List *sources, List *kept, int old_leaves)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+	int partitions = count_at_depth(kept, layout->depth);
+	int defaults =
+		layout->materialized && layout->depth > 0 ? 0 : 1 + list_length(kept) - partitions;
+	bool refusing = layout->depth > 0 && !definition_creates_partitions(layout->definition);
+	int64 each = Max(Max(distribution->declared_buckets, distribution->kept_buckets), 1);
+
+	budget_check(layout->table, old_leaves,
+				 Max(partitions * each + defaults * (refusing ? 1 : each), each));
+	layout->max_leaves = budget_max_leaves(layout->table, old_leaves);
+	layout->prepared = true;
+	sizing_choose(layout, sources, partitions);
+}
+
+static void
+build_tree(Layout *layout, List *kept)
+{
+	Part *latest[PARTITION_MAX_KEYS + 1] = {layout_root(layout)};
+	ListCell *cell;
+
+	reshape_set_key(layout->table, bounds_key(layout, 0, get_rel_name(layout->table)));
+	builder_fill(layout, latest[0]);
+	foreach(cell, kept)
+	{
+		const Part *old = lfirst(cell);
+
+		latest[old->depth] =
+			builder_add(layout, latest[old->parent->depth], bounds_raw(old->bound));
+	}
+}
+
+/*
+ * CLUSTER keeps its locks on a scratch table that it has dropped, which would
+ * fill the lock table. No other session can see a new leaf, so they may go.
+ */
+static void
+cluster_new_leaf(Oid leaf)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+	ResourceOwner owner = ResourceOwnerCreate(caller, "cluster a bucket");
+
+	CurrentResourceOwner = owner;
+	sql_run("CLUSTER %s", sql_table(leaf));
+	LockReleaseCurrentOwner(NULL, 0);
+	CurrentResourceOwner = caller;
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_BEFORE_LOCKS, true, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_LOCKS, true, false);
+	ResourceOwnerRelease(owner, RESOURCE_RELEASE_AFTER_LOCKS, true, false);
+	ResourceOwnerDelete(owner);
+}
+
+static void
+cluster_leaves(Oid table)
+{
+	bool clustered = false;
+	TransactionId newest_xid;
+	ListCell *cell;
+
+	progress_phase(table, "clustering", PROGRESS_UNKNOWN);
+	foreach(cell, layout_leaves(table, NoLock))
+	{
+		if (lfirst_oid(cell) == table)
+			sql_run("CLUSTER %s", sql_table(table));
+		else if (system_class(lfirst_oid(cell))->relpages > 0)
+			cluster_new_leaf(lfirst_oid(cell));
+		else
+			continue;
+		clustered = true;
+	}
+
+	/* CLUSTER drops and freezes rows by a later horizon than the move's, and tells no standby. */
+	newest_xid = versions_horizon(table);
+	TransactionIdRetreat(newest_xid);
+	if (clustered)
+		standby_log_conflict(table, newest_xid);
+}
+
+static void
+check(const Layout *old, TableDefinition *definition, bool is_new)
+{
+	checks_can_reshape(old->table, is_new);
+	checks_resolve_keys(old->table, definition);
+	checks_can_replace(old->table, top_level(layout_parts(old)));
+}
+
+/* Refuses what cannot be done, and gives a distribution without a scheme one. */
+void
+change_check(const Layout *old, TableDefinition *definition)
+{
+	check(old, definition, false);
+}
+
+/* The layout that a checked definition comes to, for the rows of the sources. */
+Layout *
+change_plan(const Layout *old, TableDefinition *definition, List *sources)
+{
+	Layout *layout = layout_make(old->table, definition, old->materialized);
+
+	plan_buckets(layout, sources, kept_partitions(old, layout_parts(old), layout),
+				 list_length(layout_leaves(old->table, NoLock)));
+	return layout;
+}
+
+/* Gives a partitioned table that has no key yet a planned layout, and the old one's partitions. */
+void
+change_build_tree(const Layout *old, Layout *layout)
+{
+	build_tree(layout, kept_partitions(old, layout_parts(old), layout));
+}
+
+static void
+fill(Layout *layout, List *sources, List *new_relations, const Prefilled *prefilled)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	if (prefilled == NULL)
+	{
+		move_rows(layout->table, sources, new_relations);
+		return;
+	}
+	foreach(cell, new_relations)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	}
+	prefilled->hand_over(leaves, prefilled->argument);
+}
+
+static void
+discard_parts(List *parts)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, parts)
+		relations = lappend_oid(relations, ((Part *) lfirst(cell))->relation);
+	retire_drop(relations);
+}
+
+/* The rows come from the sources, or are prefilled. */
+static void
+replace_storage(const Layout *old, Layout *layout, List *sources, const Prefilled *prefilled)
+{
+	Oid table = layout->table;
+	List *parts = layout_parts(old);
+	List *kept = kept_partitions(old, parts, layout);
+	List *leaves = layout_leaves(table, NoLock);
+	List *foreign_keys;
+	List *retired = NIL;
+
+	set_direct_hash_constraint(table, &old->definition->distribution,
+							   &layout->definition->distribution, prefilled != NULL);
+	foreign_keys = foreign_keys_set_aside(table);
+	wiring_release_leaves(table, leaves);
+
+	if (definition_has_layout(old->definition))
+	{
+		if (prefilled == NULL)
+			retired = retire_parts(top_level(parts));
+		else
+		{
+			predicates_pass_to_table(table, leaves);
+			discard_parts(top_level(parts));
+		}
+		reshape_drop_key(table);
+	}
+	else
+	{
+		retired = list_make1_oid(reshape_to_partitioned(table, layout->definition));
+		if (sources != NIL)
+			((Source *) linitial(sources))->relation = linitial_oid(retired);
+	}
+
+	if (!definition_has_layout(layout->definition))
+	{
+		reshape_to_plain(table, layout->definition);
+		fill(layout, sources, list_make1_oid(table), prefilled);
+		wiring_adopt_leaves(table, list_make1_oid(table));
+	}
+	else if (prefilled != NULL)
+	{
+		List *indexes = hollow_begin(layout);
+
+		build_tree(layout, kept);
+		hollow_end(layout, indexes);
+		fill(layout, NIL, layout->created, prefilled);
+	}
+	else
+	{
+		progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
+		build_tree(layout, kept);
+		if (layout->depth > 0)
+			move_create_partitions(layout, sources);
+		move_rows(table, sources, layout->created);
+	}
+
+	retire_drop(retired);
+	follow_created(layout);
+	foreign_keys_put_back(foreign_keys);
+}
+
+static void
+finish(Oid table, const TableDefinition *definition, int options)
+{
+	tables_write(table, definition);
+	if ((options & CHANGE_CLUSTER) && definition->clustered.relation != NULL)
+		cluster_leaves(table);
+	progress_end();
+	if (definition->partition_keys != NIL)
+		slots_wake_at_commit();
+}
+
+/*
+ * Gives the table the definition, which is filled in and stored. The rows are
+ * moved even if the layout is the same.
+ */
+void
+change_layout(Oid table, TableDefinition *definition, int options)
+{
+	Layout *old;
+
+	exclusive_lock(table);
+	guard_note_if_down(table);
+	old = layout_read(table);
+	if (definition_has_layout(old->definition) || definition_has_layout(definition))
+	{
+		Scope scope = actor_enter(table, definition_has_layout(definition));
+		List *sources;
+
+		check(old, definition, (options & CHANGE_NEW_TABLE) != 0);
+		sources = versions_sources(layout_leaves(table, NoLock));
+		replace_storage(old, change_plan(old, definition, sources), sources, NULL);
+		scope_leave(scope);
+	}
+	finish(table, definition, options);
+}
+
+/* The same, without reading a row. The caller has run change_check under the exclusive locks. */
+void
+change_to_prefilled(const Prefilled *prefilled)
+{
+	Layout *layout = prefilled->layout;
+
+	exclusive_lock(layout->table);
+	replace_storage(layout_read(layout->table), layout, NIL, prefilled);
+	finish(layout->table, layout->definition, 0);
+}

@@ -1,0 +1,198 @@
+/*
+ * foreign_keys.c
+ *	  Drop the foreign keys to and from a table, and add them again.
+ *
+ * A foreign key has triggers and constraints on each partition at either end,
+ * which PostgreSQL makes only when the key or the partition is new. The caller
+ * holds exclusive locks on all tables involved and changes no row in between,
+ * so the keys are not validated again.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "commands/comment.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/run_as.h"
+#include "distribution/alter/foreign_keys.h"
+#include "distribution/rewrite/relcache_fixup.h"
+#include "util/sql.h"
+
+/* The columns of distbucket.foreign_keys_of() */
+enum
+{
+	KEY_OID,
+	KEY_TABLE,
+	KEY_REFERENCED_TABLE,
+	KEY_NAME,
+	KEY_DEFINITION,
+	KEY_COMMENT
+};
+
+static List *
+list_keys(Oid table)
+{
+	return sql_select("SELECT * FROM distbucket.foreign_keys_of($1)", table);
+}
+
+List *
+foreign_keys_other_tables(Oid table)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_keys(table))
+	{
+		char **key = lfirst(cell);
+
+		tables = list_append_unique_oid(tables, atooid(key[KEY_TABLE]));
+		tables = list_append_unique_oid(tables, atooid(key[KEY_REFERENCED_TABLE]));
+	}
+	return list_delete_oid(tables, table);
+}
+
+List *
+foreign_keys_set_aside(Oid table)
+{
+	List *keys = list_keys(table);
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		char **key = lfirst(cell);
+
+		performDeletion(&(ObjectAddress){ConstraintRelationId, atooid(key[KEY_OID]), 0},
+						DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+	}
+	return keys;
+}
+
+/* A key that was put back earlier may have taken the name, for one of its partitions. */
+static void
+free_name(Oid table, const char *name)
+{
+	Oid holder = get_relation_constraint_oid(table, name, true);
+
+	if (!OidIsValid(holder))
+		return;
+	RenameConstraintById(holder,
+						 ChooseConstraintName(name, NULL, "part", get_rel_namespace(table), NIL));
+	CommandCounterIncrement();
+}
+
+static void
+add_keys(void *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, (List *) keys)
+	{
+		char **key = lfirst(cell);
+		Oid table = atooid(key[KEY_TABLE]);
+		char *text = psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s", sql_table(table),
+							  quote_identifier(key[KEY_NAME]), key[KEY_DEFINITION]);
+
+		free_name(table, key[KEY_NAME]);
+		sql_run_add_constraint(text, true);
+		if (key[KEY_COMMENT] != NULL)
+			CreateComments(get_relation_constraint_oid(table, key[KEY_NAME], false),
+						   ConstraintRelationId, 0, key[KEY_COMMENT]);
+	}
+}
+
+/* Adds the table and all below it. */
+static List *
+add_tree(List *tables, Oid table)
+{
+	if (list_member_oid(tables, table))
+		return tables;
+	LockRelationOid(table, AccessShareLock);
+	return list_concat(tables, find_all_inheritors(table, AccessShareLock, NULL));
+}
+
+/* The tables at both ends of the keys, with all below them. */
+static List *
+joined_tables(List *keys)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		char **key = lfirst(cell);
+
+		tables = add_tree(tables, atooid(key[KEY_TABLE]));
+		tables = add_tree(tables, atooid(key[KEY_REFERENCED_TABLE]));
+	}
+	return tables;
+}
+
+/* The invalidation is for an abort, which repeats it. */
+static void
+unload_partition_keys(List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Relation relation;
+
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+			continue;
+		relation = table_open(lfirst_oid(cell), NoLock);
+		cached_unload_key(relation);
+		CacheInvalidateRelcache(relation);
+		table_close(relation, NoLock);
+	}
+	CommandCounterIncrement();
+}
+
+/*
+ * Partition keys are dropped from the relation cache first, so that run_as_each_owner sees their
+ * functions being looked up, and afterwards, as it keeps those from being inlined.
+ */
+static void
+run_on_joined_tables(List *keys, Oid user, void (*body)(void *), void *argument)
+{
+	List *tables = joined_tables(keys);
+
+	unload_partition_keys(tables);
+	run_as_each_owner(tables, user, body, argument);
+	unload_partition_keys(tables);
+}
+
+/* The other table may be someone else's, so adding the keys again needs a superuser's rights. */
+void
+foreign_keys_put_back(List *keys)
+{
+	if (keys != NIL)
+		run_on_joined_tables(keys, BOOTSTRAP_SUPERUSERID, add_keys, keys);
+}
+
+static void
+run_statement(void *text)
+{
+	sql_run("%s", (char *) text);
+}
+
+/* Runs DDL on a table that makes PostgreSQL look into the tables that its foreign keys join. */
+void
+foreign_keys_run_ddl(Oid table, char *text)
+{
+	List *keys = list_keys(table);
+
+	if (keys == NIL)
+		run_statement(text);
+	else
+		run_on_joined_tables(keys, GetUserId(), run_statement, text);
+}

@@ -1,0 +1,403 @@
+/*
+ * partitions.c
+ *	  Add and remove the partitions of a table that keeps its layout.
+ *
+ * Rows leave a default partition only under an exclusive lock on the whole
+ * table, or a reader could miss them in both places. The default partition is
+ * replaced by a new one, so that all rows move into new storage.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "capture/trigger_setup.h"
+#include "catalog/lock_estimate.h"
+#include "catalog/pg_catalog_access.h"
+#include "catalog/progress.h"
+#include "catalog/run_as.h"
+#include "compat.h"
+#include "distribution/alter/checks.h"
+#include "distribution/alter/detach_drop.h"
+#include "distribution/alter/foreign_keys.h"
+#include "distribution/alter/lock_tree.h"
+#include "distribution/alter/partitions.h"
+#include "distribution/partition/as_owner.h"
+#include "distribution/partition/propagate.h"
+#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/predicate_locks.h"
+#include "distribution/rewrite/rewrite_scan.h"
+#include "distribution/scheme/bounds.h"
+#include "distribution/scheme/partition_values.h"
+#include "util/leaf_scan.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+static List *
+default_partitions(const Layout *layout)
+{
+	List *defaults = NIL;
+	ListCell *cell;
+
+	foreach(cell, layout_parts(layout))
+	{
+		if (((Part *) lfirst(cell))->role == PART_DEFAULT)
+			defaults = lappend(defaults, lfirst(cell));
+	}
+	return defaults;
+}
+
+/* The OIDs of the default partitions, found without looking at any bucket. */
+static List *
+default_relations(Oid parent, int levels)
+{
+	Oid own = get_default_partition_oid(parent);
+	List *defaults = OidIsValid(own) ? list_make1_oid(own) : NIL;
+	ListCell *cell;
+
+	foreach(cell, levels > 1 ? find_inheritance_children(parent, NoLock) : NIL)
+	{
+		if (lfirst_oid(cell) != own)
+			defaults = list_concat(defaults, default_relations(lfirst_oid(cell), levels - 1));
+	}
+	return defaults;
+}
+
+/* Looks for a row that waits for its partition. Needs only a share lock on the table. */
+Backlog
+partitions_backlog(Layout *layout, int *leaves_needed)
+{
+	Backlog backlog = BACKLOG_NONE;
+	List *leaves = NIL;
+	TupleTableSlot *row;
+	RowScan *scan;
+	ListCell *cell;
+	int depth = -1;
+
+	if (layout->depth == 0 || layout->materialized ||
+		!definition_creates_partitions(layout->definition))
+		return backlog;
+	foreach(cell, default_relations(layout->table, layout->depth))
+		leaves = list_concat(leaves, layout_leaves(lfirst_oid(cell), AccessShareLock));
+
+	scan = rows_begin(layout->table, leaves, GetLatestSnapshot());
+	while (backlog == BACKLOG_NONE && (row = rows_next(scan)) != NULL)
+	{
+		Oid path[PARTITION_MAX_KEYS + 1];
+		Label label;
+
+		label_from_row(layout, row, &label);
+		depth = label_find(layout, &label, path);
+		if (depth < layout->depth && label_bound(layout, &label, depth) != NULL)
+			backlog = BACKLOG_WAITING;
+	}
+	rows_end(scan);
+
+	if (backlog == BACKLOG_WAITING && !builder_has_room(layout, depth))
+	{
+		backlog = BACKLOG_OVER_BUDGET;
+		*leaves_needed =
+			layout->leaves + builder_leaves_per_partition(layout) * (layout->depth - depth);
+	}
+	return backlog;
+}
+
+/* The default partition that a leaf is, or is a bucket of; NULL if there is none. */
+static const Part *
+default_of(const Part *leaf)
+{
+	while (leaf->role == PART_BUCKET)
+		leaf = leaf->parent;
+	return leaf->role == PART_DEFAULT ? leaf : NULL;
+}
+
+/* The leaf that has taken the place of one in a replaced default partition. */
+static Oid
+find_heir(const Part *old, List *parts)
+{
+	Oid heir = InvalidOid;
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		const Part *part = lfirst(cell);
+
+		if (part->is_leaf && default_of(part) != NULL &&
+			default_of(part)->parent->relation == default_of(old)->parent->relation &&
+			(!OidIsValid(heir) || part->bucket == old->bucket))
+			heir = part->relation;
+	}
+	return heir;
+}
+
+/* Says how the sources, which were leaves of default partitions, are to be moved. */
+static void
+direct_sources(List *sources, List *old_parts, List *parts)
+{
+	ListCell *cell;
+	ListCell *old;
+
+	foreach(cell, sources)
+	{
+		Source *source = lfirst(cell);
+
+		/* Waiting rows are seconds old, so freezing them would cancel most queries on standbys. */
+		source->stays_unfrozen = true;
+		foreach(old, old_parts)
+		{
+			if (((Part *) lfirst(old))->relation == source->relation)
+				source->heir = find_heir(lfirst(old), parts);
+		}
+	}
+}
+
+/* Replaces the default partitions given, and creates partitions for the labels and their rows. */
+static void
+replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_budget)
+{
+	Scope scope = actor_enter(layout->table, true);
+	List *leaves = NIL;
+	List *foreign_keys = NIL;
+	List *old_parts = NIL;
+	List *sources;
+	List *retired;
+	ListCell *cell;
+
+	builder_prepare(layout);
+	foreach(cell, defaults)
+		leaves = list_concat(leaves, layout_leaves(((Part *) lfirst(cell))->relation, NoLock));
+	sources = versions_sources(leaves);
+	if (sources != NIL)
+	{
+		checks_can_reshape(layout->table, false);
+		old_parts = layout_parts(layout);
+	}
+	if (defaults != NIL)
+	{
+		checks_can_replace(layout->table, defaults);
+		foreign_keys = foreign_keys_set_aside(layout->table);
+	}
+
+	wiring_release_leaves(layout->table, leaves);
+	retired = retire_parts(defaults);
+	layout->leaves -= list_length(leaves);
+	foreach(cell, defaults)
+		builder_add(layout, ((Part *) lfirst(cell))->parent,
+					bounds_raw(((Part *) lfirst(cell))->bound));
+	foreach(cell, labels)
+		builder_ensure(layout, lfirst(cell), over_budget);
+
+	if (sources != NIL)
+	{
+		direct_sources(sources, old_parts, layout_parts(layout));
+		move_create_partitions(layout, sources);
+		move_rows(layout->table, sources, layout->created);
+	}
+	retire_drop(retired);
+	follow_created(layout);
+	foreign_keys_put_back(foreign_keys);
+	progress_end();
+	scope_leave(scope);
+}
+
+static void
+add_partitions(Layout *layout, List *labels, OverBudget over_budget)
+{
+	List *used = NIL;
+	ListCell *cell;
+
+	exclusive_lock(layout->table);
+	foreach(cell, default_partitions(layout))
+	{
+		List *leaves = layout_leaves(((Part *) lfirst(cell))->relation, NoLock);
+
+		/* An empty one stays, but rows that its readers looked for may now go elsewhere. */
+		if (versions_sources(leaves) != NIL)
+			used = lappend(used, lfirst(cell));
+		else
+			predicates_pass_to_table(layout->table, leaves);
+	}
+	replace_defaults(layout, used, labels, over_budget);
+}
+
+/* Creates partitions for the labels, and for rows that wait in a default partition. */
+void
+partitions_add(Layout *layout, List *labels)
+{
+	add_partitions(layout, labels, OVER_BUDGET_FAIL);
+}
+
+/* After 'partition.auto-create' has changed, which decides what a default partition is. */
+void
+partitions_reset_defaults(Layout *layout)
+{
+	List *defaults;
+
+	exclusive_lock(layout->table);
+	defaults = default_partitions(layout);
+	builder_prepare(layout);
+	if (definition_creates_partitions(layout->definition))
+		budget_check(layout->table, 0,
+					 layout->leaves + (int64) list_length(defaults) *
+										  (builder_leaves_per_partition(layout) - 1));
+	replace_defaults(layout, defaults, NIL, OVER_BUDGET_FAIL);
+}
+
+/* Detaching first has PostgreSQL check that no foreign key points into the partition. */
+static void
+drop_partition(Oid parent, Oid partition)
+{
+	char *name = sql_table(partition);
+
+	foreign_keys_run_ddl(system_root(parent),
+						 psprintf("ALTER TABLE %s DETACH PARTITION %s", sql_table(parent), name));
+	sql_run("DROP TABLE %s", name);
+}
+
+/* An upper partition goes with its last child, if no row waits in its default. */
+static void
+drop_path(const Oid *path, int depth)
+{
+	for (; depth > 1; depth--)
+	{
+		Oid others = get_default_partition_oid(path[depth - 1]);
+
+		if (list_length(find_inheritance_children(path[depth - 1], NoLock)) != 2 ||
+			!OidIsValid(others) ||
+			versions_sources(layout_leaves(others, AccessExclusiveLock)) != NIL)
+			break;
+	}
+	drop_partition(path[depth - 1], path[depth]);
+}
+
+/* Does a row with the label wait in the parent's default partition, whatever our snapshot? */
+static bool
+has_waiting_rows(const Layout *layout, const Label *label, Oid parent)
+{
+	Oid waiting_in = get_default_partition_oid(parent);
+	Scope scope;
+	List *rows;
+
+	if (!OidIsValid(waiting_in))
+		return false;
+	scope = scope_enter_above_row_security();
+	scope_set("row_security", "off");
+	rows = sql_select(psprintf("SELECT 1 FROM %s WHERE %s LIMIT 1", sql_table(waiting_in),
+							   label_condition(layout, label)),
+					  InvalidOid);
+	scope_leave(scope);
+	return rows != NIL;
+}
+
+/*
+ * Drops or empties the label's partition. Returns false if there is neither a
+ * partition nor a row for one. The caller has checked the user's privileges.
+ *
+ * Rows that wait get their partition first, so that triggers, foreign keys and
+ * privileges work the same before and after a worker has come by.
+ */
+bool
+partitions_remove(Layout *layout, const Label *label, bool keep_empty)
+{
+	Oid path[PARTITION_MAX_KEYS + 1];
+	bool is_owner = compat_owns_table(layout->table, GetUserId());
+	Scope scope = is_owner ? actor_enter(layout->table, false) : run_as_owner(layout->table);
+	int depth = label_find(layout, label, path);
+
+	if (depth < layout->depth && has_waiting_rows(layout, label, path[depth]))
+	{
+		/* The partitions may have changed since the caller's layout counted them. */
+		layout = layout_make(layout->table, layout->definition, layout->materialized);
+		add_partitions(layout, list_make1(unconstify(Label *, label)), OVER_BUDGET_EXCEED);
+		keep_empty = keep_empty && layout->leaves <= layout->max_leaves;
+		depth = label_find(layout, label, path);
+	}
+	if (depth == layout->depth && !keep_empty)
+	{
+		drop_path(path, depth);
+		predicates_check_write(layout->table);
+	}
+	scope_leave(scope);
+
+	if (depth == layout->depth && keep_empty)
+	{
+		/* Before version 17, PostgreSQL builds the indexes as the owner, but on the caller's path.
+		 */
+		scope = is_owner ? scope_enter() : scope_enter_qualified();
+		sql_run("TRUNCATE %s", sql_table(path[depth]));
+		scope_leave(scope);
+	}
+	return depth == layout->depth;
+}
+
+static bool
+is_empty(Oid table, Oid relation, bool for_everyone)
+{
+	List *leaves = layout_leaves(relation, AccessShareLock);
+	VersionScan *scan;
+	bool empty;
+
+	if (!for_everyone)
+		return !rows_exist(table, leaves, GetLatestSnapshot());
+	scan = versions_begin(table, versions_sources(leaves));
+	empty = versions_next(scan) == NULL;
+	if (empty)
+		versions_log_conflict(scan);
+	versions_end(scan);
+	return empty;
+}
+
+/*
+ * The topmost partitions of a materialized table that hold no row now, or no
+ * row for any snapshot; a standby's snapshots that see one are then canceled.
+ * The caller holds the refresh lock.
+ */
+List *
+partitions_empty(const Layout *layout, bool for_everyone)
+{
+	List *empty = NIL;
+	List *covered = NIL;
+	ListCell *cell;
+
+	foreach(cell, layout->depth > 0 ? layout_parts(layout) : NIL)
+	{
+		Part *part = lfirst(cell);
+
+		if (part->role == PART_BUCKET)
+			continue;
+		if (list_member_ptr(covered, part->parent))
+			covered = lappend(covered, part);
+		else
+		{
+			LockRelationOid(part->relation, AccessShareLock);
+			if (!is_empty(layout->table, part->relation, for_everyone))
+				continue;
+			empty = lappend(empty, part);
+			covered = lappend(covered, part);
+		}
+	}
+	return empty;
+}
+
+/* They must be empty. */
+void
+partitions_drop(List *parts)
+{
+	ListCell *cell;
+
+	foreach(cell, parts)
+	{
+		const Part *part = lfirst(cell);
+		Oid table = system_root(part->relation);
+		List *leaves = layout_leaves(part->relation, NoLock);
+
+		wiring_release_leaves(table, leaves);
+		predicates_pass_to_table(table, leaves);
+		drop_partition(part->parent->relation, part->relation);
+	}
+}

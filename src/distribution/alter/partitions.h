@@ -1,0 +1,24 @@
+/*
+ * partitions.h
+ *	  Adding and removing the partitions of a table that keeps its layout.
+ */
+#ifndef DISTBUCKET_PARTITIONS_H
+#define DISTBUCKET_PARTITIONS_H
+
+#include "distribution/scheme/layout.h"
+
+typedef enum Backlog
+{
+	BACKLOG_NONE,
+	BACKLOG_WAITING,	/* rows in a default partition can get their own */
+	BACKLOG_OVER_BUDGET /* they could, but for the lock table */
+} Backlog;
+
+extern Backlog partitions_backlog(Layout *layout, int *leaves_needed);
+extern void partitions_add(Layout *layout, List *labels);
+extern void partitions_reset_defaults(Layout *layout);
+extern bool partitions_remove(Layout *layout, const Label *label, bool keep_empty);
+extern List *partitions_empty(const Layout *layout, bool for_everyone);
+extern void partitions_drop(List *parts);
+
+#endif

@@ -1,0 +1,199 @@
+/*
+ * crash_cleanup.c
+ *	  Keep account of what an online change leaves behind if it is cut short.
+ *
+ * That is its subscription to the table's log and, after a crash, the files of
+ * the twin, which PostgreSQL would never remove. The journal is a relation that
+ * lists those files, in rows that are frozen so as to outlive an abort. It is
+ * also the log's reader. Its position is never valid, so that the log is trimmed
+ * whenever no change is running.
+ *
+ * A change holds a ShareUpdateExclusiveLock on its table, so whoever else gets
+ * that lock and finds a journal may clean up.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlogutils.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+
+#include "capture/capture.h"
+#include "capture/capture_trigger.h"
+#include "capture/trigger_setup.h"
+#include "catalog/internal_relation.h"
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "distribution/online/crash_cleanup.h"
+#include "distribution/online/locks.h"
+#include "util/scope.h"
+#include "util/worker_slots.h"
+
+enum
+{
+	JOURNAL_TABLESPACE,
+	JOURNAL_FILE,
+	JOURNAL_COLUMNS
+};
+
+static Oid
+find_journal(Oid table)
+{
+	return workspace_find((WorkspaceName){WORKSPACE_JOURNAL, table, 0});
+}
+
+static Position *
+position_of(Oid table)
+{
+	Position *position = palloc0(sizeof(Position));
+
+	position->table = find_journal(table);
+	position->source = table;
+	position->columns = bms_make_singleton(RECORD_PLACE);
+	return position;
+}
+
+/* At commit, and on standbys too. */
+static void
+remove_file(Oid tablespace, Oid file)
+{
+	Relation stand_in = CreateFakeRelcacheEntry((RelFileLocator){tablespace, MyDatabaseId, file});
+
+	stand_in->rd_smgr = NULL; /* it holds no pin to release */
+	RelationDropStorage(stand_in);
+	FreeFakeRelcacheEntry(stand_in);
+}
+
+static void
+remove_noted_files(Oid table)
+{
+	Relation journal = table_open(find_journal(table), RowExclusiveLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(journal, snapshot, 0, NULL);
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Datum values[JOURNAL_COLUMNS];
+		bool nulls[JOURNAL_COLUMNS];
+		Oid tablespace;
+		Oid file;
+
+		heap_deform_tuple(tuple, RelationGetDescr(journal), values, nulls);
+		tablespace = DatumGetObjectId(values[JOURNAL_TABLESPACE]);
+		file = DatumGetObjectId(values[JOURNAL_FILE]);
+
+		/* An abort without a crash has removed the file, and left its number free. */
+		if (!OidIsValid(RelidByRelfilenumber(tablespace, file)))
+			remove_file(OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace, file);
+		simple_heap_delete(journal, &tuple->t_self);
+	}
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(journal, NoLock);
+	CommandCounterIncrement();
+}
+
+/* Has the table's writers log their changes. The caller has locked them out, and then commits. */
+void
+journal_open(Oid table)
+{
+	TupleDesc type = CreateTemplateTupleDesc(JOURNAL_COLUMNS);
+
+	TupleDescInitEntry(type, JOURNAL_TABLESPACE + 1, "tablespace", OIDOID, -1, 0);
+	TupleDescInitEntry(type, JOURNAL_FILE + 1, "file", OIDOID, -1, 0);
+
+	wiring_complete(table, bms_make_singleton(RECORD_PLACE));
+	if (OidIsValid(find_journal(table)))
+		remove_noted_files(table);
+	else
+		workspace_create((WorkspaceName){WORKSPACE_JOURNAL, table, 0}, type, BOOTSTRAP_SUPERUSERID,
+						 log_find(table));
+	position_write(position_of(table));
+	slots_wake_at_commit();
+}
+
+/* From now on, the log misses nothing and only grows. The caller has locked all below the table. */
+void
+journal_hold_log(Oid table)
+{
+	if (!wiring_is_complete(table, bms_make_singleton(RECORD_PLACE)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("a part of table \"%s\" was altered as the change of its layout began",
+					   get_rel_name(table)),
+				errhint("Run the statement again."));
+	capture_hold(table);
+	LockRelationOid(log_find(table), ShareUpdateExclusiveLock);
+}
+
+/* Call before the relations, which are new, are filled. */
+void
+journal_note_files(Oid table, List *relations)
+{
+	Relation journal = table_open(find_journal(table), RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		Form_pg_class form = system_class(lfirst_oid(cell));
+		Datum values[] = {ObjectIdGetDatum(form->reltablespace),
+						  ObjectIdGetDatum(form->relfilenode)};
+		bool nulls[JOURNAL_COLUMNS] = {0};
+
+		heap_insert(journal, heap_form_tuple(RelationGetDescr(journal), values, nulls),
+					GetCurrentCommandId(true), HEAP_INSERT_FROZEN | HEAP_INSERT_NO_LOGICAL, NULL);
+	}
+	table_close(journal, NoLock);
+	XLogFlush(XactLastRecEnd);
+}
+
+/* Leaves the files as they are. The caller has exclusive locks on the table and all below it. */
+void
+journal_close(Oid table)
+{
+	Position *position = position_of(table);
+
+	workspace_drop(position->table);
+	capture_unsubscribe(position);
+}
+
+static bool
+prepare_to_close(void *table)
+{
+	capture_prepare_to_leave(*(Oid *) table);
+	return true;
+}
+
+static void
+clean_up(void *argument)
+{
+	Oid table = *(Oid *) argument;
+
+	remove_noted_files(table);
+	if (locks_try(lappend_oid(find_all_inheritors(table, NoLock, NULL), log_find(table)),
+				  AccessExclusiveLock, prepare_to_close, &table))
+		journal_close(table);
+}
+
+/* Does nothing while a change is running. What cannot be done now is left to a worker. */
+void
+journal_clean_up(Oid table)
+{
+	ErrorData *error;
+
+	if (!OidIsValid(find_journal(table)) ||
+		!ConditionalLockRelationOid(table, ShareUpdateExclusiveLock) ||
+		!OidIsValid(find_journal(table)))
+		return;
+	error = scope_try(clean_up, &table);
+	if (error != NULL)
+		ereport(error->sqlerrcode == ERRCODE_QUERY_CANCELED ? ERROR : LOG,
+				errcode(error->sqlerrcode),
+				errmsg("could not clean up after a change of table \"%s\": %s", get_rel_name(table),
+					   error->message));
+}

@@ -1,0 +1,17 @@
+/*
+ * crash_cleanup.h
+ *	  What an online change leaves behind if it is cut short, and removing that.
+ */
+#ifndef DISTBUCKET_CRASH_CLEANUP_H
+#define DISTBUCKET_CRASH_CLEANUP_H
+
+#include "nodes/pg_list.h"
+
+extern void journal_open(Oid table);
+extern void journal_hold_log(Oid table);
+extern void journal_note_files(Oid table, List *relations);
+extern void journal_close(Oid table);
+
+extern void journal_clean_up(Oid table);
+
+#endif

@@ -1,0 +1,214 @@
+/*
+ * locks.c
+ *	  Take strong locks on a busy table without making its users queue for long.
+ *
+ * Whoever asks for a lock after us waits behind us. So we first wait, outside
+ * the queue, for the transactions that hold it now, and then join the queue for
+ * a moment only. The first kind of wait is seen by the deadlock detector.
+ * Whatever else we might have to wait for under the locks is treated likewise.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/latch.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/log.h"
+#include "distribution/alter/foreign_keys.h"
+#include "distribution/online/locks.h"
+#include "util/scope.h"
+
+/* For all locks of one attempt together. */
+#define QUEUE_MS 100
+
+#define PAUSE_MS 400
+
+typedef struct Attempt
+{
+	List *relations;
+	LOCKMODE mode;
+	LastCheck check;
+	void *argument;
+	int taken;
+} Attempt;
+
+/* All that a change of the table's layout alters or drops. */
+List *
+locks_for_switch(Oid table)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, lcons_oid(table, foreign_keys_other_tables(table)))
+		relations =
+			list_concat(relations, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
+	relations = lappend_oid(relations, log_find(table));
+	foreach(cell, lappend_oid(find_all_inheritors(table, NoLock, NULL), log_find(table)))
+	{
+		Relation relation = table_open(lfirst_oid(cell), NoLock);
+
+		relations = list_concat(relations, RelationGetIndexList(relation));
+		if (OidIsValid(relation->rd_rel->reltoastrelid))
+			relations = lappend_oid(relations, relation->rd_rel->reltoastrelid);
+		table_close(relation, NoLock);
+	}
+	return relations;
+}
+
+/* Autovacuum gives way only to a long wait, and this one holds up no query. */
+void
+locks_stop_maintenance(List *relations)
+{
+	ListCell *cell;
+
+	foreach(cell, relations)
+		LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
+}
+
+/* The transaction that is updating the relation's row in pg_class, if any. */
+static TransactionId
+catalog_writer(Oid relation)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	TransactionId writer = InvalidTransactionId;
+	SnapshotData dirty;
+	ScanKeyData key;
+	SysScanDesc scan;
+
+	InitDirtySnapshot(dirty);
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	scan = systable_beginscan(catalog, ClassOidIndexId, true, &dirty, 1, &key);
+	if (systable_getnext(scan) != NULL)
+		writer = TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return writer;
+}
+
+/* GRANT ON ALL TABLES and DROP OWNED lock none. Updating their rows too would wait, and fail. */
+static void
+wait_for_catalog_writers(List *relations)
+{
+	TransactionId writer;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		while (TransactionIdIsValid(writer = catalog_writer(lfirst_oid(cell))))
+			XactLockTableWait(writer, NULL, NULL, XLTW_None);
+	}
+	AcceptInvalidationMessages();
+}
+
+void
+locks_wait_for_holders(List *relations, LOCKMODE mode)
+{
+	List *tags = NIL;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		LOCKTAG *tag = palloc(sizeof(LOCKTAG));
+
+		SET_LOCKTAG_RELATION(*tag, MyDatabaseId, lfirst_oid(cell));
+		tags = lappend(tags, tag);
+	}
+	WaitForLockersMultiple(tags, mode, false);
+	list_free_deep(tags);
+	wait_for_catalog_writers(relations);
+}
+
+/* Runs the body, which writes nothing, and releases the locks that it took. */
+void
+locks_not_kept(void (*body)(void *), void *argument)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	error = scope_try(body, argument);
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	if (error != NULL)
+		ReThrowError(error);
+}
+
+static void
+wait_no_longer_than(TimestampTz deadline)
+{
+	long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+
+	scope_set("lock_timeout", psprintf("%ld", Max(left, 1)));
+}
+
+static void
+take_all(void *argument)
+{
+	Attempt *attempt = argument;
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), QUEUE_MS);
+	Scope scope = scope_enter();
+
+	for (; attempt->taken < list_length(attempt->relations); attempt->taken++)
+	{
+		wait_no_longer_than(deadline);
+		LockRelationOid(list_nth_oid(attempt->relations, attempt->taken), attempt->mode);
+	}
+	wait_no_longer_than(deadline);
+	wait_for_catalog_writers(attempt->relations);
+	if (attempt->check != NULL && !attempt->check(attempt->argument))
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the table is too busy"));
+	scope_leave(scope);
+
+	/* The timeout may have struck just as a lock was granted. */
+	CHECK_FOR_INTERRUPTS();
+}
+
+/*
+ * Takes all the locks, and those of the check if there is one, or none. The
+ * relation that was busy moves to the front of the list, as its users may have
+ * been waiting for a lock that we took before.
+ */
+bool
+locks_try(List *relations, LOCKMODE mode, LastCheck check, void *argument)
+{
+	Attempt attempt = {relations, mode, check, argument, 0};
+	ErrorData *error = scope_try(take_all, &attempt);
+
+	if (error == NULL)
+		return true;
+	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		ReThrowError(error);
+	for (int i = attempt.taken; i > 0 && i < list_length(relations); i--)
+	{
+		Oid busy = list_nth_oid(relations, i);
+
+		lfirst_oid(list_nth_cell(relations, i)) = list_nth_oid(relations, i - 1);
+		lfirst_oid(list_nth_cell(relations, i - 1)) = busy;
+	}
+	FreeErrorData(error);
+	return false;
+}
+
+/* Lets those who queued behind a failed attempt get on. */
+void
+locks_pause(void)
+{
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PAUSE_MS,
+					 PG_WAIT_EXTENSION);
+}

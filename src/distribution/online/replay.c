@@ -1,0 +1,400 @@
+/*
+ * replay.c
+ *	  Copy a table to its twin as of a snapshot, and then move that snapshot on.
+ *
+ * The twin always has the row versions that the table had as of some snapshot.
+ * A round takes a later one, and reads from the log which versions came and went
+ * in between. It fetches them from the table, where the earlier snapshot has kept
+ * them from being pruned. One that came is added, with its xmax if it has gone
+ * again. One that went is ended, if it was in the twin before the round. So the
+ * order of the entries does not matter.
+ *
+ * Rounds evaluate index expressions, and so run as the table's owner.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lock.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/capture_trigger.h"
+#include "capture/position.h"
+#include "catalog/pg_catalog_access.h"
+#include "catalog/progress.h"
+#include "compat.h"
+#include "distribution/alter/change.h"
+#include "distribution/online/apply_tuple.h"
+#include "distribution/online/replay.h"
+#include "distribution/online/tid_map.h"
+#include "distribution/rewrite/move.h"
+#include "util/scope.h"
+
+/* After a round this short, the next may run under exclusive locks. */
+#define SHORT_ROUND_MS 10
+
+/* A round with no more changes than this doubles that time, if it has no fewer than the last. */
+#define SMALL_ROUND 500
+
+/* The locks are given up again if more changes than this have come meanwhile. */
+#define LAST_ROUND 4000
+
+struct Replay
+{
+	const Twin *twin;
+	Oid log;
+	Places *places;
+	Snapshot snapshot;		 /* what the twin is as of */
+	TransactionId horizon;	 /* no later than that of any round */
+	AttrNumber unsigned_key; /* of DIRECT HASH */
+	TupleTableSlot *row;	 /* of the twin's row type */
+	int64 last_round;		 /* the most changes that it may have */
+
+	/*
+	 * Entries go to the end of the log, so rounds need not read it all. All below
+	 * the floor have been read. None will come below the mark once the
+	 * transactions that were writing to the log when it was set have ended.
+	 */
+	BlockNumber floor;
+	BlockNumber mark;
+	VirtualTransactionId *writers;
+};
+
+/* A leaf of the table or of the twin, while a round has it open. */
+typedef struct Leaf
+{
+	Oid oid;
+	Relation relation;
+	TupleTableSlot *stored;
+	AttrMap *map;
+	Patch *patch; /* instead of the rest, for a leaf of the twin */
+} Leaf;
+
+typedef struct Round
+{
+	Replay *replay;
+	Snapshot snapshot;
+	Router *router;
+	HTAB *leaves;
+	MemoryContext context;
+} Round;
+
+/* The constraint of DIRECT HASH is added at the switch, when there is no time to validate it. */
+static void
+check_key(const Replay *replay, TupleTableSlot *row)
+{
+	bool isnull;
+	Datum key = slot_getattr(row, replay->unsigned_key, &isnull);
+	int width = TupleDescAttr(row->tts_tupleDescriptor, replay->unsigned_key - 1)->attlen;
+
+	if (!isnull && (width == sizeof(int16)	 ? DatumGetInt16(key)
+					: width == sizeof(int32) ? DatumGetInt32(key)
+											 : DatumGetInt64(key)) < 0)
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("check constraint \"%s\" of relation \"%s\" is violated by some row",
+					   DIRECT_HASH_CONSTRAINT, get_rel_name(replay->twin->table)));
+}
+
+static void
+check_keys(const Replay *replay, List *sources)
+{
+	RowScan *scan = rows_begin_sources(replay->twin->table, sources, replay->snapshot);
+	TupleTableSlot *row;
+
+	while ((row = rows_next(scan)) != NULL)
+		check_key(replay, row);
+	rows_end(scan);
+}
+
+static void
+set_mark(Replay *replay)
+{
+	Relation log = table_open(replay->log, AccessShareLock);
+	BlockNumber blocks = RelationGetNumberOfBlocks(log);
+	LOCKTAG tag;
+
+	table_close(log, NoLock);
+	replay->mark = blocks > 0 ? blocks - 1 : 0;
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, replay->log);
+	if (replay->writers != NULL)
+		pfree(replay->writers);
+	replay->writers = GetLockConflicts(&tag, ShareLock, NULL);
+}
+
+/* Call before the round's snapshot is taken. Returns the floor for the next round. */
+static BlockNumber
+pass_mark(Replay *replay)
+{
+	BlockNumber passed = replay->mark;
+
+	for (const VirtualTransactionId *writer = replay->writers; VirtualTransactionIdIsValid(*writer);
+		 writer++)
+	{
+		if (!VirtualXactLock(*writer, false))
+			return replay->floor;
+	}
+	set_mark(replay);
+	return passed;
+}
+
+/* Copies the sources, which are as of the snapshot, to the twin, which has no indexes yet. */
+Replay *
+replay_begin(const Layout *layout, const Twin *twin, List *sources, Snapshot snapshot)
+{
+	const Distribution *distribution = &layout->definition->distribution;
+	Relation root = table_open(twin->root, NoLock);
+	Replay *replay = palloc0(sizeof(Replay));
+
+	replay->twin = twin;
+	replay->log = log_find(twin->table);
+	replay->places = places_begin();
+	replay->last_round = LAST_ROUND;
+	replay->snapshot = RegisterSnapshot(snapshot);
+	replay->horizon = versions_horizon(twin->table);
+	replay->row =
+		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(root)), &TTSOpsVirtual);
+	table_close(root, NoLock);
+	set_mark(replay);
+
+	if (distribution->scheme == SCHEME_DIRECT_HASH)
+	{
+		replay->unsigned_key =
+			get_attnum(twin->table, ((Key *) linitial(distribution->keys))->column);
+		check_keys(replay, sources);
+	}
+	move_copy(twin->root, sources, twin->leaves, places_put, replay->places);
+	return replay;
+}
+
+static Leaf *
+open_leaf(Round *round, Oid oid, bool of_twin)
+{
+	TupleDesc row_type = round->replay->row->tts_tupleDescriptor;
+	bool found;
+	Leaf *leaf = hash_search(round->leaves, &oid, HASH_ENTER, &found);
+	MemoryContext caller;
+
+	if (found)
+		return leaf;
+	caller = MemoryContextSwitchTo(round->context);
+	*leaf = (Leaf){.oid = oid};
+	if (of_twin)
+		leaf->patch = patch_begin(oid, row_type);
+	else
+	{
+		leaf->relation = table_open(oid, AccessShareLock);
+		leaf->stored = table_slot_create(leaf->relation, NULL);
+		leaf->map = compat_attrmap_by_name(RelationGetDescr(leaf->relation), row_type);
+	}
+	MemoryContextSwitchTo(caller);
+	return leaf;
+}
+
+static void
+close_leaves(Round *round)
+{
+	HASH_SEQ_STATUS scan;
+	Leaf *leaf;
+
+	hash_seq_init(&scan, round->leaves);
+	while ((leaf = hash_seq_search(&scan)) != NULL)
+	{
+		if (leaf->patch != NULL)
+			patch_end(leaf->patch);
+		else
+		{
+			ExecDropSingleTupleTableSlot(leaf->stored);
+			table_close(leaf->relation, NoLock);
+		}
+	}
+}
+
+static void
+refuse_gap(const Replay *replay)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("a change to table \"%s\" could not be logged", get_rel_name(replay->twin->table)),
+		errhint("Run the statement again."));
+}
+
+/* Reads the version that the image stands for, as of the round's snapshot. */
+static Leaf *
+fetch(Round *round, bytea *image, Version *version)
+{
+	Replay *replay = round->replay;
+	Place place;
+	Leaf *leaf;
+
+	if (!record_read_place(image, &place))
+		refuse_gap(replay);
+	leaf = open_leaf(round, place.leaf, false);
+	if (!table_tuple_fetch_row_version(leaf->relation, &place.tid, SnapshotAny, leaf->stored) ||
+		!versions_classify(leaf->stored, replay->horizon, round->snapshot, version))
+		elog(ERROR, "a logged row of \"%s\" is gone", RelationGetRelationName(leaf->relation));
+	return leaf;
+}
+
+static void
+replay_arrival(Round *round, bytea *image)
+{
+	Replay *replay = round->replay;
+	Version version;
+	Leaf *leaf = fetch(round, image, &version);
+	Place copy;
+
+	version.row = execute_attr_map_slot(leaf->map, leaf->stored, replay->row);
+	if (version.live && replay->unsigned_key != InvalidAttrNumber)
+		check_key(replay, version.row);
+	copy =
+		patch_add(open_leaf(round, move_route(round->router, version.row), true)->patch, &version);
+	if (version.live)
+		places_put(&version.place, &copy, replay->places);
+}
+
+static void
+replay_departure(Round *round, bytea *image)
+{
+	Replay *replay = round->replay;
+	Version version;
+	Place copy;
+
+	fetch(round, image, &version);
+	if (version.live)
+		elog(ERROR, "a deleted row of \"%s\" is live", get_rel_name(version.place.leaf));
+	if (XidInMVCCSnapshot(HeapTupleHeaderGetXmin(&version.header), replay->snapshot))
+		return;
+	copy = places_get(replay->places, &version.place);
+	patch_end_version(open_leaf(round, copy.leaf, true)->patch, &copy.tid, &version);
+}
+
+static LogScan *
+begin_unread(const Replay *replay, Snapshot snapshot, Position *position)
+{
+	LogScan *scan = log_begin(replay->log, AccessShareLock, snapshot);
+
+	position_move(position, replay->snapshot);
+	log_skip_to(scan, replay->floor);
+	return scan;
+}
+
+static int64
+replay_entries(Round *round)
+{
+	Replay *replay = round->replay;
+	MemoryContext row_context =
+		AllocSetContextCreate(round->context, "replayed row", ALLOCSET_DEFAULT_SIZES);
+	Position position = {0};
+	LogScan *scan = begin_unread(replay, round->snapshot, &position);
+	const LogEntry *entry;
+	int64 count = 0;
+
+	while ((entry = log_next(scan)) != NULL)
+	{
+		if (position_has_read(&position, entry))
+			continue;
+		MemoryContextSwitchTo(row_context);
+		if (entry->old_row == NULL && entry->new_row == NULL)
+			refuse_gap(replay);
+		if (entry->old_row != NULL)
+			replay_departure(round, entry->old_row);
+		if (entry->new_row != NULL)
+			replay_arrival(round, entry->new_row);
+		MemoryContextSwitchTo(round->context);
+		MemoryContextReset(row_context);
+		progress_add_rows(1);
+		count++;
+	}
+	log_end(scan);
+	return count;
+}
+
+/* Returns the number of changes. */
+static int64
+run_round(Replay *replay)
+{
+	BlockNumber next_floor = pass_mark(replay);
+	Round round = {replay, RegisterSnapshot(GetLatestSnapshot()),
+				   .context = AllocSetContextCreate(CurrentMemoryContext, "replay round",
+													ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext caller = MemoryContextSwitchTo(round.context);
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = round.context};
+	Scope scope = scope_enter_as_with_path(system_owner(replay->twin->table));
+	int64 count;
+
+	round.leaves = hash_create("open leaves", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	round.router = move_begin_routing(replay->twin->root);
+	count = replay_entries(&round);
+	move_end_routing(round.router);
+	close_leaves(&round);
+	scope_leave(scope);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(round.context);
+
+	UnregisterSnapshot(replay->snapshot);
+	replay->snapshot = round.snapshot;
+	replay->floor = next_floor;
+	return count;
+}
+
+/*
+ * What is left for the round under the locks is what has come in during the last
+ * one here, so that must be short, also where the disk makes each change slow.
+ * Does not return while the table's writers are faster than we are.
+ */
+void
+replay_until_close(Replay *replay)
+{
+	int64 previous = PG_INT64_MAX;
+	int64 short_ms = SHORT_ROUND_MS;
+
+	for (;;)
+	{
+		TimestampTz started_at = GetCurrentTimestamp();
+		int64 count = run_round(replay);
+
+		if (TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp()) <= short_ms)
+			return;
+		if (count >= previous && count <= SMALL_ROUND)
+			short_ms *= 2;
+		previous = count;
+	}
+}
+
+/*
+ * Is little left to replay? A large transaction may have committed as the caller
+ * was locking the writers out. Each "no" doubles the limit, or a table that gets
+ * nothing but large transactions could never be switched.
+ */
+bool
+replay_is_close(Replay *replay)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Position position = {0};
+	LogScan *scan = begin_unread(replay, snapshot, &position);
+	const LogEntry *entry;
+	int64 count = 0;
+
+	while (count <= replay->last_round && (entry = log_next(scan)) != NULL)
+		count += !position_has_read(&position, entry);
+	log_end(scan);
+	UnregisterSnapshot(snapshot);
+	if (count <= replay->last_round)
+		return true;
+	replay->last_round *= 2;
+	return false;
+}
+
+/* The caller has locked the writers out. */
+void
+replay_finish(Replay *replay)
+{
+	run_round(replay);
+	UnregisterSnapshot(replay->snapshot);
+	CommandCounterIncrement();
+}

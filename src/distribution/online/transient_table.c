@@ -1,0 +1,240 @@
+/*
+ * transient_table.c
+ *	  Create a scratch table in the new layout, and hand its files to the table.
+ *
+ * A twin has the table's columns and indexes, and nothing else. It is created
+ * and dropped in one transaction, so no dump, publication or query meets it. The
+ * same code builds its tree and later the table's, so their leaves pair up.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/heap.h"
+#include "catalog/pg_am.h"
+#include "catalog/toasting.h"
+#include "commands/tablecmds.h"
+#include "parser/parse_utilcmd.h"
+#include "pgstat.h"
+#include "storage/bufmgr.h"
+#include "storage/smgr.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "distribution/alter/change.h"
+#include "distribution/alter/detach_drop.h"
+#include "distribution/online/crash_cleanup.h"
+#include "distribution/online/transient_table.h"
+#include "distribution/rewrite/change_relkind.h"
+#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/rewrite_heap.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+static Oid
+create_root(Oid table, bool partitioned)
+{
+	Relation model = table_open(table, NoLock);
+	Form_pg_class form = model->rd_rel;
+	Oid root = heap_create_with_catalog(
+		psprintf("distbucket_new_%u", table), form->relnamespace, form->reltablespace, InvalidOid,
+		InvalidOid, InvalidOid, form->relowner, partitioned ? InvalidOid : HEAP_TABLE_AM_OID,
+		CreateTupleDescCopy(RelationGetDescr(model)), NIL,
+		partitioned ? RELKIND_PARTITIONED_TABLE : RELKIND_RELATION, form->relpersistence, false,
+		false, ONCOMMIT_NOOP, (Datum) 0, false, false, true, InvalidOid, NULL);
+
+	table_close(model, NoLock);
+	CommandCounterIncrement();
+	return root;
+}
+
+/* The leaf, its TOAST table and their indexes. */
+static List *
+storage_of(Oid leaf)
+{
+	Oid toast = system_class(leaf)->reltoastrelid;
+
+	return list_concat(lcons_oid(leaf, system_indexes(leaf)),
+					   OidIsValid(toast) ? storage_of(toast) : NIL);
+}
+
+Twin *
+twin_create(const Layout *old, const Layout *layout, TransactionId oldest_xid)
+{
+	Twin *twin = palloc0(sizeof(Twin));
+	TableDefinition definition = *layout->definition;
+	Layout shape = *layout;
+	List *storage = NIL;
+	ListCell *cell;
+
+	twin->table = layout->table;
+	twin->root = create_root(layout->table, definition_has_layout(&definition));
+	twin->oldest_xid = oldest_xid;
+	if (!definition_has_layout(old->definition))
+		definition.storage_options = system_storage_options(layout->table);
+
+	if (definition_has_layout(&definition))
+	{
+		shape.table = twin->root;
+		shape.definition = &definition;
+		change_build_tree(old, &shape);
+	}
+	else
+	{
+		NewRelationCreateToastTable(twin->root, (Datum) 0);
+		if (definition.storage_options != NIL)
+			sql_run("ALTER TABLE %s SET (%s)", sql_table(twin->root),
+					sql_options(definition.storage_options, false));
+		shape.created = list_make1_oid(twin->root);
+	}
+
+	foreach(cell, shape.created)
+	{
+		Relation part = table_open(lfirst_oid(cell), NoLock);
+
+		if (part->rd_rel->relkind == RELKIND_RELATION)
+		{
+			writer_expose_to_older_snapshots(part);
+			twin->leaves = lappend_oid(twin->leaves, lfirst_oid(cell));
+			storage = list_concat(storage, storage_of(lfirst_oid(cell)));
+		}
+		table_close(part, NoLock);
+	}
+	journal_note_files(twin->table, storage);
+	return twin;
+}
+
+static char *
+index_name(Oid leaf, Oid model)
+{
+	return psprintf("distbucket_new_%u_%u", leaf, model);
+}
+
+/* Declares an index like the table's, with no constraint and nothing in its file. */
+static Oid
+declare_index(const Twin *twin, Oid leaf, Oid model)
+{
+	Relation table = table_open(twin->table, NoLock);
+	Relation heap = table_open(leaf, NoLock);
+	Relation index = index_open(model, AccessShareLock);
+	IndexStmt *statement = generateClonedIndexStmt(
+		NULL, index, compat_attrmap_by_name(RelationGetDescr(heap), RelationGetDescr(table)), NULL);
+	Oid declared;
+
+	statement->idxname = index_name(leaf, model);
+	statement->unique &= !index->rd_index->indisexclusion;
+	statement->primary = statement->isconstraint = false;
+	statement->deferrable = statement->initdeferred = false;
+	statement->excludeOpNames = NIL;
+	index_close(index, NoLock);
+	table_close(heap, NoLock);
+	table_close(table, NoLock);
+
+	declared = compat_define_index(leaf, statement, InvalidOid, InvalidOid, true).objectId;
+	CommandCounterIncrement();
+	return declared;
+}
+
+static void
+build_index(Oid oid)
+{
+	Relation index = index_open(oid, AccessExclusiveLock);
+	Relation heap = table_open(index->rd_index->indrelid, NoLock);
+
+	index_build(heap, index, BuildIndexInfo(index), false, true);
+	table_close(heap, NoLock);
+	index_close(index, NoLock);
+}
+
+/* Under wal_level = minimal, the commit would write all of this, under the exclusive locks. */
+static void
+flush_if_not_logged(Oid oid)
+{
+	Relation relation = relation_open(oid, AccessShareLock);
+
+	if (RelationIsPermanent(relation) && !RelationNeedsWAL(relation))
+	{
+		FlushRelationBuffers(relation);
+		smgrimmedsync(RelationGetSmgr(relation), MAIN_FORKNUM);
+	}
+	relation_close(relation, NoLock);
+}
+
+void
+twin_build_indexes(const Twin *twin)
+{
+	Scope scope = scope_enter();
+	List *indexes = NIL;
+	ListCell *leaf;
+	ListCell *cell;
+
+	scope_set("default_tablespace", "");
+	foreach(leaf, twin->leaves)
+	{
+		foreach(cell, system_indexes(twin->table))
+			indexes = lappend_oid(indexes, declare_index(twin, lfirst_oid(leaf), lfirst_oid(cell)));
+	}
+	scope_leave(scope);
+
+	journal_note_files(twin->table, indexes);
+	foreach(cell, indexes)
+		build_index(lfirst_oid(cell));
+	foreach(leaf, twin->leaves)
+	{
+		foreach(cell, storage_of(lfirst_oid(leaf)))
+			flush_if_not_logged(lfirst_oid(cell));
+	}
+}
+
+static void
+hand_over_leaf(const Twin *twin, Oid donor, Oid leaf)
+{
+	Relation relation = table_open(leaf, NoLock);
+	ListCell *cell;
+
+	writer_expose_to_older_snapshots(relation);
+
+	/* So that autovacuum comes to analyze it. */
+	pgstat_count_heap_insert(relation, (int64) Max(system_class(donor)->reltuples, 0));
+	table_close(relation, NoLock);
+
+	foreach(cell, system_indexes(leaf))
+		reshape_take_storage(lfirst_oid(cell),
+							 get_relname_relid(index_name(donor, system_root(lfirst_oid(cell))),
+											   get_rel_namespace(donor)),
+							 InvalidTransactionId);
+	reshape_take_storage(leaf, donor, twin->oldest_xid);
+}
+
+static void
+rename_toast_table(Oid leaf)
+{
+	Oid toast = system_class(leaf)->reltoastrelid;
+
+	if (!OidIsValid(toast))
+		return;
+	RenameRelationInternal(linitial_oid(system_indexes(toast)), psprintf("pg_toast_%u_index", leaf),
+						   true, true);
+	RenameRelationInternal(toast, psprintf("pg_toast_%u", leaf), true, false);
+}
+
+/* Gives the table's new, empty leaves the files of the Twin, which is dropped with theirs. */
+void
+twin_hand_over(List *leaves, void *argument)
+{
+	const Twin *twin = argument;
+	ListCell *donor;
+	ListCell *leaf;
+
+	if (list_length(leaves) != list_length(twin->leaves))
+		elog(ERROR, "table \"%s\" and its twin differ in layout", get_rel_name(twin->table));
+	forboth(donor, twin->leaves, leaf, leaves)
+		hand_over_leaf(twin, lfirst_oid(donor), lfirst_oid(leaf));
+	CommandCounterIncrement();
+
+	retire_drop(list_make1_oid(twin->root));
+	foreach(leaf, leaves)
+		rename_toast_table(lfirst_oid(leaf));
+	CommandCounterIncrement();
+}

@@ -1,0 +1,10 @@
+/*
+ * builtin_only.h
+ *	  Tables that are known to run no user's code.
+ */
+#ifndef DISTBUCKET_BUILTIN_ONLY_H
+#define DISTBUCKET_BUILTIN_ONLY_H
+
+extern bool harmless_table(Oid table);
+
+#endif

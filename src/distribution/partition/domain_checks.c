@@ -1,0 +1,158 @@
+/*
+ * domain_checks.c
+ *	  Refuse a new check on a domain if it rejects a bound that we have chosen.
+ *
+ * ALTER DOMAIN validates rows, but not partition bounds, and ours are not values of
+ * any row. A restore does cast each bound to the domain. It would fail to attach the
+ * bucket, and so leave the table without those rows. A NOT VALID check is restored last,
+ * and so counts only once it is validated.
+ *
+ * The bounds are checked at commit, so that the same transaction can choose new ones
+ * with REBUILD. Only the new check runs, as the owner of its own domain: the domains above
+ * and below that one may be other roles'. Bounds are no secret.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_constraint.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "catalog/definition_io.h"
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "distribution/partition/domain_checks.h"
+#include "distribution/scheme/layout.h"
+#include "util/commit.h"
+#include "util/restore.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+static object_access_hook_type previous_access_hook;
+
+/* A domain's check, and the bound that it is being tried on. */
+typedef struct Trial
+{
+	Expr *check;
+	Oid owner;
+	Datum value;
+	bool passed;
+} Trial;
+
+static void
+run_trial(void *argument)
+{
+	Trial *trial = argument;
+	Scope scope = scope_enter_as_with_path(trial->owner);
+	EState *state = CreateExecutorState();
+	ExprContext *context = GetPerTupleExprContext(state);
+
+	context->domainValue_datum = trial->value;
+	context->domainValue_isNull = false;
+	trial->passed = ExecCheck(ExecPrepareCheck(list_make1(trial->check), state), context);
+	FreeExecutorState(state);
+	scope_leave(scope);
+}
+
+static bool
+accepts(Trial *trial, const Const *value)
+{
+	trial->value = value->constvalue;
+	return scope_try_optional(run_trial, trial) == NULL && trial->passed;
+}
+
+static void
+check_part(Oid relation, Oid domain, Trial *trial)
+{
+	const PartitionBoundSpec *bound = layout_bound(relation);
+	Oid table = bound != NULL ? system_root(relation) : InvalidOid;
+	ListCell *cell;
+
+	if (bound == NULL || bound->upperdatums == NIL || tables_read_layout(table) == NULL)
+		return;
+	foreach(cell, list_concat_copy(bound->lowerdatums, bound->upperdatums))
+	{
+		Const *value = (Const *) lfirst_node(PartitionRangeDatum, cell)->value;
+
+		if (value != NULL && value->consttype == domain && !accepts(trial, value))
+			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+					errmsg("a bound of table \"%s\" violates a new constraint of domain %s",
+						   get_rel_name(table), format_type_be(domain)),
+					errdetail("A dump of the table could not be restored."),
+					errhint("Add the constraint and then run ALTER TABLE %s REBUILD, in one "
+							"transaction.",
+							sql_table(table)));
+	}
+}
+
+/* In the tables that use the domain, or one that is based on it. */
+static void
+check_bounds(Oid domain, Trial *trial)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (get_typtype(domain) != TYPTYPE_DOMAIN)
+		return;
+	foreach(cell, system_dependents(TypeRelationId, domain, RelationRelationId))
+		check_part(lfirst_oid(cell), domain, trial);
+	foreach(cell, system_dependents(TypeRelationId, domain, TypeRelationId))
+		check_bounds(lfirst_oid(cell), trial);
+}
+
+/* A CommitAction, for a constraint of a domain. */
+static void
+check_constraint(Oid constraint)
+{
+	HeapTuple tuple;
+	Form_pg_constraint form;
+	HeapTuple domain;
+	Trial trial = {0};
+	bool isnull;
+
+	CommandCounterIncrement();
+	tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
+	form = tuple != NULL ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
+	if (form == NULL || form->contype != CONSTRAINT_CHECK || !form->convalidated)
+		return;
+	domain = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(form->contypid));
+	if (domain == NULL)
+		return;
+	trial.owner = ((Form_pg_type) GETSTRUCT(domain))->typowner;
+	trial.check = stringToNode(
+		TextDatumGetCString(SysCacheGetAttr(CONSTROID, tuple, Anum_pg_constraint_conbin, &isnull)));
+	check_bounds(form->contypid, &trial);
+}
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
+{
+	ListCell *cell;
+
+	if (previous_access_hook != NULL)
+		previous_access_hook(access, class, object, column, argument);
+	if ((access != OAT_POST_CREATE && access != OAT_POST_ALTER) || class != ConstraintRelationId ||
+		restore_is_this_session())
+		return;
+
+	/* The current command has written the row. */
+	foreach(cell, system_rows(ConstraintRelationId, ConstraintOidIndexId, Anum_pg_constraint_oid,
+							  object, SnapshotSelf))
+	{
+		Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
+
+		if (OidIsValid(constraint->contypid) && constraint->convalidated)
+			commit_before(check_constraint, object);
+	}
+}
+
+void
+domains_install(void)
+{
+	previous_access_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}

@@ -1,0 +1,330 @@
+/*
+ * propagate.c
+ *	  Give partitions and buckets what PostgreSQL does not pass down from their
+ *	  table: its name, schema, owner, grants, row security, replica identity,
+ *	  clustering and tablespace. A materialized table's view follows the first
+ *	  three. New parts also get its guard, its capture, and its NOT VALID marks.
+ *
+ * The caller has changed the table, so it has the right and holds the lock.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
+#include "commands/cluster.h"
+#include "commands/tablecmds.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "capture/trigger_setup.h"
+#include "catalog/definition_io.h"
+#include "catalog/definition_trigger.h"
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "distribution/partition/propagate.h"
+#include "util/lock_marker.h"
+#include "util/sql.h"
+
+static List *
+descendants(Oid table, LOCKMODE lock)
+{
+	if (tables_read_layout(table) == NULL)
+		return NIL;
+	claim_check(table);
+	return list_delete_first(find_all_inheritors(table, lock, NULL));
+}
+
+static List *
+descendants_and_view(Oid table, Oid owner)
+{
+	List *relations = descendants(table, AccessExclusiveLock);
+	Oid view = tables_owned_view(table, owner);
+
+	if (!OidIsValid(view))
+		return relations;
+	LockRelationOid(view, AccessExclusiveLock);
+	return lappend_oid(relations, view);
+}
+
+static void
+rename_if_needed(Oid relation, const char *name)
+{
+	if (strcmp(name, get_rel_name(relation)) == 0)
+		return;
+	RenameRelationInternal(relation, name, true, false);
+	CommandCounterIncrement();
+}
+
+void
+follow_names(Oid table)
+{
+	Oid view = tables_owned_view(table, system_owner(table));
+	Layout *layout = layout_read(table);
+	List *parts = layout_parts(layout);
+	ListCell *cell;
+
+	foreach(cell, parts)
+		rename_if_needed(((Part *) lfirst(cell))->relation, layout_part_name(layout, lfirst(cell)));
+	if (OidIsValid(view))
+		rename_if_needed(
+			view, layout_part_name(layout, &(Part){.relation = view, .suffix = QUERY_VIEW_SUFFIX}));
+}
+
+void
+follow_schema(Oid table)
+{
+	Oid schema = get_rel_namespace(table);
+	ListCell *cell;
+
+	foreach(cell, descendants_and_view(table, system_owner(table)))
+	{
+		Relation relation = relation_open(lfirst_oid(cell), NoLock);
+
+		if (RelationGetNamespace(relation) != schema)
+			AlterTableNamespaceInternal(relation, RelationGetNamespace(relation), schema,
+										new_object_addresses());
+		relation_close(relation, NoLock);
+		CommandCounterIncrement();
+	}
+}
+
+void
+follow_owner(Oid table, Oid former_owner)
+{
+	ListCell *cell;
+
+	foreach(cell, descendants_and_view(table, former_owner))
+	{
+		ATExecChangeOwner(lfirst_oid(cell), system_owner(table), true, AccessExclusiveLock);
+		CommandCounterIncrement();
+	}
+}
+
+static int
+acl_roles(Datum acl, bool isnull, Oid **roles)
+{
+	return aclmembers(isnull ? NULL : DatumGetAclP(acl), roles);
+}
+
+/* Returns the target row with the model row's ACL; NULL if it has that already. */
+static HeapTuple
+copy_acl(Relation catalog, int column, HeapTuple model, HeapTuple target, ObjectAddress object)
+{
+	TupleDesc descriptor = RelationGetDescr(catalog);
+	bool isnull;
+	bool was_null;
+	Datum acl = heap_getattr(model, column, descriptor, &isnull);
+	Datum old = heap_getattr(target, column, descriptor, &was_null);
+	Oid *old_roles;
+	Oid *new_roles;
+	int old_count = acl_roles(old, was_null, &old_roles);
+	int new_count = acl_roles(acl, isnull, &new_roles);
+
+	if (isnull == was_null && (isnull || aclequal(DatumGetAclP(acl), DatumGetAclP(old))))
+		return NULL;
+	updateAclDependencies(RelationRelationId, object.objectId, object.objectSubId,
+						  system_owner(object.objectId), old_count, old_roles, new_count,
+						  new_roles);
+	return heap_modify_tuple_by_cols(target, descriptor, 1, &column, &acl, &isnull);
+}
+
+static void
+copy_column_grants(Oid table, Oid part)
+{
+	Relation catalog = table_open(AttributeRelationId, RowExclusiveLock);
+	int columns = system_class(table)->relnatts;
+
+	for (int attnum = 1; attnum <= columns; attnum++)
+	{
+		HeapTuple model = SearchSysCacheCopyAttNum(table, (int16) attnum);
+		HeapTuple target;
+
+		if (model == NULL)
+			continue;
+		target = SearchSysCacheCopyAttName(
+			part, NameStr(((Form_pg_attribute) GETSTRUCT(model))->attname));
+		target = copy_acl(catalog, Anum_pg_attribute_attacl, model, target,
+						  (ObjectAddress){RelationRelationId, part,
+										  ((Form_pg_attribute) GETSTRUCT(target))->attnum});
+		if (target != NULL)
+			CatalogTupleUpdate(catalog, &target->t_self, target);
+	}
+	table_close(catalog, RowExclusiveLock);
+}
+
+/* A part has row security but no policies, so that only its owner reads it directly. */
+static void
+copy_access(Oid table, Oid part)
+{
+	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple model = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table));
+	HeapTuple target = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(part));
+	HeapTuple changed = copy_acl(catalog, Anum_pg_class_relacl, model, target,
+								 (ObjectAddress){RelationRelationId, part, 0});
+	Form_pg_class wanted = (Form_pg_class) GETSTRUCT(model);
+	Form_pg_class form = (Form_pg_class) GETSTRUCT(changed != NULL ? changed : target);
+
+	if (changed != NULL || form->relrowsecurity != wanted->relrowsecurity ||
+		form->relforcerowsecurity != wanted->relforcerowsecurity)
+	{
+		form->relrowsecurity = wanted->relrowsecurity;
+		form->relforcerowsecurity = wanted->relforcerowsecurity;
+		CatalogTupleUpdate(catalog, &target->t_self, changed != NULL ? changed : target);
+	}
+	table_close(catalog, RowExclusiveLock);
+	copy_column_grants(table, part);
+	CommandCounterIncrement();
+}
+
+/* The lock keeps VACUUM from updating the rows in place meanwhile, and blocks no query. */
+void
+follow_access(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, descendants(table, ShareUpdateExclusiveLock))
+		copy_access(table, lfirst_oid(cell));
+}
+
+/* The part's share of an index of the table. */
+static Oid
+index_on_part(Relation part, Oid index)
+{
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(index) ? RelationGetIndexList(part) : NIL)
+	{
+		if (system_root(lfirst_oid(cell)) == index)
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
+/* What the parts take from the table's indexes. */
+typedef struct IndexMarks
+{
+	char identity;
+	Oid identity_index;
+	Oid clustered_index;
+} IndexMarks;
+
+static IndexMarks
+index_marks(Oid table, const TableDefinition *definition)
+{
+	return (IndexMarks){system_class(table)->relreplident, system_identity_index(table),
+						system_index_named(table, definition->clustered.relation)};
+}
+
+static void
+copy_index_marks(const IndexMarks *marks, Oid part)
+{
+	Relation relation = table_open(part, ShareUpdateExclusiveLock);
+	Oid identity_index = index_on_part(relation, marks->identity_index);
+	Oid clustered_index = index_on_part(relation, marks->clustered_index);
+	char identity = relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE
+						? marks->identity /* it can have none */
+						: relation->rd_rel->relreplident;
+
+	if (OidIsValid(clustered_index) && relation->rd_rel->relkind == RELKIND_RELATION)
+		mark_index_clustered(relation, clustered_index, true);
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+
+	if (OidIsValid(identity_index) && !get_index_isreplident(identity_index))
+		sql_run("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", sql_table(part),
+				quote_identifier(get_rel_name(identity_index)));
+	else if (identity != marks->identity && marks->identity != REPLICA_IDENTITY_INDEX)
+		sql_run("ALTER TABLE %s REPLICA IDENTITY %s", sql_table(part),
+				marks->identity == REPLICA_IDENTITY_FULL	  ? "FULL"
+				: marks->identity == REPLICA_IDENTITY_NOTHING ? "NOTHING"
+															  : "DEFAULT");
+}
+
+void
+follow_indexes(Oid table)
+{
+	IndexMarks marks = index_marks(table, tables_read(table));
+	ListCell *cell;
+
+	foreach(cell, descendants(table, ShareUpdateExclusiveLock))
+		copy_index_marks(&marks, lfirst_oid(cell));
+}
+
+void
+follow_indexes_of(Oid table, Oid part)
+{
+	IndexMarks marks = index_marks(table, tables_read(table));
+
+	copy_index_marks(&marks, part);
+}
+
+/*
+ * PostgreSQL takes a new partition for empty, and so all its constraints for
+ * valid. The planner and pg_dump would rely on that for the rows moved there.
+ */
+static void
+mark_not_valid(Oid part, const char *constraint)
+{
+	Relation catalog = table_open(ConstraintRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(
+		CONSTROID, ObjectIdGetDatum(get_relation_constraint_oid(part, constraint, false)));
+
+	((Form_pg_constraint) GETSTRUCT(tuple))->convalidated = false;
+	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+	table_close(catalog, RowExclusiveLock);
+	CacheInvalidateRelcacheByRelid(part);
+	CommandCounterIncrement();
+}
+
+void
+follow_tablespace(Oid table, const char *tablespace)
+{
+	ListCell *cell;
+
+	foreach(cell, descendants(table, AccessExclusiveLock))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_FOREIGN_TABLE)
+			sql_run("ALTER TABLE %s SET TABLESPACE %s", sql_table(lfirst_oid(cell)),
+					quote_identifier(tablespace));
+	}
+}
+
+/* Finishes the parts that the builder made. They have the name, schema and owner already. */
+void
+follow_created(Layout *layout)
+{
+	IndexMarks marks = index_marks(layout->table, layout->definition);
+	List *not_valid = NIL;
+	ListCell *cell;
+	ListCell *name;
+
+	if (layout->created != NIL)
+		not_valid = sql_select("SELECT conname FROM pg_constraint WHERE conrelid = $1 "
+							   "AND contype IN ('c', 'n') AND NOT convalidated",
+							   layout->table);
+
+	foreach(cell, layout->created)
+	{
+		Oid part = lfirst_oid(cell);
+
+		/* Statement triggers are not inherited, so each part needs its own guard. */
+		if (layout->materialized)
+			anchor_create_trigger(part, "distbucket_guard",
+								  "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT", "guard");
+		copy_access(layout->table, part);
+		copy_index_marks(&marks, part);
+		foreach(name, not_valid)
+			mark_not_valid(part, ((char **) lfirst(name))[0]);
+	}
+	wiring_adopt_leaves(layout->table, layout->created);
+	layout->created = NIL;
+}

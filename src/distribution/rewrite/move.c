@@ -1,0 +1,270 @@
+/*
+ * move.c
+ *	  Move the rows of old buckets into new ones.
+ *
+ * The caller holds exclusive locks on the table and all below it, and has set
+ * aside its foreign keys; or it copies to a table that nobody else can see. Rows
+ * are routed by the executor's own code, but written below it: see writer.c.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "executor/execPartition.h"
+#include "storage/bufmgr.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "catalog/progress.h"
+#include "compat.h"
+#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/rewrite_heap.h"
+#include "distribution/scheme/partition_values.h"
+
+typedef struct Target
+{
+	Oid relation;
+	Writer *writer; /* NULL until it gets a row */
+} Target;
+
+struct Router
+{
+	Relation table;
+	ModifyTableState *insert;		/* what tuple routing expects to be part of */
+	PartitionTupleRouting *routing; /* NULL for a plain table */
+};
+
+typedef struct Mover
+{
+	Oid table;
+	List *sources;
+	Router *router;
+	MemoryContext context;
+	HTAB *targets;
+	BufferAccessStrategy strategy;
+	MoveListener listener;
+	void *argument;
+} Mover;
+
+/* Creates a partition for each row of the sources that should have one. */
+void
+move_create_partitions(Layout *layout, List *sources)
+{
+	bool has_default = !layout->materialized;
+	bool automatic = has_default && definition_creates_partitions(layout->definition);
+	VersionScan *scan = versions_begin(layout->table, sources);
+	const Version *version;
+	Label label;
+
+	progress_phase(layout->table, "creating partitions", PROGRESS_UNKNOWN);
+	while ((version = versions_next(scan)) != NULL)
+	{
+		if (!version->live && has_default)
+			continue;
+		label_from_row(layout, version->row, &label);
+		builder_ensure(layout, &label, automatic ? OVER_BUDGET_SKIP : OVER_BUDGET_FAIL);
+		progress_add_rows(1);
+	}
+	versions_end(scan);
+}
+
+Router *
+move_begin_routing(Oid table)
+{
+	Router *router = palloc0(sizeof(Router));
+	EState *estate;
+
+	router->table = table_open(table, NoLock);
+	if (router->table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
+		return router;
+
+	estate = CreateExecutorState();
+	router->insert = makeNode(ModifyTableState);
+	router->insert->ps.state = estate;
+	router->insert->operation = CMD_INSERT;
+	router->insert->mt_nrels = 1;
+	router->insert->rootResultRelInfo = router->insert->resultRelInfo = makeNode(ResultRelInfo);
+	InitResultRelInfo(router->insert->resultRelInfo, router->table, 0, NULL, 0);
+	router->routing = ExecSetupPartitionTupleRouting(estate, router->table);
+	return router;
+}
+
+void
+move_end_routing(Router *router)
+{
+	if (router->routing != NULL)
+	{
+		EState *estate = router->insert->ps.state;
+
+		ExecCleanupTupleRouting(router->insert, router->routing);
+		ExecResetTupleTable(estate->es_tupleTable, false);
+		FreeExecutorState(estate);
+	}
+	table_close(router->table, NoLock);
+}
+
+/* The leaf in which a row of the table's row type belongs. */
+Oid
+move_route(Router *router, TupleTableSlot *row)
+{
+	ResultRelInfo *leaf;
+
+	if (router->routing == NULL)
+		return RelationGetRelid(router->table);
+	ResetPerTupleExprContext(router->insert->ps.state);
+	leaf = ExecFindPartition(router->insert, router->insert->resultRelInfo, router->routing, row,
+							 router->insert->ps.state);
+	return RelationGetRelid(leaf->ri_RelationDesc);
+}
+
+static Target *
+heir_of(Mover *mover, Oid relation)
+{
+	ListCell *cell;
+
+	foreach(cell, mover->sources)
+	{
+		const Source *source = lfirst(cell);
+
+		if (source->relation == relation)
+			return hash_search(mover->targets, &source->heir, HASH_FIND, NULL);
+	}
+	return NULL;
+}
+
+static void
+move_version(Mover *mover, const Version *version)
+{
+	Oid leaf = move_route(mover->router, version->row);
+	Target *target = hash_search(mover->targets, &leaf, HASH_FIND, NULL);
+	Place copy;
+
+	/* A deleted row of a default partition, for which someone has made a partition by hand. */
+	if (target == NULL && !version->live)
+		target = heir_of(mover, version->place.leaf);
+	if (target == NULL)
+		elog(ERROR, "a row belongs in \"%s\", which is not new", get_rel_name(leaf));
+
+	if (target->writer == NULL)
+	{
+		MemoryContext row_context = MemoryContextSwitchTo(mover->context);
+
+		target->writer =
+			writer_begin(target->relation, version->row->tts_tupleDescriptor, mover->strategy);
+		MemoryContextSwitchTo(row_context);
+	}
+	copy = writer_add(target->writer, version);
+	if (mover->listener != NULL && version->live)
+		mover->listener(&version->place, &copy, mover->argument);
+}
+
+/* Moves the live versions or the others, and returns whether it passed over any. */
+static bool
+move_pass(Mover *mover, bool live)
+{
+	VersionScan *scan = versions_begin(mover->table, mover->sources);
+	const Version *version;
+	bool passed_over = false;
+
+	while ((version = versions_next(scan)) != NULL)
+	{
+		if (version->live != live)
+			passed_over = true;
+		else
+		{
+			move_version(mover, version);
+			progress_add_rows(live);
+		}
+	}
+	versions_log_conflict(scan);
+	versions_end(scan);
+	return passed_over;
+}
+
+int64
+move_estimate_rows(List *sources)
+{
+	double rows = 0;
+	ListCell *cell;
+
+	foreach(cell, sources)
+	{
+		double estimate = system_class(((Source *) lfirst(cell))->relation)->reltuples;
+
+		if (estimate < 0)
+			return PROGRESS_UNKNOWN;
+		rows += estimate;
+	}
+	return (int64) rows;
+}
+
+/* Closes the writers, and returns the relations that got rows. */
+static List *
+end_writers(Mover *mover, List *new_relations)
+{
+	List *filled = NIL;
+	ListCell *cell;
+
+	foreach(cell, new_relations)
+	{
+		Target *target = hash_search(mover->targets, &lfirst_oid(cell), HASH_FIND, NULL);
+
+		if (target->writer == NULL)
+			continue;
+		writer_end(target->writer);
+		filled = lappend_oid(filled, target->relation);
+	}
+	CommandCounterIncrement();
+	return filled;
+}
+
+/*
+ * Copies all rows of the sources to where they belong in the table, which must
+ * be one of the relations with new, empty storage. Returns those that got rows.
+ */
+List *
+move_copy(Oid table, List *sources, List *new_relations, MoveListener listener, void *argument)
+{
+	HASHCTL hash = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Target), .hcxt = CurrentMemoryContext};
+	Mover mover = {.table = table,
+				   .sources = sources,
+				   .context = CurrentMemoryContext,
+				   .listener = listener,
+				   .argument = argument};
+	List *filled;
+	ListCell *cell;
+
+	mover.strategy = GetAccessStrategy(BAS_BULKWRITE);
+	mover.targets = hash_create("new buckets", 64, &hash, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	foreach(cell, new_relations)
+		((Target *) hash_search(mover.targets, &lfirst_oid(cell), HASH_ENTER, NULL))->writer = NULL;
+	mover.router = move_begin_routing(table);
+
+	/* Deleted rows go last, or they would take the turns of live ones under ROUND ROBIN. */
+	if (move_pass(&mover, true))
+		move_pass(&mover, false);
+
+	move_end_routing(mover.router);
+	filled = end_writers(&mover, new_relations);
+	FreeAccessStrategy(mover.strategy);
+	return filled;
+}
+
+/* Copies the rows, and builds the indexes of the relations that got any. */
+void
+move_rows(Oid table, List *sources, List *new_relations)
+{
+	ReindexParams params = {0};
+	List *filled;
+	ListCell *cell;
+
+	progress_phase(table, "moving rows", move_estimate_rows(sources));
+	filled = move_copy(table, sources, new_relations, NULL, NULL);
+	progress_phase(table, "building indexes", PROGRESS_UNKNOWN);
+	foreach(cell, filled)
+		compat_reindex(lfirst_oid(cell),
+					   REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS, &params);
+}

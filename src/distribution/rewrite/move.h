@@ -1,0 +1,26 @@
+/*
+ * move.h
+ *	  Moving rows from old storage into new buckets.
+ */
+#ifndef DISTBUCKET_MOVE_H
+#define DISTBUCKET_MOVE_H
+
+#include "distribution/partition/builder.h"
+#include "util/leaf_scan.h"
+
+typedef struct Router Router;
+
+/* Hears where the copy of a live row has gone. */
+typedef void (*MoveListener)(const Place *from, const Place *to, void *argument);
+
+extern Router *move_begin_routing(Oid table);
+extern Oid move_route(Router *router, TupleTableSlot *row);
+extern void move_end_routing(Router *router);
+
+extern void move_create_partitions(Layout *layout, List *sources);
+extern int64 move_estimate_rows(List *sources);
+extern List *move_copy(Oid table, List *sources, List *new_relations, MoveListener listener,
+					   void *argument);
+extern void move_rows(Oid table, List *sources, List *new_relations);
+
+#endif

@@ -1,0 +1,250 @@
+/*
+ * relcache_fixup.c
+ *	  Keep the relation cache true to a table that changes kind or partition key.
+ *
+ * The cache takes both for immutable. That matters for the entries that it rebuilds
+ * rather than discards: those of relations whose storage is new in this transaction.
+ * A rebuild keeps the key, and the link to the activity counters, which a partitioned
+ * index would leave dangling. We reset such an entry when we change its relation, and
+ * again if that is rolled back. The entry stays in place at least that long.
+ *
+ * The caller holds an exclusive lock on the table.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "distribution/rewrite/relcache_fixup.h"
+
+/* What a change of kind has done about the entry's claim to a new file. */
+typedef enum FileClaim
+{
+	CLAIM_UNCHANGED,
+	CLAIM_DISGUISED, /* the relation passes as created in this transaction */
+	CLAIM_RESTORED	 /* it no longer does */
+} FileClaim;
+
+typedef struct KeptEntry
+{
+	Relation entry;
+	SubTransactionId changed_in;
+	char former_kind;
+	FileClaim claim;
+} KeptEntry;
+
+static List *kept_entries; /* the latest change first */
+
+static bool
+is_kept(Relation entry)
+{
+	return entry->rd_createSubid != InvalidSubTransactionId ||
+		   entry->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
+}
+
+/* The key is read again when it is next needed. Any lock will do for this. */
+void
+cached_unload_key(Relation table)
+{
+	if (table->rd_partkeycxt != NULL)
+		MemoryContextSetParent(table->rd_partkeycxt, TopTransactionContext);
+	table->rd_partkeycxt = NULL;
+	table->rd_partkey = NULL;
+}
+
+static void
+reset_entry(Relation entry, char kind)
+{
+	cached_unload_key(entry);
+	entry->rd_rel->relkind = kind;
+	pgstat_unlink_relation(entry);
+	if (!RELKIND_HAS_STORAGE(kind))
+		memset(&entry->rd_locator, 0, sizeof(entry->rd_locator));
+}
+
+static void
+disguise_claim(Relation entry)
+{
+	entry->rd_createSubid = entry->rd_firstRelfilelocatorSubid;
+	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
+}
+
+static void
+restore_claim(Relation entry)
+{
+	entry->rd_firstRelfilelocatorSubid = entry->rd_createSubid;
+	entry->rd_createSubid = InvalidSubTransactionId;
+}
+
+/* PostgreSQL frees the entry of a relation that came and went within a subtransaction as that
+ * commits. */
+static void
+forget_freed_entries(SubTransactionId ended)
+{
+	ListCell *cell;
+
+	foreach(cell, kept_entries)
+	{
+		Relation entry = ((KeptEntry *) lfirst(cell))->entry;
+
+		if (entry->rd_createSubid == ended && entry->rd_droppedSubid == ended)
+			kept_entries = foreach_delete_current(kept_entries, cell);
+	}
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
+					  void *argument)
+{
+	ListCell *cell;
+
+	if (event == SUBXACT_EVENT_COMMIT_SUB)
+		forget_freed_entries(ended);
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	foreach(cell, kept_entries)
+	{
+		const KeptEntry *kept = lfirst(cell);
+
+		if (kept->changed_in < ended)
+			continue;
+		reset_entry(kept->entry, kept->former_kind);
+		if (kept->claim == CLAIM_DISGUISED)
+			restore_claim(kept->entry);
+		else if (kept->claim == CLAIM_RESTORED)
+			disguise_claim(kept->entry);
+		kept_entries = foreach_delete_current(kept_entries, cell);
+	}
+}
+
+static void
+at_transaction_end(XactEvent event, void *argument)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		kept_entries = NIL;
+}
+
+static KeptEntry *
+remember_for_rollback(Relation entry)
+{
+	static bool callbacks_registered;
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	KeptEntry *kept = palloc(sizeof(KeptEntry));
+
+	if (!callbacks_registered)
+	{
+		RegisterXactCallback(at_transaction_end, NULL);
+		RegisterSubXactCallback(at_subtransaction_end, NULL);
+		callbacks_registered = true;
+	}
+	*kept =
+		(KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, CLAIM_UNCHANGED};
+	kept_entries = lcons(kept, kept_entries);
+	MemoryContextSwitchTo(caller);
+	return kept;
+}
+
+void
+cached_forget_key(Relation table)
+{
+	if (is_kept(table))
+		remember_for_rollback(table);
+	reset_entry(table, table->rd_rel->relkind);
+}
+
+/*
+ * A relation without storage must not claim a new file. Yet its entry has to stay, as
+ * a rollback would bring back a file that may be skipping WAL.
+ */
+static void
+disown_new_file(KeptEntry *kept)
+{
+	Relation entry = kept->entry;
+
+	if (entry->rd_createSubid == InvalidSubTransactionId)
+	{
+		kept->claim = CLAIM_DISGUISED;
+		disguise_claim(entry);
+	}
+	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
+}
+
+static bool
+is_disguised(Relation entry)
+{
+	ListCell *cell;
+
+	foreach(cell, kept_entries)
+	{
+		const KeptEntry *kept = lfirst(cell);
+
+		if (kept->entry == entry && kept->claim != CLAIM_UNCHANGED)
+			return kept->claim == CLAIM_DISGUISED;
+	}
+	return false;
+}
+
+/*
+ * A relation with storage must not pass as created. Index builds, pruning and CLUSTER
+ * would conclude that no other transaction's snapshot needs its rows.
+ */
+static void
+own_new_file(KeptEntry *kept)
+{
+	if (!is_disguised(kept->entry))
+		return;
+	kept->claim = CLAIM_RESTORED;
+	restore_claim(kept->entry);
+}
+
+static void
+change_kind(Oid relation, char kind)
+{
+	Relation entry = relation_open(relation, NoLock);
+
+	if (is_kept(entry))
+	{
+		KeptEntry *kept = remember_for_rollback(entry);
+
+		reset_entry(entry, kind);
+		if (RELKIND_HAS_STORAGE(kind))
+			own_new_file(kept);
+		else
+			disown_new_file(kept);
+	}
+	relation_close(entry, NoLock);
+}
+
+/* Call when the catalogs have been given these kinds. This increments the command counter. */
+void
+cached_change_kinds(Oid table, char table_kind, char index_kind)
+{
+	ListCell *cell;
+
+	foreach(cell, system_indexes(table))
+	{
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+		change_kind(lfirst_oid(cell), index_kind);
+	}
+	change_kind(table, table_kind);
+	CommandCounterIncrement();
+}
+
+/* Call when a relation that was created just now has been given the table's file. */
+void
+cached_pass_file(Oid table, Oid heir)
+{
+	Relation from = relation_open(table, NoLock);
+	Relation to = relation_open(heir, NoLock);
+
+	to->rd_createSubid = from->rd_createSubid;
+	to->rd_firstRelfilelocatorSubid = from->rd_firstRelfilelocatorSubid;
+	relation_close(to, NoLock);
+	relation_close(from, NoLock);
+}

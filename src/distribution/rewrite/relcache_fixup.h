@@ -1,0 +1,15 @@
+/*
+ * relcache_fixup.h
+ *	  The relation cache's entries for a table that changes kind or key.
+ */
+#ifndef DISTBUCKET_RELCACHE_FIXUP_H
+#define DISTBUCKET_RELCACHE_FIXUP_H
+
+#include "utils/relcache.h"
+
+extern void cached_unload_key(Relation table);
+extern void cached_forget_key(Relation table);
+extern void cached_change_kinds(Oid table, char table_kind, char index_kind);
+extern void cached_pass_file(Oid table, Oid heir);
+
+#endif

@@ -1,0 +1,251 @@
+/*
+ * rewrite_scan.c
+ *	  Scan every row version that any snapshot may still see, as CLUSTER does.
+ *
+ * The caller holds exclusive locks, so no other transaction has a write in
+ * progress. Or else the sources are read as of a snapshot: what that cannot see
+ * has not happened yet. Between two calls of versions_next, the current memory
+ * context is one that lasts for that row only.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/heapam.h"
+#include "access/heapam_xlog.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "storage/procarray.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "distribution/rewrite/recovery_conflict.h"
+#include "distribution/rewrite/rewrite_scan.h"
+#include "util/scope.h"
+
+struct VersionScan
+{
+	Oid table;
+	RowScan *rows;
+	TransactionId horizon;
+	Snapshot as_of;
+	bool freezes;
+	TransactionId conflict_xid; /* the newest that has ended a skipped row or begun a frozen one */
+	Version version;
+};
+
+/* Relations that have no pages are left out. */
+List *
+versions_sources(List *relations)
+{
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		Relation relation = table_open(lfirst_oid(cell), NoLock);
+
+		if (RelationGetNumberOfBlocks(relation) > 0)
+		{
+			Source *source = palloc0(sizeof(Source));
+
+			if (relation->rd_tableam != GetHeapamTableAmRoutine())
+				ereport(
+					ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg(
+						"cannot move the rows of \"%s\", which does not use the heap access method",
+						RelationGetRelationName(relation)));
+			source->relation = RelationGetRelid(relation);
+			source->descriptor = CreateTupleDescCopyConstr(RelationGetDescr(relation));
+			sources = lappend(sources, source);
+		}
+		table_close(relation, NoLock);
+	}
+	return sources;
+}
+
+/* The snapshot has been taken already. */
+List *
+versions_sources_as_of(List *relations, Snapshot snapshot)
+{
+	List *sources = versions_sources(relations);
+	ListCell *cell;
+
+	foreach(cell, sources)
+		((Source *) lfirst(cell))->as_of = snapshot;
+	return sources;
+}
+
+/* The oldest XID that some snapshot on this server may take for running. */
+TransactionId
+versions_horizon(Oid relation)
+{
+	Relation open = table_open(relation, NoLock);
+	FormData_pg_class form = *open->rd_rel;
+	RelationData as_heap = *open;
+	TransactionId horizon;
+
+	/* PostgreSQL asserts that it is not asked about a partitioned table. */
+	form.relkind = RELKIND_RELATION;
+	as_heap.rd_rel = &form;
+
+	/* It would ignore all other snapshots for a relation that passes as created: see
+	 * relcache_fixup.c. */
+	as_heap.rd_createSubid = InvalidSubTransactionId;
+	horizon = GetOldestNonRemovableTransactionId(&as_heap);
+	table_close(open, NoLock);
+	return horizon;
+}
+
+VersionScan *
+versions_begin(Oid table, List *sources)
+{
+	VersionScan *scan = palloc0(sizeof(VersionScan));
+	const Source *first = sources != NIL ? linitial(sources) : NULL;
+
+	scan->table = table;
+	scan->freezes = first == NULL || !first->stays_unfrozen;
+	scan->as_of = first != NULL ? first->as_of : NULL;
+	scan->horizon = versions_horizon(first != NULL ? first->relation : table);
+	scan->rows = rows_begin_sources(table, sources, SnapshotAny);
+	return scan;
+}
+
+/*
+ * Fills in all of the version but its row. Returns false if nobody can see the
+ * tuple any more, or if it came after the snapshot, which may be NULL.
+ */
+bool
+versions_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of, Version *version)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) stored)->buffer;
+	HeapTuple tuple = ExecFetchSlotHeapTuple(stored, false, NULL);
+	HeapTupleHeader header = tuple->t_data;
+	HTSV_Result state;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	state = HeapTupleSatisfiesVacuum(tuple, horizon, buffer);
+	memcpy(&version->header, header, SizeofHeapTupleHeader);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	if (state == HEAPTUPLE_DEAD)
+		return false;
+
+	header = &version->header;
+	if (as_of != NULL && XidInMVCCSnapshot(HeapTupleHeaderGetXmin(header), as_of))
+		return false;
+
+	version->place = (Place){stored->tts_tableOid, tuple->t_self};
+	version->live =
+		state == HEAPTUPLE_LIVE || state == HEAPTUPLE_INSERT_IN_PROGRESS ||
+		(as_of != NULL && XidInMVCCSnapshot(HeapTupleHeaderGetUpdateXid(header), as_of));
+	version->xmax = version->live ? InvalidTransactionId : HeapTupleHeaderGetUpdateXid(header);
+	version->updated = !version->live && !ItemPointerEquals(&tuple->t_self, &header->t_ctid);
+	version->seen_by_all = TransactionIdPrecedes(HeapTupleHeaderGetXmin(header), horizon);
+
+	if ((state == HEAPTUPLE_INSERT_IN_PROGRESS &&
+		 !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header))) ||
+		(state == HEAPTUPLE_DELETE_IN_PROGRESS && !version->live &&
+		 !TransactionIdIsCurrentTransactionId(version->xmax)))
+		elog(ERROR, "concurrent write to locked relation \"%s\"",
+			 get_rel_name(stored->tts_tableOid));
+	return true;
+}
+
+static void
+fetch_external_values(void *argument)
+{
+	TupleTableSlot *row = argument;
+
+	for (int i = 0; i < row->tts_nvalid; i++)
+	{
+		struct varlena *value = (struct varlena *) DatumGetPointer(row->tts_values[i]);
+
+		if (TupleDescAttr(row->tts_tupleDescriptor, i)->attlen == -1 && !row->tts_isnull[i] &&
+			VARATT_IS_EXTERNAL(value))
+			row->tts_values[i] = PointerGetDatum(detoast_external_attr(value));
+	}
+}
+
+/*
+ * Returns false if a deleted row's TOAST values have been removed, which shows
+ * that nobody can see it. No snapshot of ours keeps them. Nor does the horizon:
+ * an older transaction than the row's xmax may have deleted its successor.
+ */
+static bool
+secure_values(const Version *version)
+{
+	ErrorData *error;
+
+	if (version->live || !(version->header.t_infomask & HEAP_HASEXTERNAL))
+		return true;
+	error = scope_try(fetch_external_values, version->row);
+	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/* Notes which snapshots on a standby would miss a version that has been skipped. */
+static void
+note_skipped(VersionScan *scan)
+{
+	HeapTupleHeader header = &scan->version.header;
+
+	/* A version is also skipped if its insert was aborted, or came after the scan's snapshot. */
+	if (!(header->t_infomask & HEAP_XMAX_INVALID) &&
+		!HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
+		TransactionIdPrecedes(HeapTupleHeaderGetUpdateXid(header), scan->horizon))
+		HeapTupleHeaderAdvanceConflictHorizon(header, &scan->conflict_xid);
+}
+
+/* Keeps a version from being frozen, or notes which snapshots on a standby that would mislead. */
+static void
+settle_freezing(VersionScan *scan)
+{
+	Version *version = &scan->version;
+	TransactionId xmin = HeapTupleHeaderGetXmin(&version->header);
+
+	if (!version->seen_by_all || !TransactionIdIsNormal(xmin))
+		return;
+	if (!scan->freezes)
+		version->seen_by_all = false;
+	else if (TransactionIdFollows(xmin, scan->conflict_xid))
+		scan->conflict_xid = xmin;
+}
+
+/* NULL at the end. */
+const Version *
+versions_next(VersionScan *scan)
+{
+	while (rows_advance(scan->rows))
+	{
+		/* A dead tuple may not fit the descriptor. */
+		if (!versions_classify(rows_stored(scan->rows), scan->horizon, scan->as_of, &scan->version))
+		{
+			note_skipped(scan);
+			continue;
+		}
+		settle_freezing(scan);
+		scan->version.row = rows_current(scan->rows);
+		if (secure_values(&scan->version))
+			return &scan->version;
+	}
+	return NULL;
+}
+
+/*
+ * Call after a whole scan, if the sources are going to be dropped. A standby's
+ * snapshots may still see what was skipped, and not yet see what will be frozen.
+ */
+void
+versions_log_conflict(const VersionScan *scan)
+{
+	standby_log_conflict(scan->table, scan->conflict_xid);
+}
+
+void
+versions_end(VersionScan *scan)
+{
+	rows_end(scan->rows);
+}

@@ -1,0 +1,35 @@
+/*
+ * rewrite_scan.h
+ *	  Scanning the row versions that some snapshot may still see.
+ */
+#ifndef DISTBUCKET_REWRITE_SCAN_H
+#define DISTBUCKET_REWRITE_SCAN_H
+
+#include "access/htup_details.h"
+
+#include "util/leaf_scan.h"
+
+typedef struct Version
+{
+	TupleTableSlot *row; /* of the table's row type */
+	bool live;			 /* false if only older snapshots see it */
+	bool updated;		 /* not live, and has a successor */
+	bool seen_by_all;	 /* is frozen, or old enough and to be frozen */
+	TransactionId xmax;	 /* of one that is not live */
+	Place place;
+	HeapTupleHeaderData header;
+} Version;
+
+typedef struct VersionScan VersionScan;
+
+extern List *versions_sources(List *relations);
+extern List *versions_sources_as_of(List *relations, Snapshot snapshot);
+extern TransactionId versions_horizon(Oid relation);
+extern bool versions_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of,
+							  Version *version);
+extern VersionScan *versions_begin(Oid table, List *sources);
+extern const Version *versions_next(VersionScan *scan);
+extern void versions_log_conflict(const VersionScan *scan);
+extern void versions_end(VersionScan *scan);
+
+#endif

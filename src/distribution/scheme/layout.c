@@ -1,0 +1,287 @@
+/*
+ * layout.c
+ *	  Read a table's tree of partitions and buckets from PostgreSQL's catalogs,
+ *	  and name its parts.
+ *
+ * The caller holds a lock on the table. Users can change the tree by hand, so
+ * nothing here assumes that it is whole.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "partitioning/partdesc.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "catalog/definition_io.h"
+#include "catalog/run_as.h"
+#include "distribution/scheme/layout.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+#define MAX_SUFFIX 40
+#define MAX_VALUE_IN_NAME 16
+
+Layout *
+layout_make(Oid table, TableDefinition *definition, bool materialized)
+{
+	Layout *layout = palloc0(sizeof(Layout));
+
+	layout->table = table;
+	layout->definition = definition;
+	layout->materialized = materialized;
+	layout->depth = list_length(definition->partition_keys);
+	layout->levels = palloc0(layout->depth * sizeof(Level));
+	for (int i = 0; i < layout->depth; i++)
+	{
+		Level *level = &layout->levels[i];
+
+		level->key = list_nth(definition->partition_keys, i);
+		level->attnum = get_attnum(table, level->key->column);
+		get_atttypetypmodcoll(table, level->attnum, &level->type, &level->typmod,
+							  &level->collation);
+		level->base_type = getBaseTypeAndTypmod(level->type, &level->typmod);
+	}
+	return layout;
+}
+
+/* Any table has a layout; most have no levels. */
+Layout *
+layout_read(Oid table)
+{
+	return layout_make(table, tables_read(table), tables_read_materialization(table) != NULL);
+}
+
+Part *
+layout_root(const Layout *layout)
+{
+	Part *root = palloc0(sizeof(Part));
+
+	root->relation = layout->table;
+	root->suffix = "";
+	return root;
+}
+
+PartitionBoundSpec *
+layout_bound(Oid relation)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	PartitionBoundSpec *bound = NULL;
+	bool isnull;
+	Datum stored;
+
+	if (tuple == NULL)
+		return NULL;
+	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull);
+	if (!isnull)
+		bound = stringToNode(TextDatumGetCString(stored));
+	ReleaseSysCache(tuple);
+	return bound;
+}
+
+/* The first value of a partition's bound, stored or about to be; NULL for a null. */
+static char *
+first_value(const PartitionBoundSpec *bound)
+{
+	List *values = bound->listdatums != NIL ? bound->listdatums : bound->lowerdatums;
+	Node *value = values != NIL ? linitial(values) : NULL;
+
+	if (value != NULL && IsA(value, PartitionRangeDatum))
+		value = ((PartitionRangeDatum *) value)->value;
+	if (value != NULL && IsA(value, A_Const))
+		return ((A_Const *) value)->isnull ? NULL : strVal(&((A_Const *) value)->val);
+	if (value != NULL && IsA(value, Const))
+		return ((Const *) value)->constisnull
+				   ? NULL
+				   : sql_value_text(((Const *) value)->constvalue, ((Const *) value)->consttype);
+	return "MINVALUE";
+}
+
+/* The letters and digits of a value; of a time, only as many as its transform has. */
+static char *
+value_in_name(const Level *level, const char *value)
+{
+	static const int lengths[] = {
+		[TRANSFORM_IDENTITY] = MAX_VALUE_IN_NAME,
+		[TRANSFORM_YEAR] = 4,
+		[TRANSFORM_MONTH] = 6,
+		[TRANSFORM_DAY] = 8,
+		[TRANSFORM_HOUR] = 10,
+		[TRANSFORM_TRUNCATE] = MAX_VALUE_IN_NAME,
+	};
+	char *result = palloc0(MAX_VALUE_IN_NAME + 1);
+	int length = 0;
+
+	if (value[0] == '-')
+		result[length++] = 'm';
+	for (const char *c = value; *c != '\0' && length < lengths[level->key->transform]; c++)
+	{
+		if (!IS_HIGHBIT_SET(*c) && isalnum((unsigned char) *c))
+			result[length++] = (char) pg_ascii_tolower(*c);
+	}
+	return result;
+}
+
+static int
+bucket_number(const Layout *layout, const PartitionBoundSpec *bound, int position)
+{
+	const char *slot;
+
+	if (bound->strategy == PARTITION_STRATEGY_HASH)
+		return bound->remainder;
+	if (layout->definition->distribution.scheme != SCHEME_ROUND_ROBIN)
+		return position;
+	slot = first_value(bound);
+	return slot != NULL ? (int) strtol(slot, NULL, 10) : position;
+}
+
+/*
+ * Describes a child of a part, which need not exist yet. "position" is its
+ * place in the order of the bucket key. Call under scope_enter_portable.
+ */
+Part *
+layout_child(const Layout *layout, Part *parent, Oid relation, PartitionBoundSpec *bound,
+			 int position)
+{
+	Part *part = palloc0(sizeof(Part));
+	const char *separator = parent->suffix[0] != '\0' ? "_" : "";
+	const char *label;
+	const char *name;
+
+	part->relation = relation;
+	part->parent = parent;
+	part->bound = bound;
+	part->depth = layout->depth;
+	part->label = parent->label;
+	if (parent->depth >= layout->depth)
+	{
+		part->role = PART_BUCKET;
+		part->bucket =
+			parent->role == PART_BUCKET ? parent->bucket : bucket_number(layout, bound, position);
+		part->suffix = psprintf("%s%sb%d", parent->suffix, separator, part->bucket);
+		return part;
+	}
+
+	if (bound->is_default)
+	{
+		part->role = PART_DEFAULT;
+		label = "DEFAULT";
+		name = "default";
+	}
+	else
+	{
+		const Level *level = &layout->levels[parent->depth];
+		const char *value = first_value(bound);
+
+		part->role = PART_PARTITION;
+		part->depth = parent->depth + 1;
+		label = psprintf("%s = %s", quote_identifier(level->key->column),
+						 value != NULL ? quote_literal_cstr(value) : "NULL");
+		name = psprintf("p%s", value != NULL ? value_in_name(level, value) : "null");
+	}
+	part->label =
+		psprintf("%s%s%s", parent->label ? parent->label : "", parent->label ? ", " : "", label);
+	part->suffix = pnstrdup(psprintf("%s%s%s", parent->suffix, separator, name), MAX_SUFFIX);
+	return part;
+}
+
+static List *
+add_children(const Layout *layout, Part *parent, List *parts)
+{
+	List *keys = layout->definition->distribution.keys;
+	bool descending = keys != NIL && ((Key *) linitial(keys))->descending;
+	Relation relation = try_table_open(parent->relation, AccessShareLock);
+	PartitionDesc children;
+	List *oids = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (relation == NULL)
+		return parts;
+
+	/* They come in the order of their bounds, the default one last. */
+	children = RelationGetPartitionDesc(relation, true);
+	for (int i = 0; i < children->nparts; i++)
+		oids = lappend_oid(oids, children->oids[i]);
+	table_close(relation, AccessShareLock);
+
+	foreach(cell, oids)
+	{
+		int index = foreach_current_index(cell);
+		PartitionBoundSpec *bound = layout_bound(lfirst_oid(cell));
+		Part *part;
+
+		if (bound == NULL)
+			continue;
+		part = layout_child(layout, parent, lfirst_oid(cell), bound,
+							descending ? list_length(oids) - 1 - index : index);
+		part->is_leaf = get_rel_relkind(part->relation) != RELKIND_PARTITIONED_TABLE;
+		parts = lappend(parts, part);
+		if (!part->is_leaf)
+			parts = add_children(layout, part, parts);
+	}
+	return parts;
+}
+
+/* Everything below the table, each part before its children. */
+List *
+layout_parts(const Layout *layout)
+{
+	Scope owner;
+	Scope scope;
+	List *parts;
+
+	if (!definition_has_layout(layout->definition))
+		return NIL;
+	owner = run_as_owner(layout->table);
+	scope = scope_enter_portable();
+	parts = add_children(layout, layout_root(layout), NIL);
+	scope_leave(scope);
+	scope_leave(owner);
+	return parts;
+}
+
+/* The relations that hold a relation's rows: itself, if it is not partitioned. Locks it too. */
+List *
+layout_leaves(Oid relation, LOCKMODE lock)
+{
+	List *leaves = NIL;
+	ListCell *cell;
+
+	if (lock != NoLock)
+		LockRelationOid(relation, lock);
+	if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE)
+		return list_make1_oid(relation);
+	foreach(cell, find_all_inheritors(relation, lock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+			leaves = lappend_oid(leaves, lfirst_oid(cell));
+	}
+	return leaves;
+}
+
+/* The name that the part should have. It is free, or the part has it already. */
+char *
+layout_part_name(const Layout *layout, const Part *part)
+{
+	const char *table = get_rel_name(layout->table);
+	Oid schema = get_rel_namespace(layout->table);
+	char *name = makeObjectName(table, NULL, part->suffix);
+
+	for (int attempt = 1;; attempt++)
+	{
+		Oid holder = get_relname_relid(name, schema);
+
+		if (OidIsValid(holder) ? holder == part->relation
+							   : !SearchSysCacheExists2(TYPENAMENSP, CStringGetDatum(name),
+														ObjectIdGetDatum(schema)))
+			return name;
+		name = makeObjectName(table, NULL, psprintf("%s_%d", part->suffix, attempt));
+	}
+}

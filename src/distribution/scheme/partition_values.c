@@ -1,0 +1,352 @@
+/*
+ * partition_values.c
+ *	  Partition labels: from a row or a statement, to a bound, a condition or
+ *	  the partition itself.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "distribution/scheme/partition_values.h"
+#include "distribution/scheme/transform.h"
+#include "syntax/statement.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* The row has the table's row type, and the label points into it. */
+void
+label_from_row(const Layout *layout, TupleTableSlot *row, Label *label)
+{
+	for (int i = 0; i < layout->depth; i++)
+	{
+		label->values[i] = slot_getattr(row, layout->levels[i].attnum, &label->nulls[i]);
+		label->given[i] = true;
+	}
+}
+
+static int
+level_of(const Layout *layout, const LabelValue *value, int position)
+{
+	if (value->column == NULL && position < layout->depth)
+		return position;
+	for (int i = 0; value->column != NULL && i < layout->depth; i++)
+	{
+		if (strcmp(layout->levels[i].key->column, value->column) == 0)
+			return i;
+	}
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		value->column != NULL ? errmsg("\"%s\" is not a partition key of table \"%s\"",
+									   value->column, get_rel_name(layout->table))
+							  : errmsg("the label has more values than there are partition keys"),
+		errdetail("The table is partitioned by %s.", sql_keys(layout->definition->partition_keys)),
+		sql_cursor(value->location));
+}
+
+static Const *
+evaluate_value(const Level *level, const LabelValue *value)
+{
+	ParseState *state = make_parsestate(NULL);
+	Scope scope = scope_enter();
+	Node *expression;
+	Node *coerced;
+
+	/* day() and its kin cut at midnight UTC, so that is what a bare date means. */
+	if (level->key->transform != TRANSFORM_IDENTITY)
+		scope_set("TimeZone", "UTC");
+	state->p_sourcetext = sql_source;
+	expression = transformExpr(state, copyObject(value->expression), EXPR_KIND_PARTITION_BOUND);
+	coerced = coerce_to_target_type(state, expression, exprType(expression), level->base_type,
+									level->typmod, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	if (coerced == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("partition key \"%s\" is of type %s, but the value is of type %s",
+					   level->key->column, format_type_be(level->type),
+					   format_type_be(exprType(expression))),
+				sql_cursor(value->location));
+	assign_expr_collations(state, coerced);
+	coerced = (Node *) evaluate_expr(expression_planner((Expr *) coerced), level->base_type,
+									 level->typmod, level->collation);
+	scope_leave(scope);
+	return castNode(Const, coerced);
+}
+
+/* From the LabelValues of a statement. Only a partial label may leave keys out. */
+Label *
+label_evaluate(const Layout *layout, List *values, bool partial)
+{
+	Label *label = palloc0(sizeof(Label));
+	int location = ((LabelValue *) linitial(values))->location;
+	ListCell *cell;
+
+	if (layout->depth == 0)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("table \"%s\" has no PARTITIONED BY clause", get_rel_name(layout->table)));
+	foreach(cell, values)
+	{
+		const LabelValue *value = lfirst(cell);
+		int i = level_of(layout, value, foreach_current_index(cell));
+		const Const *constant = evaluate_value(&layout->levels[i], value);
+
+		if (label->given[i])
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("partition key \"%s\" is given more than once",
+						   layout->levels[i].key->column),
+					sql_cursor(value->location));
+		label->values[i] = constant->constvalue;
+		label->nulls[i] = constant->constisnull;
+		label->given[i] = true;
+		if (label_bound(layout, label, i) == NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("no partition can hold this value"), label_explain_no_bound(layout, i),
+					sql_cursor(value->location));
+	}
+	if (!partial && list_length(values) < layout->depth)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the label needs a value for every partition key"),
+				errdetail("The table is partitioned by %s.",
+						  sql_keys(layout->definition->partition_keys)),
+				sql_cursor(location));
+	return label;
+}
+
+/* As ADD PARTITION takes it. */
+char *
+label_text(const Layout *layout, const Label *label)
+{
+	Scope scope = scope_enter_portable();
+	List *items = NIL;
+
+	for (int i = 0; i < layout->depth; i++)
+	{
+		const Level *level = &layout->levels[i];
+
+		if (label->given[i])
+			items = lappend(items,
+							psprintf("%s = %s", quote_identifier(level->key->column),
+									 label->nulls[i] ? "NULL"
+													 : quote_literal_cstr(sql_value_text(
+														   label->values[i], level->base_type))));
+	}
+	scope_leave(scope);
+	return sql_join(items, ", ");
+}
+
+/* Compares with the column's own operators, which need not be on the search path. */
+static char *
+comparison(const Level *level, int16 strategy, const char *value)
+{
+	TypeCacheEntry *type = lookup_type_cache(level->base_type, TYPECACHE_BTREE_OPFAMILY);
+	Oid operator=
+		get_opfamily_member(type->btree_opf, type->btree_opintype, type->btree_opintype, strategy);
+	StringInfoData result;
+
+	initStringInfo(&result);
+	generate_operator_clause(
+		&result, quote_identifier(level->key->column), level->type, operator,
+		psprintf("%s::%s", quote_literal_cstr(value),
+				 format_type_extended(level->base_type, -1,
+									  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY)),
+		level->base_type);
+	if (transform_needs_byte_order(level))
+		appendStringInfoString(&result, " COLLATE pg_catalog.\"C\"");
+	return result.data;
+}
+
+/* SQL that is true for the rows of the label's partitions. */
+char *
+label_condition(const Layout *layout, const Label *label)
+{
+	Scope scope = scope_enter_portable();
+	List *terms = list_make1("true");
+
+	for (int i = 0; i < layout->depth; i++)
+	{
+		const Level *level = &layout->levels[i];
+		ValueRange range;
+
+		if (!label->given[i])
+			continue;
+		if (label->nulls[i])
+			terms = lappend(terms, psprintf("%s IS NOT DISTINCT FROM NULL",
+											quote_identifier(level->key->column)));
+		else if (level->key->transform == TRANSFORM_IDENTITY ||
+				 !transform_range(level, label->values[i], &range))
+			terms = lappend(terms, comparison(level, BTEqualStrategyNumber,
+											  sql_value_text(label->values[i], level->base_type)));
+		else
+		{
+			if (range.lower != NULL)
+				terms =
+					lappend(terms, comparison(level, BTGreaterEqualStrategyNumber, range.lower));
+			if (range.upper != NULL)
+				terms = lappend(terms, comparison(level, BTLessStrategyNumber, range.upper));
+		}
+	}
+	scope_leave(scope);
+	return sql_join(terms, " AND ");
+}
+
+/* A raw constant, as the parser would make it; NULL gives a null. */
+Node *
+label_constant(const char *text)
+{
+	A_Const *constant = makeNode(A_Const);
+
+	constant->isnull = text == NULL;
+	if (text != NULL)
+		constant->val.sval = *makeString(pstrdup(text));
+	constant->location = -1;
+	return (Node *) constant;
+}
+
+/* The same for a range bound; NULL gives "unbounded", minvalue or maxvalue. */
+Node *
+label_range_limit(const char *text, const char *unbounded)
+{
+	ColumnRef *word;
+
+	if (text != NULL)
+		return label_constant(text);
+	word = makeNode(ColumnRef);
+	word->fields = list_make1(makeString(pstrdup(unbounded)));
+	word->location = -1;
+	return (Node *) word;
+}
+
+static bool
+fits_in_bound(const char *text)
+{
+	return text == NULL || strlen(text) <= MAX_BOUND_LENGTH;
+}
+
+static PartitionBoundSpec *
+list_bound(const char *value)
+{
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	bound->strategy = PARTITION_STRATEGY_LIST;
+	bound->listdatums = list_make1(label_constant(value));
+	bound->location = -1;
+	return fits_in_bound(value) ? bound : NULL;
+}
+
+static PartitionBoundSpec *
+range_bound(const ValueRange *range)
+{
+	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
+
+	bound->strategy = PARTITION_STRATEGY_RANGE;
+	bound->lowerdatums = list_make1(label_range_limit(range->lower, "minvalue"));
+	bound->upperdatums = list_make1(label_range_limit(range->upper, "maxvalue"));
+	bound->location = -1;
+	return fits_in_bound(range->lower) && fits_in_bound(range->upper) ? bound : NULL;
+}
+
+/* The raw bound of the label's partition at one level; NULL if only a default one can hold it. */
+PartitionBoundSpec *
+label_bound(const Layout *layout, const Label *label, int depth)
+{
+	const Level *level = &layout->levels[depth];
+	bool by_value = level->key->transform == TRANSFORM_IDENTITY;
+	PartitionBoundSpec *bound = NULL;
+	ValueRange range;
+	Scope scope;
+
+	if (label->nulls[depth])
+		return by_value ? list_bound(NULL) : NULL;
+	scope = scope_enter_portable();
+	if (by_value)
+		bound = list_bound(sql_value_text(label->values[depth], level->base_type));
+	else if (transform_range(level, label->values[depth], &range))
+		bound = range_bound(&range);
+	scope_leave(scope);
+	return bound;
+}
+
+/* For use inside ereport: why label_bound has found no bound at this level. */
+int
+label_explain_no_bound(const Layout *layout, int depth)
+{
+	const Key *key = layout->levels[depth].key;
+
+	if (key->transform == TRANSFORM_IDENTITY)
+		return errdetail("A partition by %s cannot hold a value of more than %d bytes.",
+						 quote_identifier(key->column), MAX_BOUND_LENGTH);
+	return errdetail("A partition by %s cannot hold a null, infinite or very long value.",
+					 sql_keys(list_make1(unconstify(Key *, key))));
+}
+
+/* The child that holds the value, other than the default one. */
+static Oid
+find_child(Relation parent, const Level *level, Datum value, bool isnull)
+{
+	PartitionKey key = RelationGetPartitionKey(parent);
+	PartitionDesc children;
+	PartitionBoundInfo bounds;
+	int index = -1;
+	bool equal;
+
+	if (key == NULL || key->partnatts != 1 || key->parttypid[0] != level->type ||
+		key->strategy == PARTITION_STRATEGY_HASH)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("\"%s\" is not partitioned by column \"%s\"",
+					   RelationGetRelationName(parent), level->key->column),
+				errhint("Detach partitions that were attached by hand."));
+	children = RelationGetPartitionDesc(parent, true);
+	bounds = children->boundinfo;
+	if (children->nparts == 0)
+		return InvalidOid;
+
+	if (isnull)
+		index = bounds->null_index;
+	else if (key->strategy == PARTITION_STRATEGY_RANGE)
+		index = bounds->indexes[partition_range_datum_bsearch(key->partsupfunc, key->partcollation,
+															  bounds, 1, &value, &equal) +
+								1];
+	else
+	{
+		int offset =
+			partition_list_bsearch(key->partsupfunc, key->partcollation, bounds, value, &equal);
+
+		if (offset >= 0 && equal)
+			index = bounds->indexes[offset];
+	}
+	return index >= 0 ? children->oids[index] : InvalidOid;
+}
+
+/*
+ * Follows a whole label down the tree, and returns how many levels exist.
+ * path[0] is set to the table, and path[n] to the partition n levels down.
+ */
+int
+label_find(const Layout *layout, const Label *label, Oid *path)
+{
+	int depth;
+
+	path[0] = layout->table;
+	for (depth = 0; depth < layout->depth; depth++)
+	{
+		Relation parent = table_open(path[depth], AccessShareLock);
+
+		path[depth + 1] =
+			find_child(parent, &layout->levels[depth], label->values[depth], label->nulls[depth]);
+		table_close(parent, NoLock);
+		if (!OidIsValid(path[depth + 1]))
+			break;
+	}
+	return depth;
+}

@@ -1,0 +1,299 @@
+/*
+ * utility.c
+ *	  The utility hook, which runs our statements and watches PostgreSQL's own,
+ *	  and the analysis hook, which turns SHOW and DESCRIBE into queries.
+ *
+ * In a database without the extension, plain statements pass untouched.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/dbcommands.h"
+#include "commands/event_trigger.h"
+#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "catalog/extension.h"
+#include "catalog/temporary.h"
+#include "commands/commands.h"
+#include "ddl/dump_buckets.h"
+#include "ddl/subscriptions.h"
+#include "hooks/utility.h"
+#include "remote/ddl/ddl.h"
+#include "remote/query/later_writes.h"
+#include "remote/query/refusals.h"
+#include "syntax/wrapper_node.h"
+#include "util/commit.h"
+#include "util/sql.h"
+
+/* One of PostgreSQL's own statements, between before_statement and after_statement. */
+typedef struct Watch
+{
+	StockCommand command;
+	bool concerns_tables;
+	CommandId first_command;
+} Watch;
+
+/* A statement that began before the library was loaded. */
+typedef struct FirstStatement
+{
+	const Node *statement;
+	SubTransactionId subtransaction;
+	Watch watch;
+} FirstStatement;
+
+static int statements_in_hook; /* how many are in progress */
+static List *first_statements; /* at most one */
+
+static ProcessUtility_hook_type previous_utility_hook;
+static post_parse_analyze_hook_type previous_analysis_hook;
+
+static bool
+may_concern_tables(const Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_AlterObjectSchemaStmt:
+		case T_AlterTableStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateStmt:
+		case T_CreateTableAsStmt:
+		case T_CreateTrigStmt:
+		case T_DropStmt:
+		case T_GrantStmt:
+		case T_RefreshMatViewStmt:
+		case T_RenameStmt:
+		case T_ViewStmt:
+			return !sql_is_ours(statement) && !IsBinaryUpgrade && extension_is_installed();
+		default:
+			return false;
+	}
+}
+
+/*
+ * Runs the statement if it is ours, or only looks like PostgreSQL's. Otherwise leaves in "stock"
+ * what PostgreSQL is to run.
+ */
+static bool
+run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext context,
+			QueryCompletion *completion, Node **stock)
+{
+	int offset = Max(wrapper->stmt_location, 0);
+	const char *carried = carrier_open_utility(wrapper->utilityStmt, &offset);
+	Statement *statement = NULL;
+
+	if (carried != NULL)
+		statement = statement_parse_one(carried);
+	else if (context != PROCESS_UTILITY_SUBCOMMAND && wrapper->stmt_location >= 0)
+		statement = stock_reread(wrapper->utilityStmt, query + offset);
+	if (statement == NULL)
+		return false;
+
+	/* Other hooks must not see one top-level statement start inside another. */
+	if (statement->kind == STATEMENT_CREATE_DATABASE &&
+		!OidIsValid(get_database_oid(statement->name, true)))
+	{
+		extension_require();
+		if (completion != NULL)
+			SetQueryCompletion(completion, CMDTAG_CREATE_DATABASE, 0);
+		*stock = statement->stock;
+		return false;
+	}
+
+	if (previous_utility_hook != NULL)
+		relay_statement(statement, previous_utility_hook, wrapper, query, offset, context,
+						completion);
+	else
+		dispatch_statement(statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
+						   completion);
+	return true;
+}
+
+/* Returns false if the statement has been carried out. */
+static bool
+before_statement(Watch *watch, ProcessUtilityContext context)
+{
+	StockCommand *command = &watch->command;
+
+	watch->concerns_tables = may_concern_tables(command->statement);
+	if (watch->concerns_tables && !stock_ddl_before(command))
+		return false;
+	if (watch->concerns_tables)
+		uninstall_before(command->statement);
+	refusals_check_references(command->statement);
+	later_writes_note_copy(command->statement);
+	databases_before(command->statement);
+	watch->first_command =
+		context != PROCESS_UTILITY_SUBCOMMAND ? ddl_before(command->statement) : InvalidCommandId;
+	return true;
+}
+
+static void
+after_statement(const Watch *watch, ProcessUtilityContext context)
+{
+	const Node *statement = watch->command.statement;
+
+	databases_after(statement);
+	dumps_after_lock(statement);
+	subscriptions_after(statement);
+	temporary_after(statement);
+	if (watch->concerns_tables)
+		stock_ddl_after(&watch->command);
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		drops_finish();
+	ddl_after(statement, watch->first_command, context == PROCESS_UTILITY_TOPLEVEL);
+}
+
+static PlannedStmt *
+with_statement(PlannedStmt *wrapper, Node *statement)
+{
+	if (statement != wrapper->utilityStmt)
+	{
+		wrapper = copyObject(wrapper);
+		wrapper->utilityStmt = statement;
+	}
+	return wrapper;
+}
+
+static void
+run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
+			  ProcessUtilityContext context, ParamListInfo parameters,
+			  QueryEnvironment *environment, DestReceiver *destination, QueryCompletion *completion)
+{
+	Watch watch = {.command.statement = wrapper->utilityStmt};
+
+	if (run_if_ours(wrapper, query, context, completion, &watch.command.statement) ||
+		!before_statement(&watch, context))
+		return;
+	wrapper = with_statement(wrapper, watch.command.statement);
+	(previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility)(
+		wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
+	after_statement(&watch, context);
+}
+
+static void
+begin_first_statement(Node *statement)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	FirstStatement first = {
+		statement, GetCurrentSubTransactionId(), {.command.statement = copyObject(statement)}};
+
+	if (!before_statement(&first.watch, PROCESS_UTILITY_QUERY))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("distbucket must be loaded before this statement"),
+			errhint(
+				"Run it again in this session, or add distbucket to shared_preload_libraries."));
+	first_statements = NIL;
+	commit_keep(&first_statements, &first, sizeof(first));
+	MemoryContextSwitchTo(caller);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_watch_ddl);
+
+/*
+ * The event trigger at the start and the end of all DDL. If the library is not preloaded, calling
+ * this loads it. That is too late for the utility hook to see the statement, so we stand in for it.
+ *
+ * Another trigger may have run DDL and loaded the library before our turn. So a statement was
+ * missed if it runs neither inside the hook nor as one of ours.
+ */
+Datum
+distbucket_watch_ddl(PG_FUNCTION_ARGS)
+{
+	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
+	const FirstStatement *first = first_statements != NIL ? linitial(first_statements) : NULL;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		elog(ERROR, "not called by the event trigger manager");
+	if (strcmp(event->event, "ddl_command_start") == 0)
+	{
+		if (statements_in_hook == 0 && sql_source == NULL)
+			begin_first_statement(event->parsetree);
+	}
+	else if (first != NULL && first->statement == event->parsetree &&
+			 SubTransactionIsActive(first->subtransaction))
+	{
+		first_statements = NIL;
+		after_statement(&first->watch, PROCESS_UTILITY_QUERY);
+	}
+	PG_RETURN_VOID();
+}
+
+/* EXECUTE is as frequent as a query, and any DDL that it leads to comes here by itself. */
+static void
+process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	ProcessUtility_hook_type next =
+		previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
+	ProcessUtility_hook_type run = IsA(wrapper->utilityStmt, ExecuteStmt) ? next : run_and_watch;
+	DumpStep step = dump_buckets_before(wrapper->utilityStmt, query);
+	PlannedStmt *replaced = with_statement(wrapper, step.statement);
+
+	statements_in_hook++;
+	PG_TRY();
+	{
+		run(replaced, query, read_only_tree, context, parameters, environment, destination,
+			completion);
+	}
+	PG_FINALLY();
+	{
+		statements_in_hook--;
+	}
+	PG_END_TRY();
+	dump_buckets_after(&step);
+}
+
+static char *
+query_for(const char *text)
+{
+	const Statement *statement = statement_parse_one(text);
+
+	extension_require();
+	if (statement == NULL || statement->kind != STATEMENT_DESCRIBE)
+		return psprintf("SELECT show AS \"%s\" FROM distbucket.show(%s)",
+						statement != NULL && statement->kind == STATEMENT_SHOW_TABLES
+							? "materialized table"
+							: "result",
+						quote_literal_cstr(text));
+	return psprintf("SELECT * FROM distbucket.describe(%s)", quote_literal_cstr(text));
+}
+
+/* The parser cannot tell whether the extension exists, so the real query is put in here. */
+static void
+after_analysis(ParseState *state, Query *query, JumbleState *jumble)
+{
+	const char *carried = carrier_open_query(query);
+	const char *replacement =
+		carried != NULL ? query_for(carried) : dumps_after_analysis(query, state->p_sourcetext);
+
+	if (replacement != NULL)
+	{
+		ParseState *inner = make_parsestate(NULL);
+		Query original = *query;
+
+		*query = *transformStmt(inner, sql_parse(replacement));
+		query->queryId = original.queryId;
+		query->stmt_location = original.stmt_location;
+		query->stmt_len = original.stmt_len;
+	}
+	if (previous_analysis_hook != NULL)
+		previous_analysis_hook(state, query, jumble);
+}
+
+void
+hooks_install(void)
+{
+	previous_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+	previous_analysis_hook = post_parse_analyze_hook;
+	post_parse_analyze_hook = after_analysis;
+	drops_install();
+}

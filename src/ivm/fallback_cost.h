@@ -1,0 +1,17 @@
+/*
+ * fallback_cost.h
+ *	  When a full refresh is the cheaper one.
+ */
+#ifndef DISTBUCKET_FALLBACK_COST_H
+#define DISTBUCKET_FALLBACK_COST_H
+
+#include "executor/tuptable.h"
+
+#include "ivm/circuit.h"
+
+extern int64 allowance_for_changes(const Circuit *circuit);
+extern int64 allowance_for_rows(const Circuit *circuit);
+extern void allowance_restrain(const Circuit *circuit, Query *term);
+extern void allowance_spend(TupleTableSlot *row, void *allowance);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * immediate_triggers.h
+ *	  Checking deferred constraints within a refresh.
+ */
+#ifndef DISTBUCKET_IMMEDIATE_TRIGGERS_H
+#define DISTBUCKET_IMMEDIATE_TRIGGERS_H
+
+#include "nodes/pg_list.h"
+
+extern void immediate_add(List **changed, Oid relation, Oid user);
+extern void immediate_restore(List *changed);
+extern void immediate_close(List *changed);
+
+#endif

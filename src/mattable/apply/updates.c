@@ -1,0 +1,505 @@
+/*
+ * updates.c
+ *	  Find the deletes and inserts of a difference that are one row being changed.
+ *
+ * They are if they agree in the primary key, enforced or not, or else in a unique key that a
+ * foreign key points at. Such a row must be updated: to delete it would fire ON DELETE CASCADE.
+ * Under a key that is not enforced, rows with equal keys are paired in no particular order.
+ *
+ * Both sides are sorted by the key and merged, within work_mem. The caller holds the
+ * refresh lock, so the rows to delete stay where they are.
+ *
+ * In another unique key, an update may need a value that a second one gives up. So they are
+ * put in waves: see collisions.c and update_order.c.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/sortsupport.h"
+#include "utils/typcache.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "mattable/apply/collisions.h"
+#include "mattable/apply/foreign_key_checks.h"
+#include "mattable/apply/updates.h"
+
+/* The columns that follow the row's own. */
+enum
+{
+	EXTRA_WAVE,
+	EXTRA_TARGET,
+	EXTRA_LEAF,
+	EXTRA_TID,
+	EXTRA_COLUMNS
+};
+
+/* The columns of an index, and how it orders them. */
+typedef struct RowKey
+{
+	int count;
+	AttrNumber columns[INDEX_MAX_KEYS];
+	Oid operators[INDEX_MAX_KEYS];
+	Oid collations[INDEX_MAX_KEYS];
+	SortSupportData order[INDEX_MAX_KEYS];
+} RowKey;
+
+/* The old or the new rows, in the order of a key. */
+typedef struct Side
+{
+	Tuplesortstate *sort;
+	TupleTableSlot *row; /* the current one; empty at the end */
+} Side;
+
+char *
+updates_column_name(int index)
+{
+	return psprintf("c%d", index + 1);
+}
+
+/* Statements of the current SPI connection can then read the rows as "new_rows". */
+EphemeralNamedRelation
+updates_name_rows(TupleDesc type, Tuplestorestate *rows)
+{
+	EphemeralNamedRelation named = palloc0(sizeof(EphemeralNamedRelationData));
+
+	named->md.name = "new_rows";
+	named->md.tupdesc = type;
+	named->md.enrtype = ENR_NAMED_TUPLESTORE;
+	named->md.enrtuples = rows != NULL ? (double) tuplestore_tuple_count(rows) : 0;
+	named->reldata = rows;
+	SPI_register_relation(named);
+	return named;
+}
+
+static TupleDesc
+make_type(TupleDesc row_type)
+{
+	static const char *const names[] = {"wave", "target", "leaf", "tid"};
+	static const Oid types[] = {INT4OID, OIDOID, OIDOID, TIDOID};
+	TupleDesc type = CreateTemplateTupleDesc(row_type->natts + EXTRA_COLUMNS);
+
+	for (int i = 0; i < row_type->natts; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(row_type, i);
+
+		TupleDescInitEntry(type, column->attnum, updates_column_name(i), column->atttypid,
+						   column->atttypmod, 0);
+		TupleDescInitEntryCollation(type, column->attnum, column->attcollation);
+	}
+	for (int i = 0; i < EXTRA_COLUMNS; i++)
+		TupleDescInitEntry(type, (AttrNumber) (row_type->natts + i + 1), names[i], types[i], -1, 0);
+	return type;
+}
+
+static Datum
+extra(const Updates *updates, const TupleTableSlot *row, int column)
+{
+	return row->tts_values[updates->row_type->natts + column];
+}
+
+static Place
+old_place(const Updates *updates, const TupleTableSlot *row)
+{
+	return (Place){DatumGetObjectId(extra(updates, row, EXTRA_LEAF)),
+				   *(ItemPointer) DatumGetPointer(extra(updates, row, EXTRA_TID))};
+}
+
+static void
+put_row(const Updates *updates, Tuplesortstate *sort, TupleTableSlot *row, int wave, Oid target,
+		Place place)
+{
+	int width = updates->row_type->natts;
+	TupleTableSlot *slot = ExecClearTuple(updates->ahead);
+
+	CHECK_FOR_INTERRUPTS();
+	slot_getallattrs(row);
+	memcpy(slot->tts_values, row->tts_values, width * sizeof(Datum));
+	memcpy(slot->tts_isnull, row->tts_isnull, width * sizeof(bool));
+	memset(slot->tts_isnull + width, false, EXTRA_COLUMNS * sizeof(bool));
+	slot->tts_values[width + EXTRA_WAVE] = Int32GetDatum(wave);
+	slot->tts_values[width + EXTRA_TARGET] = ObjectIdGetDatum(target);
+	slot->tts_values[width + EXTRA_LEAF] = ObjectIdGetDatum(place.leaf);
+	slot->tts_values[width + EXTRA_TID] = PointerGetDatum(&place.tid);
+	tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(slot));
+	ExecClearTuple(slot);
+}
+
+static bool
+get_row(Tuplesortstate *sort, TupleTableSlot *row)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!tuplesort_gettupleslot(sort, true, false, row, NULL))
+		return false;
+	slot_getallattrs(row);
+	return true;
+}
+
+/* NULL if the index has an expression, or is no B-tree. */
+static RowKey *
+read_key(Oid index_oid)
+{
+	Relation index = index_open(index_oid, AccessShareLock);
+	RowKey *key = palloc0(sizeof(RowKey));
+
+	for (; key->count < index->rd_index->indnkeyatts; key->count++)
+	{
+		int i = key->count;
+
+		if (index->rd_rel->relam != BTREE_AM_OID || index->rd_index->indkey.values[i] == 0)
+		{
+			key = NULL;
+			break;
+		}
+		key->columns[i] = index->rd_index->indkey.values[i];
+		key->operators[i] = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+												index->rd_opcintype[i], BTLessStrategyNumber);
+		key->collations[i] = key->order[i].ssup_collation = index->rd_indcollation[i];
+		key->order[i].ssup_cxt = CurrentMemoryContext;
+		PrepareSortSupportFromOrderingOp(key->operators[i], &key->order[i]);
+	}
+	index_close(index, NoLock);
+	return key;
+}
+
+static int
+compare_keys(RowKey *key, const TupleTableSlot *a, const TupleTableSlot *b)
+{
+	for (int i = 0; i < key->count; i++)
+	{
+		int column = key->columns[i] - 1;
+		int order =
+			ApplySortComparator(a->tts_values[column], a->tts_isnull[column], b->tts_values[column],
+								b->tts_isnull[column], &key->order[i]);
+
+		if (order != 0)
+			return order;
+	}
+	return 0;
+}
+
+static Side
+begin_side(const Updates *updates, RowKey *key)
+{
+	bool nulls_first[INDEX_MAX_KEYS] = {0};
+
+	return (Side){tuplesort_begin_heap(updates->type, key->count, key->columns, key->operators,
+									   key->collations, nulls_first, work_mem, NULL,
+									   TUPLESORT_NONE),
+				  MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple)};
+}
+
+static void
+start_reading(const Side *side)
+{
+	tuplesort_performsort(side->sort);
+	get_row(side->sort, side->row);
+}
+
+static void
+end_side(const Side *side)
+{
+	ExecDropSingleTupleTableSlot(side->row);
+	tuplesort_end(side->sort);
+}
+
+static Side
+sort_old_rows(Updates *updates, RowKey *key, Difference *difference)
+{
+	Side side = begin_side(updates, key);
+	ItemPointerData tid;
+	Oid leaf;
+	bool more = difference_next_delete(difference, &leaf, &tid);
+
+	while (more)
+	{
+		Relation relation = table_open(leaf, AccessShareLock);
+		TupleTableSlot *row = table_slot_create(relation, NULL);
+
+		updates->leaves = lappend_oid(updates->leaves, leaf);
+		do
+		{
+			if (!table_tuple_fetch_row_version(relation, &tid, SnapshotAny, row))
+				elog(ERROR, "a row of \"%s\" is gone", RelationGetRelationName(relation));
+			put_row(updates, side.sort, row, 0, leaf, (Place){leaf, tid});
+			more = difference_next_delete(difference, &leaf, &tid);
+		} while (more && leaf == RelationGetRelid(relation));
+		ExecDropSingleTupleTableSlot(row);
+		table_close(relation, NoLock);
+	}
+	start_reading(&side);
+	return side;
+}
+
+static Side
+sort_new_rows(const Updates *updates, RowKey *key, const Difference *difference)
+{
+	Side side = begin_side(updates, key);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(difference->row_type, &TTSOpsMinimalTuple);
+
+	while (tuplestore_gettupleslot(difference->inserts, true, false, row))
+		put_row(updates, side.sort, row, 0, InvalidOid, (Place){0});
+	ExecDropSingleTupleTableSlot(row);
+	start_reading(&side);
+	return side;
+}
+
+static bool
+may_move(const Updates *updates, List *routing_columns, const TupleTableSlot *old,
+		 const TupleTableSlot *new)
+{
+	ListCell *cell;
+
+	foreach(cell, routing_columns)
+	{
+		int i = lfirst_int(cell) - 1;
+		const FormData_pg_attribute *column = TupleDescAttr(updates->type, i);
+
+		if (old->tts_isnull[i] != new->tts_isnull[i] ||
+			(!old->tts_isnull[i] && !datum_image_eq(old->tts_values[i], new->tts_values[i],
+													column->attbyval, column->attlen)))
+			return true;
+	}
+	return false;
+}
+
+/* The numbers of the columns that decide a row's partition and bucket. */
+static List *
+routing_columns_of(const Layout *layout)
+{
+	const TableDefinition *definition = layout->definition;
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(definition->partition_keys, definition->distribution.keys))
+		columns = lappend_int(columns, get_attnum(layout->table, ((Key *) lfirst(cell))->column));
+	return columns;
+}
+
+/*
+ * Takes the rows that agree in the key out of the difference. A row is updated in its leaf, or
+ * through the table if it may have to move to another.
+ */
+static void
+pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *difference)
+{
+	Side old = sort_old_rows(updates, key, difference);
+	Side new = sort_new_rows(updates, key, difference);
+	List *routing_columns = routing_columns_of(layout);
+
+	difference_end(difference);
+	*difference = *difference_begin_known(updates->row_type);
+	while (!TTS_EMPTY(old.row) || !TTS_EMPTY(new.row))
+	{
+		int order = TTS_EMPTY(old.row) || TTS_EMPTY(new.row) ? (TTS_EMPTY(old.row) ? 1 : -1)
+															 : compare_keys(key, old.row, new.row);
+
+		if (order > 0)
+			tuplestore_putvalues(difference->inserts, updates->row_type, new.row->tts_values,
+								 new.row->tts_isnull);
+		else
+		{
+			Place place = old_place(updates, old.row);
+
+			if (order < 0)
+				difference_add_delete(difference, place.leaf, &place.tid);
+			else
+			{
+				bool moves = may_move(updates, routing_columns, old.row, new.row);
+
+				put_row(updates, updates->sort, new.row, 0, moves ? layout->table : place.leaf,
+						place);
+				updates->some_move |= moves;
+				updates->count++;
+			}
+			get_row(old.sort, old.row);
+		}
+		if (order >= 0)
+			get_row(new.sort, new.row);
+	}
+	end_side(&old);
+	end_side(&new);
+}
+
+/* A foreign key's triggers on the table that it points at know the index that it uses. */
+static List *
+identifying_indexes(const Layout *layout)
+{
+	Oid primary_key = system_any_primary_key(layout->table, layout->definition);
+	List *indexes = OidIsValid(primary_key) ? list_make1_oid(primary_key) : NIL;
+	Relation table = table_open(layout->table, NoLock);
+
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &table->trigdesc->triggers[i];
+
+		if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_PK)
+			indexes = list_append_unique_oid(indexes, trigger->tgconstrindid);
+	}
+	table_close(table, NoLock);
+	return indexes;
+}
+
+static Tuplesortstate *
+begin_sort(const Updates *updates)
+{
+	AttrNumber columns[EXTRA_COLUMNS];
+	Oid operators[EXTRA_COLUMNS];
+
+	for (int i = 0; i < EXTRA_COLUMNS; i++)
+	{
+		const FormData_pg_attribute *column =
+			TupleDescAttr(updates->type, updates->row_type->natts + i);
+
+		columns[i] = column->attnum;
+		operators[i] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+	}
+	return tuplesort_begin_heap(updates->type, EXTRA_COLUMNS, columns, operators,
+								(Oid[EXTRA_COLUMNS]){0}, (bool[EXTRA_COLUMNS]){0}, work_mem, NULL,
+								TUPLESORT_NONE);
+}
+
+static Updates *
+begin_updates(TupleDesc row_type)
+{
+	Updates *updates = palloc0(sizeof(Updates));
+
+	updates->row_type = row_type;
+	updates->type = make_type(row_type);
+	updates->sort = begin_sort(updates);
+	updates->ahead = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
+	return updates;
+}
+
+/* Leaves the sort empty. */
+static Tuplestorestate *
+take_rows(Updates *updates)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+
+	tuplesort_performsort(updates->sort);
+	while (get_row(updates->sort, updates->ahead))
+		tuplestore_puttupleslot(rows, updates->ahead);
+	tuplesort_end(updates->sort);
+	updates->sort = begin_sort(updates);
+	return rows;
+}
+
+/* Gives each update its wave. One row of each cycle goes back into the difference. */
+static void
+put_in_waves(Updates *updates, List *indexes, Difference *difference)
+{
+	Tuplestorestate *rows = take_rows(updates);
+	Waves *waves = collisions_find(indexes, updates, rows);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
+	Oid checked_leaf = InvalidOid;
+
+	tuplestore_select_read_pointer(rows, 0);
+	while (tuplestore_gettupleslot(rows, true, false, row))
+	{
+		Place place;
+		int wave;
+
+		slot_getallattrs(row);
+		place = old_place(updates, row);
+		wave = waves_number(waves, place);
+		if (wave != WAVE_NONE)
+		{
+			put_row(updates, updates->sort, row, wave,
+					DatumGetObjectId(extra(updates, row, EXTRA_TARGET)), place);
+			continue;
+		}
+
+		if (place.leaf != checked_leaf)
+			references_check_replaceable(place.leaf);
+		checked_leaf = place.leaf;
+		difference_add_delete(difference, place.leaf, &place.tid);
+		tuplestore_putvalues(difference->inserts, updates->row_type, row->tts_values,
+							 row->tts_isnull);
+		updates->count--;
+	}
+	ExecDropSingleTupleTableSlot(row);
+	waves_end(waves);
+	tuplestore_end(rows);
+}
+
+/* Takes the updates out of a computed difference. Returns NULL if there can be none. */
+Updates *
+updates_extract(const Layout *layout, Difference *difference)
+{
+	List *indexes;
+	List *colliding = NIL;
+	Oid kept_key = InvalidOid;
+	Updates *updates;
+	ListCell *cell;
+
+	if (difference->delete_count == 0 || tuplestore_tuple_count(difference->inserts) == 0)
+		return NULL;
+	indexes = identifying_indexes(layout);
+	if (indexes == NIL)
+		return NULL;
+
+	updates = begin_updates(difference->row_type);
+	foreach(cell, indexes)
+	{
+		RowKey *key = read_key(lfirst_oid(cell));
+
+		if (key == NULL)
+			continue;
+
+		/* In the first key that pairs any rows, each value stays with the row that has it. */
+		if (updates->count == 0)
+			kept_key = lfirst_oid(cell);
+		pair_rows(updates, layout, key, difference);
+	}
+	if (updates->count > 1)
+		colliding = list_delete_oid(collisions_indexes(layout->table, updates), kept_key);
+	if (colliding != NIL)
+		put_in_waves(updates, colliding, difference);
+	tuplesort_performsort(updates->sort);
+	get_row(updates->sort, updates->ahead);
+	return updates;
+}
+
+static bool
+is_in_batch(const Updates *updates, const TupleTableSlot *row, const UpdateBatch *batch)
+{
+	return !TTS_EMPTY(row) && DatumGetInt32(extra(updates, row, EXTRA_WAVE)) == batch->wave &&
+		   DatumGetObjectId(extra(updates, row, EXTRA_TARGET)) == batch->target;
+}
+
+/* Returns false at the end. */
+bool
+updates_next_batch(Updates *updates, UpdateBatch *batch)
+{
+	TupleTableSlot *row = updates->ahead;
+
+	if (TTS_EMPTY(row))
+		return false;
+	batch->wave = DatumGetInt32(extra(updates, row, EXTRA_WAVE));
+	batch->target = DatumGetObjectId(extra(updates, row, EXTRA_TARGET));
+	batch->rows = tuplestore_begin_heap(false, false, work_mem);
+	while (is_in_batch(updates, row, batch))
+	{
+		tuplestore_puttupleslot(batch->rows, row);
+		get_row(updates->sort, row);
+	}
+	return true;
+}
+
+void
+updates_end(Updates *updates)
+{
+	ExecDropSingleTupleTableSlot(updates->ahead);
+	tuplesort_end(updates->sort);
+}

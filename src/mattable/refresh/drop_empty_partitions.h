@@ -1,0 +1,11 @@
+/*
+ * drop_empty_partitions.h
+ *	  Dropping the emptied partitions of a materialized table under its readers.
+ */
+#ifndef DISTBUCKET_DROP_EMPTY_PARTITIONS_H
+#define DISTBUCKET_DROP_EMPTY_PARTITIONS_H
+
+extern void tidy_drop_empty_partitions(Oid table);
+extern void tidy_at_commit(Oid table);
+
+#endif

@@ -1,0 +1,32 @@
+/*
+ * incremental.h
+ *	  Refreshing a materialized table by its changes.
+ */
+#ifndef DISTBUCKET_INCREMENTAL_H
+#define DISTBUCKET_INCREMENTAL_H
+
+#include "distribution/scheme/layout.h"
+#include "mattable/schedule/schedule.h"
+
+/* A CONTINUOUS table during one refresh. */
+typedef struct Maintenance
+{
+	Materialized *table;
+	struct Circuit *circuit;
+	List *positions;	/* one for each of the circuit's sources, in their order */
+	bool blocks_others; /* preparing took locks that keep writers of a source out */
+} Maintenance;
+
+/* Call these as the table's owner: see query_owner.c. */
+extern struct Circuit *incremental_compile(Oid table, const Materialization *materialization);
+extern Maintenance *incremental_prepare(Materialized *table);
+extern bool incremental_apply(Maintenance *maintenance, Layout *layout, RefreshRun *run);
+extern Query *incremental_begin_full(Maintenance *maintenance);
+extern void incremental_end_full(Maintenance *maintenance);
+
+extern void incremental_stop(Oid table);
+
+/* idle.c */
+extern bool incremental_is_current(Oid table);
+
+#endif

@@ -1,0 +1,186 @@
+/*
+ * pending_changes.c
+ *	  Tell cheaply that a CONTINUOUS table has nothing to do.
+ *
+ * DDL can outdate a table without an entry in any log, and ruling that out means
+ * compiling its query. So each process remembers the tables that have passed that
+ * check, until an invalidation comes that may concern them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "capture/capture.h"
+#include "capture/trigger_setup.h"
+#include "ivm/circuit.h"
+#include "mattable/refresh/incremental.h"
+#include "query/query_owner.h"
+
+typedef struct Checked
+{
+	Oid table;
+	bool valid;
+	MemoryContext context; /* holds the lists */
+	List *relations;	   /* DDL on which can matter */
+	List *positions;	   /* the table may have gone further since */
+	List *logs;
+} Checked;
+
+/* Of the catalogs that a signature or a privilege depends on, besides those of relations. */
+static const int signed_caches[] = {PROCOID,   ENUMOID,		CASTSOURCETARGET, OPEROID,
+									COLLOID,   DATABASEOID, TSCONFIGOID,	  TSCONFIGMAP,
+									TSDICTOID, AUTHOID,		AUTHMEMROLEMEM,	  RULERELNAME};
+
+static HTAB *checked_tables;
+static uint64 invalidations;
+
+static void
+forget_relation(Datum argument, Oid relation)
+{
+	HASH_SEQ_STATUS scan;
+	Checked *checked;
+
+	invalidations++;
+	hash_seq_init(&scan, checked_tables);
+	while ((checked = hash_seq_search(&scan)) != NULL)
+	{
+		if (checked->valid &&
+			(!OidIsValid(relation) || list_member_oid(checked->relations, relation)))
+			checked->valid = false;
+	}
+}
+
+static void
+forget_all(Datum argument, int cache, uint32 hash)
+{
+	forget_relation(argument, InvalidOid);
+}
+
+static Checked *
+find_entry(Oid table)
+{
+	HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(Checked)};
+	Checked *checked;
+	bool found;
+
+	if (checked_tables == NULL)
+	{
+		checked_tables = hash_create("idle tables", 64, &layout, HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(forget_relation, 0);
+		for (size_t i = 0; i < lengthof(signed_caches); i++)
+			CacheRegisterSyscacheCallback(signed_caches[i], forget_all, 0);
+	}
+	checked = hash_search(checked_tables, &table, HASH_ENTER, &found);
+	if (!found)
+		*checked = (Checked){.table = table};
+	if (checked->context == NULL)
+		checked->context =
+			AllocSetContextCreate(TopMemoryContext, "idle table", ALLOCSET_SMALL_SIZES);
+	return checked;
+}
+
+/* Rereads the positions. Returns false if one of them is of no use. */
+static bool
+read_positions(Checked *checked)
+{
+	List *relations = list_copy(checked->relations);
+	List *positions = position_list_of_table(checked->table);
+	MemoryContext caller;
+	bool usable = true;
+	ListCell *cell;
+
+	checked->relations = checked->positions = checked->logs = NIL;
+	MemoryContextReset(checked->context);
+	caller = MemoryContextSwitchTo(checked->context);
+	checked->relations = list_copy(relations);
+	foreach(cell, positions)
+	{
+		checked->positions = lappend(checked->positions, position_copy(lfirst(cell)));
+		checked->logs = lappend_oid(checked->logs, log_find(((Position *) lfirst(cell))->source));
+		usable &= ((Position *) lfirst(cell))->valid && OidIsValid(llast_oid(checked->logs));
+	}
+	MemoryContextSwitchTo(caller);
+	return usable;
+}
+
+static bool
+logs_are_read(const Checked *checked)
+{
+	ListCell *position;
+	ListCell *log;
+
+	forboth(position, checked->positions, log, checked->logs)
+	{
+		if (capture_has_changes(lfirst(position), lfirst_oid(log)))
+			return false;
+	}
+	return true;
+}
+
+/* Is the query still the one that was computed, and has no row come or gone unlogged? */
+static bool
+check_definition(Checked *checked)
+{
+	bool is_locked = ConditionalLockRelationOid(checked->table, AccessShareLock);
+	Materialized *table = is_locked ? schedule_read(checked->table) : NULL;
+	const Circuit *circuit;
+	List *relations;
+	Scope scope;
+	ListCell *cell;
+
+	if (table == NULL || table->materialization->mode != REFRESH_CONTINUOUS)
+		return false;
+	scope = owner_become(table->table, table->materialization);
+	circuit = incremental_compile(table->table, table->materialization);
+	scope_leave(scope);
+	if (circuit->obstacle != NULL || circuit->signature != table->state->signature)
+		return false;
+
+	relations =
+		list_concat(list_make2_oid(table->table, table->materialization->view), circuit->relations);
+	foreach(cell, checked->positions)
+	{
+		const Position *position = lfirst(cell);
+
+		relations =
+			list_concat(relations, find_all_inheritors(position->source, AccessShareLock, NULL));
+		if (position->stamp != wiring_stamp(position->source, NULL))
+			return false;
+	}
+	checked->relations = NIL;
+	foreach(cell, relations)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(checked->context);
+
+		checked->relations = lappend_oid(checked->relations, lfirst_oid(cell));
+		MemoryContextSwitchTo(caller);
+	}
+	return true;
+}
+
+/* Does the table reflect all that the active snapshot sees of its sources? Writes nothing. */
+bool
+incremental_is_current(Oid table)
+{
+	Checked *checked = find_entry(table);
+	uint64 before;
+
+	AcceptInvalidationMessages();
+	if (checked->valid && logs_are_read(checked))
+		return checked->valid;
+
+	before = invalidations;
+	if (!read_positions(checked) || !logs_are_read(checked))
+		return false;
+	if (checked->valid)
+		return true;
+	if (!check_definition(checked))
+		return false;
+	checked->valid = invalidations == before;
+	return true;
+}

@@ -1,0 +1,469 @@
+/*
+ * refresh.c
+ *	  Refresh a materialized table and the upstream tables of its plan.
+ *
+ * Locks: see refresh_set.c. None blocks a reader, or a writer of the sources.
+ * Snapshot: one for the whole plan, taken after the locks; in a REPEATABLE READ
+ * transaction, that transaction's own.
+ * User: each table's owner: see query_owner.c.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/capture.h"
+#include "catalog/definition_io.h"
+#include "catalog/dependency_graph.h"
+#include "catalog/progress.h"
+#include "catalog/write_protection.h"
+#include "compat.h"
+#include "distribution/alter/partitions.h"
+#include "distribution/scheme/partition_values.h"
+#include "mattable/apply/apply.h"
+#include "mattable/refresh/drop_empty_partitions.h"
+#include "mattable/refresh/history.h"
+#include "mattable/refresh/incremental.h"
+#include "mattable/refresh/refresh.h"
+#include "mattable/refresh/snapshot_checks.h"
+#include "mattable/schedule/ticks.h"
+#include "query/query.h"
+#include "query/query_owner.h"
+#include "settings.h"
+#include "util/commit.h"
+#include "util/scope.h"
+#include "util/shared.h"
+#include "util/worker_slots.h"
+
+#define WORKER_LOCK_TIMEOUT "200ms"
+
+/* What the tables of one plan share. */
+typedef struct PlanRun
+{
+	const RefreshRequest *request;
+	TimestampTz started_at;
+	Horizon transactions; /* from before the snapshot was taken */
+	TimestampTz snapshot_time;
+	List *repaired; /* OIDs of the tables that others may have written to */
+} PlanRun;
+
+/* A function in a query could try to refresh its own table. */
+static bool refresh_is_running;
+
+/* Makes the rows that meet the condition those of the query. */
+static void
+replace_rows(Materialized *table, Layout *layout, const char *condition, Query *query,
+			 RefreshRun *run)
+{
+	apply_difference(layout, query_compare(table->table, condition, query), table->state, run);
+}
+
+/* The table is no fresher than the materialized tables that it has read. */
+static void
+set_timestamps(Materialized *table, TimestampTz snapshot_time)
+{
+	RefreshState *state = table->state;
+	ListCell *cell;
+
+	state->data_timestamp = state->refreshed_at = snapshot_time;
+	foreach(cell, graph_inputs(table->table))
+	{
+		Materialized *upstream = schedule_read(lfirst_oid(cell));
+
+		if (upstream == NULL)
+			continue;
+
+		/* A refresh of it that has committed since our snapshot does not count. */
+		schedule_read_state(upstream, GetActiveSnapshot());
+		schedule_trail_upstream(state, upstream);
+	}
+}
+
+/* "until" is the time up to which the table's partitions have been replaced. */
+static void
+note_success(Materialized *table, TimestampTz until, const PlanRun *plan)
+{
+	RefreshState *state = table->state;
+	TimestampTz complete = Max(state->data_timestamp, state->last_tick);
+
+	if (until == plan->snapshot_time || !ticks_are_pending(table, plan->snapshot_time))
+		set_timestamps(table, plan->snapshot_time);
+	if (until != plan->snapshot_time)
+		state->data_timestamp = complete;
+	if (table->ticks || state->last_tick != NEVER)
+	{
+		if (!table->ticks)
+			state->last_tick = NEVER;
+		tables_write_last_tick(table->table, state->last_tick);
+	}
+	state->needs_full_refresh = false;
+	state->failures = state->restored_by = 0;
+	state->last_error = NULL;
+}
+
+/* The estimate rises at once, and falls slowly. */
+static void
+note_duration(RefreshState *state, int64 duration)
+{
+	state->expected_duration = Max(duration, (3 * state->expected_duration + duration) / 4);
+}
+
+/* The stores and the positions are for the whole table, so a label cannot narrow this. */
+static void
+refresh_continuous(Maintenance *maintenance, Layout *layout, bool in_full, RefreshRun *run)
+{
+	run->kind = "incremental";
+	if (!in_full && incremental_apply(maintenance, layout, run))
+		return;
+	run->kind = "full";
+	replace_rows(maintenance->table, layout, "true", incremental_begin_full(maintenance), run);
+	incremental_end_full(maintenance);
+}
+
+/* The table's horizon, given what this run has done to those upstream. */
+static Horizon
+horizon_in_run(const Materialized *table, const PlanRun *plan)
+{
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+	return horizon_of_inputs(table, plan->transactions, GetActiveSnapshot());
+}
+
+/*
+ * Returns the conditions for the partitions to replace in a table that keeps its history, and
+ * closes those that this completes. *until gets the time up to which they go, or NEVER.
+ */
+static List *
+choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan,
+				  TimestampTz *until)
+{
+	RefreshCause cause = plan->request->cause;
+	bool serves_ticks = cause == CAUSE_SCHEDULE || cause == CAUSE_CATCH_UP;
+	bool wants_current = cause != CAUSE_SCHEDULE || table->state->needs_full_refresh ||
+						 table->state->refreshed_at == NEVER;
+	Horizon horizon = horizon_in_run(table, plan);
+	List *missing = NIL;
+	List *open;
+
+	/* The rows may be from a dump that is older than last_tick, or does not say how old it is. */
+	if (table->state->last_tick == NEVER || list_member_oid(plan->repaired, table->table))
+		missing = list_make1(ticks_missing_partitions(table));
+	if (table->state->last_tick == NEVER)
+		ticks_close(table, horizon);
+
+	*until = NEVER;
+	if (wants_current && (serves_ticks || !ticks_are_pending(table, plan->snapshot_time)))
+		*until = plan->snapshot_time;
+	else if (serves_ticks && ticks_are_pending(table, horizon.time))
+		*until = schedule_tick_at_or_before(table, horizon.time);
+	open = ticks_partitions(table, layout, until, wants_current ? plan->snapshot_time : NEVER);
+
+	horizon.time = Min(horizon.time, *until);
+	if (serves_ticks)
+		ticks_close(table, horizon);
+	return list_concat(missing, open);
+}
+
+static void
+refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan)
+{
+	const RefreshRequest *request = plan->request;
+	RefreshState *state = table->state;
+	bool is_target = table->table == request->table;
+	bool commanded = is_target && request->cause == CAUSE_COMMAND;
+	bool by_label = commanded && request->label != NULL && maintenance == NULL;
+	RefreshRun run = {.started_at = GetCurrentTimestamp(), .kind = "full"};
+	Layout *layout = layout_make(table->table, table->definition, true);
+	Scope scope = owner_become(table->table, table->materialization);
+	bool by_tick = !commanded && history_is_kept(table);
+	List *conditions = list_make1("true");
+	TimestampTz until = plan->snapshot_time;
+	ListCell *cell;
+
+	if (!commanded)
+		history_review(table);
+	if (by_label || by_tick)
+	{
+		run.kind = "partition";
+		conditions = by_tick ? choose_partitions(table, layout, plan, &until)
+							 : list_make1(label_condition(layout, request->label));
+	}
+	else if (table->ticks)
+		ticks_close(table, horizon_in_run(table, plan));
+
+	if (maintenance != NULL)
+		refresh_continuous(maintenance, layout, commanded, &run);
+	else
+	{
+		foreach(cell, conditions)
+			replace_rows(table, layout, lfirst(cell),
+						 query_for_result(table->materialization->view,
+										  query_row_type(table->table), lfirst(cell)),
+						 &run);
+	}
+	scope_leave(scope);
+	if (conditions == NIL)
+		return;
+
+	state->attempted_at = GetCurrentTimestamp();
+	run.duration = state->attempted_at - run.started_at;
+	if (!by_label)
+		note_success(table, until, plan);
+
+	/* A full refresh says nothing of how long the next batch of changes will take. */
+	if (!by_label && (maintenance == NULL || strcmp(run.kind, "full") != 0))
+		note_duration(state, state->attempted_at - plan->started_at);
+	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
+		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
+	state_record_run(state, &run);
+	state_write(state);
+}
+
+/* Returns a time by which all that the snapshot lacks was still uncommitted. */
+static TimestampTz
+push_snapshot(List *plan)
+{
+	TimestampTz time =
+		IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentTimestamp();
+	ListCell *cell;
+
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	foreach(cell, IsolationUsesXactSnapshot() ? plan : NIL)
+		conflicts_check(((Materialized *) lfirst(cell))->table);
+	return time;
+}
+
+static void
+name_table_in_errors(void *argument)
+{
+	const RefreshRequest *request = argument;
+
+	if (request->working_name != NULL)
+		errcontext("refresh of materialized table \"%s\"", request->working_name);
+}
+
+static void
+work_on(RefreshRequest *request, Oid table)
+{
+	request->working_on = table;
+	request->working_name = get_rel_name(table);
+	request->working_on_own = compat_owns_table(table, GetUserId());
+}
+
+/* NULL for a table that can only be refreshed in full. */
+static Maintenance *
+prepare_table(Materialized *table, RefreshCause cause)
+{
+	Maintenance *maintenance;
+	Scope scope;
+
+	if (table->materialization->mode != REFRESH_CONTINUOUS)
+		return NULL;
+	scope = owner_become(table->table, table->materialization);
+
+	/* Writers would queue behind a worker that waits to put triggers on their table. */
+	if (cause == CAUSE_SCHEDULE)
+		scope_set("lock_timeout", WORKER_LOCK_TIMEOUT);
+	maintenance = incremental_prepare(table);
+	scope_leave(scope);
+	return maintenance;
+}
+
+/* Where workers run, they do this. */
+static void
+trim_logs_at_commit(const Maintenance *maintenance)
+{
+	ListCell *cell;
+
+	if (maintenance == NULL || (shared_is_available() && settings_max_workers > 0))
+		return;
+	foreach(cell, maintenance->positions)
+		commit_before(capture_trim, ((const Position *) lfirst(cell))->source);
+}
+
+static bool
+has_ticks(List *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan)
+	{
+		if (((Materialized *) lfirst(cell))->ticks)
+			return true;
+	}
+	return false;
+}
+
+/* Is the plan's last table due only for a tick, and can no tick in the plan be served yet? */
+static bool
+must_wait(List *plan, Horizon transactions)
+{
+	ListCell *cell;
+
+	foreach(cell, plan)
+	{
+		const Materialized *table = lfirst(cell);
+
+		if (table->ticks && ticks_obstacle(table, transactions) == NULL)
+			return false;
+	}
+	return ((Materialized *) llast(plan))->ticks;
+}
+
+static RefreshOutcome
+run_plan(RefreshRequest *request, List *plan)
+{
+	const Materialized *target = llast(plan);
+	PlanRun run = {request, GetCurrentTimestamp(), {NEVER, NULL}, NEVER, NIL};
+	List *prepared = NIL;
+	ListCell *cell;
+
+	if (has_ticks(plan))
+		run.transactions = horizon_of_transactions();
+	if (request->cause == CAUSE_SCHEDULE && must_wait(plan, run.transactions))
+	{
+		request->waited = run.started_at - schedule_tick_after(target, target->state->last_tick);
+		return OUTCOME_BUSY;
+	}
+
+	plan_lock_sources(plan);
+	foreach(cell, plan)
+	{
+		Maintenance *maintenance;
+
+		work_on(request, ((Materialized *) lfirst(cell))->table);
+		maintenance = prepare_table(lfirst(cell), request->cause);
+		prepared = lappend(prepared, maintenance);
+		trim_logs_at_commit(maintenance);
+
+		/* A worker commits, to let the writers go on, and comes back. */
+		if (maintenance != NULL && maintenance->blocks_others && request->cause == CAUSE_SCHEDULE)
+			return OUTCOME_BUSY;
+	}
+	request->working_name = NULL;
+
+	foreach(cell, plan)
+	{
+		Materialized *table = lfirst(cell);
+
+		if (guard_review(table->state))
+			run.repaired = lappend_oid(run.repaired, table->table);
+	}
+	run.snapshot_time = push_snapshot(plan);
+	foreach(cell, plan)
+	{
+		Materialized *table = lfirst(cell);
+		TimestampTz last_tick = table->state->last_tick;
+
+		work_on(request, table->table);
+		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), &run);
+		request->served_ticks |= table->state->last_tick != last_tick;
+		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
+			tidy_at_commit(table->table);
+	}
+	PopActiveSnapshot();
+	progress_end();
+	return request->cause == CAUSE_SCHEDULE && !request->served_ticks &&
+				   ticks_are_pending(target, run.snapshot_time)
+			   ? OUTCOME_BUSY
+			   : OUTCOME_DONE;
+}
+
+/*
+ * Call while an error is being handled. A refresh takes along upstream tables of other roles,
+ * whose errors can quote rows that the caller may not read. Those go to the server log.
+ */
+static void
+raise_without_text(const RefreshRequest *request)
+{
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	ereport(LOG_SERVER_ONLY, errcode(error->sqlerrcode),
+			errmsg("could not refresh materialized table \"%s\": %s", request->working_name,
+				   error->message));
+	ereport(ERROR, errcode(error->sqlerrcode),
+			errmsg("could not refresh upstream table \"%s\": SQLSTATE %s", request->working_name,
+				   unpack_sql_state(error->sqlerrcode)),
+			errdetail("Only its owner can see the text of the error."));
+}
+
+RefreshOutcome
+refresh_run(RefreshRequest *request)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ErrorContextCallback callback = {error_context_stack, name_table_in_errors, request};
+	volatile RefreshOutcome outcome = OUTCOME_DONE;
+	List *plan;
+
+	if (refresh_is_running)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot start a refresh inside a refresh"));
+	request->working_on = request->table;
+	plan = plan_make(request->table, request->cause);
+	if (plan == NIL)
+		return OUTCOME_BUSY;
+	if (request->cause != CAUSE_SCHEDULE)
+		slots_wake_at_commit();
+	else if (schedule_next_refresh(llast(plan)) > GetCurrentTimestamp())
+		return OUTCOME_DONE; /* another refresh came first */
+
+	refresh_is_running = true;
+	PG_TRY();
+	{
+		error_context_stack = &callback;
+		outcome = run_plan(request, plan);
+	}
+	PG_CATCH();
+	{
+		refresh_is_running = false;
+		if (request->working_name != NULL && !request->working_on_own &&
+			geterrcode() != ERRCODE_QUERY_CANCELED)
+		{
+			MemoryContextSwitchTo(context);
+			raise_without_text(request);
+		}
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	refresh_is_running = false;
+	return outcome;
+}
+
+/*
+ * Call in a new transaction. Returns whether the error is news. If another
+ * refresh has begun meanwhile, nothing is recorded, and that one will report.
+ */
+bool
+refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error)
+{
+	Materialized *failed = plan_lock(table, false) ? schedule_read(table) : NULL;
+	RefreshRun run = {.started_at = started_at, .error = error, .error_code = code};
+	RefreshState *state;
+	bool is_news;
+
+	if (failed == NULL)
+		return false;
+	state = failed->state;
+	is_news = state->last_error == NULL ||
+			  strncmp(state->last_error, error, strlen(state->last_error)) != 0;
+	state->attempted_at = GetCurrentTimestamp();
+	state->failures++;
+	state->last_error = pstrdup(error);
+	state->error_code = code;
+	state->restored_by = 0;
+
+	run.duration = state->attempted_at - started_at;
+	if (failed->ticks && state->last_tick != NEVER)
+		run.kind = "partition";
+	else if (failed->materialization->mode == REFRESH_CONTINUOUS && !state->needs_full_refresh)
+		run.kind = "incremental";
+	else
+		run.kind = "full";
+	state_record_run(state, &run);
+	state_write(state);
+	return is_news;
+}

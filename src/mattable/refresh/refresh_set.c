@@ -1,0 +1,219 @@
+/*
+ * refresh_set.c
+ *	  Decide which upstream tables a refresh takes along, and lock them all.
+ *
+ * The tables of a plan are refreshed in one transaction, under one snapshot.
+ * Where two paths lead from one source to a table, every materialized table on
+ * them must be in the plan, or the table would mix two instants. Other upstream
+ * tables are taken along when they are too stale for the table's freshness.
+ *
+ * The refresh lock keeps two refreshes of a table apart. It is not a lock on
+ * the relation, as every mode that conflicts with itself also keeps autovacuum
+ * out. Refresh locks are taken in OID order.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/dependency_graph.h"
+#include "compat.h"
+#include "mattable/refresh/refresh_set.h"
+#include "mattable/schedule/ticks.h"
+#include "util/lock.h"
+
+/* An upstream table is left alone while it has used up less than 1/n of the table's freshness. */
+#define UPSTREAM_ALLOWANCE 4
+
+typedef struct Planner
+{
+	RefreshCause cause;
+	TimestampTz fresh_enough;
+	TimestampTz tick;	/* that the table being planned is about to serve, or NEVER */
+	bool is_first_fill; /* of a table with ticks, which closes its older partitions */
+	List *tables;		/* OIDs */
+} Planner;
+
+bool
+plan_lock(Oid table, bool wait)
+{
+	if (wait)
+		LockRelationOid(table, RowExclusiveLock);
+	else if (!ConditionalLockRelationOid(table, RowExclusiveLock))
+		return false;
+	return lock_take(table, LOCK_FOR_REFRESH, ExclusiveLock, wait);
+}
+
+/* Why the upstream table must be left alone, or NULL. */
+static const char *
+reason_to_leave(const Planner *planner, const Materialized *upstream)
+{
+	bool scheduled = planner->cause == CAUSE_SCHEDULE;
+
+	if (upstream->materialization->suspended &&
+		(scheduled || !compat_owns_table(upstream->table, GetUserId())))
+		return "suspended";
+	if (scheduled && upstream->state->failures > 0)
+		return "failing";
+	return NULL;
+}
+
+static bool
+is_wanted(const Planner *planner, const Materialized *upstream)
+{
+	if (planner->is_first_fill && !upstream->ticks && !upstream->materialization->suspended &&
+		upstream->state->failures == 0)
+		return true;
+	if (planner->cause != CAUSE_SCHEDULE)
+		return planner->cause == CAUSE_CATCH_UP || upstream->state->refreshed_at == NEVER;
+	if (upstream->ticks)
+		return schedule_next_refresh(upstream) <= GetCurrentTimestamp();
+	return upstream->state->needs_full_refresh ||
+		   upstream->state->refreshed_at < planner->fresh_enough;
+}
+
+/* A tick is served once, so all that was committed until now must have come down the chain. */
+static bool
+is_needed_for_tick(const Planner *planner, const Materialized *upstream)
+{
+	if (planner->tick == NEVER)
+		return false;
+	return !upstream->ticks || upstream->state->last_tick == NEVER ||
+		   (upstream->state->last_tick < planner->tick &&
+			ticks_are_pending(upstream, GetCurrentTimestamp()));
+}
+
+/* The latest tick, if the table has yet to serve it. */
+static TimestampTz
+pending_tick(const Materialized *table)
+{
+	TimestampTz tick =
+		table->ticks ? schedule_tick_at_or_before(table, GetCurrentTimestamp()) : NEVER;
+
+	return table->state->last_tick != NEVER && tick > table->state->last_tick ? tick : NEVER;
+}
+
+/* "shared" are the sources from which two paths lead to this table or one downstream of it. */
+static void
+add_table(Planner *planner, Oid table, List *shared)
+{
+	const Materialized *own = schedule_read(table);
+	TimestampTz outer_tick = planner->tick;
+	ListCell *cell;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (own != NULL && (planner->cause == CAUSE_SCHEDULE || planner->cause == CAUSE_CATCH_UP))
+		planner->tick = Max(outer_tick, pending_tick(own));
+	shared = list_concat_copy(shared, graph_shared_inputs(table));
+	foreach(cell, graph_inputs(table))
+	{
+		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+		const char *reason;
+		bool required;
+		bool for_tick;
+
+		if (upstream == NULL)
+			continue;
+
+		/* A table that is refreshed by partition is never as of one instant. */
+		required = !upstream->ticks && graph_reads_any(upstream->table, shared);
+		reason = reason_to_leave(planner, upstream);
+		for_tick = is_needed_for_tick(planner, upstream);
+		if ((required || for_tick) && reason != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot refresh \"%s\" while upstream table \"%s\" is %s",
+					   get_rel_name(table), get_rel_name(upstream->table), reason),
+				required
+					? errdetail(
+						  "Two paths lead from one source to it, so they must be refreshed together.")
+					: errdetail("A tick would fill a partition from stale rows."));
+		if (required || (reason == NULL && (for_tick || is_wanted(planner, upstream)) &&
+						 !list_member_oid(planner->tables, upstream->table)))
+			add_table(planner, upstream->table, required ? shared : NIL);
+	}
+	planner->tick = outer_tick;
+	planner->tables = list_append_unique_oid(planner->tables, table);
+}
+
+/* Upstream first: a table has more inputs, all told, than any that it reads. */
+static int
+compare_depth(const ListCell *a, const ListCell *b)
+{
+	return ((const Materialized *) lfirst(a))->inputs - ((const Materialized *) lfirst(b))->inputs;
+}
+
+static List *
+choose_tables(Oid table, RefreshCause cause)
+{
+	const Materialized *target = schedule_read(table);
+	Planner planner = {cause, 0, NEVER, false, NIL};
+
+	if (target == NULL)
+		return NIL;
+	graph_check_no_cycle(table);
+	planner.fresh_enough = GetCurrentTimestamp() - target->freshness / UPSTREAM_ALLOWANCE;
+	planner.is_first_fill = target->ticks && target->state->last_tick == NEVER;
+	add_table(&planner, table, NIL);
+	list_sort(planner.tables, list_oid_cmp);
+	return planner.tables;
+}
+
+/*
+ * Returns the Materializeds to refresh, locked, with the given table last.
+ * Returns NIL if it is gone, or if a worker would have to wait for a lock.
+ */
+List *
+plan_make(Oid table, RefreshCause cause)
+{
+	List *locked = NIL;
+	List *tables;
+	List *plan = NIL;
+	ListCell *cell;
+
+	/* What was decided without the locks may not hold with them. */
+	while (list_difference_oid(tables = choose_tables(table, cause), locked) != NIL)
+	{
+		foreach(cell, tables)
+		{
+			if (!plan_lock(lfirst_oid(cell), cause != CAUSE_SCHEDULE))
+				return NIL;
+		}
+		locked = list_concat(locked, tables);
+	}
+
+	foreach(cell, tables)
+	{
+		Materialized *member = schedule_read(lfirst_oid(cell));
+
+		member->inputs = list_length(graph_all_inputs(member->table));
+		plan = lappend(plan, member);
+	}
+	list_sort(plan, compare_depth);
+	return plan;
+}
+
+/*
+ * TRUNCATE and some forms of ALTER TABLE leave older snapshots an empty table.
+ * So a refresh waits for those before it takes its snapshot.
+ */
+void
+plan_lock_sources(List *plan)
+{
+	ListCell *member;
+	ListCell *input;
+
+	foreach(member, plan)
+	{
+		foreach(input, graph_inputs(((Materialized *) lfirst(member))->table))
+		{
+			LockRelationOid(lfirst_oid(input), AccessShareLock);
+			if (get_rel_relkind(lfirst_oid(input)) != '\0')
+				find_all_inheritors(lfirst_oid(input), AccessShareLock, NULL);
+		}
+	}
+}

@@ -1,0 +1,15 @@
+/*
+ * target.h
+ *	  Finding the rows of a materialized table that have gone from its result.
+ */
+#ifndef DISTBUCKET_TARGET_H
+#define DISTBUCKET_TARGET_H
+
+#include "distribution/scheme/layout.h"
+#include "ivm/delta.h"
+#include "query/difference.h"
+
+extern void target_create_index(Oid table);
+extern Difference *target_difference(const Layout *layout, Batch *changes);
+
+#endif

@@ -1,0 +1,95 @@
+/*
+ * read_only_backends.c
+ *	  Publish which backends are in a read-only transaction, so that no tick waits for them.
+ *
+ * PostgreSQL keeps that to each backend. A transaction can be made read-write until its first
+ * query, so it counts only from then. Each backend writes only its own entry.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/guc_tables.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "mattable/schedule/read_only_backends.h"
+#include "util/shared.h"
+
+/* By the number of the backend's PGPROC: its process id, or 0. NULL unless preloaded. */
+static pg_atomic_uint32 *readers;
+
+/* Our own entry, while it is set. */
+static pg_atomic_uint32 *published;
+
+static ExecutorStart_hook_type start_as_before;
+
+static Size
+memory_size(void)
+{
+	return MaxBackends * sizeof(pg_atomic_uint32);
+}
+
+static void
+initialize_memory(void *memory)
+{
+	readers = memory;
+	for (int i = 0; i < MaxBackends; i++)
+		pg_atomic_init_u32(&readers[i], 0);
+}
+
+/* What a savepoint or a function has set may end before the transaction does. */
+static bool
+stays_read_only(void)
+{
+	static const struct config_generic *setting;
+
+	if (setting == NULL)
+		setting = compat_find_setting("transaction_read_only");
+	return !IsSubTransaction() && (setting->stack == NULL || setting->stack->nest_level == 1);
+}
+
+static void
+start_executor(QueryDesc *execution, int flags)
+{
+	if (XactReadOnly && published == NULL && FirstSnapshotSet && stays_read_only() &&
+		MyProc - ProcGlobal->allProcs < MaxBackends)
+	{
+		published = &readers[MyProc - ProcGlobal->allProcs];
+		pg_atomic_write_u32(published, MyProcPid);
+	}
+	start_as_before(execution, flags);
+}
+
+static void
+withdraw(XactEvent event, void *argument)
+{
+	if (published != NULL)
+		pg_atomic_write_u32(published, 0);
+	published = NULL;
+}
+
+/* Call while the library is being preloaded. */
+void
+readers_install(void)
+{
+	static SharedArea area = {"distbucket readers", memory_size, initialize_memory, NULL};
+
+	shared_request(&area);
+	RegisterXactCallback(withdraw, NULL);
+	start_as_before = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = start_executor;
+}
+
+bool
+readers_include(int pid)
+{
+	for (int i = 0; readers != NULL && i < MaxBackends; i++)
+	{
+		if (pg_atomic_read_u32(&readers[i]) == (uint32) pid)
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,303 @@
+/*
+ * single_bucket_plan.c
+ *	  Have a prepared lookup by bucket key find its bucket as it starts, and lock
+ *	  only that one.
+ *
+ * PostgreSQL's generic plan locks every bucket, and is costed as if it read them
+ * all, so the plan cache would rather plan each execution anew. For the queries
+ * that single_bucket_query.c allows, the generic plan is instead a stand-in, which names
+ * no bucket and costs what reading the largest would. It is never run: as the
+ * executor starts, the plan for the parameters' bucket takes its place.
+ *
+ * The plan cache locks the table and any views, and drops the stand-in when they
+ * change. The bucket is locked here. Its plan checks the table's privileges.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "executor/executor.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "storage/lmgr.h"
+#include "storage/sinval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "planner/placeholder_plan.h"
+#include "planner/single_bucket_plan.h"
+#include "planner/single_bucket_query.h"
+#include "planner/snapshot_renewal.h"
+
+/* What is kept for a stand-in that has been executed. It lasts as long as the stand-in's memory. */
+typedef struct Lookup
+{
+	const Plan *stand_in;
+	uint64 version; /* of the table, when the next three were found */
+	Query *query;
+	LookupKey key;
+	FmgrInfo *functions;
+	List *plans; /* by Bucket.number; NULL where there is none yet */
+	MemoryContext memory;
+	MemoryContextCallback on_free;
+} Lookup;
+
+/* A bucket, numbered from 1. If no bucket can hold the key, it is the table, as number 0. */
+typedef struct Bucket
+{
+	Oid relation;
+	int number;
+} Bucket;
+
+static HTAB *lookups;
+
+/* As of the last VACUUM or ANALYZE. A remote one ranks below all that are on this server. */
+static Bucket
+largest_bucket(Relation table)
+{
+	PartitionDesc buckets = RelationGetPartitionDesc(table, true);
+	Bucket largest = {RelationGetRelid(table), 0};
+	int64 most_pages = PG_INT64_MIN;
+
+	for (int i = 0; i < buckets->nparts; i++)
+	{
+		HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(buckets->oids[i]));
+		Form_pg_class form;
+		int64 pages;
+
+		if (tuple == NULL)
+			continue;
+		form = (Form_pg_class) GETSTRUCT(tuple);
+		pages = form->relkind == RELKIND_RELATION ? (int64) (BlockNumber) form->relpages : -1;
+		ReleaseSysCache(tuple);
+		if (pages <= most_pages)
+			continue;
+		largest = (Bucket){buckets->oids[i], i + 1};
+		most_pages = pages;
+	}
+	return largest;
+}
+
+static Bucket
+bucket_of_key(Relation table, FmgrInfo *functions, Datum *values, bool *nulls)
+{
+	PartitionKey key = RelationGetPartitionKey(table);
+	PartitionDesc buckets = RelationGetPartitionDesc(table, true);
+	PartitionBoundInfo bounds = buckets->boundinfo;
+	Bucket nowhere = {RelationGetRelid(table), 0};
+	bool on_bound;
+	int index;
+
+	if (buckets->nparts == 0 || memchr(nulls, true, key->partnatts) != NULL)
+		return nowhere;
+	if (key->strategy == PARTITION_STRATEGY_HASH)
+		index = bounds->indexes[compute_partition_hash_value(key->partnatts, functions,
+															 key->partcollation, values, nulls) %
+								bounds->nindexes];
+	else
+		index =
+			bounds->indexes[1 + partition_range_datum_bsearch(functions, key->partcollation, bounds,
+															  key->partnatts, values, &on_bound)];
+	if (index < 0)
+		index = bounds->default_index;
+	return index >= 0 ? (Bucket){buckets->oids[index], index + 1} : nowhere;
+}
+
+/* Locks the key's bucket, or with no values the largest. It may be detached while we wait. */
+static Bucket
+lock_bucket(Oid table, FmgrInfo *functions, Datum *values, bool *nulls)
+{
+	Relation relation = table_open(table, NoLock);
+	Bucket locked = {table, 0};
+
+	for (;;)
+	{
+		uint64 invalidations = SharedInvalidMessageCounter;
+		Bucket bucket = values != NULL ? bucket_of_key(relation, functions, values, nulls)
+									   : largest_bucket(relation);
+		bool is_locked = bucket.relation == locked.relation;
+
+		locked = bucket;
+		if (is_locked)
+			break;
+		LockRelationOid(bucket.relation, AccessShareLock);
+		if (invalidations == SharedInvalidMessageCounter)
+			break;
+	}
+	table_close(relation, NoLock);
+	return locked;
+}
+
+/* A stand-in, made from the plan for one bucket; NULL unless the query is a lookup. */
+PlannedStmt *
+lookup_plan(Query *query, const char *text, int options, planner_hook_type planner)
+{
+	PlannedStmt *plan;
+	LookupKey key;
+	Oid model;
+	ListCell *cell;
+
+	if (!lookup_shape_match(query, &key))
+		return NULL;
+
+	/* An estimate for a remote bucket would need its server, which this execution may not. */
+	model = lock_bucket(key.table, NULL, NULL, NULL).relation;
+	if (get_rel_relkind(model) != RELKIND_RELATION)
+		model = key.table;
+	plan = planner(lookup_shape_narrow(query, model), text, options, NULL);
+	stand_in_make(plan, STAND_IN_LOOKUP, query, options);
+
+	/* Or the plan cache would lock that bucket each time. */
+	foreach(cell, model != key.table ? plan->rtable : NIL)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->relid == model)
+			plan->rtable = foreach_delete_current(plan->rtable, cell);
+	}
+	return plan;
+}
+
+static void
+forget_lookup(void *argument)
+{
+	Lookup *lookup = argument;
+	ListCell *cell;
+
+	foreach(cell, lookup->plans)
+		bucket_plan_release(lfirst(cell));
+	hash_search(lookups, &lookup->stand_in, HASH_REMOVE, NULL);
+}
+
+/* An SQL function can change a table's distribution, and go on with plans from before. */
+static void
+read_key(Lookup *lookup, const PlannedStmt *plan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
+	ListCell *cell;
+
+	lookup->query = stand_in_query(plan);
+	if (!lookup_shape_match(lookup->query, &lookup->key))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("distribution of table \"%s\" has changed since the query was planned",
+					   get_rel_name(lookup->key.table)));
+	lookup->functions = palloc(list_length(lookup->key.functions) * sizeof(FmgrInfo));
+	foreach(cell, lookup->key.functions)
+		fmgr_info(lfirst_oid(cell), &lookup->functions[foreach_current_index(cell)]);
+	lookup->version = bucket_plan_version(lookup->key.table);
+	MemoryContextSwitchTo(caller);
+}
+
+static Lookup *
+find_lookup(const PlannedStmt *plan)
+{
+	Plan *stand_in = plan->planTree;
+	Lookup *lookup;
+	bool found;
+
+	if (lookups == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(Plan *), .entrysize = sizeof(Lookup)};
+
+		lookups = hash_create("key lookups", 16, &control, HASH_ELEM | HASH_BLOBS);
+	}
+	lookup = hash_search(lookups, &stand_in, HASH_ENTER, &found);
+	if (!found)
+	{
+		*lookup = (Lookup){.stand_in = stand_in,
+						   .memory = GetMemoryChunkContext(stand_in),
+						   .on_free = {.func = forget_lookup, .arg = lookup}};
+		MemoryContextRegisterResetCallback(lookup->memory, &lookup->on_free);
+	}
+	if (lookup->version == 0 || lookup->version != bucket_plan_version(lookup->key.table))
+		read_key(lookup, plan);
+	return lookup;
+}
+
+/* Most values are a parameter from the client, which needs no evaluating. */
+static Datum
+evaluate(Expr *value, ParamListInfo parameters, bool *isnull)
+{
+	const Param *wanted = (const Param *) value;
+
+	if (IsA(value, Param) && parameters != NULL && wanted->paramid <= parameters->numParams)
+	{
+		ParamExternData fetched;
+		const ParamExternData *given =
+			parameters->paramFetch != NULL
+				? parameters->paramFetch(parameters, wanted->paramid, false, &fetched)
+				: &parameters->params[wanted->paramid - 1];
+
+		*isnull = given->isnull;
+		if (given->ptype == wanted->paramtype)
+			return given->value;
+	}
+	return ExecEvalExpr(ExecInitExprWithParams(value, parameters),
+						&(ExprContext){.type = T_ExprContext,
+									   .ecxt_per_query_memory = CurrentMemoryContext,
+									   .ecxt_per_tuple_memory = CurrentMemoryContext,
+									   .ecxt_param_list_info = parameters},
+						isnull);
+}
+
+static Bucket
+lock_bucket_for(const Lookup *lookup, ParamListInfo parameters, int flags)
+{
+	Datum values[PARTITION_MAX_KEYS];
+	bool nulls[PARTITION_MAX_KEYS];
+	MemoryContext scratch;
+	MemoryContext caller;
+	Bucket bucket;
+	ListCell *cell;
+
+	/* EXPLAIN (GENERIC_PLAN) */
+	if (parameters == NULL && (flags & EXEC_FLAG_EXPLAIN_ONLY))
+		return lock_bucket(lookup->key.table, NULL, NULL, NULL);
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "bucket key", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	foreach(cell, lookup->key.values)
+		values[foreach_current_index(cell)] =
+			evaluate(lfirst(cell), parameters, &nulls[foreach_current_index(cell)]);
+	bucket = lock_bucket(lookup->key.table, lookup->functions, values, nulls);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return bucket;
+}
+
+static BucketPlan **
+kept_plan(Lookup *lookup, Bucket bucket)
+{
+	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
+
+	while (list_length(lookup->plans) <= bucket.number)
+		lookup->plans = lappend(lookup->plans, NULL);
+	MemoryContextSwitchTo(caller);
+	return (BucketPlan **) &lfirst(list_nth_cell(lookup->plans, bucket.number));
+}
+
+/* The caller holds the plan. */
+BucketPlan *
+lookup_choose_plan(QueryDesc *execution, int flags)
+{
+	Lookup *lookup = find_lookup(execution->plannedstmt);
+	Bucket bucket = lock_bucket_for(lookup, execution->params, flags);
+	BucketPlan *plan = *kept_plan(lookup, bucket);
+	bool scrolls = (flags & EXEC_FLAG_BACKWARD) != 0;
+
+	if (plan != NULL && plan->version == bucket_plan_version(bucket.relation) &&
+		(!scrolls || ExecSupportsBackwardScan(plan->statement->planTree)))
+		return bucket_plan_hold(plan);
+
+	renewal_after_lock(execution, bucket.relation);
+	plan = bucket_plan_make(lookup->query, bucket.relation, execution->sourceText,
+							stand_in_options(execution->plannedstmt, flags));
+	if (bucket_plan_may_be_kept(plan, bucket.relation, execution->plannedstmt))
+	{
+		BucketPlan **kept = kept_plan(lookup, bucket);
+
+		bucket_plan_release(*kept);
+		*kept = bucket_plan_hold(plan);
+	}
+	return plan;
+}

@@ -1,0 +1,17 @@
+/*
+ * single_bucket_plan.h
+ *	  Prepared lookups that find their bucket as they start.
+ */
+#ifndef DISTBUCKET_SINGLE_BUCKET_PLAN_H
+#define DISTBUCKET_SINGLE_BUCKET_PLAN_H
+
+#include "executor/execdesc.h"
+#include "optimizer/planner.h"
+
+#include "planner/bucket_plan.h"
+
+extern PlannedStmt *lookup_plan(Query *query, const char *text, int options,
+								planner_hook_type planner);
+extern BucketPlan *lookup_choose_plan(QueryDesc *execution, int flags);
+
+#endif

@@ -1,0 +1,21 @@
+/*
+ * single_bucket_query.h
+ *	  Which queries can only read one bucket, and what they are for that bucket.
+ */
+#ifndef DISTBUCKET_SINGLE_BUCKET_QUERY_H
+#define DISTBUCKET_SINGLE_BUCKET_QUERY_H
+
+#include "nodes/parsenodes.h"
+
+/* Each list has an element for each column of the table's bucket key. */
+typedef struct LookupKey
+{
+	Oid table;
+	List *values;	 /* immutable expressions of parameters that cannot fail */
+	List *functions; /* OIDs: what hashes the value, or compares a bound with it */
+} LookupKey;
+
+extern bool lookup_shape_match(Query *query, LookupKey *key);
+extern Query *lookup_shape_narrow(const Query *query, Oid bucket);
+
+#endif

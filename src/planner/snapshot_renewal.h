@@ -1,0 +1,13 @@
+/*
+ * snapshot_renewal.h
+ *	  Renewing the snapshot of a lookup that has waited for its bucket.
+ */
+#ifndef DISTBUCKET_SNAPSHOT_RENEWAL_H
+#define DISTBUCKET_SNAPSHOT_RENEWAL_H
+
+#include "executor/execdesc.h"
+
+extern void renewal_install(void);
+extern void renewal_after_lock(QueryDesc *execution, Oid bucket);
+
+#endif

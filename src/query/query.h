@@ -1,0 +1,23 @@
+/*
+ * query.h
+ *	  Reading a materialized table's query, and its present contents.
+ */
+#ifndef DISTBUCKET_QUERY_H
+#define DISTBUCKET_QUERY_H
+
+#include "executor/tuptable.h"
+#include "nodes/parsenodes.h"
+#include "utils/queryenvironment.h"
+
+#include "query/difference.h"
+
+/* Called in a memory context that lasts for the one row. */
+typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
+
+extern TupleDesc query_row_type(Oid table);
+extern Query *query_for_result(Oid view, TupleDesc row_type, const char *condition);
+extern void query_run(Query *query, QueryEnvironment *environment, RowHandler handler,
+					  void *argument);
+extern Difference *query_compare(Oid table, const char *condition, Query *query);
+
+#endif

@@ -1,0 +1,264 @@
+/*
+ * orphan_tables.c
+ *	  Remember the tables on other servers that hold no bucket, until they are dropped.
+ *
+ * A move commits on each server apart, so the local commit decides alone. A table is listed
+ * before it is created, and struck off by the transaction that makes it a bucket. It
+ * is listed again by the transaction after which it is none. So whatever is listed
+ * can be dropped, at any time and any number of times, unless a move that is still
+ * running has reserved it. Nothing else is ever dropped.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_foreign_server.h"
+#include "common/hashfn.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "catalog/extension.h"
+#include "remote/bucket/holder.h"
+#include "remote/move/orphan_tables.h"
+#include "remote/move/remote_table.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* The columns of distbucket.leftover_tables */
+enum
+{
+	COLUMN_SERVER,
+	COLUMN_OWNER,
+	COLUMN_COPY_OF,
+	COLUMN_SCHEMA,
+	COLUMN_NAME,
+	COLUMN_HOLDER,
+	COLUMNS
+};
+
+typedef struct Leftover
+{
+	Remote remote;
+	Oid owner;	  /* whose user mapping drops it */
+	Oid copy_of;  /* the bucket that it was to replace, if any */
+	bool is_ours; /* not listed by a database that this one is a copy of */
+	ItemPointerData row;
+} Leftover;
+
+static Relation
+open_list(LOCKMODE lock)
+{
+	return table_open(extension_relation("leftover_tables"), lock);
+}
+
+/* Those that are listed now; all of them if the name is NULL. */
+static List *
+read_list(const char *name)
+{
+	Relation list = open_list(AccessShareLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(list, snapshot, 0, NULL);
+	List *leftovers = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+	{
+		Leftover *leftover = palloc(sizeof(Leftover));
+		Datum values[COLUMNS];
+		bool nulls[COLUMNS];
+
+		/* Version 0.1 named no holder. */
+		nulls[COLUMN_HOLDER] = true;
+		heap_deform_tuple(tuple, RelationGetDescr(list), values, nulls);
+		*leftover = (Leftover){
+			{DatumGetObjectId(values[COLUMN_SERVER]), TextDatumGetCString(values[COLUMN_SCHEMA]),
+			 TextDatumGetCString(values[COLUMN_NAME])},
+			DatumGetObjectId(values[COLUMN_OWNER]),
+			DatumGetObjectId(values[COLUMN_COPY_OF]),
+			nulls[COLUMN_HOLDER] ||
+				strcmp(TextDatumGetCString(values[COLUMN_HOLDER]), holder_identity()) == 0,
+			tuple->t_self};
+		if (name == NULL || strcmp(name, leftover->remote.name) == 0)
+			leftovers = lappend(leftovers, leftover);
+	}
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(list, NoLock);
+	return leftovers;
+}
+
+/* Another server will act on this commit, so a crash must not take it back. */
+void
+leftovers_add(const Remote *remote, Oid owner, Oid copy_of)
+{
+	Relation list = open_list(RowExclusiveLock);
+	Datum values[] = {ObjectIdGetDatum(remote->server),	 ObjectIdGetDatum(owner),
+					  ObjectIdGetDatum(copy_of),		 CStringGetTextDatum(remote->schema),
+					  CStringGetTextDatum(remote->name), CStringGetTextDatum(holder_identity())};
+	bool nulls[COLUMNS] = {false};
+
+	simple_heap_insert(list, heap_form_tuple(RelationGetDescr(list), values, nulls));
+	table_close(list, NoLock);
+	CommandCounterIncrement();
+	ForceSyncCommit();
+}
+
+/* The caller has reserved it. */
+void
+leftovers_remove(const Remote *remote)
+{
+	Relation list = open_list(RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, read_list(remote->name))
+		simple_heap_delete(list, &((Leftover *) lfirst(cell))->row);
+	table_close(list, NoLock);
+	CommandCounterIncrement();
+}
+
+/* An object lock on a part of a server, which nothing else takes. */
+static LOCKTAG
+reservation(const Remote *remote)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ForeignServerRelationId,
+					   string_hash(remote->name, NAMEDATALEN), 1);
+	return tag;
+}
+
+/* Lasts across commits, until it is released or a transaction aborts. */
+void
+leftovers_reserve(const Remote *remote)
+{
+	LOCKTAG tag = reservation(remote);
+
+	(void) LockAcquire(&tag, ExclusiveLock, true, false);
+}
+
+void
+leftovers_release(const Remote *remote)
+{
+	LOCKTAG tag = reservation(remote);
+
+	LockRelease(&tag, ExclusiveLock, true);
+}
+
+/* Someone may have pointed a foreign table at it since, by hand or by restoring a dump. */
+static bool
+is_in_use(const Remote *remote)
+{
+	return sql_select(
+			   psprintf("SELECT FROM pg_foreign_table WHERE 'table_name=' || %s = ANY (ftoptions)",
+						quote_literal_cstr(remote->name)),
+			   InvalidOid) != NIL;
+}
+
+/* After a failover or a recovery to the middle of a move, the copy may be all that is left. */
+static void
+require_original(Oid bucket)
+{
+	const Remote *original = remote_of(bucket);
+	Link *link;
+
+	if (original == NULL)
+		return;
+	link = link_begin(original->server);
+	if (link_run(link, psprintf("SELECT to_regclass(%s)::text",
+								quote_literal_cstr(remote_table(original)))) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("it may be the only copy of bucket %s, whose own table is missing",
+					   sql_table(bucket)));
+	link_close(link);
+}
+
+/* For a table that we would drop, were this database not a copy. */
+void
+leftovers_warn_of_stranger(const Remote *remote)
+{
+	ereport(WARNING,
+			errmsg("table %s stays on server \"%s\"", remote_table(remote),
+				   GetForeignServer(remote->server)->servername),
+			errdetail("It belongs to the database that this one is a copy of."),
+			errhint("Drop it there once that database no longer needs it."));
+}
+
+static void
+drop_one(void *argument)
+{
+	const Leftover *leftover = argument;
+	const Remote *remote = &leftover->remote;
+	LOCKTAG tag = reservation(remote);
+	bool exists;
+
+	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL ||
+		read_list(remote->name) == NIL)
+		return;
+	exists = SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(remote->server));
+	if (exists && !leftover->is_ours)
+		leftovers_warn_of_stranger(remote);
+	else if (exists && !is_in_use(remote))
+	{
+		Scope scope = scope_enter_as(
+			SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(leftover->owner)) ? leftover->owner
+																			  : GetUserId());
+		Link *link;
+
+		require_original(leftover->copy_of);
+		link = link_begin(remote->server);
+		shape_drop_table(link, remote);
+		link_commit(link);
+		scope_leave(scope);
+	}
+	leftovers_remove(remote);
+}
+
+/*
+ * Drops those of the current user's roles, and warns of any that it cannot. Call in
+ * a transaction that has listed none, as that could still roll back.
+ */
+void
+leftovers_drop(void)
+{
+	List *failed_servers = NIL;
+	ListCell *cell;
+
+	foreach(cell, read_list(NULL))
+	{
+		Leftover *leftover = lfirst(cell);
+		ErrorData *error;
+
+		if (!has_privs_of_role(GetUserId(), leftover->owner) ||
+			list_member_oid(failed_servers, leftover->remote.server))
+			continue;
+		error = scope_try_optional(drop_one, leftover);
+		if (error == NULL)
+			continue;
+		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION)
+			failed_servers = lappend_oid(failed_servers, leftover->remote.server);
+		ereport(WARNING,
+				errmsg("could not drop leftover table %s on server \"%s\"",
+					   remote_table(&leftover->remote),
+					   GetForeignServer(leftover->remote.server)->servername),
+				errdetail_internal("%s", error->message),
+				errhint("No bucket uses it. CALL distbucket.drop_leftovers() tries again."));
+	}
+}
+
+List *
+leftovers_servers(void)
+{
+	List *servers = NIL;
+	ListCell *cell;
+
+	foreach(cell, read_list(NULL))
+		servers = list_append_unique_oid(servers, ((Leftover *) lfirst(cell))->remote.server);
+	return servers;
+}

@@ -1,0 +1,186 @@
+/*
+ * relocate.c
+ *	  Move one bucket to another server, or home.
+ *
+ * A move is three local transactions:
+ *
+ *	1. List the new copy as a leftover, before it exists.
+ *	2. Lock the table. Make the copy, and commit it on its server. Replace the
+ *	   partition, strike the new copy off the list, and list the old one.
+ *	3. Drop what is listed.
+ *
+ * The commit of the second is the move. Before it the table reads the old copy,
+ * which nothing has changed, and after it the new one, which is whole and durable.
+ * No failure can leave more than a listed table that nothing reads.
+ *
+ * The caller is a procedure that may commit, and holds a session lock that keeps
+ * DDL off the table. All is done as the table's owner, with that user's mappings.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "capture/trigger_setup.h"
+#include "catalog/pg_catalog_access.h"
+#include "catalog/progress.h"
+#include "distribution/alter/detach_drop.h"
+#include "distribution/alter/lock_tree.h"
+#include "distribution/partition/propagate.h"
+#include "distribution/rewrite/move.h"
+#include "remote/bucket/holder.h"
+#include "remote/move/copy.h"
+#include "remote/move/dropped.h"
+#include "remote/move/move_checks.h"
+#include "remote/move/orphan_tables.h"
+#include "remote/move/relocate.h"
+#include "remote/move/remote_table.h"
+#include "remote/move/unique_indexes.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* Pops the active snapshot, commits, and begins a transaction that sees what it has waited for. */
+void
+relocate_commit(void)
+{
+	PopActiveSnapshot();
+	SPI_commit();
+	XactIsoLevel = XACT_READ_COMMITTED;
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+/* Returns whether there were any rows. */
+static bool
+make_copy(const Layout *layout, Oid bucket, const Remote *target)
+{
+	List *shape = shape_read(layout->table, GetLatestSnapshot(), true);
+	Link *link = link_begin(target->server);
+	int64 rows;
+
+	shape_create_table(link, target, layout, shape);
+	rows = copy_away(bucket, link, target);
+	progress_phase(layout->table, "building indexes", PROGRESS_UNKNOWN);
+	shape_finish_table(link, target, layout, shape);
+	link_commit(link);
+	return rows > 0;
+}
+
+/* Puts a foreign table in the part's place, or without a target an empty local one. */
+static Oid
+replace_part(Layout *layout, const Part *part, const Remote *target, bool has_rows)
+{
+	Scope scope = scope_enter();
+	Oid bucket;
+
+	/* PostgreSQL warns that it cannot look for this bucket's rows in a foreign DEFAULT one. */
+	scope_set("client_min_messages", "error");
+	wiring_release_leaves(layout->table, list_make1_oid(part->relation));
+	retire_parts(list_make1(unconstify(Part *, part)));
+	if (target != NULL)
+	{
+		List *hidden = keys_hide(part->parent->relation);
+
+		bucket = remote_create_bucket(layout, part, target, has_rows);
+		keys_reveal(hidden);
+		layout->created = list_make1_oid(bucket);
+	}
+	else
+		bucket = builder_add_bucket(layout, part);
+	scope_leave(scope);
+	return bucket;
+}
+
+/* Returns the new bucket. */
+static Oid
+switch_bucket(Layout *layout, const Part *part, const Remote *target)
+{
+	const Remote *source;
+	bool has_rows = false;
+	float4 estimate;
+	Oid bucket;
+
+	exclusive_lock(layout->table);
+	keys_lock_indexes(layout->table);
+	obstacles_check_bucket(part->relation);
+	if (target != NULL)
+		obstacles_check_table(layout->table);
+
+	/*
+	 * A writer that died here while it committed may still be committing there, or be in
+	 * doubt. A copy of the database takes the rows as they are, and holds no one up.
+	 */
+	source = remote_of(part->relation);
+	if (source != NULL && holder_is_here(part->relation))
+		link_run(link_begin(source->server),
+				 psprintf("LOCK TABLE %s IN EXCLUSIVE MODE", remote_table(source)));
+
+	estimate = system_class(part->relation)->reltuples;
+	progress_phase(layout->table, "moving a bucket",
+				   estimate < 0 ? PROGRESS_UNKNOWN : (int64) estimate);
+	if (target != NULL)
+	{
+		has_rows = make_copy(layout, part->relation, target);
+		leftovers_remove(target);
+	}
+	bucket = replace_part(layout, part, target, has_rows);
+	if (target == NULL)
+		copy_home(part->relation, bucket);
+
+	retire_drop(list_make1_oid(part->relation));
+	dropped_finish();
+	follow_created(layout);
+	keys_settle(layout->table);
+	progress_end();
+	return bucket;
+}
+
+static void
+analyze(void *bucket)
+{
+	sql_run("ANALYZE %s", sql_table(*(Oid *) bucket));
+}
+
+/* Autovacuum passes over foreign tables. The move is complete whether or not this works. */
+static void
+gather_statistics(Oid bucket)
+{
+	ErrorData *error = scope_try_optional(analyze, &bucket);
+
+	if (error != NULL)
+		ereport(WARNING, errmsg("could not analyze bucket \"%s\"", get_rel_name(bucket)),
+				errdetail_internal("%s", error->message));
+}
+
+/* InvalidOid stands for this server. */
+void
+relocate_bucket(Layout *layout, const Part *part, Oid server)
+{
+	Oid owner = system_owner(layout->table);
+	const Remote *target = OidIsValid(server) ? remote_choose(part->relation, server) : NULL;
+	Scope scope;
+	Oid bucket;
+
+	if (target != NULL)
+	{
+		leftovers_reserve(target);
+		leftovers_add(target, owner, part->relation);
+		relocate_commit();
+	}
+
+	scope = scope_enter_as(owner);
+	scope_enter_portable();
+	bucket = switch_bucket(layout, part, target);
+	scope_leave(scope);
+
+	/* Were a crash to take the move back, it would lose what is written to the new copy. */
+	ForceSyncCommit();
+	relocate_commit();
+	if (target != NULL)
+		leftovers_release(target);
+
+	gather_statistics(bucket);
+	leftovers_drop();
+	relocate_commit();
+}

@@ -1,0 +1,224 @@
+/*
+ * remote_table.c
+ *	  Create and drop the plain table that holds a bucket on another server.
+ *
+ * PostgreSQL enforces no constraint on a foreign table, so the plain table has
+ * them all. It has no defaults, as those are computed here, and a domain's base
+ * type, as values pass through the domain here. Call with qualified names and
+ * portable values.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "remote/move/remote_table.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+static Element *
+make_element(HeapTuple row, TupleDesc type)
+{
+	Element *element = palloc(sizeof(Element));
+
+	element->kind = (ElementKind) SPI_getvalue(row, type, 1)[0];
+	element->id = atooid(SPI_getvalue(row, type, 2));
+	element->name = SPI_getvalue(row, type, 3);
+	element->strict = SPI_getvalue(row, type, 4)[0] == 't';
+	element->type = SPI_getvalue(row, type, 5);
+	element->definition = SPI_getvalue(row, type, 6);
+	return element;
+}
+
+/* Columns come first. Definitions can be had only for a snapshot that sees the present. */
+List *
+shape_read(Oid table, Snapshot snapshot, bool with_definitions)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *shape = NIL;
+	Scope scope = scope_enter();
+	SPIPlanPtr plan;
+
+	/* That is how a link reads them. */
+	scope_set("standard_conforming_strings", "on");
+	SPI_connect();
+	plan = SPI_prepare("SELECT * FROM distbucket.remote_elements($1, $2) ORDER BY kind, id", 2,
+					   (Oid[]){OIDOID, BOOLOID});
+	SPI_execute_snapshot(plan, (Datum[]){ObjectIdGetDatum(table), BoolGetDatum(with_definitions)},
+						 NULL, snapshot, InvalidSnapshot, true, false, 0);
+	MemoryContextSwitchTo(caller);
+	for (uint64 i = 0; i < SPI_processed; i++)
+		shape = lappend(shape, make_element(SPI_tuptable->vals[i], SPI_tuptable->tupdesc));
+	SPI_finish();
+	scope_leave(scope);
+	return shape;
+}
+
+char *
+shape_column(Oid table, const Element *column)
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	get_atttypetypmodcoll(table, (AttrNumber) column->id, &type, &typmod, &collation);
+	type = getBaseTypeAndTypmod(type, &typmod);
+	return psprintf("%s %s%s%s", quote_identifier(column->name),
+					format_type_with_typemod(type, typmod), column->definition,
+					column->strict ? " NOT NULL" : "");
+}
+
+/* The indexes of all buckets on a server share one schema. */
+char *
+shape_index_name(const Remote *remote, const char *name)
+{
+	char *both = psprintf("%s.%s", remote->name, name);
+
+	return remote_name_with_tag(name,
+								hash_bytes_extended((unsigned char *) both, (int) strlen(both), 0));
+}
+
+/* Quoted. */
+char *
+shape_remote_name(const Remote *remote, const Element *element)
+{
+	bool is_index = element->kind == ELEMENT_KEY || element->kind == ELEMENT_INDEX;
+
+	return pstrdup(
+		quote_identifier(is_index ? shape_index_name(remote, element->name) : element->name));
+}
+
+/* Adds a constraint or an index. */
+void
+shape_add(Link *link, const Remote *remote, const Element *element)
+{
+	const char *name = shape_remote_name(remote, element);
+
+	if (element->kind == ELEMENT_INDEX)
+		link_run(link, psprintf("CREATE %sINDEX %s ON %s %s", element->strict ? "UNIQUE " : "",
+								name, remote_table(remote), element->definition));
+	else
+		link_run(link, psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s", remote_table(remote), name,
+								element->definition));
+}
+
+/* A drop must not overtake a creation whose client has died, but whose commit is on its way. */
+static void
+lock_name(Link *link, const Remote *remote)
+{
+	link_run(link, psprintf("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))::text",
+							quote_literal_cstr(remote->name)));
+}
+
+/* With its columns only, ready for the rows. */
+void
+shape_create_table(Link *link, const Remote *remote, const Layout *layout, List *shape)
+{
+	List *options = layout->definition->storage_options;
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, shape)
+	{
+		if (((Element *) lfirst(cell))->kind == ELEMENT_COLUMN)
+			columns = lappend(columns, shape_column(layout->table, lfirst(cell)));
+	}
+	lock_name(link, remote);
+
+	/* IF NOT EXISTS would need the right to create it in any case. */
+	if (link_run(link, psprintf("SELECT nspname FROM pg_namespace WHERE nspname = %s",
+								quote_literal_cstr(remote->schema))) == NULL)
+		link_run(link, psprintf("CREATE SCHEMA %s", quote_identifier(remote->schema)));
+	link_run(link,
+			 psprintf("CREATE TABLE %s (%s)%s", remote_table(remote), sql_join(columns, ", "),
+					  options != NIL ? psprintf(" WITH (%s)", sql_options(options, false)) : ""));
+}
+
+/*
+ * PostgreSQL would leave a row whose key changes in its foreign partition, where no
+ * lookup finds it. A trigger here would keep any UPDATE from being sent whole.
+ */
+static void
+pin_keys(Link *link, const Remote *remote, const TableDefinition *definition)
+{
+	List *changes = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(definition_routing_keys(&definition->distribution),
+								   definition->partition_keys))
+	{
+		const char *column = quote_identifier(((Key *) lfirst(cell))->column);
+
+		changes =
+			lappend(changes, psprintf("OLD.%s::text IS DISTINCT FROM NEW.%s::text COLLATE \"C\"",
+									  column, column));
+	}
+	if (changes == NIL)
+		return;
+	link_run(link,
+			 psprintf("CREATE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+					  "RAISE feature_not_supported USING MESSAGE = 'cannot change the bucket or "
+					  "partition key of a row on another server', "
+					  "HINT = 'Delete the row, and insert it with the new key.'; END $$",
+					  remote_table(remote)));
+	link_run(link, psprintf("CREATE TRIGGER distbucket_keys AFTER UPDATE ON %s FOR EACH ROW "
+							"WHEN (%s) EXECUTE FUNCTION %s()",
+							remote_table(remote), sql_join(changes, " OR "), remote_table(remote)));
+}
+
+/* Adds what is cheaper to add once the rows are in. */
+void
+shape_finish_table(Link *link, const Remote *remote, const Layout *layout, List *shape)
+{
+	const char *clustered = layout->definition->clustered.relation;
+	ListCell *cell;
+
+	foreach(cell, shape)
+	{
+		const Element *element = lfirst(cell);
+
+		if (element->kind == ELEMENT_COLUMN)
+			continue;
+		shape_add(link, remote, element);
+		if (element->kind != ELEMENT_CHECK && clustered != NULL &&
+			strcmp(element->name, clustered) == 0)
+			link_run(link, psprintf("ALTER TABLE %s CLUSTER ON %s", remote_table(remote),
+									shape_remote_name(remote, element)));
+	}
+	pin_keys(link, remote, layout->definition);
+	link_run(link, psprintf("ANALYZE %s", remote_table(remote)));
+}
+
+/* With all that is named after it. */
+void
+shape_rename_table(Link *link, const Remote *old, const Remote *new, Oid table)
+{
+	const char *name = quote_identifier(new->name);
+	ListCell *cell;
+
+	link_run(link, psprintf("ALTER TABLE %s RENAME TO %s", remote_table(old), name));
+	foreach(cell, system_indexes(table))
+	{
+		const char *index = get_rel_name(lfirst_oid(cell));
+
+		link_run(link,
+				 psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
+						  quote_qualified_identifier(old->schema, shape_index_name(old, index)),
+						  quote_identifier(shape_index_name(new, index))));
+	}
+	if (link_run(link, psprintf("SELECT to_regproc(%s)::text",
+								quote_literal_cstr(remote_table(old)))) != NULL)
+		link_run(link, psprintf("ALTER FUNCTION %s() RENAME TO %s", remote_table(old), name));
+}
+
+void
+shape_drop_table(Link *link, const Remote *remote)
+{
+	lock_name(link, remote);
+	link_run(link, psprintf("DROP TABLE IF EXISTS %s", remote_table(remote)));
+	link_run(link, psprintf("DROP FUNCTION IF EXISTS %s()", remote_table(remote)));
+}

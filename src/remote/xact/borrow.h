@@ -1,0 +1,12 @@
+/*
+ * borrow.h
+ *	  The connections of postgres_fdw.
+ */
+#ifndef DISTBUCKET_BORROW_H
+#define DISTBUCKET_BORROW_H
+
+#include "remote/xact/wire.h"
+
+extern Wire borrow_connection(Oid foreign_table, Oid user);
+
+#endif

@@ -1,0 +1,335 @@
+/*
+ * fdw.c
+ *	  Wrap the routine of postgres_fdw, so that each use of a connection is known
+ *	  before it happens.
+ *
+ * The executor gets the routine by calling the handler function, and the function
+ * manager's hook lets us answer in its place. That must be so from a session's start,
+ * so only a preloaded library does it.
+ *
+ * A bucket's options tell postgres_fdw that it is read-only, and only the wrapper
+ * overrides them. So a server that runs without the library writes to no bucket, as
+ * it could neither commit on several servers nor tell that it is a copy.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "remote/bucket/remote.h"
+#include "remote/xact/errors.h"
+#include "remote/xact/fdw.h"
+#include "remote/xact/participants.h"
+#include "util/sql.h"
+
+static needs_fmgr_hook_type previous_needs_hook;
+static fmgr_hook_type previous_call_hook;
+static bool is_installed;
+static PGFunction original_handler;
+static FdwRoutine original;
+
+static bool
+locks_rows(const PlannedStmt *plan, Index relation)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->rowMarks)
+	{
+		const PlanRowMark *mark = lfirst(cell);
+
+		if (mark->rti == relation && mark->strength != LCS_NONE)
+			return true;
+	}
+	return false;
+}
+
+/* A scan has several relations if a join is sent whole. */
+static void
+join_for_scan(const ForeignScanState *node, Use use)
+{
+	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
+	EState *state = node->ss.ps.state;
+	int index = -1;
+
+	while ((index = bms_next_member(plan->fs_relids, index)) >= 0)
+	{
+		const RangeTblEntry *entry = exec_rt_fetch(index, state);
+
+		if (entry->relkind == RELKIND_FOREIGN_TABLE)
+			participants_join(entry->relid, compat_scan_user(plan, entry),
+							  locks_rows(state->es_plannedstmt, index) ? USE_WRITE : use, state);
+	}
+}
+
+static void
+join_for_write(const ModifyTableState *node, ResultRelInfo *target)
+{
+	participants_join(RelationGetRelid(target->ri_RelationDesc),
+					  compat_write_user(target, node->ps.state), USE_WRITE, NULL);
+}
+
+static void
+begin_scan(ForeignScanState *node, int flags)
+{
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		join_for_scan(node, USE_READ);
+	original.BeginForeignScan(node, flags);
+}
+
+static void
+begin_direct_modify(ForeignScanState *node, int flags)
+{
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		join_for_scan(node, USE_WRITE);
+	original.BeginDirectModify(node, flags);
+}
+
+static void
+begin_modify(ModifyTableState *node, ResultRelInfo *target, List *private, int subplan, int flags)
+{
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		join_for_write(node, target);
+	original.BeginForeignModify(node, target, private, subplan, flags);
+}
+
+static void
+begin_insert(ModifyTableState *node, ResultRelInfo *target)
+{
+	Oid bucket = RelationGetRelid(target->ri_RelationDesc);
+
+	if ((target->ri_usesFdwDirectModify || target->ri_FdwState != NULL) && remote_is_bucket(bucket))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot move a row into bucket \"%s\", which is on another server and is "
+					   "also being updated",
+					   get_rel_name(bucket)),
+				errhint("Delete the row, and insert it with the new key."));
+	join_for_write(node, target);
+	original.BeginForeignInsert(node, target);
+}
+
+/* The server's own options still hold. */
+static bool
+server_allows(Oid bucket, const char *option)
+{
+	const ForeignServer *server = GetForeignServer(GetForeignServerIdByRelId(bucket));
+	DefElem *setting = definition_find_option(server->options, option);
+
+	return setting == NULL || defGetBoolean(setting);
+}
+
+static int
+allowed_commands(Relation table)
+{
+	if (remote_is_bucket(RelationGetRelid(table)) &&
+		server_allows(RelationGetRelid(table), "updatable"))
+		return 1 << CMD_INSERT | 1 << CMD_UPDATE | 1 << CMD_DELETE;
+	return original.IsForeignRelUpdatable(table);
+}
+
+/* The tables are on one server. */
+static void
+truncate_tables(List *tables, DropBehavior behavior, bool restart_sequences)
+{
+	const Participant *participant = NULL;
+	List *buckets = NIL;
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		Oid table = RelationGetRelid((Relation) lfirst(cell));
+
+		participant = participants_join(table, InvalidOid, USE_COMMAND, NULL);
+		if (remote_of(table) != NULL && server_allows(table, "truncatable"))
+			buckets = lappend(buckets, remote_table(remote_of(table)));
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	if (buckets != NIL)
+		wire_run(&participant->wire, psprintf("TRUNCATE %s", sql_join(buckets, ", ")));
+	if (others != NIL)
+		original.ExecForeignTruncate(others, behavior, restart_sequences);
+}
+
+/*
+ * The rest only have errors.c look over the other server's errors.
+ */
+
+static void
+estimate_size(PlannerInfo *root, RelOptInfo *relation, Oid table)
+{
+	ErrorContextCallback guard;
+
+	errors_begin(&guard, table);
+	original.GetForeignRelSize(root, relation, table);
+	errors_end(&guard);
+}
+
+static TupleTableSlot *
+iterate_scan(ForeignScanState *node)
+{
+	Relation table = node->ss.ss_currentRelation;
+	ErrorContextCallback guard;
+	TupleTableSlot *row;
+
+	errors_begin(&guard, table != NULL ? RelationGetRelid(table) : InvalidOid);
+	row = original.IterateForeignScan(node);
+	errors_end(&guard);
+	return row;
+}
+
+static TupleTableSlot *
+iterate_direct_modify(ForeignScanState *node)
+{
+	ErrorContextCallback guard;
+	TupleTableSlot *row;
+
+	errors_begin(&guard, RelationGetRelid(node->resultRelInfo->ri_RelationDesc));
+	row = original.IterateDirectModify(node);
+	errors_end(&guard);
+	return row;
+}
+
+static TupleTableSlot *
+write_row(ExecForeignInsert_function write, EState *state, ResultRelInfo *target,
+		  TupleTableSlot *row, TupleTableSlot *source)
+{
+	ErrorContextCallback guard;
+
+	errors_begin(&guard, RelationGetRelid(target->ri_RelationDesc));
+	row = write(state, target, row, source);
+	errors_end(&guard);
+	return row;
+}
+
+static TupleTableSlot *
+insert_row(EState *state, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *source)
+{
+	return write_row(original.ExecForeignInsert, state, target, row, source);
+}
+
+static TupleTableSlot *
+update_row(EState *state, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *source)
+{
+	return write_row(original.ExecForeignUpdate, state, target, row, source);
+}
+
+static TupleTableSlot *
+delete_row(EState *state, ResultRelInfo *target, TupleTableSlot *row, TupleTableSlot *source)
+{
+	return write_row(original.ExecForeignDelete, state, target, row, source);
+}
+
+static TupleTableSlot **
+insert_batch(EState *state, ResultRelInfo *target, TupleTableSlot **rows, TupleTableSlot **sources,
+			 int *count)
+{
+	ErrorContextCallback guard;
+
+	errors_begin(&guard, RelationGetRelid(target->ri_RelationDesc));
+	rows = original.ExecForeignBatchInsert(state, target, rows, sources, count);
+	errors_end(&guard);
+	return rows;
+}
+
+static Datum
+wrapping_handler(PG_FUNCTION_ARGS)
+{
+	FdwRoutine *routine = (FdwRoutine *) DatumGetPointer(original_handler(fcinfo));
+
+	original = *routine;
+	routine->BeginForeignScan = begin_scan;
+	routine->BeginDirectModify = begin_direct_modify;
+	routine->BeginForeignModify = begin_modify;
+	routine->BeginForeignInsert = begin_insert;
+	routine->IsForeignRelUpdatable = allowed_commands;
+	routine->ExecForeignTruncate = truncate_tables;
+	routine->GetForeignRelSize = estimate_size;
+	routine->IterateForeignScan = iterate_scan;
+	routine->IterateDirectModify = iterate_direct_modify;
+	routine->ExecForeignInsert = insert_row;
+	routine->ExecForeignUpdate = update_row;
+	routine->ExecForeignDelete = delete_row;
+	routine->ExecForeignBatchInsert = insert_batch;
+	PG_RETURN_POINTER(routine);
+}
+
+static bool
+is_handler(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	bool found;
+	bool isnull;
+
+	if (tuple == NULL)
+		return false;
+	found =
+		((Form_pg_proc) GETSTRUCT(tuple))->prorettype == FDW_HANDLEROID &&
+		strcmp(TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull)),
+			   "postgres_fdw_handler") == 0;
+	ReleaseSysCache(tuple);
+	return found;
+}
+
+static bool
+needs_hook(Oid function)
+{
+	return is_handler(function) || (previous_needs_hook != NULL && previous_needs_hook(function));
+}
+
+static void
+before_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
+{
+	if (previous_call_hook != NULL)
+		previous_call_hook(event, function, private);
+	if (event == FHET_START && function->fn_nargs == 0 && function->fn_addr != wrapping_handler &&
+		is_handler(function->fn_oid))
+	{
+		original_handler = function->fn_addr;
+		function->fn_addr = wrapping_handler;
+	}
+}
+
+void
+fdw_install(void)
+{
+	previous_needs_hook = needs_fmgr_hook;
+	needs_fmgr_hook = needs_hook;
+	previous_call_hook = fmgr_hook;
+	fmgr_hook = before_call;
+	is_installed = true;
+}
+
+bool
+fdw_is_wrapped(void)
+{
+	return is_installed;
+}
+
+void
+fdw_require_wrapped(void)
+{
+	if (!is_installed)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("buckets on other servers are read-only unless distbucket is preloaded"),
+				errhint("Add distbucket to shared_preload_libraries, and restart the server."));
+}
+
+/* The routine as postgres_fdw has it. */
+const FdwRoutine *
+fdw_original(Relation foreign_table)
+{
+	fdw_require_wrapped();
+	if (GetFdwRoutineForRelation(foreign_table, false)->BeginForeignScan != begin_scan)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("foreign table \"%s\" does not use postgres_fdw",
+					   RelationGetRelationName(foreign_table)));
+	return &original;
+}

@@ -1,0 +1,216 @@
+/*
+ * two_phase.c
+ *	  Commit a transaction that wrote on several servers, on all of them or on none.
+ *
+ * Each other server that has written prepares its part. The local transaction records
+ * a decision for each, so its commit is the commit of all. Then they are told. If one
+ * cannot be, in_doubt.c does that later; without a decision it rolls back.
+ *
+ * Our callback runs before that of postgres_fdw, which commits whatever is open on
+ * its connections. So a server that has prepared is given an empty transaction for
+ * postgres_fdw to commit, and the only server that has written is left to it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "pgstat.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/pgstat_internal.h"
+#include "utils/timestamp.h"
+
+#include "remote/xact/decisions.h"
+#include "remote/xact/participants.h"
+#include "remote/xact/two_phase.h"
+#include "util/commit.h"
+#include "util/worker_slots.h"
+
+/* How long a server gets to answer once the outcome is certain. Nothing can cancel that wait. */
+#define FINISH_TIMEOUT_MS 10000
+
+/* Having a transaction id says too much: a sequence takes one, and has nothing to roll back. */
+static bool
+has_written_here(void)
+{
+	return TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
+		   (!pgstat_track_counts || pgstat_get_xact_stack_level(1)->first != NULL);
+}
+
+/* For use inside ereport. */
+int
+two_phase_hint_enable(const char *server)
+{
+	return errhint("Set max_prepared_transactions on server \"%s\" to its max_connections, and "
+				   "restart it.",
+				   server);
+}
+
+static void
+refuse_without_two_phase(const Participant *participant)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("cannot commit a transaction that has written on several servers"),
+		errdetail("Server \"%s\" has prepared transactions disabled.", participant->wire.server),
+		two_phase_hint_enable(participant->wire.server));
+}
+
+/* Those that have written or locked rows, if the commit must be in two phases. */
+static List *
+find_writers(void)
+{
+	const Participant *unable = NULL;
+	bool may_have_written = false;
+	List *connected = NIL;
+	List *writers = NIL;
+	ListCell *cell;
+
+	foreach(cell, participants_list())
+	{
+		Participant *participant = lfirst(cell);
+
+		if (participant->wire.connection != NULL)
+			connected = lappend(connected, participant);
+		may_have_written |= participant->may_have_written;
+	}
+	if (!may_have_written || list_length(connected) + has_written_here() < 2)
+		return NIL;
+
+	foreach(cell, connected)
+		wire_send(&((Participant *) lfirst(cell))->wire,
+				  "SELECT current_setting('max_prepared_transactions') "
+				  "WHERE pg_current_xact_id_if_assigned() IS NOT NULL");
+	foreach(cell, connected)
+	{
+		Participant *participant = lfirst(cell);
+		List *rows =
+			wire_check(&participant->wire, wire_receive(&participant->wire, WIRE_NO_DEADLINE));
+
+		if (rows != NIL)
+			writers = lappend(writers, participant);
+		if (rows != NIL && strcmp(((char **) linitial(rows))[0], "0") == 0)
+			unable = participant;
+	}
+	if (list_length(writers) + has_written_here() < 2)
+		return NIL;
+	if (unable != NULL)
+		refuse_without_two_phase(unable);
+	return writers;
+}
+
+static void
+prepare_all(void)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	List *writers = find_writers();
+	ListCell *cell;
+
+	foreach(cell, writers)
+	{
+		Participant *participant = lfirst(cell);
+
+		participant->gid = decisions_add(participant->server, participant->user);
+		wire_send(&participant->wire, psprintf("PREPARE TRANSACTION %s; START TRANSACTION",
+											   quote_literal_cstr(participant->gid)));
+	}
+	foreach(cell, writers)
+	{
+		const Wire *wire = &((Participant *) lfirst(cell))->wire;
+
+		wire_check(wire, wire_receive(wire, WIRE_NO_DEADLINE));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* An abort may have cut short the wait for PREPARE, or come before postgres_fdw's COMMIT. */
+static void
+leave_transaction(const Wire *wire, TimestampTz deadline)
+{
+	if (PQtransactionStatus(wire->connection) == PQTRANS_ACTIVE)
+		(void) wire_receive(wire, deadline);
+	if (PQtransactionStatus(wire->connection) != PQTRANS_IDLE)
+	{
+		wire_send(wire, "ROLLBACK");
+		(void) wire_receive(wire, deadline);
+	}
+}
+
+/* The local transaction has ended, so this must not fail. */
+static void
+finish_all(bool commit)
+{
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), FINISH_TIMEOUT_MS);
+	List *told = NIL;
+	ListCell *cell;
+
+	foreach(cell, participants_list())
+	{
+		Participant *participant = lfirst(cell);
+
+		/* postgres_fdw closes a connection early if keep_connections is off. */
+		if (participant->gid != NULL && participant->wire.connection == NULL)
+			slots_hasten(TIMER_IN_DOUBT);
+		if (participant->gid == NULL || participant->wire.connection == NULL)
+			continue;
+		leave_transaction(&participant->wire, deadline);
+		wire_send(&participant->wire, decisions_statement(participant->gid, commit));
+		told = lappend(told, participant);
+	}
+	foreach(cell, told)
+	{
+		const Wire *wire = &((Participant *) lfirst(cell))->wire;
+		Reply reply = wire_receive(wire, deadline);
+
+		if (reply.sqlerrcode == 0 || (!commit && reply.sqlerrcode == ERRCODE_UNDEFINED_OBJECT))
+			continue;
+		slots_hasten(TIMER_IN_DOUBT);
+		if (commit)
+			ereport(WARNING,
+					errmsg("the transaction has committed, but server \"%s\" has not confirmed it",
+						   wire->server),
+					errdetail_internal("%s", reply.message),
+					errhint("It is told again when it can be reached. See distbucket.in_doubt."));
+	}
+}
+
+static void
+refuse_prepare(void)
+{
+	ListCell *cell;
+
+	foreach(cell, participants_list())
+	{
+		if (((Participant *) lfirst(cell))->used != NIL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot PREPARE a transaction that has used buckets on other servers"),
+					errhint("COMMIT it. That commits on all of its servers or on none."));
+	}
+}
+
+static void
+at_transaction_event(XactEvent event, void *unused)
+{
+	/* Work that was put off may still write, here or there, or fail. */
+	if (event == XACT_EVENT_PRE_COMMIT)
+		commit_run_before();
+	if (participants_list() == NIL)
+		return;
+
+	if (event == XACT_EVENT_PRE_COMMIT)
+		prepare_all();
+	else if (event == XACT_EVENT_PRE_PREPARE)
+		refuse_prepare();
+	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
+		finish_all(event == XACT_EVENT_COMMIT);
+}
+
+/* Call once postgres_fdw has connected: the callback that is registered last runs first. */
+void
+two_phase_install(void)
+{
+	static bool is_installed;
+
+	if (!is_installed)
+		RegisterXactCallback(at_transaction_event, NULL);
+	is_installed = true;
+}

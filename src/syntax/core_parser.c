@@ -1,0 +1,189 @@
+/*
+ * core_parser.c
+ *	  Call PostgreSQL's parser on trial, without notices, or on an edited copy
+ *	  of the user's text.
+ *
+ * Parsing takes no lock and no other resource, so a syntax error can be caught
+ * without a subtransaction. All of this also runs in aborted transactions.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "syntax/core_parser.h"
+
+StockParser stock_parser = raw_parser;
+
+/* Decides whether an error goes on to the context callbacks of our callers. */
+typedef struct Gate
+{
+	ErrorContextCallback callback;
+	ErrorContextCallback *callers;
+	const bool *shown;
+} Gate;
+
+/* The byte that an error's cursor points at. */
+int
+stock_cursor_offset(const char *text, int cursor)
+{
+	return pg_mbcharcliplen(text, (int) strlen(text), cursor - 1);
+}
+
+static void
+shift_cursor(void *argument)
+{
+	const CursorShift *shift = argument;
+	int cursor = geterrposition();
+
+	/* A cached statement may be run with another text than it was parsed from. */
+	if (cursor > 0 && strnlen(shift->text, shift->offset) == (size_t) shift->offset)
+		errposition(pg_mbstrlen_with_len(shift->text,
+										 shift->offset + stock_cursor_offset(shift->copy, cursor)) +
+					1);
+}
+
+void
+stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text, int offset)
+{
+	shift->copy = copy;
+	shift->text = text;
+	shift->offset = offset;
+	shift->callback.callback = shift_cursor;
+	shift->callback.arg = shift;
+	shift->callback.previous = error_context_stack;
+	error_context_stack = &shift->callback;
+}
+
+void
+stock_pop_cursor_shift(CursorShift *shift)
+{
+	error_context_stack = shift->callback.previous;
+}
+
+static bool
+is_syntax_error(int code)
+{
+	return code == ERRCODE_SYNTAX_ERROR || code == ERRCODE_FEATURE_NOT_SUPPORTED;
+}
+
+static void
+open_or_close(void *argument)
+{
+	Gate *gate = argument;
+
+	gate->callback.previous = *gate->shown || !is_syntax_error(geterrcode()) ? gate->callers : NULL;
+}
+
+/*
+ * Runs the body and returns the syntax error that it raised, if any. Other
+ * errors propagate.
+ *
+ * If *shown is true when the error is raised, it goes through our callers'
+ * context callbacks, and is ready for stock_rethrow. Otherwise it is spared
+ * them: they work on the whole query, and that for each of its statements
+ * would take quadratic time.
+ */
+ErrorData *
+stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown)
+{
+	MemoryContext context = CurrentMemoryContext;
+	bool exit_on_error = ExitOnAnyError;
+	uint32 interrupt_holdoff = InterruptHoldoffCount;
+	uint32 cancel_holdoff = QueryCancelHoldoffCount;
+	Gate gate = {{error_context_stack, open_or_close, &gate}, error_context_stack, shown};
+	ErrorData *volatile error = NULL;
+
+	ExitOnAnyError = false;
+	error_context_stack = &gate.callback;
+	PG_TRY();
+	{
+		body(argument);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	error_context_stack = gate.callers;
+	ExitOnAnyError = exit_on_error;
+
+	if (error != NULL)
+	{
+		if (!is_syntax_error(error->sqlerrcode))
+			stock_rethrow(error);
+		InterruptHoldoffCount = interrupt_holdoff;
+		QueryCancelHoldoffCount = cancel_holdoff;
+	}
+	return error;
+}
+
+/* Raises a caught error again, as fatally as exit_on_error would have made it. */
+void
+stock_rethrow(ErrorData *error)
+{
+	if (ExitOnAnyError)
+	{
+		error_context_stack = NULL;
+		error->elevel = FATAL;
+		ThrowErrorData(error);
+	}
+	ReThrowError(error);
+}
+
+/*
+ * Parses a copy of the text from "offset" on, in which bytes may have been
+ * replaced but not moved. Notices are dropped, and errors point into the text.
+ */
+List *
+stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset)
+{
+	int client_level = client_min_messages;
+	int log_level = log_min_messages;
+	CursorShift shift;
+	List *volatile result = NIL;
+
+	stock_push_cursor_shift(&shift, copy, text, offset);
+	client_min_messages = ERROR;
+	log_min_messages = Max(log_level, ERROR);
+	PG_TRY();
+	{
+		result = stock_parser(copy, mode);
+	}
+	PG_FINALLY();
+	{
+		client_min_messages = client_level;
+		log_min_messages = log_level;
+	}
+	PG_END_TRY();
+	stock_pop_cursor_shift(&shift);
+	return result;
+}
+
+static void
+parse_on_trial(void *text)
+{
+	stock_parse_quietly(text, RAW_PARSE_DEFAULT, text, 0);
+}
+
+/*
+ * Parses a copy of a part of the text, which begins at "offset". Returns where
+ * in the copy its syntax error is, or -1 if it has none.
+ */
+int
+stock_find_error(char *copy, const char *text, int offset)
+{
+	const bool shown = false;
+	CursorShift shift;
+	const ErrorData *error;
+
+	stock_push_cursor_shift(&shift, copy, text, offset);
+	error = stock_catch_syntax_error(parse_on_trial, copy, &shown);
+	stock_pop_cursor_shift(&shift);
+	if (error == NULL)
+		return -1;
+	return error->cursorpos > 0 ? stock_cursor_offset(copy, error->cursorpos) : (int) strlen(copy);
+}

@@ -1,0 +1,34 @@
+/*
+ * core_parser.h
+ *	  Calling PostgreSQL's parser on our own terms.
+ */
+#ifndef DISTBUCKET_CORE_PARSER_H
+#define DISTBUCKET_CORE_PARSER_H
+
+#include "parser/parser.h"
+
+typedef List *(*StockParser)(const char *text, RawParseMode mode);
+
+/* raw_parser, or its unredirected body once the hook is installed */
+extern StockParser stock_parser;
+
+/* Moves the cursor of an error in "copy" to the same byte of "text + offset". */
+typedef struct CursorShift
+{
+	ErrorContextCallback callback;
+	const char *copy;
+	const char *text;
+	int offset;
+} CursorShift;
+
+extern int stock_cursor_offset(const char *text, int cursor);
+extern void stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text,
+									int offset);
+extern void stock_pop_cursor_shift(CursorShift *shift);
+
+extern ErrorData *stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown);
+extern void stock_rethrow(ErrorData *error) __attribute__((noreturn));
+extern List *stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset);
+extern int stock_find_error(char *copy, const char *text, int offset);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * wrapper_node.h
+ *	  Stock parse nodes that take our statements from the parser to the hooks.
+ */
+#ifndef DISTBUCKET_WRAPPER_NODE_H
+#define DISTBUCKET_WRAPPER_NODE_H
+
+#include "syntax/statement.h"
+
+extern Node *carrier_make(const Statement *statement, int offset);
+extern const char *carrier_open_utility(const Node *node, int *offset);
+extern const char *carrier_open_query(const Query *query);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * lock_marker.c
+ *	  Refuse what would deadlock with an online change of a table's layout.
+ *
+ * Such a change keeps DDL out for long, and then needs every lock on the table
+ * and on those that its foreign keys join. A statement that held one of these
+ * and waited for the change would deadlock with it at its very end. The victim
+ * would be the change, as it is the last to wait.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "util/lock.h"
+#include "util/lock_marker.h"
+
+/* An abort releases a session's claim too. */
+void
+claim_take(Oid table, bool for_session)
+{
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
+
+	(void) LockAcquire(&tag, ExclusiveLock, for_session, false);
+}
+
+void
+claim_release_for_session(Oid table)
+{
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
+
+	LockRelease(&tag, ExclusiveLock, true);
+}
+
+/* Call before a wait for a lock on the table or its parts, if weaker locks may be held already. */
+void
+claim_check(Oid table)
+{
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
+
+	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		ereport(
+			ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+			errmsg("the layout of table \"%s\" is being changed", get_rel_name(table)),
+			errhint("Run the statement again when distbucket.progress no longer lists the table."));
+	LockRelease(&tag, ShareLock, false);
+}

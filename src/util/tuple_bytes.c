@@ -1,0 +1,197 @@
+/*
+ * tuple_bytes.c
+ *	  Compare and hash rows by their bytes.
+ *
+ * Rows are identical if their bytes are, once detoasted. That needs no key and no
+ * equality operator, and tells 1.0 from 1.00 and 'a' from 'A' under any
+ * collation. Rows are sorted by a hash of the bytes and then the bytes
+ * themselves. The sort spills past work_mem.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "util/sort.h"
+#include "util/tuple_bytes.h"
+
+enum
+{
+	IMAGE_HASH,
+	IMAGE_BYTES,
+	IMAGE_TAG,
+	IMAGE_NUMBER,
+	IMAGE_COLUMNS
+};
+
+struct Images
+{
+	TupleDesc row_type;
+	SimpleSort sort;
+	Datum *values;
+	StringInfoData current; /* the bytes of the latest run, and of the one before */
+	StringInfoData ended;
+	TupleTableSlot *row;
+};
+
+Images *
+images_begin(TupleDesc row_type)
+{
+	Images *images = palloc(sizeof(Images));
+
+	images->row_type = row_type;
+	images->sort = simple_sort_begin((Oid[]){INT8OID, BYTEAOID, OIDOID, INT8OID}, IMAGE_COLUMNS,
+									 IMAGE_TAG + 1);
+	images->values = palloc(row_type->natts * sizeof(Datum));
+	images->row = MakeSingleTupleTableSlot(row_type, &TTSOpsMinimalTuple);
+	initStringInfo(&images->current);
+	initStringInfo(&images->ended);
+	return images;
+}
+
+/* A minimal tuple begins with its length, so it becomes a bytea by rewriting that word. */
+void
+images_add(Images *images, const Datum *values, const bool *nulls, Oid tag, int64 number)
+{
+	MinimalTuple tuple;
+	uint32 length;
+
+	for (int i = 0; i < images->row_type->natts; i++)
+	{
+		images->values[i] = values[i];
+		if (!nulls[i] && TupleDescAttr(images->row_type, i)->attlen == -1)
+			images->values[i] = PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+	}
+	tuple = compat_form_minimal_tuple(images->row_type, images->values, unconstify(bool *, nulls));
+	length = tuple->t_len;
+	SET_VARSIZE(tuple, length);
+	simple_sort_put(
+		&images->sort,
+		(Datum[]){UInt64GetDatum(hash_bytes_extended((unsigned char *) tuple, (int) length, 0)),
+				  PointerGetDatum(tuple), ObjectIdGetDatum(tag), Int64GetDatum(number)});
+}
+
+/* Returns false at the end, which also counts as the start of a run. */
+bool
+images_next(Images *images, Image *image)
+{
+	const Datum *values = simple_sort_next(&images->sort);
+	const char *bytes = values != NULL ? DatumGetPointer(values[IMAGE_BYTES]) : "";
+	int length = values != NULL ? (int) VARSIZE(bytes) : 0;
+
+	image->starts_run = values == NULL || length != images->current.len ||
+						memcmp(bytes, images->current.data, length) != 0;
+	if (image->starts_run)
+	{
+		StringInfoData spare = images->ended;
+
+		images->ended = images->current;
+		images->current = spare;
+		resetStringInfo(&images->current);
+		appendBinaryStringInfo(&images->current, bytes, length);
+	}
+	if (values == NULL)
+		return false;
+	image->tag = DatumGetObjectId(values[IMAGE_TAG]);
+	image->number = DatumGetInt64(values[IMAGE_NUMBER]);
+	return true;
+}
+
+/* When a run has started that is not the first: the row of the run before. */
+TupleTableSlot *
+images_ended_run(Images *images)
+{
+	((MinimalTuple) images->ended.data)->t_len = images->ended.len;
+	return ExecStoreMinimalTuple((MinimalTuple) images->ended.data, images->row, false);
+}
+
+void
+images_end(Images *images)
+{
+	ExecDropSingleTupleTableSlot(images->row);
+	simple_sort_end(&images->sort);
+}
+
+/* In how many of their first columns do the rows have the same bytes? */
+int
+images_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b)
+{
+	for (int i = 0; i < type->natts; i++)
+	{
+		if (a->tts_isnull[i] != b->tts_isnull[i] ||
+			(!a->tts_isnull[i] &&
+			 !datum_image_eq(a->tts_values[i], b->tts_values[i], TupleDescAttr(type, i)->attbyval,
+							 TupleDescAttr(type, i)->attlen)))
+			return i;
+	}
+	return type->natts;
+}
+
+/* Indexes store the result, so it must never change. */
+static uint64
+hash_value(Datum value, bool isnull, int16 length, bool by_value, uint64 seed)
+{
+	Datum bytes;
+
+	if (isnull)
+		return seed + 1;
+	if (by_value)
+	{
+		store_att_byval(&bytes, value, length);
+		return hash_bytes_extended((unsigned char *) &bytes, length, seed);
+	}
+	if (length == -1)
+	{
+		const struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+
+		return hash_bytes_extended((unsigned char *) VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain),
+								   seed);
+	}
+	return hash_bytes_extended((unsigned char *) DatumGetPointer(value),
+							   (int) datumGetSize(value, false, length), seed);
+}
+
+/* What row_hash() gives for the row's first columns. */
+int64
+images_hash_row(const TupleTableSlot *row, int columns)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < columns; i++)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(row->tts_tupleDescriptor, i);
+
+		hash = hash_value(row->tts_values[i], row->tts_isnull[i], column->attlen, column->attbyval,
+						  hash);
+	}
+	return (int64) hash;
+}
+
+PG_FUNCTION_INFO_V1(distbucket_row_hash);
+
+Datum
+distbucket_row_hash(PG_FUNCTION_ARGS)
+{
+	struct
+	{
+		int16 length;
+		bool by_value;
+	} *types = fcinfo->flinfo->fn_extra;
+	uint64 hash = 0;
+
+	if (types == NULL)
+	{
+		types = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, PG_NARGS() * sizeof(*types));
+		for (int i = 0; i < PG_NARGS(); i++)
+			get_typlenbyval(get_fn_expr_argtype(fcinfo->flinfo, i), &types[i].length,
+							&types[i].by_value);
+		fcinfo->flinfo->fn_extra = types;
+	}
+	for (int i = 0; i < PG_NARGS(); i++)
+		hash = hash_value(PG_GETARG_DATUM(i), PG_ARGISNULL(i), types[i].length, types[i].by_value,
+						  hash);
+	PG_RETURN_INT64((int64) hash);
+}

@@ -1,0 +1,12 @@
+/*
+ * idle_check.h
+ *	  Keeping idle tables fresh without refreshing them.
+ */
+#ifndef DISTBUCKET_IDLE_CHECK_H
+#define DISTBUCKET_IDLE_CHECK_H
+
+#include "worker/table_list.h"
+
+extern void sweep_idle_tables(List *members, TimestampTz snapshot_time);
+
+#endif

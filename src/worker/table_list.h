@@ -1,0 +1,28 @@
+/*
+ * table_list.h
+ *	  The tables that a worker looks after.
+ */
+#ifndef DISTBUCKET_TABLE_LIST_H
+#define DISTBUCKET_TABLE_LIST_H
+
+#include "mattable/schedule/schedule.h"
+
+typedef struct Member
+{
+	Materialized *table; /* its state is for the caller to read anew */
+	List *upstream;		 /* the Members that it reads directly */
+	bool visited;		 /* for the caller's use */
+} Member;
+
+typedef struct Roster
+{
+	List *materialized; /* Members */
+	List *growing;		/* OIDs of the other tables that get partitions for their rows */
+	bool has_logs;		/* of changes to sources */
+	bool has_servers;	/* that may have transactions in doubt */
+} Roster;
+
+extern const Roster *roster_get(void);
+extern void roster_forget(void);
+
+#endif
