@@ -12,7 +12,11 @@
 #include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
 
+/* Stands for a time that has not been recorded. */
+#define NEVER DT_NOBEGIN
+
 #define MAX_BUCKETS 2500
+#define DIRECT_HASH_CONSTRAINT "distbucket_direct_hash_key_not_negative"
 
 typedef enum Scheme
 {

@@ -26,7 +26,6 @@
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
-#include "mattable/refresh/refresh_set.h"
 #include "settings.h"
 #include "util/lock.h"
 
@@ -223,7 +222,7 @@ abandon(Position *position)
 {
 	ListCell *cell;
 
-	if (!plan_lock(position->table, false))
+	if (!lock_for_refresh(position->table, false))
 		return;
 	foreach(cell, position_list_of_table(position->table))
 	{

@@ -22,7 +22,6 @@
 #include "catalog/definition_io.h"
 #include "catalog/lock_estimate.h"
 #include "catalog/pg_catalog_access.h"
-#include "distribution/alter/change.h"
 
 #define MIN_LOCKS_PER_LEAF 12
 

@@ -9,7 +9,7 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-#define NEVER DT_NOBEGIN
+#include "definition.h"
 
 typedef struct RefreshState
 {

@@ -19,8 +19,9 @@
 #include "catalog/definition_io.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
+#include "catalog/refresh_state.h"
 #include "catalog/write_protection.h"
-#include "mattable/refresh/refresh_set.h"
+#include "util/lock.h"
 
 /* A subscription writes past the guard. It is refused, but one can be left from version 0.1. */
 static bool
@@ -96,7 +97,7 @@ guard_note_if_down(Oid table)
 	if (tables_read_materialization(table) == NULL || state_read(table)->unguarded ||
 		!guard_is_down(table, state_read(table)))
 		return;
-	plan_lock(table, true);
+	lock_for_refresh(table, true);
 	state = state_read(table);
 	state->unguarded = true;
 	state_write(state);

@@ -1,6 +1,6 @@
 /*
  * commands.h
- *	  What the files that carry out statements share. Private to src/commands.
+ *	  What the files that carry out statements share.
  */
 #ifndef DISTBUCKET_COMMANDS_H
 #define DISTBUCKET_COMMANDS_H
@@ -73,39 +73,8 @@ extern List *describe_materialized_tables(const Statement *statement);
 /* show_create.c */
 extern char *show_create(Oid table);
 
-/* standard_checks.c */
-extern void stock_checks(const Node *statement);
-
-/* standard_ddl.c */
-typedef struct StockCommand
-{
-	Node *statement; /* a copy, if it had to be rewritten */
-	Oid relation;
-	Oid former_owner; /* under OWNER TO */
-} StockCommand;
-
-extern bool stock_ddl_before(StockCommand *command);
-extern void stock_ddl_after(const StockCommand *command);
-
-/* trigger_toggles.c */
-extern void guards_before_step(Oid relation, const AlterTableCmd *step);
-extern void guards_after_step(Oid relation, const AlterTableCmd *step);
-
 /* standard_reread.c */
 extern Statement *stock_reread(const Node *statement, const char *text);
-
-/* drops.c */
-extern void drops_install(void);
-extern void drops_finish(void);
-
-/* dumps.c */
-extern bool dumps_sent(const char *text);
-extern void dumps_check_lock(Oid relation);
-extern void dumps_after_lock(const Node *statement);
-extern char *dumps_after_analysis(const Query *query, const char *text);
-
-/* uninstall.c */
-extern void uninstall_before(const Node *statement);
 
 /* databases.c */
 extern void databases_create(const Statement *statement, bool top_level);

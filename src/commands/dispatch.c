@@ -22,6 +22,7 @@
 #include "catalog/definition_io.h"
 #include "catalog/extension.h"
 #include "commands/commands.h"
+#include "drop/drops.h"
 #include "mattable/refresh/history.h"
 #include "remote/ddl/ddl.h"
 #include "syntax/core_parser.h"

@@ -27,7 +27,7 @@
 #include "catalog/definition_io.h"
 #include "catalog/pg_catalog_access.h"
 #include "ddl/dump_selection.h"
-#include "ddl/protect_buckets.h"
+#include "drop/protect_buckets.h"
 #include "remote/bucket/remote.h"
 #include "util/commit.h"
 

@@ -30,9 +30,9 @@
 #include "catalog/definition_trigger.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
-#include "commands/commands.h"
 #include "ddl/dump_buckets.h"
 #include "ddl/dump_selection.h"
+#include "ddl/dumps.h"
 #include "distribution/scheme/key_types.h"
 #include "util/sql.h"
 

@@ -13,7 +13,7 @@
 
 #include "catalog/definition_io.h"
 #include "catalog/pg_catalog_access.h"
-#include "commands/commands.h"
+#include "ddl/standard_checks.h"
 #include "types/helpers.h"
 
 static void

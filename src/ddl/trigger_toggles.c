@@ -22,6 +22,7 @@
 #include "catalog/write_protection.h"
 #include "commands/commands.h"
 #include "compat.h"
+#include "ddl/trigger_toggles.h"
 #include "mattable/refresh/history.h"
 #include "util/lock.h"
 #include "util/sql.h"

@@ -18,7 +18,7 @@
 #include "catalog/definition_io.h"
 #include "catalog/definition_trigger.h"
 #include "catalog/extension.h"
-#include "commands/commands.h"
+#include "ddl/uninstall.h"
 #include "distribution/alter/change.h"
 #include "util/sql.h"
 

@@ -9,6 +9,7 @@
 
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/inval.h"
 
 #include "util/lock.h"
@@ -32,4 +33,15 @@ lock_take(Oid table, LockPurpose purpose, LOCKMODE mode, bool wait)
 		return false;
 	AcceptInvalidationMessages();
 	return true;
+}
+
+/* Locks a materialized table against DDL and against other refreshes, but not against readers. */
+bool
+lock_for_refresh(Oid table, bool wait)
+{
+	if (wait)
+		LockRelationOid(table, RowExclusiveLock);
+	else if (!ConditionalLockRelationOid(table, RowExclusiveLock))
+		return false;
+	return lock_take(table, LOCK_FOR_REFRESH, ExclusiveLock, wait);
 }

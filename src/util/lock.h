@@ -18,5 +18,6 @@ typedef enum LockPurpose
 
 extern LOCKTAG lock_tag(Oid table, LockPurpose purpose);
 extern bool lock_take(Oid table, LockPurpose purpose, LOCKMODE mode, bool wait);
+extern bool lock_for_refresh(Oid table, bool wait);
 
 #endif

@@ -9,7 +9,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "catalog/refresh_state.h"
+#include "definition.h"
 #include "util/commit.h"
 #include "util/shared.h"
 #include "util/worker_slots.h"

@@ -7,8 +7,6 @@
 
 #include "distribution/scheme/layout.h"
 
-#define DIRECT_HASH_CONSTRAINT "distbucket_direct_hash_key_not_negative"
-
 typedef enum ChangeOption
 {
 	CHANGE_NEW_TABLE = 1 << 0, /* the current statement created it */

@@ -15,13 +15,14 @@
 #include "mattable/refresh/drop_empty_partitions.h"
 #include "mattable/refresh/refresh_set.h"
 #include "util/commit.h"
+#include "util/lock.h"
 #include "util/scope.h"
 
 /* Raises an error if the lock is not free, and the caller tries again later. */
 void
 tidy_drop_empty_partitions(Oid table)
 {
-	Materialized *materialized = plan_lock(table, false) ? schedule_read(table) : NULL;
+	Materialized *materialized = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
 	Layout *layout;
 	List *unseen;
 	Scope scope;

@@ -34,6 +34,7 @@
 #include "query/query_owner.h"
 #include "settings.h"
 #include "util/commit.h"
+#include "util/lock.h"
 #include "util/scope.h"
 #include "util/shared.h"
 #include "util/worker_slots.h"
@@ -440,7 +441,7 @@ refresh_run(RefreshRequest *request)
 bool
 refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error)
 {
-	Materialized *failed = plan_lock(table, false) ? schedule_read(table) : NULL;
+	Materialized *failed = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
 	RefreshRun run = {.started_at = started_at, .error = error, .error_code = code};
 	RefreshState *state;
 	bool is_news;

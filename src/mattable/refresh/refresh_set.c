@@ -37,16 +37,6 @@ typedef struct Planner
 	List *tables;		/* OIDs */
 } Planner;
 
-bool
-plan_lock(Oid table, bool wait)
-{
-	if (wait)
-		LockRelationOid(table, RowExclusiveLock);
-	else if (!ConditionalLockRelationOid(table, RowExclusiveLock))
-		return false;
-	return lock_take(table, LOCK_FOR_REFRESH, ExclusiveLock, wait);
-}
-
 /* Why the upstream table must be left alone, or NULL. */
 static const char *
 reason_to_leave(const Planner *planner, const Materialized *upstream)
@@ -180,7 +170,7 @@ plan_make(Oid table, RefreshCause cause)
 	{
 		foreach(cell, tables)
 		{
-			if (!plan_lock(lfirst_oid(cell), cause != CAUSE_SCHEDULE))
+			if (!lock_for_refresh(lfirst_oid(cell), cause != CAUSE_SCHEDULE))
 				return NIL;
 		}
 		locked = list_concat(locked, tables);

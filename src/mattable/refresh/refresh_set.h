@@ -15,7 +15,6 @@ typedef enum RefreshCause
 	CAUSE_COMMAND	  /* REFRESH: recompute this table */
 } RefreshCause;
 
-extern bool plan_lock(Oid table, bool wait);
 extern List *plan_make(Oid table, RefreshCause cause);
 extern void plan_lock_sources(List *plan);
 

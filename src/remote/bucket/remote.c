@@ -14,6 +14,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_foreign_table.h"
 #include "commands/defrem.h"
+#include "common/hashfn.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -36,12 +37,21 @@
 #define TAG_DIGITS 12
 
 /* The name, cut short if need be, and then some of the tag's digits. */
-char *
-remote_name_with_tag(const char *name, uint64 tag)
+static char *
+name_with_tag(const char *name, uint64 tag)
 {
 	return psprintf("%.*s_%0*llx",
 					pg_mbcliplen(name, (int) strlen(name), NAMEDATALEN - TAG_DIGITS - 2), name,
 					TAG_DIGITS, (unsigned long long) (tag >> (64 - 4 * TAG_DIGITS)));
+}
+
+/* The indexes of all buckets on a server share one schema. */
+char *
+remote_index_name(const Remote *remote, const char *name)
+{
+	char *both = psprintf("%s.%s", remote->name, name);
+
+	return name_with_tag(name, hash_bytes_extended((unsigned char *) both, (int) strlen(both), 0));
 }
 
 /* A place for a new copy of the bucket. */
@@ -54,7 +64,7 @@ remote_choose(Oid bucket, Oid server)
 
 	if (!pg_strong_random(&tag, sizeof(tag)))
 		elog(ERROR, "could not generate a random name");
-	*remote = (Remote){server, name->schemaname, remote_name_with_tag(name->relname, tag)};
+	*remote = (Remote){server, name->schemaname, name_with_tag(name->relname, tag)};
 	return remote;
 }
 

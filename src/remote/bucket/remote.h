@@ -22,7 +22,7 @@ extern bool remote_is_bucket(Oid relation);
 extern const char *remote_tag(const Remote *remote);
 extern char *remote_name_for_holder(const char *bucket, const Remote *remote, const char *holder);
 extern char *remote_table(const Remote *remote);
-extern char *remote_name_with_tag(const char *name, uint64 tag);
+extern char *remote_index_name(const Remote *remote, const char *name);
 
 extern Oid remote_create_bucket(const Layout *layout, const Part *part, const Remote *remote,
 								bool has_rows);

@@ -15,6 +15,7 @@
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
 #include "remote/bucket/holder.h"
+#include "remote/bucket/orphan_list.h"
 #include "remote/move/dropped.h"
 #include "remote/move/orphan_tables.h"
 #include "remote/move/unique_indexes.h"
@@ -54,7 +55,7 @@ list_leftover(const Dropped *dropped)
 	if (server == NULL || !extension_is_installed())
 		return false;
 	if (dropped->held_here)
-		leftovers_add(dropped->remote, dropped->owner, InvalidOid);
+		orphan_list_add(dropped->remote, dropped->owner, InvalidOid);
 	else
 		leftovers_warn_of_stranger(dropped->remote);
 	return dropped->held_here;

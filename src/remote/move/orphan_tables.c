@@ -10,10 +10,6 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
 #include "catalog/pg_foreign_server.h"
 #include "common/hashfn.h"
 #include "foreign/foreign.h"
@@ -21,107 +17,13 @@
 #include "storage/lock.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "catalog/extension.h"
-#include "remote/bucket/holder.h"
+#include "remote/bucket/orphan_list.h"
 #include "remote/move/orphan_tables.h"
 #include "remote/move/remote_table.h"
 #include "util/scope.h"
 #include "util/sql.h"
-
-/* The columns of distbucket.leftover_tables */
-enum
-{
-	COLUMN_SERVER,
-	COLUMN_OWNER,
-	COLUMN_COPY_OF,
-	COLUMN_SCHEMA,
-	COLUMN_NAME,
-	COLUMN_HOLDER,
-	COLUMNS
-};
-
-typedef struct Leftover
-{
-	Remote remote;
-	Oid owner;	  /* whose user mapping drops it */
-	Oid copy_of;  /* the bucket that it was to replace, if any */
-	bool is_ours; /* not listed by a database that this one is a copy of */
-	ItemPointerData row;
-} Leftover;
-
-static Relation
-open_list(LOCKMODE lock)
-{
-	return table_open(extension_relation("leftover_tables"), lock);
-}
-
-/* Those that are listed now; all of them if the name is NULL. */
-static List *
-read_list(const char *name)
-{
-	Relation list = open_list(AccessShareLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TableScanDesc scan = table_beginscan(list, snapshot, 0, NULL);
-	List *leftovers = NIL;
-	HeapTuple tuple;
-
-	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
-	{
-		Leftover *leftover = palloc(sizeof(Leftover));
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-
-		/* Version 0.1 named no holder. */
-		nulls[COLUMN_HOLDER] = true;
-		heap_deform_tuple(tuple, RelationGetDescr(list), values, nulls);
-		*leftover = (Leftover){
-			{DatumGetObjectId(values[COLUMN_SERVER]), TextDatumGetCString(values[COLUMN_SCHEMA]),
-			 TextDatumGetCString(values[COLUMN_NAME])},
-			DatumGetObjectId(values[COLUMN_OWNER]),
-			DatumGetObjectId(values[COLUMN_COPY_OF]),
-			nulls[COLUMN_HOLDER] ||
-				strcmp(TextDatumGetCString(values[COLUMN_HOLDER]), holder_identity()) == 0,
-			tuple->t_self};
-		if (name == NULL || strcmp(name, leftover->remote.name) == 0)
-			leftovers = lappend(leftovers, leftover);
-	}
-	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	table_close(list, NoLock);
-	return leftovers;
-}
-
-/* Another server will act on this commit, so a crash must not take it back. */
-void
-leftovers_add(const Remote *remote, Oid owner, Oid copy_of)
-{
-	Relation list = open_list(RowExclusiveLock);
-	Datum values[] = {ObjectIdGetDatum(remote->server),	 ObjectIdGetDatum(owner),
-					  ObjectIdGetDatum(copy_of),		 CStringGetTextDatum(remote->schema),
-					  CStringGetTextDatum(remote->name), CStringGetTextDatum(holder_identity())};
-	bool nulls[COLUMNS] = {false};
-
-	simple_heap_insert(list, heap_form_tuple(RelationGetDescr(list), values, nulls));
-	table_close(list, NoLock);
-	CommandCounterIncrement();
-	ForceSyncCommit();
-}
-
-/* The caller has reserved it. */
-void
-leftovers_remove(const Remote *remote)
-{
-	Relation list = open_list(RowExclusiveLock);
-	ListCell *cell;
-
-	foreach(cell, read_list(remote->name))
-		simple_heap_delete(list, &((Leftover *) lfirst(cell))->row);
-	table_close(list, NoLock);
-	CommandCounterIncrement();
-}
 
 /* An object lock on a part of a server, which nothing else takes. */
 static LOCKTAG
@@ -199,7 +101,7 @@ drop_one(void *argument)
 	bool exists;
 
 	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL ||
-		read_list(remote->name) == NIL)
+		orphan_list_read(remote->name) == NIL)
 		return;
 	exists = SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(remote->server));
 	if (exists && !leftover->is_ours)
@@ -217,7 +119,7 @@ drop_one(void *argument)
 		link_commit(link);
 		scope_leave(scope);
 	}
-	leftovers_remove(remote);
+	orphan_list_remove(remote);
 }
 
 /*
@@ -230,7 +132,7 @@ leftovers_drop(void)
 	List *failed_servers = NIL;
 	ListCell *cell;
 
-	foreach(cell, read_list(NULL))
+	foreach(cell, orphan_list_read(NULL))
 	{
 		Leftover *leftover = lfirst(cell);
 		ErrorData *error;
@@ -250,15 +152,4 @@ leftovers_drop(void)
 				errdetail_internal("%s", error->message),
 				errhint("No bucket uses it. CALL distbucket.drop_leftovers() tries again."));
 	}
-}
-
-List *
-leftovers_servers(void)
-{
-	List *servers = NIL;
-	ListCell *cell;
-
-	foreach(cell, read_list(NULL))
-		servers = list_append_unique_oid(servers, ((Leftover *) lfirst(cell))->remote.server);
-	return servers;
 }

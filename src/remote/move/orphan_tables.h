@@ -7,12 +7,9 @@
 
 #include "remote/bucket/remote.h"
 
-extern void leftovers_add(const Remote *remote, Oid owner, Oid copy_of);
-extern void leftovers_remove(const Remote *remote);
 extern void leftovers_reserve(const Remote *remote);
 extern void leftovers_release(const Remote *remote);
 extern void leftovers_warn_of_stranger(const Remote *remote);
 extern void leftovers_drop(void);
-extern List *leftovers_servers(void);
 
 #endif

@@ -31,6 +31,7 @@
 #include "distribution/partition/propagate.h"
 #include "distribution/rewrite/move.h"
 #include "remote/bucket/holder.h"
+#include "remote/bucket/orphan_list.h"
 #include "remote/move/copy.h"
 #include "remote/move/dropped.h"
 #include "remote/move/move_checks.h"
@@ -122,7 +123,7 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	if (target != NULL)
 	{
 		has_rows = make_copy(layout, part->relation, target);
-		leftovers_remove(target);
+		orphan_list_remove(target);
 	}
 	bucket = replace_part(layout, part, target, has_rows);
 	if (target == NULL)
@@ -165,7 +166,7 @@ relocate_bucket(Layout *layout, const Part *part, Oid server)
 	if (target != NULL)
 	{
 		leftovers_reserve(target);
-		leftovers_add(target, owner, part->relation);
+		orphan_list_add(target, owner, part->relation);
 		relocate_commit();
 	}
 

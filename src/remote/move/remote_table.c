@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -72,16 +71,6 @@ shape_column(Oid table, const Element *column)
 					column->strict ? " NOT NULL" : "");
 }
 
-/* The indexes of all buckets on a server share one schema. */
-char *
-shape_index_name(const Remote *remote, const char *name)
-{
-	char *both = psprintf("%s.%s", remote->name, name);
-
-	return remote_name_with_tag(name,
-								hash_bytes_extended((unsigned char *) both, (int) strlen(both), 0));
-}
-
 /* Quoted. */
 char *
 shape_remote_name(const Remote *remote, const Element *element)
@@ -89,7 +78,7 @@ shape_remote_name(const Remote *remote, const Element *element)
 	bool is_index = element->kind == ELEMENT_KEY || element->kind == ELEMENT_INDEX;
 
 	return pstrdup(
-		quote_identifier(is_index ? shape_index_name(remote, element->name) : element->name));
+		quote_identifier(is_index ? remote_index_name(remote, element->name) : element->name));
 }
 
 /* Adds a constraint or an index. */
@@ -207,8 +196,8 @@ shape_rename_table(Link *link, const Remote *old, const Remote *new, Oid table)
 
 		link_run(link,
 				 psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
-						  quote_qualified_identifier(old->schema, shape_index_name(old, index)),
-						  quote_identifier(shape_index_name(new, index))));
+						  quote_qualified_identifier(old->schema, remote_index_name(old, index)),
+						  quote_identifier(remote_index_name(new, index))));
 	}
 	if (link_run(link, psprintf("SELECT to_regproc(%s)::text",
 								quote_literal_cstr(remote_table(old)))) != NULL)

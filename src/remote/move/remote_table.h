@@ -31,7 +31,6 @@ typedef struct Element
 
 extern List *shape_read(Oid table, Snapshot snapshot, bool with_definitions);
 extern char *shape_column(Oid table, const Element *column);
-extern char *shape_index_name(const Remote *remote, const char *name);
 extern char *shape_remote_name(const Remote *remote, const Element *element);
 extern void shape_add(Link *link, const Remote *remote, const Element *element);
 

@@ -23,7 +23,7 @@
 
 #include "catalog/pg_catalog_access.h"
 #include "remote/bucket/holder.h"
-#include "remote/move/remote_table.h"
+#include "remote/bucket/remote.h"
 #include "remote/xact/errors.h"
 
 static bool
@@ -53,9 +53,9 @@ name_own_constraint(const ErrorData *error, const Remote *remote, Oid table)
 	{
 		const char *name = get_rel_name(lfirst_oid(cell));
 
-		if (strstr(message, shape_index_name(remote, name)) == NULL)
+		if (strstr(message, remote_index_name(remote, name)) == NULL)
 			continue;
-		message = replace(message, shape_index_name(remote, name), name);
+		message = replace(message, remote_index_name(remote, name), name);
 		constraint = name;
 	}
 	foreach(cell, error->sqlerrcode == ERRCODE_CHECK_VIOLATION

@@ -24,8 +24,8 @@
 
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
+#include "remote/bucket/orphan_list.h"
 #include "remote/bucket/remote.h"
-#include "remote/move/orphan_tables.h"
 #include "remote/xact/borrow.h"
 #include "remote/xact/decisions.h"
 #include "remote/xact/in_doubt.h"
@@ -135,7 +135,7 @@ in_doubt_servers(void)
 {
 	if (!decisions_are_kept())
 		return NIL;
-	return list_concat_unique_oid(list_concat_unique_oid(remote_servers(), leftovers_servers()),
+	return list_concat_unique_oid(list_concat_unique_oid(remote_servers(), orphan_list_servers()),
 								  decisions_servers());
 }
 

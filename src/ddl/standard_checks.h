@@ -1,0 +1,12 @@
+/*
+ * standard_checks.h
+ *	  Refusals of PostgreSQL's own statements.
+ */
+#ifndef DISTBUCKET_STANDARD_CHECKS_H
+#define DISTBUCKET_STANDARD_CHECKS_H
+
+#include "nodes/nodes.h"
+
+extern void stock_checks(const Node *statement);
+
+#endif
