@@ -14,17 +14,10 @@
 #include "utils/guc.h"
 
 #include "catalog/idle_timestamps.h"
-#include "catalog/internal_relation.h"
 #include "catalog/progress.h"
-#include "distribution/partition/domain_checks.h"
-#include "distribution/rewrite/predicate_locks.h"
 #include "distribution/scheme/round_robin.h"
-#include "hooks/utility.h"
+#include "hooks/hooks.h"
 #include "mattable/schedule/read_only_backends.h"
-#include "planner/planner.h"
-#include "planner/replan.h"
-#include "planner/snapshot_renewal.h"
-#include "remote/query/scans.h"
 #include "remote/xact/fdw.h"
 #include "settings.h"
 #include "syntax/hook.h"
@@ -90,14 +83,11 @@ void
 _PG_init(void)
 {
 	define_settings();
-	hooks_install();
-	planner_install();
-	replan_install();
-	renewal_install();
-	predicates_install();
-	domains_install();
-	workspace_install();
-	scans_install();
+	hooks_install_utility();
+	hooks_install_planner();
+	hooks_install_executor();
+	hooks_install_object_access();
+	hooks_install_fmgr();
 
 	if (process_shared_preload_libraries_in_progress)
 	{

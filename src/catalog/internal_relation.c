@@ -48,9 +48,6 @@
 
 #define WORKSPACE_SCHEMA "information_schema"
 
-static ExecutorCheckPerms_hook_type previous_rights_hook;
-static get_relation_info_hook_type previous_planning_hook;
-
 static Oid
 workspace_schema(bool missing_ok)
 {
@@ -229,8 +226,8 @@ holds_users_values(Oid relation)
 }
 
 /* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
-static bool
-check_reader(const RangeTblEntry *entry, bool report)
+bool
+workspace_check_reader(const RangeTblEntry *entry, bool report)
 {
 	if (entry->relkind != RELKIND_MATVIEW || !holds_users_values(entry->relid) ||
 		compat_owns_table(entry->relid, GetUserId()))
@@ -238,36 +235,4 @@ check_reader(const RangeTblEntry *entry, bool report)
 	if (report)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(entry->relid));
 	return false;
-}
-
-/* The planner is about to hand the relation's statistics to the query's operators. */
-static void
-check_before_planning(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *info)
-{
-	check_reader(planner_rt_fetch(info->relid, root), true);
-	if (previous_planning_hook != NULL)
-		previous_planning_hook(root, relation, is_parent, info);
-}
-
-/* A plan may have been made for another role. */
-static bool
-check_before_execution(COMPAT_RIGHTS_PARAMETERS)
-{
-	ListCell *cell;
-
-	foreach(cell, entries)
-	{
-		if (!check_reader(lfirst(cell), report))
-			return false;
-	}
-	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
-}
-
-void
-workspace_install(void)
-{
-	previous_planning_hook = get_relation_info_hook;
-	get_relation_info_hook = check_before_planning;
-	previous_rights_hook = ExecutorCheckPerms_hook;
-	ExecutorCheckPerms_hook = check_before_execution;
 }

@@ -6,6 +6,7 @@
 #define DISTBUCKET_INTERNAL_RELATION_H
 
 #include "access/tupdesc.h"
+#include "nodes/parsenodes.h"
 #include "nodes/pg_list.h"
 
 typedef enum WorkspaceKind
@@ -22,7 +23,7 @@ typedef struct WorkspaceName
 	int step; /* of a store, from 1 */
 } WorkspaceName;
 
-extern void workspace_install(void);
+extern bool workspace_check_reader(const RangeTblEntry *entry, bool report);
 extern bool workspace_has(Oid relation);
 extern bool workspace_is_internal(Oid relation);
 extern Oid workspace_find(WorkspaceName name);

@@ -37,8 +37,6 @@ typedef struct Step
 } Step;
 
 static Step *step;
-static needs_fmgr_hook_type previous_needs_hook;
-static fmgr_hook_type previous_call_hook;
 
 /*
  * Did this role choose the search path? If not, another could slip a function in under one of
@@ -78,13 +76,12 @@ read_function(Oid function)
 }
 
 /* Only a superuser can have made a function in C. A watched function is never inlined. */
-static bool
-needs_watching(Oid function)
+bool
+run_as_watches(Oid function)
 {
 	Oid language = step != NULL ? read_function(function)->prolang : InvalidOid;
 
-	return (OidIsValid(language) && language != ClanguageId && language != INTERNALlanguageId) ||
-		   (previous_needs_hook != NULL && previous_needs_hook(function));
+	return OidIsValid(language) && language != ClanguageId && language != INTERNALlanguageId;
 }
 
 static void
@@ -228,11 +225,9 @@ role_for(Oid function)
 }
 
 /* Switches the user for the length of an outermost call. An error switches back by itself. */
-static void
-around_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
+void
+run_as_around_call(FmgrHookEventType event, const FmgrInfo *function)
 {
-	if (previous_call_hook != NULL)
-		previous_call_hook(event, function, private);
 	if (step == NULL)
 		return;
 
@@ -243,20 +238,6 @@ around_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
 	}
 	else if (--step->depth == 0 && event == FHET_END)
 		switch_user(step->user);
-}
-
-static void
-install_hooks(void)
-{
-	static bool installed;
-
-	if (installed)
-		return;
-	previous_needs_hook = needs_fmgr_hook;
-	needs_fmgr_hook = needs_watching;
-	previous_call_hook = fmgr_hook;
-	fmgr_hook = around_call;
-	installed = true;
 }
 
 /* Those with an expression or a predicate. Opening an index folds neither. */
@@ -325,7 +306,6 @@ run_as_each_owner(List *tables, Oid user, void (*body)(void *), void *argument)
 		return;
 	}
 
-	install_hooks();
 	current.indexes = open_expression_indexes(tables);
 	step = &current;
 	PG_TRY();

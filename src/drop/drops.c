@@ -40,7 +40,6 @@ typedef struct Loss
 	List *types;
 } Loss;
 
-static object_access_hook_type previous_access_hook;
 static List *losses; /* in TopTransactionContext */
 
 /* The table's own row is still there, as a trigger goes before its table. */
@@ -60,13 +59,11 @@ note_loss(const Anchor *anchor)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void *argument)
+void
+drops_on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
 {
-	if (previous_access_hook != NULL)
-		previous_access_hook(access, class, object, part, argument);
 	if (class == RelationRelationId)
-		layout_guard_note(access, object, part, argument);
+		layout_guard_note(access, object, column, argument);
 	if (access == OAT_DROP && class == TriggerRelationId)
 	{
 		const Anchor *anchor = anchor_of_trigger(object);
@@ -124,11 +121,4 @@ drops_finish(void)
 		CommandCounterIncrement();
 		finish_loss(loss);
 	}
-}
-
-void
-drops_install(void)
-{
-	previous_access_hook = object_access_hook;
-	object_access_hook = on_object_access;
 }

@@ -7,7 +7,8 @@
 
 #include "catalog/objectaccess.h"
 
-extern void drops_install(void);
+extern void drops_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+								   void *argument);
 extern void drops_finish(void);
 
 #endif

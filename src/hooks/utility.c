@@ -26,7 +26,7 @@
 #include "ddl/subscriptions.h"
 #include "ddl/uninstall.h"
 #include "drop/drops.h"
-#include "hooks/utility.h"
+#include "hooks/hooks.h"
 #include "remote/ddl/ddl.h"
 #include "remote/query/later_writes.h"
 #include "remote/query/refusals.h"
@@ -293,11 +293,10 @@ after_analysis(ParseState *state, Query *query, JumbleState *jumble)
 }
 
 void
-hooks_install(void)
+hooks_install_utility(void)
 {
 	previous_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	previous_analysis_hook = post_parse_analyze_hook;
 	post_parse_analyze_hook = after_analysis;
-	drops_install();
 }

@@ -1,6 +1,6 @@
 /*
  * planner.c
- *	  The planner and executor hooks for queries on distributed tables.
+ *	  Plan and start queries on distributed tables.
  *
  * A generic plan for a statement that is given its bucket key may be a stand-in,
  * for which single_bucket_plan.c or force_custom_plan.c finds the real plan as the executor starts.
@@ -25,13 +25,9 @@
 #include "planner/planner.h"
 #include "planner/single_bucket_plan.h"
 #include "remote/query/halloween.h"
-#include "remote/query/later_writes.h"
 #include "remote/query/refusals.h"
 #include "remote/query/spool_node.h"
 #include "util/scope.h"
-
-static planner_hook_type plan_as_before;
-static ExecutorStart_hook_type start_as_before;
 
 static void
 turn_on(const char *setting)
@@ -41,10 +37,11 @@ turn_on(const char *setting)
 }
 
 static PlannedStmt *
-plan_by_keys(Query *query, const char *text, int options, ParamListInfo parameters)
+plan_by_keys(Query *query, const char *text, int options, ParamListInfo parameters,
+			 planner_hook_type next)
 {
 	bool is_generic = parameters == NULL && enable_partition_pruning;
-	PlannedStmt *plan = is_generic ? lookup_plan(query, text, options, plan_as_before) : NULL;
+	PlannedStmt *plan = is_generic ? lookup_plan(query, text, options, next) : NULL;
 	KeyUse keys;
 	Scope scope;
 
@@ -52,56 +49,59 @@ plan_by_keys(Query *query, const char *text, int options, ParamListInfo paramete
 		return plan;
 	keys = survey_query(query, is_generic);
 	if (keys.given != NIL && deferred_is_wanted(keys.given))
-		return deferred_plan(query, text, options, plan_as_before);
+		return deferred_plan(query, text, options, next);
 	if (!keys.joins && !keys.groups)
-		return plan_as_before(query, text, options, parameters);
+		return next(query, text, options, parameters);
 
 	scope = scope_enter();
 	if (keys.joins)
 		turn_on("enable_partitionwise_join");
 	if (keys.groups)
 		turn_on("enable_partitionwise_aggregate");
-	plan = plan_as_before(query, text, options, parameters);
+	plan = next(query, text, options, parameters);
 	scope_leave(scope);
 	return plan;
 }
 
 /* A generic plan is not refused, since each execution's values may prune the buckets apart. */
 static PlannedStmt *
-plan_write(Query *query, const char *text, int options, ParamListInfo parameters)
+plan_write(Query *query, const char *text, int options, ParamListInfo parameters,
+		   planner_hook_type next)
 {
 	Query *original = parameters == NULL ? copyObject(query) : NULL;
-	PlannedStmt *plan = plan_by_keys(query, text, options, parameters);
+	PlannedStmt *plan = plan_by_keys(query, text, options, parameters, next);
 	Oid bucket = own_writes_hide(plan);
 
 	if (!OidIsValid(bucket))
 		return plan;
 	if (original == NULL)
 		own_writes_refuse(bucket);
-	return deferred_plan(original, text, options, plan_as_before);
+	return deferred_plan(original, text, options, next);
 }
 
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+/* Plans a query through "next", with what its distributed tables call for. */
+PlannedStmt *
+planner_plan(Query *query, const char *text, int options, ParamListInfo parameters,
+			 planner_hook_type next)
 {
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
 	{
 		ctid_check_query(query);
 		refusals_check_query(query);
 		if (own_writes_need_care(query))
-			return plan_write(query, text, options, parameters);
+			return plan_write(query, text, options, parameters, next);
 	}
-	return plan_by_keys(query, text, options, parameters);
+	return plan_by_keys(query, text, options, parameters, next);
 }
 
 /* Takes over the caller's hold on the plan. */
 static pg_noinline void
-start_with(BucketPlan *plan, QueryDesc *execution, int flags)
+start_with(BucketPlan *plan, QueryDesc *execution, int flags, ExecutorStart_hook_type next)
 {
 	execution->plannedstmt = plan->statement;
 	PG_TRY();
 	{
-		start_as_before(execution, flags);
+		next(execution, flags);
 		bucket_plan_release_with(plan, execution->estate->es_query_cxt);
 	}
 	PG_CATCH();
@@ -112,31 +112,20 @@ start_with(BucketPlan *plan, QueryDesc *execution, int flags)
 	PG_END_TRY();
 }
 
-static void
-start_executor(QueryDesc *execution, int flags)
+/* Starts the executor through "next", with the real plan in the place of a stand-in. */
+void
+planner_start(QueryDesc *execution, int flags, ExecutorStart_hook_type next)
 {
 	switch (stand_in_kind(execution->plannedstmt))
 	{
 		case STAND_IN_NONE:
-			start_as_before(execution, flags);
+			next(execution, flags);
 			break;
 		case STAND_IN_LOOKUP:
-			start_with(lookup_choose_plan(execution, flags), execution, flags);
+			start_with(lookup_choose_plan(execution, flags), execution, flags, next);
 			break;
 		case STAND_IN_DEFERRED:
-			start_with(deferred_choose_plan(execution, flags), execution, flags);
+			start_with(deferred_choose_plan(execution, flags), execution, flags, next);
 			break;
 	}
-	later_writes_watch_plan(execution);
-}
-
-void
-planner_install(void)
-{
-	barrier_register();
-	stand_in_register();
-	plan_as_before = planner_hook != NULL ? planner_hook : standard_planner;
-	planner_hook = plan_query;
-	start_as_before = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = start_executor;
 }

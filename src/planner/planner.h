@@ -5,6 +5,11 @@
 #ifndef DISTBUCKET_PLANNER_H
 #define DISTBUCKET_PLANNER_H
 
-extern void planner_install(void);
+#include "executor/executor.h"
+#include "optimizer/planner.h"
+
+extern PlannedStmt *planner_plan(Query *query, const char *text, int options,
+								 ParamListInfo parameters, planner_hook_type next);
+extern void planner_start(QueryDesc *execution, int flags, ExecutorStart_hook_type next);
 
 #endif

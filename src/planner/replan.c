@@ -67,8 +67,6 @@ typedef struct Knowledge
 } Knowledge;
 
 static int current_epoch;
-static planner_hook_type previous_planner_hook;
-static ExecutorStart_hook_type previous_start_hook;
 
 static void
 pack(PlannedStmt *plan, const Luggage *luggage)
@@ -248,21 +246,21 @@ growing_tables(const PlannedStmt *plan)
 	return tables;
 }
 
-static PlannedStmt *
-plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+/* Plans a query through "next". A plan that new partitions could outdate carries its query. */
+PlannedStmt *
+replan_plan(Query *query, const char *text, int options, ParamListInfo parameters,
+			planner_hook_type next)
 {
-	planner_hook_type plan_as_before =
-		previous_planner_hook != NULL ? previous_planner_hook : standard_planner;
 	bool concerned = false;
 	PlannedStmt *plan;
 	Luggage luggage;
 
 	survey((Node *) query, &concerned);
 	if (!concerned)
-		return plan_as_before(query, text, options, parameters);
+		return next(query, text, options, parameters);
 
 	luggage = (Luggage){.query = copyObject(query), .options = options, .epoch = current_epoch};
-	plan = plan_as_before(query, text, options, parameters);
+	plan = next(query, text, options, parameters);
 	luggage.tables = growing_tables(plan);
 	if (luggage.tables == NIL)
 		return plan;
@@ -304,24 +302,16 @@ replan(QueryDesc *execution, const Luggage *luggage, int flags)
 	return context;
 }
 
-static void
-start_executor(QueryDesc *execution, int flags)
+/*
+ * Replaces the plan if the snapshot sees partitions that it may lack. Returns the memory context
+ * of the new plan, which must last as long as the execution, or NULL.
+ */
+MemoryContext
+replan_if_outdated(QueryDesc *execution, int flags)
 {
-	MemoryContext new_plan = NULL;
 	Luggage luggage;
 
 	if (unpack(execution->plannedstmt, &luggage) && is_outdated(&luggage, execution->snapshot))
-		new_plan = replan(execution, &luggage, flags);
-	(previous_start_hook != NULL ? previous_start_hook : standard_ExecutorStart)(execution, flags);
-	if (new_plan != NULL)
-		MemoryContextSetParent(new_plan, execution->estate->es_query_cxt);
-}
-
-void
-replan_install(void)
-{
-	previous_planner_hook = planner_hook;
-	planner_hook = plan_query;
-	previous_start_hook = ExecutorStart_hook;
-	ExecutorStart_hook = start_executor;
+		return replan(execution, &luggage, flags);
+	return NULL;
 }

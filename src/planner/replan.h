@@ -5,6 +5,11 @@
 #ifndef DISTBUCKET_REPLAN_H
 #define DISTBUCKET_REPLAN_H
 
-extern void replan_install(void);
+#include "executor/execdesc.h"
+#include "optimizer/planner.h"
+
+extern PlannedStmt *replan_plan(Query *query, const char *text, int options,
+								ParamListInfo parameters, planner_hook_type next);
+extern MemoryContext replan_if_outdated(QueryDesc *execution, int flags);
 
 #endif

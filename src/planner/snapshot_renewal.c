@@ -25,8 +25,6 @@
 /* Only a dirty snapshot has a use for this field. It is zero in each new MVCC snapshot. */
 #define HAS_BEEN_USED(snapshot) ((snapshot)->speculativeToken)
 
-static ExecutorStart_hook_type start_as_before;
-
 static bool
 is_own_snapshot(Snapshot snapshot)
 {
@@ -78,17 +76,10 @@ renewal_after_lock(QueryDesc *execution, Oid bucket)
 	execution->snapshot = RegisterSnapshot(snapshot);
 }
 
-static void
-start_executor(QueryDesc *execution, int flags)
+/* Marks the snapshot of a query that has started, so that it is never renewed. */
+void
+renewal_note_use(const QueryDesc *execution)
 {
-	start_as_before(execution, flags);
 	if (execution->snapshot != InvalidSnapshot && IsMVCCSnapshot(execution->snapshot))
 		HAS_BEEN_USED(execution->snapshot) = true;
-}
-
-void
-renewal_install(void)
-{
-	start_as_before = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = start_executor;
 }

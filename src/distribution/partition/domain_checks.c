@@ -32,8 +32,6 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-static object_access_hook_type previous_access_hook;
-
 /* A domain's check, and the bound that it is being tried on. */
 typedef struct Trial
 {
@@ -128,13 +126,12 @@ check_constraint(Oid constraint)
 	check_bounds(form->contypid, &trial);
 }
 
-static void
-on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
+/* Has a check that is added to a domain, or validated, tried on the bounds at commit. */
+void
+domains_on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
 {
 	ListCell *cell;
 
-	if (previous_access_hook != NULL)
-		previous_access_hook(access, class, object, column, argument);
 	if ((access != OAT_POST_CREATE && access != OAT_POST_ALTER) || class != ConstraintRelationId ||
 		restore_is_this_session())
 		return;
@@ -148,11 +145,4 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		if (OidIsValid(constraint->contypid) && constraint->convalidated)
 			commit_before(check_constraint, object);
 	}
-}
-
-void
-domains_install(void)
-{
-	previous_access_hook = object_access_hook;
-	object_access_hook = on_object_access;
 }

@@ -5,6 +5,9 @@
 #ifndef DISTBUCKET_DOMAIN_CHECKS_H
 #define DISTBUCKET_DOMAIN_CHECKS_H
 
-extern void domains_install(void);
+#include "catalog/objectaccess.h"
+
+extern void domains_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+									 void *argument);
 
 #endif

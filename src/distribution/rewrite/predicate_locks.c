@@ -41,9 +41,6 @@ typedef struct LockTarget
 	FormData_pg_index index;
 } LockTarget;
 
-static ExecutorCheckPerms_hook_type previous_rights_hook;
-static object_access_hook_type previous_access_hook;
-
 static Relation
 make_target(LockTarget *target, Oid relation)
 {
@@ -154,8 +151,8 @@ predicates_check_write(Oid relation)
 }
 
 /* COPY comes here too. The parts that the planner has added need no rights, and no check. */
-static bool
-check_statement(COMPAT_RIGHTS_PARAMETERS)
+void
+predicates_check_statement(List *entries)
 {
 	ListCell *cell;
 
@@ -170,28 +167,17 @@ check_statement(COMPAT_RIGHTS_PARAMETERS)
 				predicates_check_write(entry->relid);
 		}
 	}
-	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
 }
 
 /* TRUNCATE and DROP delete every row. */
-static void
-check_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
+void
+predicates_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+							void *argument)
 {
-	if (previous_access_hook != NULL)
-		previous_access_hook(access, class, object, column, argument);
 	if (class != RelationRelationId || column != 0 || !IsolationIsSerializable())
 		return;
 	if (access == OAT_TRUNCATE ||
 		(access == OAT_DROP && get_rel_relkind(object) == RELKIND_RELATION &&
 		 !(((ObjectAccessDrop *) argument)->dropflags & PERFORM_DELETION_INTERNAL)))
 		predicates_check_write(object);
-}
-
-void
-predicates_install(void)
-{
-	previous_rights_hook = ExecutorCheckPerms_hook;
-	ExecutorCheckPerms_hook = check_statement;
-	previous_access_hook = object_access_hook;
-	object_access_hook = check_access;
 }

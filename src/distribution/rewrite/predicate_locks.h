@@ -5,9 +5,12 @@
 #ifndef DISTBUCKET_PREDICATE_LOCKS_H
 #define DISTBUCKET_PREDICATE_LOCKS_H
 
+#include "catalog/objectaccess.h"
 #include "nodes/pg_list.h"
 
-extern void predicates_install(void);
+extern void predicates_check_statement(List *entries);
+extern void predicates_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+										void *argument);
 extern void predicates_pass_to_table(Oid table, List *leaves);
 extern void predicates_check_write(Oid relation);
 

@@ -33,7 +33,6 @@ typedef struct TriggerLevel
 } TriggerLevel;
 
 static TriggerLevel *level;
-static ExecutorStart_hook_type start_as_before;
 
 static void
 adjust_triggers(Oid relation)
@@ -52,15 +51,15 @@ adjust_triggers(Oid relation)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-start_executor(QueryDesc *execution, int flags)
+/* Adjusts the triggers of the relations that a statement is about to write to. */
+void
+trigger_level_note_statement(const QueryDesc *execution)
 {
 	const PlannedStmt *plan = execution->plannedstmt;
 	ListCell *cell;
 
 	foreach(cell, level != NULL ? plan->resultRelations : NIL)
 		adjust_triggers(rt_fetch(lfirst_int(cell), plan->rtable)->relid);
-	start_as_before(execution, flags);
 }
 
 /* Runs the body, and then the triggers that its calls of trigger_level_execute have queued. */
@@ -68,12 +67,6 @@ void
 trigger_level_run(void (*body)(void *), void *argument)
 {
 	TriggerLevel *current = palloc0(sizeof(TriggerLevel));
-
-	if (start_as_before == NULL)
-	{
-		start_as_before = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
-		ExecutorStart_hook = start_executor;
-	}
 
 	Assert(level == NULL);
 	current->user = GetUserId();

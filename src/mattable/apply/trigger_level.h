@@ -8,6 +8,7 @@
 #include "executor/spi.h"
 
 extern void trigger_level_run(void (*body)(void *), void *argument);
+extern void trigger_level_note_statement(const QueryDesc *execution);
 extern void trigger_level_execute(SPIPlanPtr statement, Datum *arguments);
 
 #endif

@@ -24,8 +24,6 @@ static pg_atomic_uint32 *readers;
 /* Our own entry, while it is set. */
 static pg_atomic_uint32 *published;
 
-static ExecutorStart_hook_type start_as_before;
-
 static Size
 memory_size(void)
 {
@@ -51,16 +49,16 @@ stays_read_only(void)
 	return !IsSubTransaction() && (setting->stack == NULL || setting->stack->nest_level == 1);
 }
 
-static void
-start_executor(QueryDesc *execution, int flags)
+/* Publishes this backend, if a query is starting in a read-only transaction. */
+void
+readers_note_query(void)
 {
-	if (XactReadOnly && published == NULL && FirstSnapshotSet && stays_read_only() &&
-		MyProc - ProcGlobal->allProcs < MaxBackends)
+	if (readers != NULL && XactReadOnly && published == NULL && FirstSnapshotSet &&
+		stays_read_only() && MyProc - ProcGlobal->allProcs < MaxBackends)
 	{
 		published = &readers[MyProc - ProcGlobal->allProcs];
 		pg_atomic_write_u32(published, MyProcPid);
 	}
-	start_as_before(execution, flags);
 }
 
 static void
@@ -79,8 +77,6 @@ readers_install(void)
 
 	shared_request(&area);
 	RegisterXactCallback(withdraw, NULL);
-	start_as_before = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
-	ExecutorStart_hook = start_executor;
 }
 
 bool

@@ -16,8 +16,6 @@
 #include "remote/xact/fdw.h"
 #include "remote/xact/participants.h"
 
-static get_relation_info_hook_type previous_relation_hook;
-
 static void
 check_bucket(PlannerInfo *root, Oid bucket, const RelOptInfo *relation)
 {
@@ -52,18 +50,10 @@ check_bucket(PlannerInfo *root, Oid bucket, const RelOptInfo *relation)
 		stale_check(root, bucket, relation->userid);
 }
 
-static void
-check_scan(PlannerInfo *root, Oid bucket, bool is_parent, RelOptInfo *relation)
+/* Checks a relation that the planner is about to scan, if it is a bucket on another server. */
+void
+scans_check(PlannerInfo *root, Oid bucket, const RelOptInfo *relation)
 {
-	if (previous_relation_hook != NULL)
-		previous_relation_hook(root, bucket, is_parent, relation);
 	if (OidIsValid(relation->serverid) && remote_of(bucket) != NULL)
 		check_bucket(root, bucket, relation);
-}
-
-void
-scans_install(void)
-{
-	previous_relation_hook = get_relation_info_hook;
-	get_relation_info_hook = check_scan;
 }

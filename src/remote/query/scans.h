@@ -5,6 +5,8 @@
 #ifndef DISTBUCKET_SCANS_H
 #define DISTBUCKET_SCANS_H
 
-extern void scans_install(void);
+#include "nodes/pathnodes.h"
+
+extern void scans_check(PlannerInfo *root, Oid bucket, const RelOptInfo *relation);
 
 #endif

@@ -29,8 +29,6 @@
 #include "remote/xact/participants.h"
 #include "util/sql.h"
 
-static needs_fmgr_hook_type previous_needs_hook;
-static fmgr_hook_type previous_call_hook;
 static bool is_installed;
 static PGFunction original_handler;
 static FdwRoutine original;
@@ -261,10 +259,11 @@ wrapping_handler(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(routine);
 }
 
-static bool
-is_handler(Oid function)
+/* Is this the handler function of postgres_fdw, and to be wrapped? */
+bool
+fdw_wraps(Oid function)
 {
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	HeapTuple tuple = is_installed ? SearchSysCache1(PROCOID, ObjectIdGetDatum(function)) : NULL;
 	bool found;
 	bool isnull;
 
@@ -278,32 +277,22 @@ is_handler(Oid function)
 	return found;
 }
 
-static bool
-needs_hook(Oid function)
+/* Puts the wrapper in the place of the handler function, which is about to be called. */
+void
+fdw_before_call(FmgrInfo *function)
 {
-	return is_handler(function) || (previous_needs_hook != NULL && previous_needs_hook(function));
-}
-
-static void
-before_call(FmgrHookEventType event, FmgrInfo *function, Datum *private)
-{
-	if (previous_call_hook != NULL)
-		previous_call_hook(event, function, private);
-	if (event == FHET_START && function->fn_nargs == 0 && function->fn_addr != wrapping_handler &&
-		is_handler(function->fn_oid))
+	if (function->fn_nargs == 0 && function->fn_addr != wrapping_handler &&
+		fdw_wraps(function->fn_oid))
 	{
 		original_handler = function->fn_addr;
 		function->fn_addr = wrapping_handler;
 	}
 }
 
+/* Call while the library is being preloaded. */
 void
 fdw_install(void)
 {
-	previous_needs_hook = needs_fmgr_hook;
-	needs_fmgr_hook = needs_hook;
-	previous_call_hook = fmgr_hook;
-	fmgr_hook = before_call;
 	is_installed = true;
 }
 

@@ -1,0 +1,62 @@
+/*
+ * executor.c
+ *	  The hooks for the start of the executor, and for its check of privileges.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "catalog/internal_relation.h"
+#include "compat.h"
+#include "distribution/rewrite/predicate_locks.h"
+#include "hooks/hooks.h"
+#include "mattable/apply/trigger_level.h"
+#include "mattable/schedule/read_only_backends.h"
+#include "planner/planner.h"
+#include "planner/replan.h"
+#include "planner/snapshot_renewal.h"
+#include "remote/query/later_writes.h"
+
+static ExecutorStart_hook_type next_start;
+static ExecutorCheckPerms_hook_type previous_rights_hook;
+
+static void
+start_executor(QueryDesc *execution, int flags)
+{
+	MemoryContext new_plan;
+
+	trigger_level_note_statement(execution);
+	readers_note_query();
+	new_plan = replan_if_outdated(execution, flags);
+
+	planner_start(execution, flags, next_start);
+
+	later_writes_watch_plan(execution);
+	if (new_plan != NULL)
+		MemoryContextSetParent(new_plan, execution->estate->es_query_cxt);
+	renewal_note_use(execution);
+}
+
+/* Readers are checked again here, as the plan may have been made for another role. */
+static bool
+check_rights(COMPAT_RIGHTS_PARAMETERS)
+{
+	ListCell *cell;
+
+	foreach(cell, entries)
+	{
+		if (!workspace_check_reader(lfirst(cell), report))
+			return false;
+	}
+	predicates_check_statement(entries);
+	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
+}
+
+void
+hooks_install_executor(void)
+{
+	next_start = ExecutorStart_hook != NULL ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = start_executor;
+	previous_rights_hook = ExecutorCheckPerms_hook;
+	ExecutorCheckPerms_hook = check_rights;
+}

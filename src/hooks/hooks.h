@@ -1,0 +1,17 @@
+/*
+ * hooks.h
+ *	  PostgreSQL's hooks. Each is installed once, by the file that is named after it.
+ *
+ * Two kinds are elsewhere, as each has one user: those for shared memory in util/shared.c,
+ * and the one for log messages, which only workers install, in worker/fatal.c.
+ */
+#ifndef DISTBUCKET_HOOKS_H
+#define DISTBUCKET_HOOKS_H
+
+extern void hooks_install_utility(void);
+extern void hooks_install_planner(void);
+extern void hooks_install_executor(void);
+extern void hooks_install_object_access(void);
+extern void hooks_install_fmgr(void);
+
+#endif

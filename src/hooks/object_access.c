@@ -1,0 +1,31 @@
+/*
+ * object_access.c
+ *	  The hook for objects that are created, altered, truncated or dropped.
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+
+#include "distribution/partition/domain_checks.h"
+#include "distribution/rewrite/predicate_locks.h"
+#include "drop/drops.h"
+#include "hooks/hooks.h"
+
+static object_access_hook_type previous_hook;
+
+static void
+on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
+{
+	if (previous_hook != NULL)
+		previous_hook(access, class, object, column, argument);
+	drops_on_object_access(access, class, object, column, argument);
+	predicates_on_object_access(access, class, object, column, argument);
+	domains_on_object_access(access, class, object, column, argument);
+}
+
+void
+hooks_install_object_access(void)
+{
+	previous_hook = object_access_hook;
+	object_access_hook = on_object_access;
+}

@@ -1,0 +1,52 @@
+/*
+ * planner.c
+ *	  The planner hook, and the one for each relation that is planned.
+ */
+#include "postgres.h"
+
+#include "optimizer/plancat.h"
+#include "optimizer/planner.h"
+
+#include "catalog/internal_relation.h"
+#include "hooks/hooks.h"
+#include "planner/placeholder_plan.h"
+#include "planner/planner.h"
+#include "planner/replan.h"
+#include "remote/query/scans.h"
+#include "remote/query/spool_node.h"
+
+static planner_hook_type next_planner;
+static get_relation_info_hook_type previous_relation_hook;
+
+static PlannedStmt *
+plan_for_buckets(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	return planner_plan(query, text, options, parameters, next_planner);
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+	return replan_plan(query, text, options, parameters, plan_for_buckets);
+}
+
+/* Readers are checked this early, as the planner hands statistics to a user's operators. */
+static void
+on_relation_info(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *info)
+{
+	(void) workspace_check_reader(planner_rt_fetch(info->relid, root), true);
+	if (previous_relation_hook != NULL)
+		previous_relation_hook(root, relation, is_parent, info);
+	scans_check(root, relation, info);
+}
+
+void
+hooks_install_planner(void)
+{
+	barrier_register();
+	stand_in_register();
+	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
+	planner_hook = plan_query;
+	previous_relation_hook = get_relation_info_hook;
+	get_relation_info_hook = on_relation_info;
+}
