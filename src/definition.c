@@ -215,7 +215,7 @@ definition_merge_options(List *options, List *changes)
 }
 
 Interval *
-definition_freshness(const Materialization *materialization)
+definition_freshness(const MatTableDef *materialization)
 {
 	Interval *freshness = materialization->declared_freshness;
 

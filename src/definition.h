@@ -88,7 +88,7 @@ typedef enum RefreshMode
 	REFRESH_CONTINUOUS
 } RefreshMode;
 
-typedef struct Materialization
+typedef struct MatTableDef
 {
 	Oid view;					  /* holds the query */
 	Interval *declared_freshness; /* NULL: the default of the declared mode */
@@ -97,7 +97,7 @@ typedef struct Materialization
 	char *mode_reason;
 	bool suspended;
 	List *settings; /* DefElems: TimeZone and its kin, as at creation */
-} Materialization;
+} MatTableDef;
 
 #define PROPERTY_AUTO_CREATE "partition.auto-create"
 #define PROPERTY_BUCKET_FUNCTION "bucket.function"
@@ -124,7 +124,7 @@ extern DefElem *definition_find_option(List *options, const char *name);
 extern List *definition_merge_options(List *options, List *changes);
 extern List *definition_remove_options(List *options, List *removed);
 
-extern Interval *definition_freshness(const Materialization *materialization);
+extern Interval *definition_freshness(const MatTableDef *materialization);
 extern int64 definition_interval_usecs(const Interval *interval);
 
 #endif

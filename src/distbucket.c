@@ -95,14 +95,14 @@ _PG_init(void)
 		fatal_request_memory();
 		idle_request_memory();
 		progress_request_memory();
-		readers_install();
+		read_only_backends_install();
 		round_robin_request_memory();
 		slots_request_memory();
 		launcher_register();
 	}
 
 	if (settings_extended_syntax && !IsBinaryUpgrade)
-		parser_is_hooked = hook_install();
+		parser_is_hooked = parser_hook_install();
 }
 
 PG_FUNCTION_INFO_V1(distbucket_check_preloaded);

@@ -46,14 +46,14 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 	bool complete;
 
 	position->valid = position->valid && bms_equal(position->columns, columns) &&
-					  wiring_is_complete(position->source, columns);
+					  trigger_setup_is_complete(position->source, columns);
 	if (position->valid)
 		return false;
 
 	capture_hold(position->source);
-	complete = wiring_is_complete(position->source, columns);
+	complete = trigger_setup_is_complete(position->source, columns);
 	if (!complete)
-		wiring_complete(position->source, columns);
+		trigger_setup_complete(position->source, columns);
 	position->columns = bms_copy(columns);
 	position_write(position);
 	return !complete;
@@ -76,7 +76,7 @@ capture_unsubscribe(const Position *position)
 	{
 		if (!bms_is_member(RECORD_PLACE, position->columns))
 			return false;
-		wiring_forget_places(position->source);
+		trigger_setup_forget_tids(position->source);
 		return true;
 	}
 
@@ -87,7 +87,7 @@ capture_unsubscribe(const Position *position)
 	find_all_inheritors(position->source, AccessExclusiveLock, NULL);
 	lock_take(position->source, LOCK_FOR_TRIMMING, ExclusiveLock, true);
 	if (position_list_of_source(position->source) == NIL)
-		workspace_drop(log_find(position->source));
+		internal_relation_drop(log_find(position->source));
 	return true;
 }
 
@@ -102,7 +102,7 @@ pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeH
 		return true;
 	values = palloc0(width * sizeof(Datum));
 	nulls = memset(palloc(width * sizeof(bool)), true, width * sizeof(bool));
-	if (!record_read_image(image, position->columns, values, nulls))
+	if (!capture_trigger_read_image(image, position->columns, values, nulls))
 		return false;
 	handler(values, nulls, weight, argument);
 	return true;
@@ -149,7 +149,7 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 
 	/* This comes first, as a table that has left the source may have logged other types. */
 	*allowance -= count_unread(position, log, *allowance, &stamp);
-	if (*allowance < 0 || stamp != wiring_stamp(position->source, GetActiveSnapshot()))
+	if (*allowance < 0 || stamp != trigger_setup_checksum(position->source, GetActiveSnapshot()))
 		return false;
 
 	row_context = AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
@@ -195,12 +195,12 @@ capture_fits_snapshot(Oid source)
 
 	if (!IsolationUsesXactSnapshot())
 		return true;
-	leaves = system_leaves(source, NULL);
-	if (!equal(system_leaves(source, GetActiveSnapshot()), leaves))
+	leaves = catalog_leaves(source, NULL);
+	if (!equal(catalog_leaves(source, GetActiveSnapshot()), leaves))
 		return false;
-	foreach(cell, list_concat(lcons_oid(source, system_former_leaves(source)), leaves))
+	foreach(cell, list_concat(lcons_oid(source, catalog_former_leaves(source)), leaves))
 	{
-		if (system_is_locked(lfirst_oid(cell)))
+		if (catalog_is_locked(lfirst_oid(cell)))
 			return false;
 	}
 	return true;
@@ -211,7 +211,7 @@ void
 capture_advance(Position *position)
 {
 	position->valid = true;
-	position->stamp = wiring_stamp(position->source, GetActiveSnapshot());
+	position->stamp = trigger_setup_checksum(position->source, GetActiveSnapshot());
 	position_move(position, GetActiveSnapshot());
 	position_write(position);
 }

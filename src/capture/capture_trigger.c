@@ -46,7 +46,7 @@ column_in_leaf(Oid source, Oid leaf, AttrNumber column)
 }
 
 char *
-record_argument(Oid source, Oid leaf, const Bitmapset *columns)
+capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *columns)
 {
 	StringInfoData argument;
 	int column = -1;
@@ -76,7 +76,7 @@ next_pair(const char **cursor, ColumnPair *pair)
 }
 
 Bitmapset *
-record_argument_columns(const char *argument)
+capture_trigger_argument_columns(const char *argument)
 {
 	Bitmapset *columns = NULL;
 	ColumnPair pair;
@@ -88,7 +88,7 @@ record_argument_columns(const char *argument)
 
 /* A leaf's columns can have been replaced while it was away from the source. */
 bool
-record_argument_fits(Oid source, Oid leaf, const char *argument)
+capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 {
 	ColumnPair pair;
 
@@ -181,7 +181,7 @@ make_image(TupleTableSlot *row, Oid leaf, const char *columns, bytea **result)
 
 /* Fills in the given columns, by their number in the source. Returns false if one is missing. */
 bool
-record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls)
+capture_trigger_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls)
 {
 	bytea *plain = DatumGetByteaPP(PointerGetDatum(image));
 	char *cursor = VARDATA_ANY(plain);
@@ -208,7 +208,7 @@ record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *n
 
 /* Returns false if the image has none. */
 bool
-record_read_place(bytea *image, Place *place)
+capture_trigger_read_tid(bytea *image, Place *place)
 {
 	bytea *plain = DatumGetByteaPP(PointerGetDatum(image));
 	char *cursor = VARDATA_ANY(plain);
@@ -258,7 +258,7 @@ record_row(Oid log, const TriggerData *call, const char *columns)
 		(new_row == NULL || make_image(new_row, leaf, columns, &new_image)))
 		log_append_rows(log, old_image, new_image, placed);
 	else
-		log_append_break(log);
+		log_append_invalidation(log);
 }
 
 PG_FUNCTION_INFO_V1(distbucket_capture);
@@ -276,7 +276,7 @@ distbucket_capture(PG_FUNCTION_ARGS)
 
 	log = atooid(call->tg_trigger->tgargs[0]);
 	if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
-		log_append_break(log);
+		log_append_invalidation(log);
 	else
 		record_row(log, call, call->tg_trigger->tgargs[1]);
 	return PointerGetDatum(NULL);

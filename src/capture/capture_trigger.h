@@ -13,10 +13,11 @@
 /* Stands among the columns for the Place of the row version. */
 #define RECORD_PLACE 0
 
-extern char *record_argument(Oid source, Oid leaf, const Bitmapset *columns);
-extern bool record_argument_fits(Oid source, Oid leaf, const char *argument);
-extern Bitmapset *record_argument_columns(const char *argument);
-extern bool record_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls);
-extern bool record_read_place(bytea *image, Place *place);
+extern char *capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *columns);
+extern bool capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument);
+extern Bitmapset *capture_trigger_argument_columns(const char *argument);
+extern bool capture_trigger_read_image(bytea *image, const Bitmapset *columns, Datum *values,
+									   bool *nulls);
+extern bool capture_trigger_read_tid(bytea *image, Place *place);
 
 #endif

@@ -35,7 +35,7 @@ enum
 Oid
 log_find(Oid source)
 {
-	return workspace_find((WorkspaceName){WORKSPACE_LOG, source, 0});
+	return internal_relation_find((InternalRelationName){INTERNAL_LOG, source, 0});
 }
 
 Oid
@@ -47,8 +47,8 @@ log_create(Oid source)
 
 	for (int i = 0; i < LOG_COLUMNS; i++)
 		TupleDescInitEntry(type, (AttrNumber) (i + 1), names[i], types[i], -1, 0);
-	return workspace_create((WorkspaceName){WORKSPACE_LOG, source, 0}, type, BOOTSTRAP_SUPERUSERID,
-							source);
+	return internal_relation_create((InternalRelationName){INTERNAL_LOG, source, 0}, type,
+									BOOTSTRAP_SUPERUSERID, source);
 }
 
 static void
@@ -77,16 +77,16 @@ log_append_rows(Oid log, bytea *old_row, bytea *new_row, bool at_end)
 }
 
 void
-log_append_stamp(Oid log, uint64 stamp)
+log_append_checksum(Oid log, uint64 stamp)
 {
 	append(log, NULL, NULL, stamp, stamp == BREAK);
 }
 
 /* Tells readers that changes went unlogged, by throwing their account of the stamp off. */
 void
-log_append_break(Oid log)
+log_append_invalidation(Oid log)
 {
-	log_append_stamp(log, BREAK);
+	log_append_checksum(log, BREAK);
 }
 
 LogScan *

@@ -30,8 +30,8 @@ extern Oid log_find(Oid source);
 extern Oid log_create(Oid source);
 
 extern void log_append_rows(Oid log, bytea *old_row, bytea *new_row, bool at_end);
-extern void log_append_stamp(Oid log, uint64 stamp);
-extern void log_append_break(Oid log);
+extern void log_append_checksum(Oid log, uint64 stamp);
+extern void log_append_invalidation(Oid log);
 
 extern LogScan *log_begin(Oid log, LOCKMODE lock, Snapshot snapshot);
 extern void log_skip_to(LogScan *scan, BlockNumber block);

@@ -38,14 +38,14 @@ enum
 };
 
 /* InvalidOid matches any. */
-static Records
+static StateScan
 open_positions(LOCKMODE lock, Oid table, Oid source)
 {
 	ScanKeyData key;
 
 	ScanKeyInit(&key, POSITION_SOURCE + 1, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(source));
-	return records_open("log_positions", lock, NULL, table, OidIsValid(source) ? &key : NULL);
+	return state_scan_open("log_positions", lock, NULL, table, OidIsValid(source) ? &key : NULL);
 }
 
 static Position *
@@ -78,13 +78,13 @@ from_row(HeapTuple tuple, TupleDesc type)
 static List *
 read_positions(Oid table, Oid source)
 {
-	Records rows = open_positions(AccessShareLock, table, source);
+	StateScan rows = open_positions(AccessShareLock, table, source);
 	List *positions = NIL;
 	HeapTuple tuple;
 
-	while ((tuple = records_next(&rows)) != NULL)
+	while ((tuple = state_scan_next(&rows)) != NULL)
 		positions = lappend(positions, from_row(tuple, rows.type));
-	records_close(&rows);
+	state_scan_close(&rows);
 	return positions;
 }
 
@@ -116,7 +116,7 @@ position_columns(Oid source)
 void
 position_write(const Position *position)
 {
-	Records rows = open_positions(RowExclusiveLock, position->table, position->source);
+	StateScan rows = open_positions(RowExclusiveLock, position->table, position->source);
 	ArrayBuildState *columns = initArrayResult(INT2OID, CurrentMemoryContext, false);
 	ArrayBuildState *running = initArrayResult(XID8OID, CurrentMemoryContext, false);
 	bool nulls[POSITION_COLUMNS] = {0};
@@ -127,29 +127,29 @@ position_write(const Position *position)
 	for (int i = 0; i < position->running_count; i++)
 		accumArrayResult(running, FullTransactionIdGetDatum(position->running[i]), false, XID8OID,
 						 CurrentMemoryContext);
-	records_put(&rows,
-				(Datum[POSITION_COLUMNS]){
-					[POSITION_TABLE] = ObjectIdGetDatum(position->table),
-					[POSITION_SOURCE] = ObjectIdGetDatum(position->source),
-					[POSITION_SOURCE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext),
-					[POSITION_VALID] = BoolGetDatum(position->valid),
-					[POSITION_STAMP] = UInt64GetDatum(position->stamp),
-					[POSITION_HORIZON] = FullTransactionIdGetDatum(position->horizon),
-					[POSITION_RUNNING] = makeArrayResult(running, CurrentMemoryContext),
-					[POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid),
-					[POSITION_OWN_COMMAND] = CommandIdGetDatum(position->own_command),
-				},
-				nulls);
-	records_close(&rows);
+	state_scan_put(&rows,
+				   (Datum[POSITION_COLUMNS]){
+					   [POSITION_TABLE] = ObjectIdGetDatum(position->table),
+					   [POSITION_SOURCE] = ObjectIdGetDatum(position->source),
+					   [POSITION_SOURCE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext),
+					   [POSITION_VALID] = BoolGetDatum(position->valid),
+					   [POSITION_STAMP] = UInt64GetDatum(position->stamp),
+					   [POSITION_HORIZON] = FullTransactionIdGetDatum(position->horizon),
+					   [POSITION_RUNNING] = makeArrayResult(running, CurrentMemoryContext),
+					   [POSITION_OWN_XID] = FullTransactionIdGetDatum(position->own_xid),
+					   [POSITION_OWN_COMMAND] = CommandIdGetDatum(position->own_command),
+				   },
+				   nulls);
+	state_scan_close(&rows);
 }
 
 void
 position_delete(const Position *position)
 {
-	Records rows = open_positions(RowExclusiveLock, position->table, position->source);
+	StateScan rows = open_positions(RowExclusiveLock, position->table, position->source);
 
-	records_delete(&rows);
-	records_close(&rows);
+	state_scan_delete(&rows);
+	state_scan_close(&rows);
 }
 
 Position *

@@ -73,8 +73,8 @@ static List *
 capture_triggers(Oid leaf, Snapshot snapshot)
 {
 	Oid function = extension_function("capture");
-	List *rows = system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
-							 leaf, snapshot);
+	List *rows = catalog_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							  leaf, snapshot);
 	ListCell *cell;
 
 	foreach(cell, rows)
@@ -104,8 +104,8 @@ read_wires(Oid log, Oid leaf, Snapshot snapshot)
 		wires.triggers = lappend(wires.triggers, tuple);
 		wires.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
 		wires.argument = arguments + strlen(arguments) + 1;
-		wires.columns = record_argument_columns(wires.argument);
-		wires.stamp += system_row_version(tuple);
+		wires.columns = capture_trigger_argument_columns(wires.argument);
+		wires.stamp += catalog_row_version(tuple);
 	}
 	wires.intact &= list_length(wires.triggers) == TRIGGERS_PER_LEAF;
 	return wires;
@@ -117,7 +117,7 @@ check_wires(Oid source, Oid log, Oid leaf)
 {
 	Wires wires = read_wires(log, leaf, NULL);
 
-	wires.intact = wires.intact && record_argument_fits(source, leaf, wires.argument);
+	wires.intact = wires.intact && capture_trigger_argument_fits(source, leaf, wires.argument);
 	return wires;
 }
 
@@ -131,12 +131,12 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 	check_stack_depth();
 	if (relation == source)
 		return 0;
-	foreach(cell, system_rows(InheritsRelationId, InheritsRelidSeqnoIndexId,
-							  Anum_pg_inherits_inhrelid, relation, snapshot))
+	foreach(cell, catalog_rows(InheritsRelationId, InheritsRelidSeqnoIndexId,
+							   Anum_pg_inherits_inhrelid, relation, snapshot))
 	{
 		HeapTuple tuple = lfirst(cell);
 
-		stamp += system_row_version(tuple) +
+		stamp += catalog_row_version(tuple) +
 				 ancestry_stamp(source, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent, snapshot);
 	}
 	return stamp;
@@ -160,13 +160,13 @@ leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 
 /* Under the snapshot that the log is read with, so that the two agree. */
 uint64
-wiring_stamp(Oid source, Snapshot snapshot)
+trigger_setup_checksum(Oid source, Snapshot snapshot)
 {
 	Oid log = log_find(source);
 	uint64 stamp = hash_bytes_uint32_extended(log, 2);
 	ListCell *cell;
 
-	foreach(cell, system_leaves(source, snapshot))
+	foreach(cell, catalog_leaves(source, snapshot))
 		stamp += leaf_stamp(source, log, lfirst_oid(cell), snapshot);
 	return stamp;
 }
@@ -231,7 +231,8 @@ unwire(const Wires *wires)
 static void
 wire(Oid source, Oid log, Oid leaf, const Wires *wires, const Bitmapset *columns)
 {
-	const char *argument = record_argument(source, leaf, bms_union(columns, wires->columns));
+	const char *argument =
+		capture_trigger_argument(source, leaf, bms_union(columns, wires->columns));
 	ListCell *cell;
 
 	if (list_length(wires->triggers) == TRIGGERS_PER_LEAF)
@@ -252,10 +253,10 @@ stray_triggers(Oid log, List *leaves)
 	List *strays = NIL;
 	ListCell *cell;
 
-	foreach(cell, system_dependents(RelationRelationId, log, TriggerRelationId))
+	foreach(cell, catalog_dependents(RelationRelationId, log, TriggerRelationId))
 	{
-		List *rows = system_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
-								 lfirst_oid(cell), NULL);
+		List *rows = catalog_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
+								  lfirst_oid(cell), NULL);
 
 		if (rows != NIL &&
 			!list_member_oid(leaves,
@@ -267,10 +268,10 @@ stray_triggers(Oid log, List *leaves)
 
 /* Are these columns of all the source's rows being logged, and no other table's rows? */
 bool
-wiring_is_complete(Oid source, const Bitmapset *columns)
+trigger_setup_is_complete(Oid source, const Bitmapset *columns)
 {
 	Oid log = log_find(source);
-	List *leaves = system_leaves(source, NULL);
+	List *leaves = catalog_leaves(source, NULL);
 	ListCell *cell;
 
 	if (!OidIsValid(log))
@@ -282,27 +283,27 @@ wiring_is_complete(Oid source, const Bitmapset *columns)
 		if (!wires.intact || !bms_is_subset(columns, wires.columns))
 			return false;
 	}
-	return list_length(system_dependents(RelationRelationId, log, TriggerRelationId)) ==
+	return list_length(catalog_dependents(RelationRelationId, log, TriggerRelationId)) ==
 		   TRIGGERS_PER_LEAF * list_length(leaves);
 }
 
 /* Waits for the source's writers, and keeps new ones out until the transaction ends. */
 void
-wiring_complete(Oid source, const Bitmapset *columns)
+trigger_setup_complete(Oid source, const Bitmapset *columns)
 {
 	bool broken = false;
 	List *leaves;
 	ListCell *cell;
 	Oid log;
 
-	claim_check(source);
+	lock_marker_check(source);
 	LockRelationOid(source, ShareRowExclusiveLock);
 	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
 	log = log_find(source);
 	if (!OidIsValid(log))
 		log = log_create(source);
 	columns = bms_union(columns, position_columns(source));
-	leaves = system_leaves(source, NULL);
+	leaves = catalog_leaves(source, NULL);
 
 	foreach(cell, leaves)
 	{
@@ -313,7 +314,7 @@ wiring_complete(Oid source, const Bitmapset *columns)
 			continue;
 		wire(source, log, leaf, &wires, columns);
 		if (wires.intact)
-			log_append_stamp(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
+			log_append_checksum(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
 		broken |= !wires.intact;
 	}
 	foreach(cell, stray_triggers(log, leaves))
@@ -322,12 +323,13 @@ wiring_complete(Oid source, const Bitmapset *columns)
 		broken = true;
 	}
 	if (broken)
-		log_append_break(log);
+		log_append_invalidation(log);
 }
 
-/* Stops logging RECORD_PLACE, which has one reader at a time. Locks as wiring_complete does. */
+/* Stops logging RECORD_PLACE, which has one reader at a time. Locks as trigger_setup_complete does.
+ */
 void
-wiring_forget_places(Oid source)
+trigger_setup_forget_tids(Oid source)
 {
 	Oid log;
 	ListCell *cell;
@@ -335,7 +337,7 @@ wiring_forget_places(Oid source)
 	LockRelationOid(source, ShareRowExclusiveLock);
 	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
 	log = log_find(source);
-	foreach(cell, OidIsValid(log) ? system_leaves(source, NULL) : NIL)
+	foreach(cell, OidIsValid(log) ? catalog_leaves(source, NULL) : NIL)
 	{
 		Oid leaf = lfirst_oid(cell);
 		Wires wires = check_wires(source, log, leaf);
@@ -345,15 +347,15 @@ wiring_forget_places(Oid source)
 		wires.columns = bms_del_member(wires.columns, RECORD_PLACE);
 		wire(source, log, leaf, &wires, NULL);
 		if (wires.intact)
-			log_append_stamp(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
+			log_append_checksum(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
 		else
-			log_append_break(log);
+			log_append_invalidation(log);
 	}
 }
 
 /* Call before leaves are removed that are empty, or whose rows move to other leaves. */
 void
-wiring_release_leaves(Oid source, List *leaves)
+trigger_setup_release_leaves(Oid source, List *leaves)
 {
 	Oid log = log_find(source);
 	ListCell *cell;
@@ -363,16 +365,16 @@ wiring_release_leaves(Oid source, List *leaves)
 		Wires wires = read_wires(log, lfirst_oid(cell), NULL);
 
 		if (wires.intact)
-			log_append_stamp(log, -leaf_stamp(source, log, lfirst_oid(cell), NULL));
+			log_append_checksum(log, -leaf_stamp(source, log, lfirst_oid(cell), NULL));
 		else
-			log_append_break(log);
+			log_append_invalidation(log);
 		unwire(&wires);
 	}
 }
 
 /* Call once new parts are in place that are empty, or whose rows came from released leaves. */
 void
-wiring_adopt_leaves(Oid source, List *relations)
+trigger_setup_adopt_leaves(Oid source, List *relations)
 {
 	Oid log = log_find(source);
 	Bitmapset *columns = OidIsValid(log) ? position_columns(source) : NULL;
@@ -383,7 +385,7 @@ wiring_adopt_leaves(Oid source, List *relations)
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
 			continue;
 		wire(source, log, lfirst_oid(cell), &(Wires){0}, columns);
-		log_append_stamp(log, leaf_stamp(source, log, lfirst_oid(cell), NULL));
+		log_append_checksum(log, leaf_stamp(source, log, lfirst_oid(cell), NULL));
 	}
 }
 
@@ -402,7 +404,7 @@ has_no_pages(Oid leaf)
  * next refresh then need not hold up writers, nor be a full one unless rows came with it.
  */
 void
-wiring_adopt_partition(Oid partition)
+trigger_setup_adopt_partition(Oid partition)
 {
 	ListCell *ancestor;
 	ListCell *cell;
@@ -412,26 +414,26 @@ wiring_adopt_partition(Oid partition)
 		Oid source = lfirst_oid(ancestor);
 		Oid log = log_find(source);
 
-		foreach(cell, OidIsValid(log) ? system_leaves(partition, NULL) : NIL)
+		foreach(cell, OidIsValid(log) ? catalog_leaves(partition, NULL) : NIL)
 		{
 			Oid leaf = lfirst_oid(cell);
 
 			if (get_rel_relkind(leaf) != RELKIND_RELATION ||
 				read_wires(log, leaf, NULL).triggers != NIL)
 				continue;
-			wiring_adopt_leaves(source, list_make1_oid(leaf));
+			trigger_setup_adopt_leaves(source, list_make1_oid(leaf));
 			if (!has_no_pages(leaf))
-				log_append_break(log);
+				log_append_invalidation(log);
 		}
 	}
 }
 
 /* Call for a table that has become unlogged. A crash would empty it, and leave no trace. */
 void
-wiring_distrust_leaf(Oid leaf)
+trigger_setup_distrust_leaf(Oid leaf)
 {
 	ListCell *cell;
 
 	foreach(cell, capture_triggers(leaf, NULL))
-		log_append_break(atooid(arguments_of(lfirst(cell))));
+		log_append_invalidation(atooid(arguments_of(lfirst(cell))));
 }

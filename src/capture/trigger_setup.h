@@ -9,14 +9,14 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-extern bool wiring_is_complete(Oid source, const Bitmapset *columns);
-extern void wiring_complete(Oid source, const Bitmapset *columns);
-extern void wiring_forget_places(Oid source);
-extern uint64 wiring_stamp(Oid source, Snapshot snapshot);
+extern bool trigger_setup_is_complete(Oid source, const Bitmapset *columns);
+extern void trigger_setup_complete(Oid source, const Bitmapset *columns);
+extern void trigger_setup_forget_tids(Oid source);
+extern uint64 trigger_setup_checksum(Oid source, Snapshot snapshot);
 
-extern void wiring_release_leaves(Oid source, List *leaves);
-extern void wiring_adopt_leaves(Oid source, List *relations);
-extern void wiring_adopt_partition(Oid partition);
-extern void wiring_distrust_leaf(Oid leaf);
+extern void trigger_setup_release_leaves(Oid source, List *leaves);
+extern void trigger_setup_adopt_leaves(Oid source, List *relations);
+extern void trigger_setup_adopt_partition(Oid partition);
+extern void trigger_setup_distrust_leaf(Oid leaf);
 
 #endif

@@ -5,7 +5,7 @@
  *
  * This form is in users' dumps: add arguments, but never change the meaning of
  * one. It holds no OIDs and no column numbers. A key names its column by
- * position in the anchor's own list of columns.
+ * position in the definition trigger's own list of columns.
  */
 #include "postgres.h"
 
@@ -45,30 +45,30 @@ encode_keys(List *arguments, const char *name, List *keys, List **columns)
 		if (position == list_length(*columns))
 			*columns = lappend(*columns, definition_make_key(key->column));
 
-		arguments =
-			anchor_add(arguments, name,
-					   key->transform == TRANSFORM_IDENTITY
-						   ? psprintf("%d%s", position + 1, key->descending ? " desc" : "")
-						   : psprintf("%d %s %d", position + 1,
-									  definition_transform_name(key->transform), key->width));
+		arguments = definition_trigger_add_argument(
+			arguments, name,
+			key->transform == TRANSFORM_IDENTITY
+				? psprintf("%d%s", position + 1, key->descending ? " desc" : "")
+				: psprintf("%d %s %d", position + 1, definition_transform_name(key->transform),
+						   key->width));
 	}
 	return arguments;
 }
 
 static bool
-decode_keys(const Anchor *anchor, const char *name, List **keys)
+decode_keys(const DefinitionTrigger *def_trigger, const char *name, List **keys)
 {
 	ListCell *cell;
 
-	foreach(cell, anchor_get_options(anchor, name))
+	foreach(cell, definition_trigger_get_options(def_trigger, name))
 	{
 		char *rest;
 		long position = strtol(lfirst_node(DefElem, cell)->defname, &rest, 10);
 		Key *key;
 
-		if (position < 1 || position > list_length(anchor->columns))
+		if (position < 1 || position > list_length(def_trigger->columns))
 			return false;
-		key = definition_make_key(list_nth(anchor->columns, (int) position - 1));
+		key = definition_make_key(list_nth(def_trigger->columns, (int) position - 1));
 		key->descending = strcmp(rest, " desc") == 0;
 		for (Transform transform = TRANSFORM_YEAR; transform <= TRANSFORM_TRUNCATE; transform++)
 		{
@@ -87,10 +87,10 @@ decode_keys(const Anchor *anchor, const char *name, List **keys)
 }
 
 static bool
-decode_distribution(const Anchor *anchor, Distribution *distribution)
+decode_distribution(const DefinitionTrigger *def_trigger, Distribution *distribution)
 {
-	const char *scheme = anchor_get(anchor, "scheme");
-	int64 buckets = anchor_get_number(anchor, "buckets");
+	const char *scheme = definition_trigger_get(def_trigger, "scheme");
+	int64 buckets = definition_trigger_get_number(def_trigger, "buckets");
 
 	distribution->location = -1;
 	if (scheme == NULL)
@@ -102,57 +102,57 @@ decode_distribution(const Anchor *anchor, Distribution *distribution)
 	}
 	distribution->buckets = (int) buckets;
 	distribution->declared_buckets =
-		anchor_get_number(anchor, "automatic_count") ? 0 : (int) buckets;
-	distribution->awaits_load = anchor_get_number(anchor, "awaits_load") != 0;
+		definition_trigger_get_number(def_trigger, "automatic_count") ? 0 : (int) buckets;
+	distribution->awaits_load = definition_trigger_get_number(def_trigger, "awaits_load") != 0;
 
 	return distribution->scheme != SCHEME_NONE && buckets >= 1 && buckets <= MAX_BUCKETS &&
-		   decode_keys(anchor, "bucket_key", &distribution->keys) &&
+		   decode_keys(def_trigger, "bucket_key", &distribution->keys) &&
 		   (distribution->keys == NIL) == (distribution->scheme == SCHEME_ROUND_ROBIN);
 }
 
 /* An index that was dropped behind our back is forgotten. */
 static TableIndex
-decode_index(const Anchor *anchor, const char *name)
+decode_index(const DefinitionTrigger *def_trigger, const char *name)
 {
 	TableIndex index = {0};
-	char *relation = anchor_get(anchor, psprintf("%s_index", name));
+	char *relation = definition_trigger_get(def_trigger, psprintf("%s_index", name));
 
-	if (OidIsValid(system_index_named(anchor->table, relation)))
-		index = (TableIndex){anchor_get(anchor, name), relation, NIL};
+	if (OidIsValid(catalog_index_named(def_trigger->table, relation)))
+		index = (TableIndex){definition_trigger_get(def_trigger, name), relation, NIL};
 	return index;
 }
 
 /* Never NULL: a table that we know nothing about has an empty definition. */
 TableDefinition *
-tables_read(Oid table)
+definition_read(Oid table)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_LAYOUT);
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_LAYOUT);
 	TableDefinition *definition = palloc0(sizeof(TableDefinition));
 
-	if (anchor == NULL)
+	if (def_trigger == NULL)
 		return definition;
-	if (!decode_distribution(anchor, &definition->distribution) ||
-		!decode_keys(anchor, "partition_key", &definition->partition_keys) ||
+	if (!decode_distribution(def_trigger, &definition->distribution) ||
+		!decode_keys(def_trigger, "partition_key", &definition->partition_keys) ||
 		(definition_has_layout(definition) && get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE))
 		return palloc0(sizeof(TableDefinition));
 
-	definition->properties = anchor_get_options(anchor, "property");
-	definition->storage_options = anchor_get_options(anchor, "storage");
-	definition->access_method = anchor_get(anchor, "access_method");
-	definition->clustered = decode_index(anchor, "clustered");
-	definition->unenforced_key = decode_index(anchor, "primary_key");
+	definition->properties = definition_trigger_get_options(def_trigger, "property");
+	definition->storage_options = definition_trigger_get_options(def_trigger, "storage");
+	definition->access_method = definition_trigger_get(def_trigger, "access_method");
+	definition->clustered = decode_index(def_trigger, "clustered");
+	definition->unenforced_key = decode_index(def_trigger, "primary_key");
 	return definition;
 }
 
 /* NULL unless the table is distributed or partitioned by us. */
 TableDefinition *
-tables_read_layout(Oid table)
+definition_read_layout(Oid table)
 {
 	TableDefinition *definition;
 
 	if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
 		return NULL;
-	definition = tables_read(table);
+	definition = definition_read(table);
 	return definition_has_layout(definition) ? definition : NULL;
 }
 
@@ -161,12 +161,12 @@ encode_index(List *arguments, const char *name, const TableIndex *index)
 {
 	if (index->relation == NULL)
 		return arguments;
-	arguments = anchor_add(arguments, name, index->name);
-	return anchor_add(arguments, psprintf("%s_index", name), index->relation);
+	arguments = definition_trigger_add_argument(arguments, name, index->name);
+	return definition_trigger_add_argument(arguments, psprintf("%s_index", name), index->relation);
 }
 
 void
-tables_write(Oid table, const TableDefinition *definition)
+definition_write(Oid table, const TableDefinition *definition)
 {
 	const Distribution *distribution = &definition->distribution;
 	List *arguments = NIL;
@@ -175,66 +175,73 @@ tables_write(Oid table, const TableDefinition *definition)
 
 	if (definition_is_empty(definition))
 	{
-		anchor_drop(table, ANCHOR_LAYOUT);
+		definition_trigger_drop(table, DEFINITION_LAYOUT);
 		return;
 	}
 
 	if (distribution->scheme != SCHEME_NONE)
 	{
-		arguments = anchor_add(arguments, "scheme", definition_scheme_name(distribution->scheme));
+		arguments = definition_trigger_add_argument(arguments, "scheme",
+													definition_scheme_name(distribution->scheme));
 		arguments = encode_keys(arguments, "bucket_key", distribution->keys, &columns);
-		arguments = anchor_add_number(arguments, "buckets", distribution->buckets);
+		arguments = definition_trigger_add_number(arguments, "buckets", distribution->buckets);
+		arguments = definition_trigger_add_number(arguments, "automatic_count",
+												  distribution->declared_buckets == 0);
 		arguments =
-			anchor_add_number(arguments, "automatic_count", distribution->declared_buckets == 0);
-		arguments = anchor_add_number(arguments, "awaits_load", distribution->awaits_load);
+			definition_trigger_add_number(arguments, "awaits_load", distribution->awaits_load);
 	}
 	arguments = encode_keys(arguments, "partition_key", definition->partition_keys, &columns);
 	arguments = encode_index(arguments, "clustered", &definition->clustered);
 	arguments = encode_index(arguments, "primary_key", &definition->unenforced_key);
-	arguments = anchor_add(arguments, "access_method", definition->access_method);
-	arguments = anchor_add_options(arguments, "storage", definition->storage_options);
-	arguments = anchor_add_options(arguments, "property", definition->properties);
+	arguments =
+		definition_trigger_add_argument(arguments, "access_method", definition->access_method);
+	arguments = definition_trigger_add_options(arguments, "storage", definition->storage_options);
+	arguments = definition_trigger_add_options(arguments, "property", definition->properties);
 
 	/* The function does something only for INSERT: it watches for the first load. */
 	events = columns != NIL ? psprintf("UPDATE OF %s", sql_keys(columns)) : "TRUNCATE";
 	if (distribution->awaits_load)
 		events = psprintf("INSERT OR %s", events);
-	anchor_write(table, ANCHOR_LAYOUT, events, NULL, arguments);
+	definition_trigger_write(table, DEFINITION_LAYOUT, events, NULL, arguments);
 }
 
 static bool
-has_lost_index(const Anchor *anchor, const char *name, const char *relation)
+has_lost_index(const DefinitionTrigger *def_trigger, const char *name, const char *relation)
 {
-	const char *known = anchor != NULL ? anchor_get(anchor, psprintf("%s_index", name)) : NULL;
+	const char *known = def_trigger != NULL
+							? definition_trigger_get(def_trigger, psprintf("%s_index", name))
+							: NULL;
 
 	return known != NULL && strcmp(known, relation) == 0 &&
-		   !OidIsValid(system_index_named(anchor->table, relation));
+		   !OidIsValid(catalog_index_named(def_trigger->table, relation));
 }
 
 /* A definition knows its indexes by name. PostgreSQL renames one without a lock on its table. */
 void
-tables_follow_index_rename(Oid table, const char *old_name, char *new_name)
+definition_follow_index_rename(Oid table, const char *old_name, char *new_name)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_LAYOUT);
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_LAYOUT);
 	TableDefinition *definition;
 
-	if (!has_lost_index(anchor, "clustered", old_name) &&
-		!has_lost_index(anchor, "primary_key", old_name))
+	if (!has_lost_index(def_trigger, "clustered", old_name) &&
+		!has_lost_index(def_trigger, "primary_key", old_name))
 		return;
 	LockRelationOid(table, ShareRowExclusiveLock);
-	anchor = anchor_read(table, ANCHOR_LAYOUT);
-	definition = tables_read(table);
-	if (has_lost_index(anchor, "clustered", old_name))
-		definition->clustered = (TableIndex){anchor_get(anchor, "clustered"), new_name, NIL};
-	if (has_lost_index(anchor, "primary_key", old_name))
-		definition->unenforced_key = (TableIndex){anchor_get(anchor, "primary_key"), new_name, NIL};
-	tables_write(table, definition);
+	def_trigger = definition_trigger_read(table, DEFINITION_LAYOUT);
+	definition = definition_read(table);
+	if (has_lost_index(def_trigger, "clustered", old_name))
+		definition->clustered =
+			(TableIndex){definition_trigger_get(def_trigger, "clustered"), new_name, NIL};
+	if (has_lost_index(def_trigger, "primary_key", old_name))
+		definition->unenforced_key =
+			(TableIndex){definition_trigger_get(def_trigger, "primary_key"), new_name, NIL};
+	definition_write(table, definition);
 }
 
 static RefreshMode
-decode_mode(const Anchor *anchor, const char *name)
+decode_mode(const DefinitionTrigger *def_trigger, const char *name)
 {
-	const char *value = anchor_get(anchor, name);
+	const char *value = definition_trigger_get(def_trigger, name);
 
 	for (RefreshMode mode = REFRESH_FULL; value != NULL && mode <= REFRESH_CONTINUOUS; mode++)
 	{
@@ -245,59 +252,62 @@ decode_mode(const Anchor *anchor, const char *name)
 }
 
 /* NULL unless the table is a materialized table. */
-Materialization *
-tables_read_materialization(Oid table)
+MatTableDef *
+definition_read_materialization(Oid table)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_MATERIALIZED);
-	Materialization *result;
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_MATERIALIZED);
+	MatTableDef *result;
 	Interval *freshness;
 	List *views;
 
-	if (anchor == NULL)
+	if (def_trigger == NULL)
 		return NULL;
 	views = list_delete_oid(
-		system_references(TriggerRelationId, anchor->trigger, RelationRelationId), table);
+		catalog_references(TriggerRelationId, def_trigger->trigger, RelationRelationId), table);
 	if (list_length(views) != 1 || get_rel_relkind(linitial_oid(views)) != RELKIND_VIEW)
 		return NULL;
 
 	freshness = palloc0(sizeof(Interval));
-	freshness->day = (int32) anchor_get_number(anchor, "freshness_days");
-	freshness->time = anchor_get_number(anchor, "freshness_microseconds");
+	freshness->day = (int32) definition_trigger_get_number(def_trigger, "freshness_days");
+	freshness->time = definition_trigger_get_number(def_trigger, "freshness_microseconds");
 
-	result = palloc0(sizeof(Materialization));
+	result = palloc0(sizeof(MatTableDef));
 	result->view = linitial_oid(views);
 	result->declared_freshness = definition_interval_usecs(freshness) > 0 ? freshness : NULL;
-	result->declared_mode = decode_mode(anchor, "declared_mode");
-	result->mode = decode_mode(anchor, "mode");
-	result->mode_reason = anchor_get(anchor, "mode_reason");
-	result->suspended = anchor_get_number(anchor, "suspended") != 0;
-	result->settings = anchor_get_options(anchor, "setting");
+	result->declared_mode = decode_mode(def_trigger, "declared_mode");
+	result->mode = decode_mode(def_trigger, "mode");
+	result->mode_reason = definition_trigger_get(def_trigger, "mode_reason");
+	result->suspended = definition_trigger_get_number(def_trigger, "suspended") != 0;
+	result->settings = definition_trigger_get_options(def_trigger, "setting");
 	return result->mode != REFRESH_UNSPECIFIED ? result : NULL;
 }
 
 void
-tables_write_materialization(Oid table, const Materialization *materialization)
+definition_write_materialization(Oid table, const MatTableDef *materialization)
 {
 	const Interval *freshness = materialization->declared_freshness;
-	List *arguments = anchor_add(NIL, "mode", definition_mode_name(materialization->mode));
+	List *arguments =
+		definition_trigger_add_argument(NIL, "mode", definition_mode_name(materialization->mode));
 
 	if (materialization->declared_mode != REFRESH_UNSPECIFIED)
-		arguments = anchor_add(arguments, "declared_mode",
-							   definition_mode_name(materialization->declared_mode));
-	arguments = anchor_add(arguments, "mode_reason", materialization->mode_reason);
+		arguments = definition_trigger_add_argument(
+			arguments, "declared_mode", definition_mode_name(materialization->declared_mode));
+	arguments =
+		definition_trigger_add_argument(arguments, "mode_reason", materialization->mode_reason);
 	if (freshness != NULL)
 	{
-		arguments = anchor_add_number(arguments, "freshness_days", freshness->day);
-		arguments = anchor_add_number(arguments, "freshness_microseconds", freshness->time);
+		arguments = definition_trigger_add_number(arguments, "freshness_days", freshness->day);
+		arguments =
+			definition_trigger_add_number(arguments, "freshness_microseconds", freshness->time);
 	}
-	arguments = anchor_add_number(arguments, "suspended", materialization->suspended);
-	arguments = anchor_add_options(arguments, "setting", materialization->settings);
+	arguments = definition_trigger_add_number(arguments, "suspended", materialization->suspended);
+	arguments = definition_trigger_add_options(arguments, "setting", materialization->settings);
 
-	anchor_write(
-		table, ANCHOR_MATERIALIZED, "INSERT OR UPDATE OR DELETE OR TRUNCATE",
+	definition_trigger_write(
+		table, DEFINITION_MATERIALIZED, "INSERT OR UPDATE OR DELETE OR TRUNCATE",
 		psprintf("%s::regclass IS NOT NULL", quote_literal_cstr(sql_table(materialization->view))),
 		arguments);
-	tables_tie_view(table);
+	definition_tie_view(table);
 }
 
 /*
@@ -307,10 +317,11 @@ tables_write_materialization(Oid table, const Materialization *materialization)
  * the rows, but the trigger's own arguments as they are at that moment.
  */
 TimestampTz
-tables_read_last_tick(Oid table)
+definition_read_last_tick(Oid table)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_MATERIALIZED);
-	const char *comment = anchor != NULL ? GetComment(anchor->trigger, TriggerRelationId, 0) : NULL;
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_MATERIALIZED);
+	const char *comment =
+		def_trigger != NULL ? GetComment(def_trigger->trigger, TriggerRelationId, 0) : NULL;
 	TimestampTz tick;
 
 	if (comment == NULL || strncmp(comment, LAST_TICK_PREFIX, strlen(LAST_TICK_PREFIX)) != 0)
@@ -321,11 +332,12 @@ tables_read_last_tick(Oid table)
 
 /* The caller holds the table's refresh lock, or a stronger lock on the table. */
 void
-tables_write_last_tick(Oid table, TimestampTz tick)
+definition_write_last_tick(Oid table, TimestampTz tick)
 {
-	if (tick == tables_read_last_tick(table))
+	if (tick == definition_read_last_tick(table))
 		return;
-	CreateComments(anchor_read(table, ANCHOR_MATERIALIZED)->trigger, TriggerRelationId, 0,
+	CreateComments(definition_trigger_read(table, DEFINITION_MATERIALIZED)->trigger,
+				   TriggerRelationId, 0,
 				   tick != DT_NOBEGIN ? psprintf(LAST_TICK_PREFIX INT64_FORMAT, tick) : NULL);
 	CommandCounterIncrement();
 }
@@ -335,23 +347,23 @@ tables_write_last_tick(Oid table, TimestampTz tick)
  * name any view in a trigger, so only such a view may be altered or dropped with the table.
  */
 Oid
-tables_owned_view(Oid table, Oid owner)
+definition_owned_view(Oid table, Oid owner)
 {
-	const Materialization *materialization = tables_read_materialization(table);
+	const MatTableDef *materialization = definition_read_materialization(table);
 
-	if (materialization == NULL || system_owner(materialization->view) != owner)
+	if (materialization == NULL || catalog_owner(materialization->view) != owner)
 		return InvalidOid;
 	return materialization->view;
 }
 
 /* Makes the view go when the table does. A dump does not keep this tie. */
 void
-tables_tie_view(Oid table)
+definition_tie_view(Oid table)
 {
-	Oid view = tables_owned_view(table, system_owner(table));
+	Oid view = definition_owned_view(table, catalog_owner(table));
 
 	if (!OidIsValid(view) ||
-		list_member_oid(system_references(RelationRelationId, view, RelationRelationId), table))
+		list_member_oid(catalog_references(RelationRelationId, view, RelationRelationId), table))
 		return;
 	recordDependencyOn(&(ObjectAddress){RelationRelationId, view, 0},
 					   &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
@@ -372,15 +384,15 @@ could_be_helper(Form_pg_type type)
  * trigger counts only for those that belong to the given owner of the table.
  */
 List *
-tables_owned_types(Oid table, Oid owner)
+definition_owned_types(Oid table, Oid owner)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_TYPES);
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_TYPES);
 	List *types = NIL;
 	ListCell *cell;
 
-	if (anchor == NULL)
+	if (def_trigger == NULL)
 		return NIL;
-	foreach(cell, system_references(TriggerRelationId, anchor->trigger, TypeRelationId))
+	foreach(cell, catalog_references(TriggerRelationId, def_trigger->trigger, TypeRelationId))
 	{
 		HeapTuple tuple = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(lfirst_oid(cell)));
 		Form_pg_type type = tuple != NULL ? (Form_pg_type) GETSTRUCT(tuple) : NULL;
@@ -392,26 +404,26 @@ tables_owned_types(Oid table, Oid owner)
 }
 
 List *
-tables_read_helper_types(Oid table)
+definition_read_helper_types(Oid table)
 {
-	return tables_owned_types(table, system_owner(table));
+	return definition_owned_types(table, catalog_owner(table));
 }
 
 void
-tables_write_helper_types(Oid table, List *types)
+definition_write_helper_types(Oid table, List *types)
 {
 	List *constants = NIL;
 	ListCell *cell;
 
 	if (types == NIL)
 	{
-		anchor_drop(table, ANCHOR_TYPES);
+		definition_trigger_drop(table, DEFINITION_TYPES);
 		return;
 	}
 	foreach(cell, types)
 		constants = lappend(
 			constants, psprintf("%s::regtype",
 								quote_literal_cstr(format_type_be_qualified(lfirst_oid(cell)))));
-	anchor_write(table, ANCHOR_TYPES, "TRUNCATE",
-				 psprintf("ARRAY[%s] IS NULL", sql_join(constants, ", ")), NIL);
+	definition_trigger_write(table, DEFINITION_TYPES, "TRUNCATE",
+							 psprintf("ARRAY[%s] IS NULL", sql_join(constants, ", ")), NIL);
 }

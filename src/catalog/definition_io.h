@@ -7,20 +7,20 @@
 
 #include "definition.h"
 
-extern TableDefinition *tables_read(Oid table);
-extern TableDefinition *tables_read_layout(Oid table);
-extern void tables_write(Oid table, const TableDefinition *definition);
-extern void tables_follow_index_rename(Oid table, const char *old_name, char *new_name);
+extern TableDefinition *definition_read(Oid table);
+extern TableDefinition *definition_read_layout(Oid table);
+extern void definition_write(Oid table, const TableDefinition *definition);
+extern void definition_follow_index_rename(Oid table, const char *old_name, char *new_name);
 
-extern Materialization *tables_read_materialization(Oid table);
-extern void tables_write_materialization(Oid table, const Materialization *materialization);
-extern TimestampTz tables_read_last_tick(Oid table);
-extern void tables_write_last_tick(Oid table, TimestampTz tick);
-extern Oid tables_owned_view(Oid table, Oid owner);
-extern void tables_tie_view(Oid table);
+extern MatTableDef *definition_read_materialization(Oid table);
+extern void definition_write_materialization(Oid table, const MatTableDef *materialization);
+extern TimestampTz definition_read_last_tick(Oid table);
+extern void definition_write_last_tick(Oid table, TimestampTz tick);
+extern Oid definition_owned_view(Oid table, Oid owner);
+extern void definition_tie_view(Oid table);
 
-extern List *tables_owned_types(Oid table, Oid owner);
-extern List *tables_read_helper_types(Oid table);
-extern void tables_write_helper_types(Oid table, List *types);
+extern List *definition_owned_types(Oid table, Oid owner);
+extern List *definition_read_helper_types(Oid table);
+extern void definition_write_helper_types(Oid table, List *types);
 
 #endif

@@ -8,7 +8,7 @@
  * are named in its UPDATE OF list and other objects in its WHEN condition,
  * where PostgreSQL follows their renames.
  *
- * An anchor is known by its function, not by its name. The arguments are
+ * A definition trigger is known by its function, not by its name. The arguments are
  * 'name=value' strings that begin with the format's version. Users can create
  * such triggers, so what is read here is untrusted. Reading takes no lock on
  * the table.
@@ -39,10 +39,10 @@
 
 #define FORMAT_VERSION 1
 
-static const char *const functions[ANCHOR_KINDS] = {
-	[ANCHOR_LAYOUT] = "layout",		   [ANCHOR_MATERIALIZED] = "materialized",
-	[ANCHOR_TYPES] = "helper_types",   [ANCHOR_ICEBERG] = "iceberg_schema",
-	[ANCHOR_REMOTE] = "remote_bucket",
+static const char *const functions[DEFINITION_KINDS] = {
+	[DEFINITION_LAYOUT] = "layout",		   [DEFINITION_MATERIALIZED] = "materialized",
+	[DEFINITION_TYPES] = "helper_types",   [DEFINITION_ICEBERG] = "iceberg_schema",
+	[DEFINITION_REMOTE] = "remote_bucket",
 };
 
 static List *
@@ -55,33 +55,33 @@ split_arguments(const bytea *packed, int count)
 	{
 		size_t length = strcspn(next, "=");
 
-		arguments = anchor_add(arguments, pnstrdup(next, length),
-							   next[length] == '=' ? next + length + 1 : "");
+		arguments = definition_trigger_add_argument(arguments, pnstrdup(next, length),
+													next[length] == '=' ? next + length + 1 : "");
 	}
 	return arguments;
 }
 
-/* NULL if the trigger is no anchor, or one of another format. */
-static Anchor *
+/* NULL if the trigger is no definition trigger, or one of another format. */
+static DefinitionTrigger *
 decode(Relation catalog, HeapTuple tuple)
 {
 	Form_pg_trigger form = (Form_pg_trigger) GETSTRUCT(tuple);
-	Anchor *anchor;
+	DefinitionTrigger *def_trigger;
 	bool isnull;
 	int kind = 0;
 
-	while (kind < ANCHOR_KINDS && form->tgfoid != extension_function(functions[kind]))
+	while (kind < DEFINITION_KINDS && form->tgfoid != extension_function(functions[kind]))
 		kind++;
-	if (kind == ANCHOR_KINDS || TRIGGER_FOR_ROW(form->tgtype))
+	if (kind == DEFINITION_KINDS || TRIGGER_FOR_ROW(form->tgtype))
 		return NULL;
 
-	anchor = palloc0(sizeof(Anchor));
-	anchor->kind = kind;
-	anchor->trigger = form->oid;
-	anchor->table = form->tgrelid;
-	anchor->name = pstrdup(NameStr(form->tgname));
-	anchor->disabled = form->tgenabled == TRIGGER_DISABLED;
-	anchor->arguments =
+	def_trigger = palloc0(sizeof(DefinitionTrigger));
+	def_trigger->kind = kind;
+	def_trigger->trigger = form->oid;
+	def_trigger->table = form->tgrelid;
+	def_trigger->name = pstrdup(NameStr(form->tgname));
+	def_trigger->disabled = form->tgenabled == TRIGGER_DISABLED;
+	def_trigger->arguments =
 		split_arguments(DatumGetByteaPP(heap_getattr(tuple, Anum_pg_trigger_tgargs,
 													 RelationGetDescr(catalog), &isnull)),
 						form->tgnargs);
@@ -91,67 +91,68 @@ decode(Relation catalog, HeapTuple tuple)
 
 		if (column == NULL)
 			return NULL; /* the table was dropped just now */
-		anchor->columns = lappend(anchor->columns, column);
+		def_trigger->columns = lappend(def_trigger->columns, column);
 	}
-	return anchor_get_number(anchor, "version") == FORMAT_VERSION ? anchor : NULL;
+	return definition_trigger_get_number(def_trigger, "version") == FORMAT_VERSION ? def_trigger
+																				   : NULL;
 }
 
-/* The first anchor among the triggers with this value in a column; kind -1 is any. */
-static Anchor *
+/* The first definition trigger among the triggers with this value in a column; kind -1 is any. */
+static DefinitionTrigger *
 find(Oid index, AttrNumber column, Oid value, int kind)
 {
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
-	Anchor *anchor = NULL;
+	DefinitionTrigger *def_trigger = NULL;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
 	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
 	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
-	while (anchor == NULL && (tuple = systable_getnext(scan)) != NULL)
+	while (def_trigger == NULL && (tuple = systable_getnext(scan)) != NULL)
 	{
 		if (kind < 0 ||
 			((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid == extension_function(functions[kind]))
-			anchor = decode(catalog, tuple);
+			def_trigger = decode(catalog, tuple);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-	return anchor;
+	return def_trigger;
 }
 
-Anchor *
-anchor_read(Oid table, AnchorKind kind)
+DefinitionTrigger *
+definition_trigger_read(Oid table, DefinitionKind kind)
 {
 	return find(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table, kind);
 }
 
-Anchor *
-anchor_of_trigger(Oid trigger)
+DefinitionTrigger *
+definition_trigger_by_oid(Oid trigger)
 {
 	return find(TriggerOidIndexId, Anum_pg_trigger_oid, trigger, -1);
 }
 
-/* All anchors of a kind in this database. */
+/* All definition triggers of a kind in this database. */
 List *
-anchor_list(AnchorKind kind)
+definition_trigger_list(DefinitionKind kind)
 {
-	List *anchors = NIL;
+	List *def_triggers = NIL;
 	ListCell *cell;
 
-	foreach(cell, system_dependents(ProcedureRelationId, extension_function(functions[kind]),
-									TriggerRelationId))
+	foreach(cell, catalog_dependents(ProcedureRelationId, extension_function(functions[kind]),
+									 TriggerRelationId))
 	{
-		Anchor *anchor = anchor_of_trigger(lfirst_oid(cell));
+		DefinitionTrigger *def_trigger = definition_trigger_by_oid(lfirst_oid(cell));
 
-		if (anchor != NULL && anchor->kind == kind)
-			anchors = lappend(anchors, anchor);
+		if (def_trigger != NULL && def_trigger->kind == kind)
+			def_triggers = lappend(def_triggers, def_trigger);
 	}
-	return anchors;
+	return def_triggers;
 }
 
 /* A quick test that reads only caches. */
 bool
-anchor_is_on(Relation table, AnchorKind kind)
+definition_trigger_is_on(Relation table, DefinitionKind kind)
 {
 	Oid function = table->trigdesc != NULL ? extension_function(functions[kind]) : InvalidOid;
 
@@ -174,20 +175,23 @@ create_trigger(Oid table, CreateTrigStmt *statement, const char *text, char firi
 	scope_leave(scope);
 }
 
-/* Some anchors are also guards, which no replication role may pass, but a user may disable. */
+/* Some definition triggers are also guards, which no replication role may pass, but a user may
+ * disable. */
 static char
-firing_for(AnchorKind kind, const Anchor *old)
+firing_for(DefinitionKind kind, const DefinitionTrigger *old)
 {
-	if (kind != ANCHOR_MATERIALIZED && kind != ANCHOR_REMOTE)
+	if (kind != DEFINITION_MATERIALIZED && kind != DEFINITION_REMOTE)
 		return TRIGGER_FIRES_ON_ORIGIN;
 	return old != NULL && old->disabled ? TRIGGER_DISABLED : TRIGGER_FIRES_ALWAYS;
 }
 
-/* Creates or replaces the anchor. This waits for the table's writers, but not for its readers. */
+/* Creates or replaces the definition trigger. This waits for the table's writers, but not for its
+ * readers. */
 void
-anchor_write(Oid table, AnchorKind kind, const char *events, const char *condition, List *arguments)
+definition_trigger_write(Oid table, DefinitionKind kind, const char *events, const char *condition,
+						 List *arguments)
 {
-	Anchor *old = anchor_read(table, kind);
+	DefinitionTrigger *old = definition_trigger_read(table, kind);
 	char *name = old != NULL ? old->name : psprintf("distbucket_%s", functions[kind]);
 	char *text =
 		psprintf("CREATE %sTRIGGER %s BEFORE %s ON %s FOR EACH STATEMENT %s "
@@ -197,7 +201,8 @@ anchor_write(Oid table, AnchorKind kind, const char *events, const char *conditi
 	CreateTrigStmt *statement = castNode(CreateTrigStmt, sql_parse(text));
 	ListCell *cell;
 
-	foreach(cell, list_concat(anchor_add_number(NIL, "version", FORMAT_VERSION), arguments))
+	foreach(cell,
+			list_concat(definition_trigger_add_number(NIL, "version", FORMAT_VERSION), arguments))
 	{
 		DefElem *argument = lfirst(cell);
 
@@ -211,8 +216,8 @@ anchor_write(Oid table, AnchorKind kind, const char *events, const char *conditi
 
 /* Creates one of our triggers that hold no definition. It fires in every replication role. */
 void
-anchor_create_trigger(Oid table, const char *name, const char *events, const char *level,
-					  const char *function)
+create_statement_trigger(Oid table, const char *name, const char *events, const char *level,
+						 const char *function)
 {
 	char *text =
 		psprintf("CREATE TRIGGER %s BEFORE %s ON %s FOR EACH %s EXECUTE FUNCTION distbucket.%s()",
@@ -222,20 +227,20 @@ anchor_create_trigger(Oid table, const char *name, const char *events, const cha
 }
 
 void
-anchor_drop(Oid table, AnchorKind kind)
+definition_trigger_drop(Oid table, DefinitionKind kind)
 {
-	Anchor *anchor = anchor_read(table, kind);
+	DefinitionTrigger *def_trigger = definition_trigger_read(table, kind);
 
-	if (anchor == NULL)
+	if (def_trigger == NULL)
 		return;
-	performDeletion(&(ObjectAddress){TriggerRelationId, anchor->trigger, 0}, DROP_RESTRICT,
+	performDeletion(&(ObjectAddress){TriggerRelationId, def_trigger->trigger, 0}, DROP_RESTRICT,
 					PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 }
 
 /* A NULL value adds nothing. */
 List *
-anchor_add(List *arguments, const char *name, const char *value)
+definition_trigger_add_argument(List *arguments, const char *name, const char *value)
 {
 	if (value == NULL)
 		return arguments;
@@ -244,14 +249,15 @@ anchor_add(List *arguments, const char *name, const char *value)
 
 /* Zero adds nothing, as that is what a missing number reads as. */
 List *
-anchor_add_number(List *arguments, const char *name, int64 value)
+definition_trigger_add_number(List *arguments, const char *name, int64 value)
 {
-	return anchor_add(arguments, name, value != 0 ? psprintf(INT64_FORMAT, value) : NULL);
+	return definition_trigger_add_argument(arguments, name,
+										   value != 0 ? psprintf(INT64_FORMAT, value) : NULL);
 }
 
 /* Each option takes two arguments, so that its name and its value can be any text. */
 List *
-anchor_add_options(List *arguments, const char *name, List *options)
+definition_trigger_add_options(List *arguments, const char *name, List *options)
 {
 	ListCell *cell;
 
@@ -259,43 +265,43 @@ anchor_add_options(List *arguments, const char *name, List *options)
 	{
 		DefElem *option = lfirst(cell);
 
-		arguments = anchor_add(arguments, name, option->defname);
-		arguments = anchor_add(arguments, "value", defGetString(option));
-		arguments = anchor_add(arguments, "of", option->defnamespace);
+		arguments = definition_trigger_add_argument(arguments, name, option->defname);
+		arguments = definition_trigger_add_argument(arguments, "value", defGetString(option));
+		arguments = definition_trigger_add_argument(arguments, "of", option->defnamespace);
 	}
 	return arguments;
 }
 
 char *
-anchor_get(const Anchor *anchor, const char *name)
+definition_trigger_get(const DefinitionTrigger *def_trigger, const char *name)
 {
-	DefElem *argument = definition_find_option(anchor->arguments, name);
+	DefElem *argument = definition_find_option(def_trigger->arguments, name);
 
 	return argument != NULL ? defGetString(argument) : NULL;
 }
 
 int64
-anchor_get_number(const Anchor *anchor, const char *name)
+definition_trigger_get_number(const DefinitionTrigger *def_trigger, const char *name)
 {
-	const char *value = anchor_get(anchor, name);
+	const char *value = definition_trigger_get(def_trigger, name);
 
 	return value != NULL ? strtoll(value, NULL, 10) : 0;
 }
 
 List *
-anchor_get_options(const Anchor *anchor, const char *name)
+definition_trigger_get_options(const DefinitionTrigger *def_trigger, const char *name)
 {
 	List *options = NIL;
 	DefElem *current = NULL;
 	ListCell *cell;
 
-	foreach(cell, anchor->arguments)
+	foreach(cell, def_trigger->arguments)
 	{
 		DefElem *argument = lfirst(cell);
 
 		if (strcmp(argument->defname, name) == 0)
 		{
-			options = anchor_add(options, defGetString(argument), "");
+			options = definition_trigger_add_argument(options, defGetString(argument), "");
 			current = llast(options);
 		}
 		else if (current != NULL && strcmp(argument->defname, "value") == 0)

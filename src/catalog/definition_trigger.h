@@ -8,43 +8,43 @@
 #include "nodes/pg_list.h"
 #include "utils/relcache.h"
 
-typedef enum AnchorKind
+typedef enum DefinitionKind
 {
-	ANCHOR_LAYOUT,
-	ANCHOR_MATERIALIZED,
-	ANCHOR_TYPES,
-	ANCHOR_ICEBERG,
-	ANCHOR_REMOTE /* on a foreign table that stands for a bucket */
-} AnchorKind;
+	DEFINITION_LAYOUT,
+	DEFINITION_MATERIALIZED,
+	DEFINITION_TYPES,
+	DEFINITION_ICEBERG,
+	DEFINITION_REMOTE /* on a foreign table that stands for a bucket */
+} DefinitionKind;
 
-#define ANCHOR_KINDS 5
+#define DEFINITION_KINDS 5
 
-typedef struct Anchor
+typedef struct DefinitionTrigger
 {
-	AnchorKind kind;
+	DefinitionKind kind;
 	Oid trigger;
 	Oid table;
 	char *name;
 	bool disabled;
 	List *arguments; /* DefElems, one per 'name=value' */
 	List *columns;	 /* the names after UPDATE OF */
-} Anchor;
+} DefinitionTrigger;
 
-extern Anchor *anchor_read(Oid table, AnchorKind kind);
-extern Anchor *anchor_of_trigger(Oid trigger);
-extern List *anchor_list(AnchorKind kind);
-extern bool anchor_is_on(Relation table, AnchorKind kind);
-extern void anchor_write(Oid table, AnchorKind kind, const char *events, const char *condition,
-						 List *arguments);
-extern void anchor_create_trigger(Oid table, const char *name, const char *events,
-								  const char *level, const char *function);
-extern void anchor_drop(Oid table, AnchorKind kind);
+extern DefinitionTrigger *definition_trigger_read(Oid table, DefinitionKind kind);
+extern DefinitionTrigger *definition_trigger_by_oid(Oid trigger);
+extern List *definition_trigger_list(DefinitionKind kind);
+extern bool definition_trigger_is_on(Relation table, DefinitionKind kind);
+extern void definition_trigger_write(Oid table, DefinitionKind kind, const char *events,
+									 const char *condition, List *arguments);
+extern void create_statement_trigger(Oid table, const char *name, const char *events,
+									 const char *level, const char *function);
+extern void definition_trigger_drop(Oid table, DefinitionKind kind);
 
-extern List *anchor_add(List *arguments, const char *name, const char *value);
-extern List *anchor_add_number(List *arguments, const char *name, int64 value);
-extern List *anchor_add_options(List *arguments, const char *name, List *options);
-extern char *anchor_get(const Anchor *anchor, const char *name);
-extern int64 anchor_get_number(const Anchor *anchor, const char *name);
-extern List *anchor_get_options(const Anchor *anchor, const char *name);
+extern List *definition_trigger_add_argument(List *arguments, const char *name, const char *value);
+extern List *definition_trigger_add_number(List *arguments, const char *name, int64 value);
+extern List *definition_trigger_add_options(List *arguments, const char *name, List *options);
+extern char *definition_trigger_get(const DefinitionTrigger *def_trigger, const char *name);
+extern int64 definition_trigger_get_number(const DefinitionTrigger *def_trigger, const char *name);
+extern List *definition_trigger_get_options(const DefinitionTrigger *def_trigger, const char *name);
 
 #endif

@@ -32,8 +32,8 @@ static List *
 tables_behind(Oid relation)
 {
 	if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE || get_rel_relispartition(relation))
-		return list_make1_oid(system_root(relation));
-	return system_leaves(relation, NULL);
+		return list_make1_oid(catalog_root(relation));
+	return catalog_leaves(relation, NULL);
 }
 
 static void
@@ -42,7 +42,7 @@ visit_references(Search *search, Oid class, Oid object)
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach(cell, system_references(class, object, RelationRelationId))
+	foreach(cell, catalog_references(class, object, RelationRelationId))
 	{
 		Oid relation = lfirst_oid(cell);
 		char kind = get_rel_relkind(relation);
@@ -53,7 +53,7 @@ visit_references(Search *search, Oid class, Oid object)
 				 kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE)
 			search->tables = list_concat_unique_oid(search->tables, tables_behind(relation));
 	}
-	foreach(cell, system_references(class, object, ProcedureRelationId))
+	foreach(cell, catalog_references(class, object, ProcedureRelationId))
 	{
 		if (list_member_oid(search->functions, lfirst_oid(cell)))
 			continue;
@@ -77,7 +77,7 @@ visit_view(Search *search, Oid view)
 List *
 graph_inputs(Oid table)
 {
-	Materialization *materialization = tables_read_materialization(table);
+	MatTableDef *materialization = definition_read_materialization(table);
 	Search search = {0};
 
 	if (materialization != NULL)

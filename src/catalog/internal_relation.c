@@ -46,41 +46,41 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-#define WORKSPACE_SCHEMA "information_schema"
+#define INTERNAL_SCHEMA "information_schema"
 
 static Oid
-workspace_schema(bool missing_ok)
+internal_schema(bool missing_ok)
 {
-	return get_namespace_oid(WORKSPACE_SCHEMA, missing_ok);
+	return get_namespace_oid(INTERNAL_SCHEMA, missing_ok);
 }
 
 /* It has no word such as "log", which a pattern of pg_dump -t might be looking for. */
 static char *
-relation_name(WorkspaceName name)
+relation_name(InternalRelationName name)
 {
-	if (name.kind == WORKSPACE_LOG)
+	if (name.kind == INTERNAL_LOG)
 		return psprintf("distbucket_%u", name.table);
 	return psprintf("distbucket_%u_%d", name.table, name.step);
 }
 
 static char *
-name_in_0_1(WorkspaceName name)
+name_in_0_1(InternalRelationName name)
 {
-	if (name.kind == WORKSPACE_STORE)
+	if (name.kind == INTERNAL_STORE)
 		return psprintf("distbucket_store_%u_%d", name.table, name.step);
-	return psprintf("distbucket_%s_%u", name.kind == WORKSPACE_LOG ? "log" : "journal", name.table);
+	return psprintf("distbucket_%s_%u", name.kind == INTERNAL_LOG ? "log" : "journal", name.table);
 }
 
 /* Version 0.1 kept these in pg_catalog. Looking there first misses none that the update is moving.
  */
 Oid
-workspace_find(WorkspaceName name)
+internal_relation_find(InternalRelationName name)
 {
 	Oid relation = get_relname_relid(name_in_0_1(name), PG_CATALOG_NAMESPACE);
 
 	if (OidIsValid(relation))
 		return relation;
-	return get_relname_relid(relation_name(name), workspace_schema(true));
+	return get_relname_relid(relation_name(name), internal_schema(true));
 }
 
 /* pg_stats shows nothing of a relation under row security, and COPY plans a query on it. */
@@ -125,13 +125,14 @@ distbucket_load_library(PG_FUNCTION_ARGS)
 
 /* The relation goes when the table does, or the extension. */
 Oid
-workspace_create(WorkspaceName name, TupleDesc type, Oid owner, Oid table)
+internal_relation_create(InternalRelationName name, TupleDesc type, Oid owner, Oid table)
 {
-	return workspace_create_sparse(name, type, owner, table, HEAP_DEFAULT_FILLFACTOR);
+	return internal_relation_create_sparse(name, type, owner, table, HEAP_DEFAULT_FILLFACTOR);
 }
 
 Oid
-workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table, int fillfactor)
+internal_relation_create_sparse(InternalRelationName name, TupleDesc type, Oid owner, Oid table,
+								int fillfactor)
 {
 	ObjectAddress address = {RelationRelationId, InvalidOid, 0};
 	ObjectAddress extension = {ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0};
@@ -140,9 +141,9 @@ workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table
 	Relation relation;
 
 	address.objectId = heap_create_with_catalog(
-		relation_name(name), workspace_schema(false), InvalidOid, InvalidOid, InvalidOid,
-		InvalidOid, owner, HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT,
-		false, false, ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
+		relation_name(name), internal_schema(false), InvalidOid, InvalidOid, InvalidOid, InvalidOid,
+		owner, HEAP_TABLE_AM_OID, type, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false,
+		false, ONCOMMIT_NOOP, options, false, true, true, InvalidOid, NULL);
 	recordDependencyOn(&address, &(ObjectAddress){RelationRelationId, table, 0}, DEPENDENCY_AUTO);
 	recordDependencyOn(&address, &extension, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
@@ -157,7 +158,7 @@ workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table
 }
 
 void
-workspace_index(Oid relation, List *columns, const char *method)
+internal_relation_index(Oid relation, List *columns, const char *method)
 {
 	IndexStmt *statement = makeNode(IndexStmt);
 	ListCell *cell;
@@ -177,21 +178,21 @@ workspace_index(Oid relation, List *columns, const char *method)
 
 /* The relations that go with a table: its log, and its state if it is materialized. */
 List *
-workspace_list(Oid table)
+internal_relation_list(Oid table)
 {
 	List *relations = NIL;
 	ListCell *cell;
 
-	foreach(cell, system_dependents(RelationRelationId, table, RelationRelationId))
+	foreach(cell, catalog_dependents(RelationRelationId, table, RelationRelationId))
 	{
-		if (workspace_has(lfirst_oid(cell)))
+		if (internal_relation_has(lfirst_oid(cell)))
 			relations = lappend_oid(relations, lfirst_oid(cell));
 	}
 	return relations;
 }
 
 void
-workspace_drop(Oid relation)
+internal_relation_drop(Oid relation)
 {
 	performDeletion(&(ObjectAddress){RelationRelationId, relation, 0}, DROP_RESTRICT,
 					PERFORM_DELETION_INTERNAL);
@@ -199,20 +200,20 @@ workspace_drop(Oid relation)
 }
 
 bool
-workspace_has(Oid relation)
+internal_relation_has(Oid relation)
 {
 	Oid schema =
 		get_rel_relkind(relation) == RELKIND_MATVIEW ? get_rel_namespace(relation) : InvalidOid;
 
 	return OidIsValid(schema) &&
-		   (schema == PG_CATALOG_NAMESPACE || schema == workspace_schema(true));
+		   (schema == PG_CATALOG_NAMESPACE || schema == internal_schema(true));
 }
 
 /* A log or a store, or one of the relations of the install script that state_access.c writes. */
 bool
-workspace_is_internal(Oid relation)
+internal_relation_is_internal(Oid relation)
 {
-	return workspace_has(relation) ||
+	return internal_relation_has(relation) ||
 		   (get_rel_relkind(relation) == RELKIND_MATVIEW &&
 			get_rel_namespace(relation) == get_namespace_oid(EXTENSION_NAME, true));
 }
@@ -221,13 +222,14 @@ workspace_is_internal(Oid relation)
 static bool
 holds_users_values(Oid relation)
 {
-	return workspace_has(relation) || (workspace_is_internal(relation) &&
-									   get_attnum(relation, "error_code") != InvalidAttrNumber);
+	return internal_relation_has(relation) ||
+		   (internal_relation_is_internal(relation) &&
+			get_attnum(relation, "error_code") != InvalidAttrNumber);
 }
 
 /* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
 bool
-workspace_check_reader(const RangeTblEntry *entry, bool report)
+internal_relation_check_reader(const RangeTblEntry *entry, bool report)
 {
 	if (entry->relkind != RELKIND_MATVIEW || !holds_users_values(entry->relid) ||
 		compat_owns_table(entry->relid, GetUserId()))

@@ -9,29 +9,30 @@
 #include "nodes/parsenodes.h"
 #include "nodes/pg_list.h"
 
-typedef enum WorkspaceKind
+typedef enum InternalRelationKind
 {
-	WORKSPACE_LOG,	  /* of a source */
-	WORKSPACE_STORE,  /* of a step of a materialized table's circuit */
-	WORKSPACE_JOURNAL /* of an online change of a table */
-} WorkspaceKind;
+	INTERNAL_LOG,	 /* of a source */
+	INTERNAL_STORE,	 /* of a step of a materialized table's circuit */
+	INTERNAL_JOURNAL /* of an online change of a table */
+} InternalRelationKind;
 
-typedef struct WorkspaceName
+typedef struct InternalRelationName
 {
-	WorkspaceKind kind;
+	InternalRelationKind kind;
 	Oid table;
 	int step; /* of a store, from 1 */
-} WorkspaceName;
+} InternalRelationName;
 
-extern bool workspace_check_reader(const RangeTblEntry *entry, bool report);
-extern bool workspace_has(Oid relation);
-extern bool workspace_is_internal(Oid relation);
-extern Oid workspace_find(WorkspaceName name);
-extern Oid workspace_create(WorkspaceName name, TupleDesc type, Oid owner, Oid table);
-extern Oid workspace_create_sparse(WorkspaceName name, TupleDesc type, Oid owner, Oid table,
-								   int fillfactor);
-extern void workspace_index(Oid relation, List *columns, const char *method);
-extern List *workspace_list(Oid table);
-extern void workspace_drop(Oid relation);
+extern bool internal_relation_check_reader(const RangeTblEntry *entry, bool report);
+extern bool internal_relation_has(Oid relation);
+extern bool internal_relation_is_internal(Oid relation);
+extern Oid internal_relation_find(InternalRelationName name);
+extern Oid internal_relation_create(InternalRelationName name, TupleDesc type, Oid owner,
+									Oid table);
+extern Oid internal_relation_create_sparse(InternalRelationName name, TupleDesc type, Oid owner,
+										   Oid table, int fillfactor);
+extern void internal_relation_index(Oid relation, List *columns, const char *method);
+extern List *internal_relation_list(Oid table);
+extern void internal_relation_drop(Oid relation);
 
 #endif

@@ -42,7 +42,7 @@ add_constraints(LeafCost *cost, Oid table)
 
 	/* Room is always kept for that of DIRECT HASH, so that the scheme can be changed. */
 	cost->drop++;
-	foreach(cell, system_dependents(RelationRelationId, table, ConstraintRelationId))
+	foreach(cell, catalog_dependents(RelationRelationId, table, ConstraintRelationId))
 	{
 		HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell)));
 		Form_pg_constraint form = tuple != NULL ? (Form_pg_constraint) GETSTRUCT(tuple) : NULL;
@@ -68,7 +68,7 @@ leaf_cost(Oid table)
 		cost.drop += constraints->num_defval;
 	for (int i = 0; relation->trigdesc != NULL && i < relation->trigdesc->numtriggers; i++)
 		cost.drop += TRIGGER_FOR_ROW(relation->trigdesc->triggers[i].tgtype) != 0;
-	if (tables_read_materialization(table) != NULL)
+	if (definition_read_materialization(table) != NULL)
 		cost.drop++; /* each leaf's guard */
 	table_close(relation, NoLock);
 	cost.drop = Max(cost.drop, MIN_LOCKS_PER_LEAF - cost.create);
@@ -83,7 +83,7 @@ lock_holders(void)
 
 /* The most that the table can have, if it drops "old_leaves" on the way. */
 int
-budget_max_leaves(Oid table, int old_leaves)
+lock_estimate_max_leaves(Oid table, int old_leaves)
 {
 	LeafCost cost = leaf_cost(table);
 	int64 slots = (int64) max_locks_per_xact * lock_holders();
@@ -95,7 +95,7 @@ budget_max_leaves(Oid table, int old_leaves)
 
 /* The max_locks_per_transaction that would do. */
 int
-budget_setting_needed(Oid table, int old_leaves, int64 leaves)
+lock_estimate_setting_needed(Oid table, int old_leaves, int64 leaves)
 {
 	LeafCost cost = leaf_cost(table);
 	int64 slots = Max(leaves, old_leaves) * cost.drop + leaves * cost.create;
@@ -105,7 +105,7 @@ budget_setting_needed(Oid table, int old_leaves, int64 leaves)
 
 /* A nested column also has a constraint to drop. */
 void
-budget_check_helper_types(int types, int columns)
+lock_estimate_check_helper_types(int types, int columns)
 {
 	int needed = (types * LOCKS_PER_HELPER_TYPE + columns) / lock_holders() + 1;
 
@@ -118,9 +118,9 @@ budget_check_helper_types(int types, int columns)
 }
 
 void
-budget_check(Oid table, int old_leaves, int64 leaves)
+lock_estimate_check(Oid table, int old_leaves, int64 leaves)
 {
-	int needed = budget_setting_needed(table, old_leaves, leaves);
+	int needed = lock_estimate_setting_needed(table, old_leaves, leaves);
 
 	if (needed > max_locks_per_xact)
 		ereport(

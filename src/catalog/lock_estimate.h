@@ -5,9 +5,9 @@
 #ifndef DISTBUCKET_LOCK_ESTIMATE_H
 #define DISTBUCKET_LOCK_ESTIMATE_H
 
-extern int budget_max_leaves(Oid table, int old_leaves);
-extern int budget_setting_needed(Oid table, int old_leaves, int64 leaves);
-extern void budget_check(Oid table, int old_leaves, int64 leaves);
-extern void budget_check_helper_types(int types, int columns);
+extern int lock_estimate_max_leaves(Oid table, int old_leaves);
+extern int lock_estimate_setting_needed(Oid table, int old_leaves, int64 leaves);
+extern void lock_estimate_check(Oid table, int old_leaves, int64 leaves);
+extern void lock_estimate_check_helper_types(int types, int columns);
 
 #endif

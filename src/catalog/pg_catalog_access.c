@@ -32,7 +32,7 @@
  * the OID. A NULL snapshot stands for the latest.
  */
 List *
-system_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
+catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
 {
 	Relation relation = table_open(catalog, AccessShareLock);
 	List *rows = NIL;
@@ -51,14 +51,14 @@ system_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snaps
 
 /* InvalidOid if there is no name, or no such relation. */
 Oid
-system_find(const RangeVar *name)
+catalog_find(const RangeVar *name)
 {
 	return name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 }
 
 /* A copy of the relation's row. */
 Form_pg_class
-system_class(Oid relation)
+catalog_class(Oid relation)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relation));
 
@@ -69,14 +69,14 @@ system_class(Oid relation)
 }
 
 Oid
-system_owner(Oid relation)
+catalog_owner(Oid relation)
 {
-	return system_class(relation)->relowner;
+	return catalog_class(relation)->relowner;
 }
 
 /* Does the current user have any privilege on it? False if it is gone, or another session's. */
 bool
-system_is_visible(Oid relation)
+catalog_is_visible(Oid relation)
 {
 	const AclMode on_columns = ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_REFERENCES;
 	bool missing = false;
@@ -92,7 +92,7 @@ system_is_visible(Oid relation)
 
 /* The caller has locked the table, or alone can see it. */
 List *
-system_indexes(Oid table)
+catalog_indexes(Oid table)
 {
 	Relation relation = table_open(table, AccessShareLock);
 	List *indexes = RelationGetIndexList(relation);
@@ -103,7 +103,7 @@ system_indexes(Oid table)
 
 /* The key columns of an index; expressions are left out. */
 List *
-system_index_keys(Oid index)
+catalog_index_keys(Oid index)
 {
 	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
 	List *keys = NIL;
@@ -134,7 +134,7 @@ system_index_keys(Oid index)
 
 /* InvalidOid if the name is NULL, or not that of an index on the table. */
 Oid
-system_index_named(Oid table, const char *name)
+catalog_index_named(Oid table, const char *name)
 {
 	Oid index = name != NULL ? get_relname_relid(name, get_rel_namespace(table)) : InvalidOid;
 
@@ -163,20 +163,20 @@ options_of(Oid relation, char *namespace)
 
 /* As WITH would give them, those of the TOAST table included. */
 List *
-system_storage_options(Oid table)
+catalog_storage_options(Oid table)
 {
 	return list_concat(options_of(table, NULL),
-					   options_of(system_class(table)->reltoastrelid, "toast"));
+					   options_of(catalog_class(table)->reltoastrelid, "toast"));
 }
 
 /* The index of the table's primary key, deferrable or not. The caller has locked the table. */
 Oid
-system_primary_key(Oid table)
+catalog_primary_key(Oid table)
 {
 	Oid key = InvalidOid;
 	ListCell *cell;
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 	{
 		HeapTuple index = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
 
@@ -188,11 +188,11 @@ system_primary_key(Oid table)
 
 /* That of REPLICA IDENTITY USING INDEX, also on a partitioned table. */
 Oid
-system_identity_index(Oid table)
+catalog_identity_index(Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 	{
 		if (get_index_isreplident(lfirst_oid(cell)))
 			return lfirst_oid(cell);
@@ -202,16 +202,16 @@ system_identity_index(Oid table)
 
 /* The index of the primary key, or else of the one that is not enforced. */
 Oid
-system_any_primary_key(Oid table, const TableDefinition *definition)
+catalog_any_primary_key(Oid table, const TableDefinition *definition)
 {
-	Oid key = system_primary_key(table);
+	Oid key = catalog_primary_key(table);
 
-	return OidIsValid(key) ? key : system_index_named(table, definition->unenforced_key.relation);
+	return OidIsValid(key) ? key : catalog_index_named(table, definition->unenforced_key.relation);
 }
 
 /* Does this transaction hold a lock on it that DDL would take? */
 bool
-system_is_locked(Oid relation)
+catalog_is_locked(Oid relation)
 {
 	return CheckRelationOidLockedByMe(relation, ShareUpdateExclusiveLock, true);
 }
@@ -225,8 +225,9 @@ family(Oid table, Snapshot snapshot)
 
 	for (int i = 0; i < list_length(relations); i++)
 	{
-		foreach(cell, system_rows(InheritsRelationId, InheritsParentIndexId,
-								  Anum_pg_inherits_inhparent, list_nth_oid(relations, i), snapshot))
+		foreach(cell,
+				catalog_rows(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent,
+							 list_nth_oid(relations, i), snapshot))
 		{
 			Form_pg_inherits tie = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -244,7 +245,7 @@ family(Oid table, Snapshot snapshot)
  * snapshot stands for the latest. Takes no lock.
  */
 List *
-system_leaves(Oid table, Snapshot snapshot)
+catalog_leaves(Oid table, Snapshot snapshot)
 {
 	List *leaves = NIL;
 	ListCell *cell;
@@ -262,7 +263,7 @@ system_leaves(Oid table, Snapshot snapshot)
  * ADD and DROP DISTRIBUTION change a table's kind.
  */
 List *
-system_former_leaves(Oid table)
+catalog_former_leaves(Oid table)
 {
 	List *leaves = NIL;
 	ListCell *cell;
@@ -271,7 +272,7 @@ system_former_leaves(Oid table)
 	GetActiveSnapshot()->curcid = FirstCommandId;
 	foreach(cell, family(table, GetActiveSnapshot()))
 	{
-		Form_pg_class form = system_class_as_of(lfirst_oid(cell), GetActiveSnapshot());
+		Form_pg_class form = catalog_class_as_of(lfirst_oid(cell), GetActiveSnapshot());
 
 		if (form != NULL && form->relkind != RELKIND_PARTITIONED_TABLE)
 			leaves = lappend_oid(leaves, lfirst_oid(cell));
@@ -282,7 +283,7 @@ system_former_leaves(Oid table)
 
 /* pg_get_viewdef() reads under the active snapshot, which may be older than the view. */
 char *
-system_view_query(Oid view)
+catalog_view_query(Oid view)
 {
 	Datum query;
 
@@ -294,17 +295,17 @@ system_view_query(Oid view)
 
 /* NULL if the snapshot does not see the relation. A NULL snapshot stands for the latest. */
 Form_pg_class
-system_class_as_of(Oid relation, Snapshot snapshot)
+catalog_class_as_of(Oid relation, Snapshot snapshot)
 {
 	List *rows =
-		system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation, snapshot);
+		catalog_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation, snapshot);
 
 	return rows != NIL ? (Form_pg_class) GETSTRUCT((HeapTuple) linitial(rows)) : NULL;
 }
 
 /* The top of the relation's partition tree, which may be the relation itself. */
 Oid
-system_root(Oid relation)
+catalog_root(Oid relation)
 {
 	List *ancestors = get_rel_relispartition(relation) ? get_partition_ancestors(relation) : NIL;
 
@@ -314,7 +315,7 @@ system_root(Oid relation)
 /* Copies of the rows of pg_depend that have the object as their dependent, or else as what is
  * referenced. */
 List *
-system_dependencies(bool by_dependent, Oid class, Oid object)
+catalog_dependencies(bool by_dependent, Oid class, Oid object)
 {
 	Relation catalog = table_open(DependRelationId, AccessShareLock);
 	List *edges = NIL;
@@ -342,7 +343,7 @@ scan_dependencies(bool by_dependent, Oid class, Oid object, Oid other_class)
 	List *others = NIL;
 	ListCell *cell;
 
-	foreach(cell, system_dependencies(by_dependent, class, object))
+	foreach(cell, catalog_dependencies(by_dependent, class, object))
 	{
 		Form_pg_depend edge = lfirst(cell);
 
@@ -356,21 +357,21 @@ scan_dependencies(bool by_dependent, Oid class, Oid object, Oid other_class)
 
 /* The objects of one class that an object depends on, in OID order. */
 List *
-system_references(Oid class, Oid object, Oid referenced_class)
+catalog_references(Oid class, Oid object, Oid referenced_class)
 {
 	return scan_dependencies(true, class, object, referenced_class);
 }
 
 /* The objects of one class that depend on an object, in OID order. */
 List *
-system_dependents(Oid class, Oid object, Oid dependent_class)
+catalog_dependents(Oid class, Oid object, Oid dependent_class)
 {
 	return scan_dependencies(false, class, object, dependent_class);
 }
 
 /* Changes with each update of a catalog row, also within a transaction, and with VACUUM FULL. */
 uint64
-system_row_version(HeapTuple tuple)
+catalog_row_version(HeapTuple tuple)
 {
 	return hash_bytes_extended((unsigned char *) &tuple->t_self, sizeof(ItemPointerData),
 							   HeapTupleHeaderGetRawXmin(tuple->t_data));

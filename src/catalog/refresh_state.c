@@ -70,13 +70,13 @@ enum
 static List *overtaken; /* of pointers to OIDs, until the transaction ends */
 
 /* The row of refresh_runs with this number. */
-static Records
+static StateScan
 open_run(Oid table, int64 run)
 {
 	ScanKeyData number;
 
 	ScanKeyInit(&number, 2, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(run));
-	return records_open(RUNS, RowExclusiveLock, NULL, table, &number);
+	return state_scan_open(RUNS, RowExclusiveLock, NULL, table, &number);
 }
 
 static Datum
@@ -91,8 +91,8 @@ message_datum(const char *message)
 static RefreshState *
 read_row(Oid table, Snapshot snapshot)
 {
-	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
-	HeapTuple tuple = records_next(&rows);
+	StateScan rows = state_scan_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = state_scan_next(&rows);
 	RefreshState *state = palloc0(sizeof(RefreshState));
 	Datum values[STATE_COLUMNS];
 	bool nulls[STATE_COLUMNS];
@@ -102,7 +102,7 @@ read_row(Oid table, Snapshot snapshot)
 	state->needs_full_refresh = true;
 	if (tuple != NULL)
 	{
-		records_read(&rows, tuple, STATE_COLUMNS, values, nulls);
+		state_scan_read(&rows, tuple, STATE_COLUMNS, values, nulls);
 		state->stored = true;
 		state->version = HeapTupleHeaderGetRawXmin(tuple->t_data);
 		state->data_timestamp = DatumGetTimestampTz(values[STATE_DATA_TIMESTAMP]);
@@ -125,19 +125,19 @@ read_row(Oid table, Snapshot snapshot)
 		if (!nulls[STATE_OBSTACLE])
 			state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
 	}
-	records_close(&rows);
+	state_scan_close(&rows);
 	return state;
 }
 
 RefreshState *
-state_read(Oid table)
+refresh_state_read(Oid table)
 {
-	return state_read_as_of(table, NULL);
+	return refresh_state_read_as_of(table, NULL);
 }
 
 /* A NULL snapshot stands for the latest. */
 RefreshState *
-state_read_as_of(Oid table, Snapshot snapshot)
+refresh_state_read_as_of(Oid table, Snapshot snapshot)
 {
 	RefreshState *state = read_row(table, snapshot);
 
@@ -146,23 +146,23 @@ state_read_as_of(Oid table, Snapshot snapshot)
 }
 
 Oid
-state_newest_partition(Oid table, Snapshot snapshot)
+refresh_state_newest_partition(Oid table, Snapshot snapshot)
 {
-	Records rows = records_open(STATE, AccessShareLock, snapshot, table, NULL);
-	HeapTuple tuple = records_next(&rows);
+	StateScan rows = state_scan_open(STATE, AccessShareLock, snapshot, table, NULL);
+	HeapTuple tuple = state_scan_next(&rows);
 	Oid newest = InvalidOid;
 	bool isnull;
 
 	if (tuple != NULL)
 		newest =
 			DatumGetObjectId(heap_getattr(tuple, STATE_NEWEST_PARTITION + 1, rows.type, &isnull));
-	records_close(&rows);
+	state_scan_close(&rows);
 	return newest;
 }
 
 /* Has this transaction written the table's state over one that its snapshot does not see? */
 bool
-state_was_overtaken(Oid table)
+refresh_state_was_overtaken(Oid table)
 {
 	ListCell *cell;
 
@@ -176,16 +176,16 @@ state_was_overtaken(Oid table)
 
 /* Does the transaction's snapshot see the table's latest refresh? */
 bool
-state_is_current_in_transaction(Oid table)
+refresh_state_is_current_in_transaction(Oid table)
 {
-	return !state_was_overtaken(table) &&
+	return !refresh_state_was_overtaken(table) &&
 		   read_row(table, GetTransactionSnapshot())->version == read_row(table, NULL)->version;
 }
 
 void
-state_write(const RefreshState *state)
+refresh_state_write(const RefreshState *state)
 {
-	Records rows = records_open(STATE, RowExclusiveLock, NULL, state->table, NULL);
+	StateScan rows = state_scan_open(STATE, RowExclusiveLock, NULL, state->table, NULL);
 	Datum values[STATE_COLUMNS] = {
 		[STATE_TABLE] = ObjectIdGetDatum(state->table),
 		[STATE_DATA_TIMESTAMP] = TimestampTzGetDatum(state->data_timestamp),
@@ -209,24 +209,24 @@ state_write(const RefreshState *state)
 		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
 
 	/* The snapshot will see this version of the row, and with it the times of others' refreshes. */
-	if (IsolationUsesXactSnapshot() && !state_is_current_in_transaction(state->table))
+	if (IsolationUsesXactSnapshot() && !refresh_state_is_current_in_transaction(state->table))
 		commit_keep(&overtaken, &state->table, sizeof(Oid));
-	records_put(&rows, values, nulls);
-	records_close(&rows);
+	state_scan_put(&rows, values, nulls);
+	state_scan_close(&rows);
 }
 
 static void
-delete_and_close(Records rows)
+delete_and_close(StateScan rows)
 {
-	records_delete(&rows);
-	records_close(&rows);
+	state_scan_delete(&rows);
+	state_scan_close(&rows);
 }
 
 /* Adds to the history, in place of its oldest entry. The caller then writes the state. */
 void
-state_record_run(RefreshState *state, const RefreshRun *run)
+refresh_state_record_run(RefreshState *state, const RefreshRun *run)
 {
-	Records rows = open_run(state->table, ++state->runs);
+	StateScan rows = open_run(state->table, ++state->runs);
 	Interval duration = {.time = run->duration};
 	Datum values[RUN_COLUMNS] = {
 		[RUN_TABLE] = ObjectIdGetDatum(state->table),
@@ -241,27 +241,27 @@ state_record_run(RefreshState *state, const RefreshRun *run)
 	};
 	bool nulls[RUN_COLUMNS] = {[RUN_ERROR] = run->error == NULL};
 
-	records_put(&rows, values, nulls);
-	records_close(&rows);
+	state_scan_put(&rows, values, nulls);
+	state_scan_close(&rows);
 	if (state->runs > RUNS_KEPT)
 		delete_and_close(open_run(state->table, state->runs - RUNS_KEPT));
 }
 
 /* The RefreshRuns of a table, oldest first. */
 List *
-state_read_runs(Oid table, Snapshot snapshot)
+refresh_state_read_runs(Oid table, Snapshot snapshot)
 {
-	Records rows = records_open(RUNS, AccessShareLock, snapshot, table, NULL);
+	StateScan rows = state_scan_open(RUNS, AccessShareLock, snapshot, table, NULL);
 	List *runs = NIL;
 	HeapTuple tuple;
 
-	while ((tuple = records_next(&rows)) != NULL)
+	while ((tuple = state_scan_next(&rows)) != NULL)
 	{
 		RefreshRun *run = palloc0(sizeof(RefreshRun));
 		Datum values[RUN_COLUMNS];
 		bool nulls[RUN_COLUMNS];
 
-		records_read(&rows, tuple, RUN_COLUMNS, values, nulls);
+		state_scan_read(&rows, tuple, RUN_COLUMNS, values, nulls);
 		run->started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]);
 		run->duration = DatumGetIntervalP(values[RUN_DURATION])->time;
 		run->kind = TextDatumGetCString(values[RUN_KIND]);
@@ -273,29 +273,29 @@ state_read_runs(Oid table, Snapshot snapshot)
 			run->error_code = DatumGetInt32(values[RUN_ERROR_CODE]);
 		runs = lappend(runs, run);
 	}
-	records_close(&rows);
+	state_scan_close(&rows);
 	return runs;
 }
 
 void
-state_forget(Oid table)
+refresh_state_forget(Oid table)
 {
-	delete_and_close(records_open(STATE, RowExclusiveLock, NULL, table, NULL));
-	delete_and_close(records_open(RUNS, RowExclusiveLock, NULL, table, NULL));
+	delete_and_close(state_scan_open(STATE, RowExclusiveLock, NULL, table, NULL));
+	delete_and_close(state_scan_open(RUNS, RowExclusiveLock, NULL, table, NULL));
 }
 
 /* For tables that a session without our library dropped. */
 void
-state_forget_dropped(void)
+refresh_state_forget_dropped(void)
 {
-	Records rows = records_open(STATE, AccessShareLock, NULL, InvalidOid, NULL);
+	StateScan rows = state_scan_open(STATE, AccessShareLock, NULL, InvalidOid, NULL);
 	List *dropped = NIL;
 	HeapTuple tuple;
 	ListCell *cell;
 
 	/* Catalogs older than the rows would lack a table that was created just now. */
 	InvalidateCatalogSnapshot();
-	while ((tuple = records_next(&rows)) != NULL)
+	while ((tuple = state_scan_next(&rows)) != NULL)
 	{
 		bool isnull;
 		Datum table = heap_getattr(tuple, 1, rows.type, &isnull);
@@ -303,7 +303,7 @@ state_forget_dropped(void)
 		if (!SearchSysCacheExists1(RELOID, table))
 			dropped = lappend_oid(dropped, DatumGetObjectId(table));
 	}
-	records_close(&rows);
+	state_scan_close(&rows);
 	foreach(cell, dropped)
-		state_forget(lfirst_oid(cell));
+		refresh_state_forget(lfirst_oid(cell));
 }

@@ -47,15 +47,15 @@ typedef struct RefreshRun
 	int error_code;
 } RefreshRun;
 
-extern RefreshState *state_read(Oid table);
-extern RefreshState *state_read_as_of(Oid table, Snapshot snapshot);
-extern Oid state_newest_partition(Oid table, Snapshot snapshot);
-extern bool state_was_overtaken(Oid table);
-extern bool state_is_current_in_transaction(Oid table);
-extern void state_write(const RefreshState *state);
-extern void state_record_run(RefreshState *state, const RefreshRun *run);
-extern List *state_read_runs(Oid table, Snapshot snapshot);
-extern void state_forget(Oid table);
-extern void state_forget_dropped(void);
+extern RefreshState *refresh_state_read(Oid table);
+extern RefreshState *refresh_state_read_as_of(Oid table, Snapshot snapshot);
+extern Oid refresh_state_newest_partition(Oid table, Snapshot snapshot);
+extern bool refresh_state_was_overtaken(Oid table);
+extern bool refresh_state_is_current_in_transaction(Oid table);
+extern void refresh_state_write(const RefreshState *state);
+extern void refresh_state_record_run(RefreshState *state, const RefreshRun *run);
+extern List *refresh_state_read_runs(Oid table, Snapshot snapshot);
+extern void refresh_state_forget(Oid table);
+extern void refresh_state_forget_dropped(void);
 
 #endif

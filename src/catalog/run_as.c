@@ -56,7 +56,7 @@ has_own_path(Oid role)
 Scope
 run_as_owner(Oid table)
 {
-	Oid owner = system_owner(table);
+	Oid owner = catalog_owner(table);
 	bool is_stranger = !has_privs_of_role(GetUserId(), owner);
 	Scope scope = has_own_path(owner) ? scope_enter_as_with_path(owner) : scope_enter_as(owner);
 
@@ -112,13 +112,13 @@ add_users(List *objects, ObjectAddresses *seen, const ObjectAddress *object)
 {
 	ListCell *cell;
 
-	foreach(cell, system_dependencies(false, object->classId, object->objectId))
+	foreach(cell, catalog_dependencies(false, object->classId, object->objectId))
 	{
 		Form_pg_depend edge = lfirst(cell);
 
 		objects = add_object(objects, seen, edge->classid, edge->objid);
 	}
-	foreach(cell, system_dependencies(true, object->classId, object->objectId))
+	foreach(cell, catalog_dependencies(true, object->classId, object->objectId))
 	{
 		Form_pg_depend edge = lfirst(cell);
 
@@ -164,7 +164,7 @@ owners_of(List *tables)
 	ListCell *cell;
 
 	foreach(cell, tables)
-		owners = list_append_unique_oid(owners, system_owner(lfirst_oid(cell)));
+		owners = list_append_unique_oid(owners, catalog_owner(lfirst_oid(cell)));
 	return owners;
 }
 
@@ -250,8 +250,8 @@ open_expression_indexes(List *tables)
 
 	foreach(table, tables)
 	{
-		foreach(cell, system_rows(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid,
-								  lfirst_oid(table), NULL))
+		foreach(cell, catalog_rows(IndexRelationId, IndexIndrelidIndexId, Anum_pg_index_indrelid,
+								   lfirst_oid(table), NULL))
 		{
 			HeapTuple tuple = lfirst(cell);
 			Relation index = NULL;

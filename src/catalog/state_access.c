@@ -39,11 +39,11 @@ open_by_name(const char *name, LOCKMODE lock)
  * A NULL snapshot stands for the latest, and InvalidOid for all tables. The key on
  * the index's second column may be NULL.
  */
-Records
-records_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
-			 const ScanKeyData *second_key)
+StateScan
+state_scan_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
+				const ScanKeyData *second_key)
 {
-	Records records = {.relation = open_by_name(name, lock), .lock = lock};
+	StateScan records = {.relation = open_by_name(name, lock), .lock = lock};
 	ScanKeyData keys[2];
 	int count = 0;
 
@@ -60,13 +60,13 @@ records_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
 }
 
 HeapTuple
-records_next(const Records *records)
+state_scan_next(const StateScan *records)
 {
 	return systable_getnext(records->scan);
 }
 
 void
-records_read(const Records *records, HeapTuple tuple, int count, Datum *values, bool *nulls)
+state_scan_read(const StateScan *records, HeapTuple tuple, int count, Datum *values, bool *nulls)
 {
 	Assert(records->type->natts <= count);
 	memset(nulls, true, count * sizeof(bool));
@@ -75,9 +75,9 @@ records_read(const Records *records, HeapTuple tuple, int count, Datum *values, 
 
 /* Replaces the next row, or adds one if there is none. */
 void
-records_put(const Records *records, Datum *values, bool *nulls)
+state_scan_put(const StateScan *records, Datum *values, bool *nulls)
 {
-	HeapTuple old = records_next(records);
+	HeapTuple old = state_scan_next(records);
 	HeapTuple tuple = heap_form_tuple(records->type, values, nulls);
 
 	if (old != NULL)
@@ -88,17 +88,17 @@ records_put(const Records *records, Datum *values, bool *nulls)
 
 /* All rows that are left. */
 void
-records_delete(const Records *records)
+state_scan_delete(const StateScan *records)
 {
 	HeapTuple tuple;
 
-	while ((tuple = records_next(records)) != NULL)
+	while ((tuple = state_scan_next(records)) != NULL)
 		CatalogTupleDelete(records->relation, &tuple->t_self);
 }
 
 /* A writer keeps its lock, and sees its writes from now on. */
 void
-records_close(const Records *records)
+state_scan_close(const StateScan *records)
 {
 	bool wrote = records->lock != AccessShareLock;
 

@@ -7,7 +7,7 @@
 
 #include "access/genam.h"
 
-typedef struct Records
+typedef struct StateScan
 {
 	TupleDesc type;
 
@@ -15,15 +15,15 @@ typedef struct Records
 	LOCKMODE lock;
 	Snapshot snapshot;
 	SysScanDesc scan;
-} Records;
+} StateScan;
 
-extern Records records_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
-							const ScanKeyData *second_key);
-extern HeapTuple records_next(const Records *records);
-extern void records_read(const Records *records, HeapTuple tuple, int count, Datum *values,
-						 bool *nulls);
-extern void records_put(const Records *records, Datum *values, bool *nulls);
-extern void records_delete(const Records *records);
-extern void records_close(const Records *records);
+extern StateScan state_scan_open(const char *name, LOCKMODE lock, Snapshot snapshot, Oid table,
+								 const ScanKeyData *second_key);
+extern HeapTuple state_scan_next(const StateScan *records);
+extern void state_scan_read(const StateScan *records, HeapTuple tuple, int count, Datum *values,
+							bool *nulls);
+extern void state_scan_put(const StateScan *records, Datum *values, bool *nulls);
+extern void state_scan_delete(const StateScan *records);
+extern void state_scan_close(const StateScan *records);
 
 #endif

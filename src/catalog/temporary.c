@@ -50,7 +50,7 @@ void
 temporary_after(const Node *statement)
 {
 	char *name = emptied_table(statement);
-	Oid table = name != NULL ? system_find(makeRangeVar("pg_temp", name, -1)) : InvalidOid;
+	Oid table = name != NULL ? catalog_find(makeRangeVar("pg_temp", name, -1)) : InvalidOid;
 	MemoryContext caller;
 	ListCell *cell;
 
@@ -60,7 +60,7 @@ temporary_after(const Node *statement)
 	/* A table that this transaction dropped is still locked, and may come back. */
 	foreach(cell, emptied)
 	{
-		if (get_rel_relkind(lfirst_oid(cell)) == '\0' && !system_is_locked(lfirst_oid(cell)))
+		if (get_rel_relkind(lfirst_oid(cell)) == '\0' && !catalog_is_locked(lfirst_oid(cell)))
 			emptied = foreach_delete_current(emptied, cell);
 	}
 	caller = MemoryContextSwitchTo(TopMemoryContext);

@@ -33,7 +33,7 @@ is_subscribed(Oid table)
 	HeapTuple tuple;
 
 	while (!found && (tuple = systable_getnext(scan)) != NULL)
-		found = system_root(((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid) == table;
+		found = catalog_root(((Form_pg_subscription_rel) GETSTRUCT(tuple))->srrelid) == table;
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return found;
@@ -41,12 +41,12 @@ is_subscribed(Oid table)
 
 /* Of a materialized table or one of its parts. NULL if it has none. */
 Form_pg_trigger
-guard_find(Oid relation)
+write_protection_find(Oid relation)
 {
 	ListCell *cell;
 
-	foreach(cell, system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
-							  relation, NULL))
+	foreach(cell, catalog_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							   relation, NULL))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -58,28 +58,28 @@ guard_find(Oid relation)
 }
 
 bool
-guard_is_disabled(Oid relation)
+write_protection_is_disabled(Oid relation)
 {
-	Form_pg_trigger guard = guard_find(relation);
+	Form_pg_trigger guard = write_protection_find(relation);
 
 	return guard != NULL && guard->tgenabled == TRIGGER_DISABLED;
 }
 
 /* Can others write to the table, or have they since it was last recomputed? Takes no lock. */
 bool
-guard_is_down(Oid table, const RefreshState *state)
+write_protection_is_down(Oid table, const RefreshState *state)
 {
 	ListCell *cell;
 
 	if (state->unguarded || is_subscribed(table))
 		return true;
-	foreach(cell, lcons_oid(table, system_leaves(table, NULL)))
+	foreach(cell, lcons_oid(table, catalog_leaves(table, NULL)))
 	{
-		Form_pg_trigger guard = guard_find(lfirst_oid(cell));
+		Form_pg_trigger guard = write_protection_find(lfirst_oid(cell));
 
 		/* A part may have been dropped just now. */
 		if (guard != NULL ? guard->tgenabled == TRIGGER_DISABLED
-						  : system_class_as_of(lfirst_oid(cell), NULL) != NULL)
+						  : catalog_class_as_of(lfirst_oid(cell), NULL) != NULL)
 			return true;
 	}
 	return false;
@@ -90,17 +90,17 @@ guard_is_down(Oid table, const RefreshState *state)
  * The table is then recomputed, like one whose guard was disabled.
  */
 void
-guard_note_if_down(Oid table)
+write_protection_note_if_down(Oid table)
 {
 	RefreshState *state;
 
-	if (tables_read_materialization(table) == NULL || state_read(table)->unguarded ||
-		!guard_is_down(table, state_read(table)))
+	if (definition_read_materialization(table) == NULL || refresh_state_read(table)->unguarded ||
+		!write_protection_is_down(table, refresh_state_read(table)))
 		return;
 	lock_for_refresh(table, true);
-	state = state_read(table);
+	state = refresh_state_read(table);
 	state->unguarded = true;
-	state_write(state);
+	refresh_state_write(state);
 }
 
 /*
@@ -108,7 +108,7 @@ guard_note_if_down(Oid table)
  * refresh is to undo what others have written.
  */
 bool
-guard_review(RefreshState *state)
+write_protection_review(RefreshState *state)
 {
 	/* A transaction's own snapshot may be older than the last write. */
 	bool sees_all_writes = !IsolationUsesXactSnapshot();
@@ -126,7 +126,7 @@ guard_review(RefreshState *state)
 		/* Another transaction may be switching the guard, which after a restore leaves no mark. */
 		if (sees_all_writes && !ConditionalLockRelationOid(lfirst_oid(cell), RowExclusiveLock))
 			sees_all_writes = false;
-		if (guard_is_disabled(lfirst_oid(cell)))
+		if (write_protection_is_disabled(lfirst_oid(cell)))
 			return false;
 	}
 	state->needs_full_refresh = true;

@@ -9,10 +9,10 @@
 
 #include "catalog/refresh_state.h"
 
-extern Form_pg_trigger guard_find(Oid relation);
-extern bool guard_is_disabled(Oid relation);
-extern bool guard_is_down(Oid table, const RefreshState *state);
-extern void guard_note_if_down(Oid table);
-extern bool guard_review(RefreshState *state);
+extern Form_pg_trigger write_protection_find(Oid relation);
+extern bool write_protection_is_disabled(Oid relation);
+extern bool write_protection_is_down(Oid table, const RefreshState *state);
+extern void write_protection_note_if_down(Oid table);
+extern bool write_protection_review(RefreshState *state);
 
 #endif

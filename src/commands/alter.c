@@ -30,7 +30,7 @@
 static void
 refuse_if_materialized(Oid table, const char *what)
 {
-	if (tables_read_materialization(table) != NULL)
+	if (definition_read_materialization(table) != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot %s materialized table \"%s\"", what, get_rel_name(table)),
 				errdetail("Its columns and partitions follow its query."));
@@ -52,7 +52,7 @@ reset_bucket_function(TableDefinition *definition)
 static void
 alter_distribution(const Statement *statement, Oid table)
 {
-	TableDefinition *definition = tables_read(table);
+	TableDefinition *definition = definition_read(table);
 	Distribution old = definition->distribution;
 	Distribution *new = &definition->distribution;
 	bool by_hand =
@@ -93,7 +93,7 @@ alter_distribution(const Statement *statement, Oid table)
 static void
 add_clustered_index(const Statement *statement, Oid table)
 {
-	TableDefinition *definition = tables_read(table);
+	TableDefinition *definition = definition_read(table);
 	const TableDefinition *given = &statement->definition;
 
 	if (definition->clustered.name != NULL)
@@ -125,8 +125,8 @@ add_clustered_index(const Statement *statement, Oid table)
 		change_layout(table, definition, CHANGE_CLUSTER);
 	else
 	{
-		tables_write(table, definition);
-		follow_indexes(table);
+		definition_write(table, definition);
+		propagate_indexes(table);
 	}
 }
 
@@ -134,7 +134,7 @@ static void
 add_columns(Statement *statement, Oid table)
 {
 	TypeMaker maker = {get_rel_namespace(table), get_rel_name(table), statement->usql, NIL};
-	TableDefinition *definition = tables_read(table);
+	TableDefinition *definition = definition_read(table);
 	List *added = NIL;
 	List *names = NIL;
 	Scope scope;
@@ -165,10 +165,10 @@ add_columns(Statement *statement, Oid table)
 	definition->unenforced_key = statement->definition.unenforced_key;
 
 	/* Setting NOT NULL folds the table's checks. */
-	scope = actor_enter(table, false);
+	scope = as_owner_enter(table, false);
 	create_index(table, &definition->unenforced_key, true);
 	scope_leave(scope);
-	tables_write(table, definition);
+	definition_write(table, definition);
 }
 
 static void
@@ -179,10 +179,10 @@ add_partitions(const Statement *statement, Layout *layout)
 
 	foreach(cell, statement->labels)
 	{
-		Label *label = label_evaluate(layout, lfirst(cell), false);
+		PartitionValues *label = partition_values_evaluate(layout, lfirst(cell), false);
 		Oid path[PARTITION_MAX_KEYS + 1];
 		Scope scope = run_as_owner(layout->table);
-		int depth = label_find(layout, label, path);
+		int depth = partition_values_find(layout, label, path);
 
 		scope_leave(scope);
 		if (depth < layout->depth)
@@ -191,7 +191,7 @@ add_partitions(const Statement *statement, Layout *layout)
 			ereport(statement->partition_if_exists ? NOTICE : ERROR,
 					errcode(ERRCODE_DUPLICATE_TABLE),
 					errmsg("partition (%s) of table \"%s\" already exists%s",
-						   label_text(layout, label), get_rel_name(layout->table),
+						   partition_values_text(layout, label), get_rel_name(layout->table),
 						   statement->partition_if_exists ? ", skipping" : ""));
 	}
 	if (labels != NIL)
@@ -207,24 +207,24 @@ remove_partitions(const Statement *statement, Layout *layout)
 
 	foreach(cell, statement->labels)
 	{
-		Label *label = label_evaluate(layout, lfirst(cell), false);
+		PartitionValues *label = partition_values_evaluate(layout, lfirst(cell), false);
 
 		if (!partitions_remove(layout, label, truncate))
 			ereport(statement->partition_if_exists ? NOTICE : ERROR,
 					errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("partition (%s) of table \"%s\" does not exist%s",
-						   label_text(layout, label), get_rel_name(layout->table),
+						   partition_values_text(layout, label), get_rel_name(layout->table),
 						   statement->partition_if_exists ? ", skipping" : ""));
 	}
 	if (may_drop_remote)
-		keys_settle(layout->table);
+		unique_indexes_revalidate(layout->table);
 }
 
 /* PostgreSQL's storage parameters: on the table, or on its buckets, present and future. */
 void
 alter_storage_options(Oid table, List *options, bool reset)
 {
-	TableDefinition *definition = tables_read_layout(table);
+	TableDefinition *definition = definition_read_layout(table);
 	bool has_remote = false;
 	ListCell *cell;
 
@@ -251,7 +251,7 @@ alter_storage_options(Oid table, List *options, bool reset)
 	definition->storage_options =
 		reset ? definition_remove_options(definition->storage_options, options)
 			  : definition_merge_options(definition->storage_options, options);
-	tables_write(table, definition);
+	definition_write(table, definition);
 }
 
 static void
@@ -283,7 +283,7 @@ alter_properties(const Statement *statement, Oid table)
 		stored_follow(table, NIL);
 		return;
 	}
-	tables_write(table, layout->definition);
+	definition_write(table, layout->definition);
 
 	if (layout->depth > 0 && was_automatic != definition_creates_partitions(layout->definition))
 		partitions_reset_defaults(layout);
@@ -293,7 +293,7 @@ alter_properties(const Statement *statement, Oid table)
 static void
 rebuild(Oid table)
 {
-	TableDefinition *definition = tables_read(table);
+	TableDefinition *definition = definition_read(table);
 
 	if (!definition_has_layout(definition) && definition->clustered.relation == NULL)
 		ereport(

@@ -94,7 +94,7 @@ columns_promised_type(Oid table, AttrNumber attnum, Oid *constraint)
 {
 	ListCell *cell;
 
-	foreach(cell, system_dependents(RelationRelationId, table, ConstraintRelationId))
+	foreach(cell, catalog_dependents(RelationRelationId, table, ConstraintRelationId))
 	{
 		HeapTuple tuple = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell)));
 		bool isnull = true;

@@ -19,9 +19,9 @@ extern Oid dispatch_open_table(const Statement *statement, LOCKMODE lock);
 extern void dispatch_require_materialized(Oid table);
 
 /* hook_chain.c */
-extern void relay_statement(Statement *statement, ProcessUtility_hook_type hook,
-							const PlannedStmt *wrapper, const char *query, int offset,
-							ProcessUtilityContext context, QueryCompletion *completion);
+extern void hook_chain_run(Statement *statement, ProcessUtility_hook_type hook,
+						   const PlannedStmt *wrapper, const char *query, int offset,
+						   ProcessUtilityContext context, QueryCompletion *completion);
 
 /* columns.c */
 extern bool columns_need_translation(const ColumnDef *column);
@@ -57,8 +57,7 @@ extern void materialized_drop(const Statement *statement);
 extern Query *materialized_analyze_query(const Statement *statement);
 extern Oid materialized_create_view(const Statement *statement, Oid schema);
 extern void materialized_settle_mode(const Statement *statement, Oid table);
-extern void materialized_apply_clauses(const Statement *statement,
-									   Materialization *materialization);
+extern void materialized_apply_clauses(const Statement *statement, MatTableDef *materialization);
 extern void materialized_set_replica_identity(Oid table);
 extern void materialized_recompute(Oid table, bool now);
 
@@ -74,7 +73,7 @@ extern List *describe_materialized_tables(const Statement *statement);
 extern char *show_create(Oid table);
 
 /* standard_reread.c */
-extern Statement *stock_reread(const Node *statement, const char *text);
+extern Statement *standard_reread(const Node *statement, const char *text);
 
 /* databases.c */
 extern void databases_create(const Statement *statement, bool top_level);

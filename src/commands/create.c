@@ -90,7 +90,7 @@ create_index(Oid table, TableIndex *index, bool is_key)
 	if (index->keys == NIL)
 		return;
 	checks_columns_exist(table, index->keys);
-	if (is_key && OidIsValid(system_primary_key(table)))
+	if (is_key && OidIsValid(catalog_primary_key(table)))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
 			errmsg("multiple primary keys for table \"%s\" are not allowed", get_rel_name(table)));

@@ -34,13 +34,13 @@ describe_materialized_tables(const Statement *statement)
 	List *names = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
 	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
+		Oid table = ((DefinitionTrigger *) lfirst(cell))->table;
 		char *name = get_rel_name(table);
 
 		if (name == NULL || !list_member_oid(schemas, get_rel_namespace(table)) ||
-			!system_is_visible(table))
+			!catalog_is_visible(table))
 			continue;
 		if (statement->pattern != NULL &&
 			DatumGetBool(DirectFunctionCall2Coll(
@@ -72,9 +72,9 @@ key_roles(const TableDefinition *definition, List *primary_key, const char *colu
 List *
 describe_columns(Oid table)
 {
-	const TableDefinition *definition = tables_read(table);
-	Oid key = system_any_primary_key(table, definition);
-	int count = system_class(table)->relnatts;
+	const TableDefinition *definition = definition_read(table);
+	Oid key = catalog_any_primary_key(table, definition);
+	int count = catalog_class(table)->relnatts;
 	List *rows = NIL;
 
 	for (int attnum = 1; attnum <= count; attnum++)
@@ -89,7 +89,7 @@ describe_columns(Oid table)
 			rows, list_make5(NameStr(column->attname),
 							 format_type_with_typemod(column->atttypid, column->atttypmod),
 							 column->attnotnull ? "false" : "true",
-							 key_roles(definition, OidIsValid(key) ? system_index_keys(key) : NIL,
+							 key_roles(definition, OidIsValid(key) ? catalog_index_keys(key) : NIL,
 									   NameStr(column->attname)),
 							 GetComment(table, RelationRelationId, attnum)));
 	}

@@ -31,7 +31,7 @@
 void
 dispatch_require_materialized(Oid table)
 {
-	if (tables_read_materialization(table) == NULL)
+	if (definition_read_materialization(table) == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a materialized table", get_rel_name(table)));
 }
@@ -229,7 +229,7 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 	if (statement->concurrently)
 		PreventInTransactionBlock(top_level, "ALTER TABLE ... CONCURRENTLY");
 
-	stock_push_cursor_shift(&shift, statement->text, query, offset);
+	core_parser_push_cursor_shift(&shift, statement->text, query, offset);
 	sql_source = statement->text;
 	PG_TRY();
 	{
@@ -253,7 +253,7 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 		sql_source = outer_source;
 	}
 	PG_END_TRY();
-	stock_pop_cursor_shift(&shift);
+	core_parser_pop_cursor_shift(&shift);
 	if (completion != NULL)
 		CopyQueryCompletion(completion, &result);
 }

@@ -84,7 +84,7 @@ table_to_show(const Statement *statement)
 {
 	Oid table = RangeVarGetRelid(statement->table, AccessShareLock, false);
 
-	if (!system_is_visible(table))
+	if (!catalog_is_visible(table))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, statement->table->relname);
 	if (statement->materialized)
 		dispatch_require_materialized(table);
@@ -162,7 +162,7 @@ distbucket_catch_up(PG_FUNCTION_ARGS)
 {
 	TimestampTz started_at = GetCurrentTransactionStartTimestamp();
 	RefreshRequest request = {.cause = CAUSE_CATCH_UP};
-	const Materialized *table;
+	const MatTable *table;
 
 	refuse_null(fcinfo);
 	request.table = PG_GETARG_OID(0);

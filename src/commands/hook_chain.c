@@ -44,9 +44,9 @@ make_call(const PlannedStmt *wrapper)
 
 /* Like dispatch_statement. The hook is the one that ours would call next. */
 void
-relay_statement(Statement *statement, ProcessUtility_hook_type hook, const PlannedStmt *wrapper,
-				const char *query, int offset, ProcessUtilityContext context,
-				QueryCompletion *completion)
+hook_chain_run(Statement *statement, ProcessUtility_hook_type hook, const PlannedStmt *wrapper,
+			   const char *query, int offset, ProcessUtilityContext context,
+			   QueryCompletion *completion)
 {
 	const Relayed relayed = {statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
 							 completion};

@@ -97,13 +97,13 @@ distbucket_iceberg_metadata(PG_FUNCTION_ARGS)
 
 	stored_keep_if_owner(table);
 	LockRelationOid(table, AccessShareLock);
-	form = system_class(table);
+	form = catalog_class(table);
 	if (form->relkind != RELKIND_RELATION && form->relkind != RELKIND_PARTITIONED_TABLE &&
 		form->relkind != RELKIND_FOREIGN_TABLE && form->relkind != RELKIND_VIEW &&
 		form->relkind != RELKIND_MATVIEW)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a table or a view", NameStr(form->relname)));
-	if (!system_is_visible(table))
+	if (!catalog_is_visible(table))
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(form->relkind),
 					   NameStr(form->relname));
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(stored_export(table)));
@@ -121,12 +121,12 @@ distbucket_keep_iceberg_ids(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("the table must not be null"));
 	PreventCommandIfReadOnly("distbucket.keep_iceberg_ids");
-	statement.table = sql_range_var(system_class(PG_GETARG_OID(0))->oid);
+	statement.table = sql_range_var(catalog_class(PG_GETARG_OID(0))->oid);
 	table = dispatch_open_table(&statement, ShareRowExclusiveLock);
 	if (get_rel_relispartition(table))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is a bucket or partition of table \"%s\"", get_rel_name(table),
-					   get_rel_name(system_root(table))));
+					   get_rel_name(catalog_root(table))));
 	stored_keep(table);
 	PG_RETURN_VOID();
 }

@@ -140,7 +140,7 @@ read_freshness(const Statement *statement)
 
 /* Takes the statement's FRESHNESS and REFRESH_MODE, where it has them. */
 void
-materialized_apply_clauses(const Statement *statement, Materialization *materialization)
+materialized_apply_clauses(const Statement *statement, MatTableDef *materialization)
 {
 	if (statement->freshness != NULL)
 		materialization->declared_freshness = read_freshness(statement);
@@ -150,7 +150,7 @@ materialized_apply_clauses(const Statement *statement, Materialization *material
 
 /* Why the table is to be refreshed in full, though it was not declared so; or NULL. */
 static char *
-reason_for_full(const Statement *statement, Oid table, const Materialization *materialization)
+reason_for_full(const Statement *statement, Oid table, const MatTableDef *materialization)
 {
 	bool demanded = materialization->declared_mode == REFRESH_CONTINUOUS;
 	char *obstacle;
@@ -161,7 +161,7 @@ reason_for_full(const Statement *statement, Oid table, const Materialization *ma
 		return "the freshness is not under distbucket.continuous_threshold";
 	if (!demanded && history_exists(table))
 		return "its date formatter keeps the older partitions";
-	scope = owner_become(table, materialization);
+	scope = query_owner_become(table, materialization);
 	obstacle = incremental_compile(table, materialization)->obstacle;
 	scope_leave(scope);
 
@@ -183,14 +183,14 @@ reason_for_full(const Statement *statement, Oid table, const Materialization *ma
 void
 materialized_settle_mode(const Statement *statement, Oid table)
 {
-	Materialization *materialization = tables_read_materialization(table);
+	MatTableDef *materialization = definition_read_materialization(table);
 	bool full = materialization->declared_mode == REFRESH_FULL;
 	Scope scope;
 
 	materialization->mode_reason = full ? NULL : reason_for_full(statement, table, materialization);
 	full |= materialization->mode_reason != NULL;
 	materialization->mode = full ? REFRESH_FULL : REFRESH_CONTINUOUS;
-	tables_write_materialization(table, materialization);
+	definition_write_materialization(table, materialization);
 	history_during_ddl(table);
 	if (full)
 	{
@@ -199,7 +199,7 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	}
 
 	/* Both take locks that a worker had better not wait for. */
-	scope = owner_become(table, materialization);
+	scope = query_owner_become(table, materialization);
 	incremental_prepare(schedule_read(table));
 	if (statement->query == NULL || statement->skip_data)
 		target_create_index(table);
@@ -218,22 +218,22 @@ has_immediate_key(Oid table)
 void
 materialized_set_replica_identity(Oid table)
 {
-	if (has_immediate_key(table) || system_class(table)->relreplident != REPLICA_IDENTITY_DEFAULT)
+	if (has_immediate_key(table) || catalog_class(table)->relreplident != REPLICA_IDENTITY_DEFAULT)
 		return;
 	sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", sql_table(table));
-	follow_indexes(table);
+	propagate_indexes(table);
 }
 
 /* After the query or the rows have changed: refreshes in full, or has a worker do so. */
 void
 materialized_recompute(Oid table, bool now)
 {
-	RefreshState *state = state_read(table);
+	RefreshState *state = refresh_state_read(table);
 
 	state->needs_full_refresh = true;
 	state->failures = 0;
 	state->last_error = NULL;
-	state_write(state);
+	refresh_state_write(state);
 	slots_wake_at_commit();
 	if (now)
 		refresh_run(&(RefreshRequest){.table = table, .cause = CAUSE_DEFINITION});
@@ -253,7 +253,8 @@ static void
 create_in(Statement *statement, Oid schema)
 {
 	TableDefinition *definition = palloc(sizeof(TableDefinition));
-	Materialization materialization = {.settings = owner_current_settings(), .mode = REFRESH_FULL};
+	MatTableDef materialization = {.settings = query_owner_current_settings(),
+								   .mode = REFRESH_FULL};
 	List *columns;
 	bool rows_first;
 	Oid table;
@@ -266,13 +267,13 @@ create_in(Statement *statement, Oid schema)
 	materialized_apply_clauses(statement, &materialization);
 	materialization.view = materialized_create_view(statement, schema);
 	table = create_plain_table(statement, schema, columns, definition);
-	if (tables_read_helper_types(table) != NIL)
+	if (definition_read_helper_types(table) != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a materialized table cannot declare a ROW or a list of lists"),
 				errhint("Have the query return a type that exists."));
 	materialized_set_replica_identity(table);
-	tables_write_materialization(table, &materialization);
-	state_forget(table);
+	definition_write_materialization(table, &materialization);
+	refresh_state_forget(table);
 
 	rows_first = create_needs_rows_first(definition);
 	if (!rows_first)
@@ -301,7 +302,7 @@ materialized_create(Statement *statement)
 }
 
 static void
-set_suspended(Statement *statement, Oid table, Materialization *materialization)
+set_suspended(Statement *statement, Oid table, MatTableDef *materialization)
 {
 	bool suspend = statement->kind == STATEMENT_SUSPEND;
 	RefreshState *state;
@@ -311,21 +312,21 @@ set_suspended(Statement *statement, Oid table, Materialization *materialization)
 				errmsg("materialized table \"%s\" is %s suspended", get_rel_name(table),
 					   suspend ? "already" : "not"));
 	materialization->suspended = suspend;
-	tables_write_materialization(table, materialization);
+	definition_write_materialization(table, materialization);
 	if (suspend)
 		return;
 	alter_table(statement, table);
 
 	/* Whoever resumes a failing table expects it to be tried at once. */
-	state = state_read(table);
+	state = refresh_state_read(table);
 	state->failures = 0;
-	state_write(state);
+	refresh_state_write(state);
 }
 
 void
 materialized_alter(Statement *statement, Oid table)
 {
-	Materialization *materialization = tables_read_materialization(table);
+	MatTableDef *materialization = definition_read_materialization(table);
 	RefreshRequest request = {.table = table, .cause = CAUSE_COMMAND};
 
 	switch (statement->kind)
@@ -339,15 +340,15 @@ materialized_alter(Statement *statement, Oid table)
 			/* A change of mode leaves the freshness as it is, even a default one. */
 			materialization->declared_freshness = definition_freshness(materialization);
 			materialized_apply_clauses(statement, materialization);
-			tables_write_materialization(table, materialization);
+			definition_write_materialization(table, materialization);
 			materialized_settle_mode(statement, table);
 			break;
 		case STATEMENT_REFRESH:
 			if (statement->labels != NIL)
-				request.label =
-					label_evaluate(layout_read(table), linitial(statement->labels), true);
+				request.label = partition_values_evaluate(layout_read(table),
+														  linitial(statement->labels), true);
 			if (statement->labels != NIL && materialization->mode == REFRESH_CONTINUOUS &&
-				state_read(table)->obstacle == NULL)
+				refresh_state_read(table)->obstacle == NULL)
 				ereport(NOTICE,
 						errmsg("refreshing all partitions of \"%s\", which is in CONTINUOUS mode",
 							   get_rel_name(table)));
@@ -361,7 +362,7 @@ materialized_alter(Statement *statement, Oid table)
 		case STATEMENT_RENAME:
 			sql_run("ALTER TABLE %s RENAME TO %s", sql_table(table),
 					quote_identifier(statement->name));
-			follow_names(table);
+			propagate_names(table);
 			break;
 		default:
 			alter_table(statement, table);

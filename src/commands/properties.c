@@ -112,10 +112,10 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 void
 properties_note_unused(Oid table)
 {
-	const Materialization *materialization = tables_read_materialization(table);
+	const MatTableDef *materialization = definition_read_materialization(table);
 
 	if (materialization != NULL && materialization->mode == REFRESH_CONTINUOUS &&
-		formatter_is_used(tables_read(table)))
+		formatter_is_used(definition_read(table)))
 		ereport(NOTICE,
 				errmsg("the date formatter of \"%s\" has no effect in CONTINUOUS mode",
 					   get_rel_name(table)),

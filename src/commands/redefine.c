@@ -129,7 +129,7 @@ compare_as_owner(void *argument)
 	Scope scope = run_as_owner(comparison->view);
 	Statement stored = {.text = ""};
 
-	stored.query = sql_parse(system_view_query(comparison->view));
+	stored.query = sql_parse(catalog_view_query(comparison->view));
 	comparison->same = strcmp(pg_get_querydef(create_analyze_query(&stored), false),
 							  pg_get_querydef(comparison->query, false)) == 0;
 	scope_leave(scope);
@@ -148,20 +148,20 @@ view_has_query(Oid view, Query *query)
 static bool
 replace_query(const Statement *statement, Oid table, Query *query)
 {
-	Materialization *materialization = tables_read_materialization(table);
-	Oid old_view = tables_owned_view(table, system_owner(table));
+	MatTableDef *materialization = definition_read_materialization(table);
+	Oid old_view = definition_owned_view(table, catalog_owner(table));
 
 	if (OidIsValid(old_view) && view_has_query(old_view, query))
 		return false;
 	materialization->view = materialized_create_view(statement, get_rel_namespace(table));
 
-	ATExecChangeOwner(materialization->view, system_owner(table), true, AccessExclusiveLock);
-	tables_write_materialization(table, materialization);
+	ATExecChangeOwner(materialization->view, catalog_owner(table), true, AccessExclusiveLock);
+	definition_write_materialization(table, materialization);
 	if (OidIsValid(old_view))
 		performDeletion(&(ObjectAddress){RelationRelationId, old_view, 0}, DROP_RESTRICT,
 						PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
-	follow_names(table);
+	propagate_names(table);
 	graph_check_no_cycle(table);
 	return true;
 }
@@ -178,11 +178,11 @@ redefine_query(Statement *statement, Oid table)
 	TupleDesc present = columns_of(table);
 	Scope scope;
 
-	if (mismatch(columns_of(tables_read_materialization(table)->view), columns) != NULL)
+	if (mismatch(columns_of(definition_read_materialization(table)->view), columns) != NULL)
 		refuse_columns(table, mismatch(present, columns));
 	if (!replace_query(statement, table, query))
 		return;
-	scope = actor_enter(table, false);
+	scope = as_owner_enter(table, false);
 	append_columns(table, list_copy_tail(columns, present->natts));
 	scope_leave(scope);
 	materialized_settle_mode(statement, table);
@@ -245,20 +245,20 @@ static void
 drop_other_keys(Oid table, TableDefinition *definition, const TableIndex *enforced,
 				const TableIndex *unenforced)
 {
-	Oid primary = system_primary_key(table);
-	Oid index = system_index_named(table, definition->unenforced_key.relation);
+	Oid primary = catalog_primary_key(table);
+	Oid index = catalog_index_named(table, definition->unenforced_key.relation);
 
 	if (OidIsValid(primary) &&
-		(!definition_same_keys(system_index_keys(primary), enforced->keys) ||
+		(!definition_same_keys(catalog_index_keys(primary), enforced->keys) ||
 		 (enforced->name != NULL && !same_text(enforced->name, get_rel_name(primary)))))
 		sql_run("ALTER TABLE %s DROP CONSTRAINT %s", sql_table(table),
 				quote_identifier(get_rel_name(primary)));
-	if (OidIsValid(index) && (!definition_same_keys(system_index_keys(index), unenforced->keys) ||
+	if (OidIsValid(index) && (!definition_same_keys(catalog_index_keys(index), unenforced->keys) ||
 							  !same_text(unenforced->name, definition->unenforced_key.name)))
 	{
 		sql_run("DROP INDEX %s", sql_table(index));
 		definition->unenforced_key = (TableIndex){0};
-		tables_write(table, definition);
+		definition_write(table, definition);
 	}
 	materialized_set_replica_identity(table);
 }
@@ -266,9 +266,9 @@ drop_other_keys(Oid table, TableDefinition *definition, const TableIndex *enforc
 static void
 add_missing_keys(Oid table, const TableIndex *enforced, const TableIndex *unenforced)
 {
-	TableDefinition *definition = tables_read(table);
+	TableDefinition *definition = definition_read(table);
 
-	if (enforced->keys != NIL && !OidIsValid(system_primary_key(table)))
+	if (enforced->keys != NIL && !OidIsValid(catalog_primary_key(table)))
 		sql_run("ALTER TABLE %s ADD %s PRIMARY KEY (%s)", sql_table(table),
 				enforced->name != NULL ? psprintf("CONSTRAINT %s", quote_identifier(enforced->name))
 									   : "",
@@ -277,7 +277,7 @@ add_missing_keys(Oid table, const TableIndex *enforced, const TableIndex *unenfo
 	{
 		definition->unenforced_key = *unenforced;
 		create_index(table, &definition->unenforced_key, true);
-		tables_write(table, definition);
+		definition_write(table, definition);
 	}
 }
 
@@ -342,10 +342,10 @@ match_column_details(const Statement *statement, Oid table)
 static void
 match_storage(const Statement *statement, Oid table)
 {
-	const TableDefinition *definition = tables_read_layout(table);
-	Form_pg_class form = system_class(table);
+	const TableDefinition *definition = definition_read_layout(table);
+	Form_pg_class form = catalog_class(table);
 	List *present =
-		definition != NULL ? definition->storage_options : system_storage_options(table);
+		definition != NULL ? definition->storage_options : catalog_storage_options(table);
 	List *wanted = statement->definition.storage_options;
 	const char *method = definition != NULL ? definition->access_method : get_am_name(form->relam);
 	List *dropped = copyObject(definition_remove_options(present, wanted));
@@ -370,8 +370,8 @@ match_storage(const Statement *statement, Oid table)
 static bool
 match_materialization(const Statement *statement, Oid table)
 {
-	Materialization *present = tables_read_materialization(table);
-	Materialization wanted = *present;
+	MatTableDef *present = definition_read_materialization(table);
+	MatTableDef wanted = *present;
 
 	wanted.declared_freshness = NULL;
 	wanted.declared_mode = REFRESH_UNSPECIFIED;
@@ -380,7 +380,7 @@ match_materialization(const Statement *statement, Oid table)
 		definition_interval_usecs(definition_freshness(&wanted)) ==
 			definition_interval_usecs(definition_freshness(present)))
 		return false;
-	tables_write_materialization(table, &wanted);
+	definition_write_materialization(table, &wanted);
 	slots_wake_at_commit();
 	return true;
 }
@@ -421,7 +421,7 @@ static void
 loosen_direct_hash(const Statement *statement, Oid table, List *key_columns)
 {
 	if (OidIsValid(get_relation_constraint_oid(table, DIRECT_HASH_CONSTRAINT, true)) &&
-		want_layout(statement, tables_read(table), key_columns))
+		want_layout(statement, definition_read(table), key_columns))
 		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
 }
 
@@ -445,9 +445,9 @@ redefine_table(Statement *statement, Oid table)
 	refuse_columns(table, mismatch(present, columns));
 	history_before_ddl(table);
 	new_clauses = match_materialization(statement, table);
-	scope = actor_enter(table, false);
+	scope = as_owner_enter(table, false);
 	match_storage(statement, table);
-	drop_other_keys(table, tables_read(table), &enforced, unenforced);
+	drop_other_keys(table, definition_read(table), &enforced, unenforced);
 	append_columns(table, list_copy_tail(columns, present->natts));
 	match_not_null(table, columns, key_columns, false);
 	loosen_direct_hash(statement, table, key_columns);
@@ -460,7 +460,7 @@ redefine_table(Statement *statement, Oid table)
 	if (new_query)
 		materialized_recompute(table, !statement->skip_data);
 
-	definition = tables_read(table);
+	definition = definition_read(table);
 	old_properties = definition->properties;
 	new_layout = want_layout(statement, definition, key_columns);
 	if (new_layout || !equal(old_properties, definition->properties))
@@ -469,10 +469,10 @@ redefine_table(Statement *statement, Oid table)
 		if (new_layout)
 			change_layout(table, definition, 0);
 		else
-			tables_write(table, definition);
+			definition_write(table, definition);
 		slots_wake_at_commit();
 	}
-	scope = actor_enter(table, false);
+	scope = as_owner_enter(table, false);
 	add_missing_keys(table, &enforced, unenforced);
 	match_not_null(table, columns, key_columns, true);
 	scope_leave(scope);

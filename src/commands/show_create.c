@@ -83,7 +83,7 @@ column_text(Oid table, char **column, bool usql, bool materialized, List *not_nu
 static char *
 index_columns(Oid table, const TableIndex *index)
 {
-	return sql_keys(system_index_keys(system_index_named(table, index->relation)));
+	return sql_keys(catalog_index_keys(catalog_index_named(table, index->relation)));
 }
 
 static List *
@@ -163,11 +163,11 @@ append_layout(StringInfo text, const TableDefinition *definition)
 
 static void
 append_storage(StringInfo text, Oid table, const TableDefinition *definition,
-			   const Materialization *materialization, bool usql)
+			   const MatTableDef *materialization, bool usql)
 {
-	Form_pg_class form = system_class(table);
+	Form_pg_class form = catalog_class(table);
 	bool has_layout = definition_has_layout(definition);
-	List *options = has_layout ? definition->storage_options : system_storage_options(table);
+	List *options = has_layout ? definition->storage_options : catalog_storage_options(table);
 	const char *method = definition->access_method;
 	List *properties = definition->properties;
 	List *items = NIL;
@@ -216,9 +216,9 @@ freshness_text(const Interval *freshness)
 }
 
 static void
-append_query(StringInfo out, const Materialization *materialization)
+append_query(StringInfo out, const MatTableDef *materialization)
 {
-	char *query = system_view_query(materialization->view);
+	char *query = catalog_view_query(materialization->view);
 
 	appendStringInfo(out, "\nFRESHNESS = INTERVAL %s",
 					 freshness_text(definition_freshness(materialization)));
@@ -231,9 +231,9 @@ append_query(StringInfo out, const Materialization *materialization)
 char *
 show_create(Oid table)
 {
-	const TableDefinition *definition = tables_read(table);
-	const Materialization *materialization = tables_read_materialization(table);
-	Form_pg_class form = system_class(table);
+	const TableDefinition *definition = definition_read(table);
+	const MatTableDef *materialization = definition_read_materialization(table);
+	Form_pg_class form = catalog_class(table);
 	const char *comment = GetComment(table, RelationRelationId, 0);
 	bool usql = definition->clustered.name != NULL && materialization == NULL;
 	Scope scope = scope_enter_qualified();

@@ -57,7 +57,7 @@ means_the_column(const Statement *statement)
 	if (extension_is_installed() && !XactReadOnly)
 		table = RangeVarGetRelidExtended(statement->table, AccessExclusiveLock, RVR_MISSING_OK,
 										 RangeVarCallbackOwnsRelation, NULL);
-	if (OidIsValid(table) && tables_read(table)->distribution.scheme != SCHEME_NONE)
+	if (OidIsValid(table) && definition_read(table)->distribution.scheme != SCHEME_NONE)
 		ereport(
 			ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 			errmsg("table \"%s\" has both a distribution and a column of that name",
@@ -72,7 +72,7 @@ means_the_column(const Statement *statement)
  * such a statement as we read it, and otherwise NULL.
  */
 Statement *
-stock_reread(const Node *statement, const char *text)
+standard_reread(const Node *statement, const char *text)
 {
 	List *commands =
 		IsA(statement, AlterTableStmt) ? ((const AlterTableStmt *) statement)->cmds : NIL;

@@ -21,7 +21,7 @@
 #define SETTING "TimeZone"
 
 static DefElem *
-stored_zone(const Materialization *materialization)
+stored_zone(const MatTableDef *materialization)
 {
 	return definition_find_option(materialization->settings, SETTING);
 }
@@ -37,7 +37,7 @@ time_zone_enter(const Statement *statement, Oid table)
 	Scope scope = scope_enter();
 
 	if (zone == NULL && OidIsValid(table))
-		zone = stored_zone(tables_read_materialization(table));
+		zone = stored_zone(definition_read_materialization(table));
 	if (zone != NULL)
 		scope_set(SETTING, defGetString(zone));
 
@@ -51,7 +51,7 @@ bool
 time_zone_set(const Statement *statement, Oid table)
 {
 	DefElem *given = definition_find_option(statement->definition.properties, PROPERTY_TIME_ZONE);
-	Materialization *materialization = given != NULL ? tables_read_materialization(table) : NULL;
+	MatTableDef *materialization = given != NULL ? definition_read_materialization(table) : NULL;
 	DefElem *stored;
 	Scope scope;
 	char *zone;
@@ -74,13 +74,13 @@ time_zone_set(const Statement *statement, Oid table)
 		return false;
 	materialization->settings = definition_merge_options(
 		materialization->settings, list_make1(makeDefElem(SETTING, (Node *) makeString(zone), -1)));
-	tables_write_materialization(table, materialization);
+	definition_write_materialization(table, materialization);
 	return true;
 }
 
 /* The properties as the user sees them. */
 List *
-time_zone_add(List *properties, const Materialization *materialization)
+time_zone_add(List *properties, const MatTableDef *materialization)
 {
 	const DefElem *zone = stored_zone(materialization);
 

@@ -10,7 +10,7 @@
 
 extern Scope time_zone_enter(const Statement *statement, Oid table);
 extern bool time_zone_set(const Statement *statement, Oid table);
-extern List *time_zone_add(List *properties, const Materialization *materialization);
+extern List *time_zone_add(List *properties, const MatTableDef *materialization);
 extern List *time_zone_remove(List *properties);
 
 #endif

@@ -36,8 +36,8 @@ require_owner_if_ours(Oid table, const char *name)
 	Oid schema = get_namespace_oid(EXTENSION_NAME, false);
 	ListCell *cell;
 
-	foreach(cell, system_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
-							  table, NULL))
+	foreach(cell, catalog_rows(TriggerRelationId, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							   table, NULL))
 	{
 		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -64,10 +64,10 @@ create_trigger_before(const CreateTrigStmt *statement)
 
 	if (XactReadOnly)
 		return;
-	table = system_root(system_find(statement->relation));
+	table = catalog_root(catalog_find(statement->relation));
 	if (OidIsValid(table) && strcmp(strVal(llast(statement->funcname)), "guard") == 0 &&
 		compat_owns_table(table, GetUserId()))
-		guard_note_if_down(table);
+		write_protection_note_if_down(table);
 
 	if (!statement->replace)
 		return;
@@ -90,28 +90,29 @@ note_restored(Oid table, Oid view)
 
 	if (!compat_owns_table(view, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(view));
-	tables_tie_view(table);
-	state_forget(table);
-	state = state_read(table);
+	definition_tie_view(table);
+	refresh_state_forget(table);
+	state = refresh_state_read(table);
 	state->restored_by = MyProcPid;
 	state->unguarded = true;
-	state_write(state);
+	refresh_state_write(state);
 }
 
 void
 create_trigger_after(const CreateTrigStmt *statement)
 {
-	Oid table = system_find(statement->relation);
-	const Anchor *anchor = anchor_of_trigger(get_trigger_oid(table, statement->trigname, false));
-	const Materialization *materialization;
+	Oid table = catalog_find(statement->relation);
+	const DefinitionTrigger *def_trigger =
+		definition_trigger_by_oid(get_trigger_oid(table, statement->trigname, false));
+	const MatTableDef *materialization;
 
 	require_owner_if_ours(table, statement->trigname);
-	if (anchor == NULL)
+	if (def_trigger == NULL)
 		return;
 	slots_wake_at_commit();
-	if (anchor->kind == ANCHOR_REMOTE)
+	if (def_trigger->kind == DEFINITION_REMOTE)
 		holder_note_restored(table);
-	materialization = tables_read_materialization(table);
-	if (anchor->kind == ANCHOR_MATERIALIZED && materialization != NULL)
+	materialization = definition_read_materialization(table);
+	if (def_trigger->kind == DEFINITION_MATERIALIZED && materialization != NULL)
 		note_restored(table, materialization->view);
 }

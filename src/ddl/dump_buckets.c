@@ -6,7 +6,7 @@
  * change the answers to three of pg_dump's queries: its lists of tables, of triggers and
  * of dependencies. Then we let it lock and read the bucket as if it were plain.
  *
- * In place of the bucket's anchor, the dump gets a call that builds its indexes. For
+ * In place of the bucket's definition trigger, the dump gets a call that builds its indexes. For
  * pg_upgrade the bucket stays foreign, and a call hands it to the new cluster.
  */
 #include "postgres.h"
@@ -46,7 +46,7 @@ may_have_buckets(void)
 	return OidIsValid(get_extension_oid("postgres_fdw", true));
 }
 
-/* The anchors of buckets, as the dump's snapshot sees them. */
+/* The definition triggers of buckets, as the dump's snapshot sees them. */
 static char *
 select_anchors(const char *columns)
 {
@@ -103,7 +103,8 @@ char *
 dump_buckets_list_tables(const Query *query, char *text)
 {
 	List *rows = list_make1("(0::oid, NULL::name, NULL::text[], NULL::text[])");
-	List *values = anchor_add(anchor_add(NIL, "relkind", "'r'"), "foreignserver", "0::oid");
+	List *values = definition_trigger_add_argument(
+		definition_trigger_add_argument(NIL, "relkind", "'r'"), "foreignserver", "0::oid");
 	char *storage;
 	ListCell *cell;
 
@@ -112,7 +113,7 @@ dump_buckets_list_tables(const Query *query, char *text)
 
 	foreach(cell, remote_spread_tables())
 	{
-		const TableDefinition *definition = tables_read(lfirst_oid(cell));
+		const TableDefinition *definition = definition_read(lfirst_oid(cell));
 
 		rows = lappend(rows, psprintf("(%u, %s, %s, %s)", lfirst_oid(cell),
 									  definition->access_method != NULL
@@ -124,11 +125,13 @@ dump_buckets_list_tables(const Query *query, char *text)
 	storage = psprintf("FROM (VALUES %s) s (root, method, options, toast) "
 					   "WHERE root = pg_partition_root(d.oid)",
 					   sql_join(rows, ", "));
-	values = anchor_add(values, "relreplident", "'d'");
-	values =
-		anchor_add(values, "amname", psprintf("coalesce((SELECT method %s), 'heap')", storage));
-	values = anchor_add(values, "reloptions", psprintf("(SELECT options %s)", storage));
-	values = anchor_add(values, "toast_reloptions", psprintf("(SELECT toast %s)", storage));
+	values = definition_trigger_add_argument(values, "relreplident", "'d'");
+	values = definition_trigger_add_argument(
+		values, "amname", psprintf("coalesce((SELECT method %s), 'heap')", storage));
+	values = definition_trigger_add_argument(values, "reloptions",
+											 psprintf("(SELECT options %s)", storage));
+	values = definition_trigger_add_argument(values, "toast_reloptions",
+											 psprintf("(SELECT toast %s)", storage));
 	return override_columns(query, text, psprintf("d.oid IN (%s)", select_anchors("a.tgrelid")),
 							values);
 }
@@ -136,10 +139,10 @@ dump_buckets_list_tables(const Query *query, char *text)
 static char *
 list_triggers(const Query *query, const char *text)
 {
-	List *values = anchor_add(NIL, "tgenabled", "'O'");
+	List *values = definition_trigger_add_argument(NIL, "tgenabled", "'O'");
 
-	values = anchor_add(values, "tgdef",
-						"format('CALL distbucket.index_bucket(%L)', d.tgrelid::regclass)");
+	values = definition_trigger_add_argument(
+		values, "tgdef", "format('CALL distbucket.index_bucket(%L)', d.tgrelid::regclass)");
 	return override_columns(query, text, psprintf("d.oid IN (%s)", select_anchors("a.oid")),
 							values);
 }
@@ -150,20 +153,22 @@ list_triggers_for_upgrade(const Query *query, const char *text)
 	List *held = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_REMOTE))
+	foreach(cell, definition_trigger_list(DEFINITION_REMOTE))
 	{
-		const Anchor *anchor = lfirst(cell);
+		const DefinitionTrigger *def_trigger = lfirst(cell);
 
-		if (holder_is_here(anchor->table))
-			held = lappend(held, psprintf("%u", anchor->trigger));
+		if (holder_is_here(def_trigger->table))
+			held = lappend(held, psprintf("%u", def_trigger->trigger));
 	}
 	return override_columns(
 		query, text, psprintf("d.oid = ANY ('{%s}'::oid[])", sql_join(held, ",")),
-		anchor_add(NIL, "tgdef",
-				   "format('%s; CALL distbucket.keep_bucket(%L)', d.tgdef, d.tgrelid::regclass)"));
+		definition_trigger_add_argument(
+			NIL, "tgdef",
+			"format('%s; CALL distbucket.keep_bucket(%L)', d.tgdef, d.tgrelid::regclass)"));
 }
 
-/* The call in an anchor's place must follow the indexes and the layout of the tables above. */
+/* The call in a definition trigger's place must follow the indexes and the layout of the tables
+ * above. */
 static char *
 list_dependencies(const char *text)
 {
@@ -229,7 +234,7 @@ lock_buckets(const LockStmt *statement)
 
 	foreach(cell, rest->relations)
 	{
-		if (remote_of(system_find(lfirst(cell))) == NULL)
+		if (remote_of(catalog_find(lfirst(cell))) == NULL)
 			continue;
 		dumps_check_lock(RangeVarGetRelidExtended(
 			lfirst(cell), AccessShareLock, rest->nowait ? RVR_NOWAIT : 0, require_select, NULL));
@@ -277,12 +282,13 @@ table_of_cursor(const Query *query)
 	return linitial_node(RangeTblEntry, query->rtable)->relid;
 }
 
-/* A restore with --clean has dropped the anchor, and takes the bucket for a plain table. */
+/* A restore with --clean has dropped the definition trigger, and takes the bucket for a plain
+ * table. */
 static Node *
 drop_as_foreign_table(DropStmt *statement)
 {
 	Oid table = statement->removeType == OBJECT_TABLE && list_length(statement->objects) == 1
-					? system_find(makeRangeVarFromNameList(linitial(statement->objects)))
+					? catalog_find(makeRangeVarFromNameList(linitial(statement->objects)))
 					: InvalidOid;
 
 	if (remote_is_bucket(table) && remote_of(table) == NULL)
@@ -313,7 +319,7 @@ dump_buckets_before(Node *statement, const char *text)
 		step.statement = lock_buckets((LockStmt *) statement);
 	else if (IsA(statement, CopyStmt) && !copy->is_from && copy->relation != NULL &&
 			 copy->filename == NULL)
-		bucket = system_find(copy->relation);
+		bucket = catalog_find(copy->relation);
 	else if (IsA(statement, DeclareCursorStmt))
 		bucket = table_of_cursor(castNode(Query, ((DeclareCursorStmt *) statement)->query));
 	if (remote_of(bucket) == NULL)
@@ -324,7 +330,7 @@ dump_buckets_before(Node *statement, const char *text)
 	if (IsA(statement, CopyStmt))
 		step.statement = copy_through_query(copy, bucket);
 	step.reads_bucket = true;
-	step.scope = scope_enter_as(system_owner(bucket));
+	step.scope = scope_enter_as(catalog_owner(bucket));
 	if (GetConfigOption(RESTRICTION, true, false) != NULL)
 		scope_set(RESTRICTION, "");
 	return step;

@@ -132,12 +132,12 @@ follows_parent(const DumpedRelation *parent, const DumpedRelation *child, bool i
 static void
 check_children(Oid parent, const TableDefinition *definition)
 {
-	bool are_buckets = layout_guard_children_are_buckets(parent, definition);
+	bool are_buckets = protect_buckets_children_are_buckets(parent, definition);
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach(cell, system_rows(InheritsRelationId, InheritsParentIndexId, Anum_pg_inherits_inhparent,
-							  parent, GetActiveSnapshot()))
+	foreach(cell, catalog_rows(InheritsRelationId, InheritsParentIndexId,
+							   Anum_pg_inherits_inhparent, parent, GetActiveSnapshot()))
 	{
 		Oid child = ((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhrelid;
 		const char *child_name = get_rel_name(child);
@@ -165,7 +165,7 @@ check_children(Oid parent, const TableDefinition *definition)
 void
 dump_selection_check(Oid table)
 {
-	const TableDefinition *definition = tables_read_layout(table);
+	const TableDefinition *definition = definition_read_layout(table);
 
 	if (definition != NULL)
 		check_children(table, definition);

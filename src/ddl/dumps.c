@@ -53,7 +53,7 @@ may_be_dump(void)
 static char
 listed_kind(Oid relation)
 {
-	Form_pg_class listed = system_class_as_of(relation, GetTransactionSnapshot());
+	Form_pg_class listed = catalog_class_as_of(relation, GetTransactionSnapshot());
 
 	return listed != NULL ? listed->relkind : '\0';
 }
@@ -72,10 +72,10 @@ dumps_check_lock(Oid relation)
 	char kind = listed_kind(relation);
 
 	if (kind != get_rel_relkind(relation) &&
-		(kind != '\0' || tables_read_layout(system_root(relation)) != NULL))
+		(kind != '\0' || definition_read_layout(catalog_root(relation)) != NULL))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("the layout of table \"%s\" has changed since this transaction began",
-					   get_rel_name(system_root(relation))),
+					   get_rel_name(catalog_root(relation))),
 				errhint("Run the transaction or the dump again."));
 	dump_selection_note_lock(relation);
 }
@@ -120,7 +120,7 @@ note_pattern(const char *text)
 static bool
 needs_load_via_root(Oid table)
 {
-	const Distribution *distribution = &tables_read(table)->distribution;
+	const Distribution *distribution = &definition_read(table)->distribution;
 	const Key *key;
 	Oid type = key_types_find_oid_based(table, distribution, &key);
 
@@ -141,9 +141,9 @@ before_rows_are_dumped(const char *text)
 	List *via_root = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	foreach(cell, definition_trigger_list(DEFINITION_LAYOUT))
 	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
+		Oid table = ((DefinitionTrigger *) lfirst(cell))->table;
 
 		dump_selection_check(table);
 		if (dump_selection_has(table) && needs_load_via_root(table))
@@ -156,7 +156,7 @@ before_rows_are_dumped(const char *text)
 
 /* No other materialized view lacks a query. */
 static char *
-without_workspace(const char *text)
+without_internal_relations(const char *text)
 {
 	return psprintf("SELECT * FROM (%s) listed WHERE relkind <> 'm' OR relhasrules ORDER BY oid",
 					text);
@@ -174,7 +174,7 @@ dumps_after_analysis(const Query *query, const char *text)
 	if (strstr(text, PATTERN_QUERY) != NULL)
 		note_pattern(text);
 	else if (strncmp(text, LIST_QUERY, strlen(LIST_QUERY)) == 0)
-		return dump_buckets_list_tables(query, without_workspace(text));
+		return dump_buckets_list_tables(query, without_internal_relations(text));
 	else if (strncmp(text, VIA_ROOT_QUERY, strlen(VIA_ROOT_QUERY)) == 0)
 		return before_rows_are_dumped(text);
 	return dump_buckets_rewrite_query(query, text);

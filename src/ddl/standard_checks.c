@@ -19,7 +19,7 @@
 static void
 refuse_column_change(Oid table)
 {
-	if (tables_read_materialization(table) != NULL)
+	if (definition_read_materialization(table) != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("cannot change the columns of materialized table \"%s\"", get_rel_name(table)),
@@ -29,7 +29,7 @@ refuse_column_change(Oid table)
 static void
 refuse_key_change(Oid table, const char *column)
 {
-	const TableDefinition *definition = tables_read(table);
+	const TableDefinition *definition = definition_read(table);
 
 	if (definition_find_key(
 			list_concat_copy(definition->distribution.keys, definition->partition_keys), column) !=
@@ -46,7 +46,7 @@ refuse_key_change(Oid table, const char *column)
 static void
 refuse_inheritance(Oid table)
 {
-	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
+	if (OidIsValid(table) && definition_read_materialization(table) != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("materialized table \"%s\" cannot take part in inheritance",
 					   get_rel_name(table)));
@@ -56,9 +56,9 @@ refuse_inheritance(Oid table)
 static void
 refuse_new_partition(Oid parent)
 {
-	Oid table = OidIsValid(parent) ? system_root(parent) : InvalidOid;
+	Oid table = OidIsValid(parent) ? catalog_root(parent) : InvalidOid;
 
-	if (OidIsValid(table) && tables_read_materialization(table) != NULL)
+	if (OidIsValid(table) && definition_read_materialization(table) != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot add a partition to materialized table \"%s\"", get_rel_name(table)),
 				errdetail("Its partitions come and go with its rows."));
@@ -68,9 +68,9 @@ refuse_new_partition(Oid parent)
 static void
 refuse_detach(Oid parent)
 {
-	Oid table = system_root(parent);
+	Oid table = catalog_root(parent);
 
-	if (tables_read_materialization(table) != NULL)
+	if (definition_read_materialization(table) != NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot detach a part of materialized table \"%s\"", get_rel_name(table)),
 				errdetail("Its partitions come and go with its rows."),
@@ -85,9 +85,9 @@ check_parents(const CreateStmt *statement)
 	foreach(cell, statement->inhRelations)
 	{
 		if (statement->partbound == NULL)
-			refuse_inheritance(system_find(lfirst(cell)));
+			refuse_inheritance(catalog_find(lfirst(cell)));
 		else
-			refuse_new_partition(system_find(lfirst(cell)));
+			refuse_new_partition(catalog_find(lfirst(cell)));
 	}
 }
 
@@ -118,25 +118,26 @@ check_step(Oid table, const AlterTableCmd *step)
 	if (step->subtype == AT_AddInherit)
 	{
 		refuse_inheritance(table);
-		refuse_inheritance(system_find((RangeVar *) step->def));
+		refuse_inheritance(catalog_find((RangeVar *) step->def));
 	}
 	if (step->subtype == AT_AttachPartition)
 	{
 		refuse_new_partition(table);
-		refuse_inheritance(system_find(((PartitionCmd *) step->def)->name));
+		refuse_inheritance(catalog_find(((PartitionCmd *) step->def)->name));
 	}
 	if (step->subtype == AT_DetachPartition)
 		refuse_detach(table);
 
-	if (step->subtype == AT_SetUnLogged && tables_read_materialization(system_root(table)) != NULL)
+	if (step->subtype == AT_SetUnLogged &&
+		definition_read_materialization(catalog_root(table)) != NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("materialized table \"%s\" cannot be unlogged",
-					   get_rel_name(system_root(table))),
+					   get_rel_name(catalog_root(table))),
 				errdetail("A crash would empty it without its refreshes noticing."));
 
 	/* Before version 18, PostgreSQL would accept these and do nothing. */
 	if ((step->subtype == AT_SetLogged || step->subtype == AT_SetUnLogged) &&
-		tables_read_layout(table) != NULL)
+		definition_read_layout(table) != NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot change whether the buckets of table \"%s\" are logged",
 					   get_rel_name(table)),
@@ -146,7 +147,7 @@ check_step(Oid table, const AlterTableCmd *step)
 static void
 check_steps(const AlterTableStmt *statement)
 {
-	Oid table = system_find(statement->relation);
+	Oid table = catalog_find(statement->relation);
 	ListCell *cell;
 
 	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
@@ -154,7 +155,7 @@ check_steps(const AlterTableStmt *statement)
 }
 
 void
-stock_checks(const Node *statement)
+standard_checks(const Node *statement)
 {
 	if (IsA(statement, CreateStmt))
 		check_parents((const CreateStmt *) statement);
@@ -164,5 +165,5 @@ stock_checks(const Node *statement)
 		check_steps((const AlterTableStmt *) statement);
 	else if (IsA(statement, RenameStmt) &&
 			 ((const RenameStmt *) statement)->renameType == OBJECT_COLUMN)
-		refuse_column_change(system_find(((const RenameStmt *) statement)->relation));
+		refuse_column_change(catalog_find(((const RenameStmt *) statement)->relation));
 }

@@ -7,6 +7,6 @@
 
 #include "nodes/nodes.h"
 
-extern void stock_checks(const Node *statement);
+extern void standard_checks(const Node *statement);
 
 #endif

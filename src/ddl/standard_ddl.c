@@ -53,7 +53,7 @@ elements_of(Node *statement)
 
 /* Our type names apply in any CREATE TABLE or ADD COLUMN. The statement may be a cached one. */
 static void
-translate_types(StockCommand *command)
+translate_types(StandardCommand *command)
 {
 	bool copied = false;
 
@@ -74,28 +74,28 @@ translate_types(StockCommand *command)
 
 /* Returns false if nothing is left for PostgreSQL to do. */
 static bool
-before_alter_table(StockCommand *command)
+before_alter_table(StandardCommand *command)
 {
 	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
-	Oid table = command->relation = system_find(statement->relation);
+	Oid table = command->relation = catalog_find(statement->relation);
 	ListCell *cell;
 
 	/* The owner must not change while PostgreSQL waits for its lock. */
 	if (OidIsValid(table) && sql_has_step(statement, AT_ChangeOwner) && !XactReadOnly)
 	{
 		table = command->relation = AlterTableLookupRelation(statement, AccessExclusiveLock);
-		command->former_owner = OidIsValid(table) ? system_owner(table) : InvalidOid;
+		command->former_owner = OidIsValid(table) ? catalog_owner(table) : InvalidOid;
 	}
 
 	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
 	{
 		const AlterTableCmd *step = lfirst(cell);
 
-		guards_before_step(table, step);
+		trigger_toggles_before_step(table, step);
 
 		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
 		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
-			list_length(statement->cmds) == 1 && tables_read_layout(table) != NULL)
+			list_length(statement->cmds) == 1 && definition_read_layout(table) != NULL)
 		{
 			PreventCommandIfReadOnly("ALTER TABLE");
 			table = AlterTableLookupRelation(statement, ShareRowExclusiveLock);
@@ -117,11 +117,11 @@ after_rename(const RenameStmt *statement, Oid relation)
 	if (statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE)
 		stored_follow_rename(relation, statement->subname, statement->newname);
 	else if (statement->renameType == OBJECT_TABCONSTRAINT) /* and with it, any index of its own */
-		tables_follow_index_rename(relation, statement->subname, statement->newname);
+		definition_follow_index_rename(relation, statement->subname, statement->newname);
 	else if (OidIsValid(indexed))
-		tables_follow_index_rename(indexed, statement->relation->relname, statement->newname);
+		definition_follow_index_rename(indexed, statement->relation->relname, statement->newname);
 	else if (statement->subname == NULL)
-		follow_names(relation);
+		propagate_names(relation);
 }
 
 /* The tables that a GRANT or REVOKE names. */
@@ -146,12 +146,12 @@ before_grant(const GrantStmt *statement)
 
 	foreach(cell, granted_tables(statement))
 	{
-		Oid table = system_root(system_find(lfirst(cell)));
+		Oid table = catalog_root(catalog_find(lfirst(cell)));
 
 		if (!OidIsValid(table))
 			continue;
 		LockRelationOid(table, AccessShareLock);
-		if (tables_read_layout(table) != NULL)
+		if (definition_read_layout(table) != NULL)
 			LockDatabaseObject(RelationRelationId, table, Anum_pg_class_relacl, ExclusiveLock);
 	}
 }
@@ -160,8 +160,8 @@ before_grant(const GrantStmt *statement)
 static bool
 before_refresh(const RefreshMatViewStmt *statement)
 {
-	Oid relation = system_find(statement->relation);
-	bool ours = workspace_is_internal(relation);
+	Oid relation = catalog_find(statement->relation);
+	bool ours = internal_relation_is_internal(relation);
 
 	if (ours)
 		ereport(NOTICE,
@@ -173,9 +173,9 @@ before_refresh(const RefreshMatViewStmt *statement)
 static Oid
 find_relation_to_move(const RangeVar *name)
 {
-	Oid relation = system_find(name);
+	Oid relation = catalog_find(name);
 
-	if (workspace_is_internal(relation) && !creating_extension)
+	if (internal_relation_is_internal(relation) && !creating_extension)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot rename or move \"%s\", which distbucket maintains", name->relname));
 	return relation;
@@ -183,11 +183,11 @@ find_relation_to_move(const RangeVar *name)
 
 /* Returns false if the command has been carried out. */
 bool
-stock_ddl_before(StockCommand *command)
+standard_ddl_before(StandardCommand *command)
 {
 	Node *statement = command->statement;
 
-	stock_checks(statement);
+	standard_checks(statement);
 	switch (nodeTag(statement))
 	{
 		case T_CreateStmt:
@@ -247,11 +247,11 @@ after_column_changes(List *steps, Oid relation)
 static void
 after_new_partition(const RangeVar *name)
 {
-	Oid partition = system_find(name);
+	Oid partition = catalog_find(name);
 
 	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
 		CheckRelationOidLockedByMe(partition, AccessExclusiveLock, false))
-		wiring_adopt_partition(partition);
+		trigger_setup_adopt_partition(partition);
 }
 
 static void
@@ -264,18 +264,18 @@ after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 	{
 		const AlterTableCmd *step = lfirst(cell);
 
-		guards_after_step(table, step);
+		trigger_toggles_after_step(table, step);
 		switch (step->subtype)
 		{
 			case AT_AddConstraint:
 			case AT_AlterConstraint:
-				references_warn_if_deferred(table);
+				foreign_key_checks_warn_if_deferred(table);
 				break;
 			case AT_AttachPartition:
 				after_new_partition(castNode(PartitionCmd, step->def)->name);
 				break;
 			case AT_ChangeOwner:
-				follow_owner(table, former_owner);
+				propagate_owner(table, former_owner);
 				store_drop_all(table);
 				helpers_follow(table, former_owner);
 				break;
@@ -283,20 +283,20 @@ after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 			case AT_DisableRowSecurity:
 			case AT_ForceRowSecurity:
 			case AT_NoForceRowSecurity:
-				follow_access(table);
+				propagate_access(table);
 				break;
 			case AT_ReplicaIdentity:
-				follow_indexes(table);
+				propagate_indexes(table);
 				break;
 			case AT_ResetRelOptions:
-				if (tables_read_layout(table) != NULL)
+				if (definition_read_layout(table) != NULL)
 					alter_storage_options(table, (List *) step->def, true);
 				break;
 			case AT_SetUnLogged:
-				wiring_distrust_leaf(table);
+				trigger_setup_distrust_leaf(table);
 				break;
 			case AT_SetTableSpace:
-				follow_tablespace(table, step->name);
+				propagate_tablespace(table, step->name);
 				break;
 			case AT_DropColumn:
 			case AT_AlterColumnType:
@@ -314,7 +314,7 @@ after_grant(const GrantStmt *statement)
 	ListCell *cell;
 
 	foreach(cell, granted_tables(statement))
-		follow_access(system_find(lfirst(cell)));
+		propagate_access(catalog_find(lfirst(cell)));
 }
 
 static void
@@ -322,8 +322,8 @@ after_replace_view(void)
 {
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
-		graph_check_no_cycle(((Anchor *) lfirst(cell))->table);
+	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
+		graph_check_no_cycle(((DefinitionTrigger *) lfirst(cell))->table);
 }
 
 /* What an ALTER statement's relation is called once it has run. */
@@ -347,17 +347,17 @@ name_afterwards(const Node *statement)
  * as a bucket's does after a change of layout. With IF EXISTS, it may have meant none.
  */
 static Oid
-altered_relation(const StockCommand *command)
+altered_relation(const StandardCommand *command)
 {
 	Oid relation = command->relation;
 
-	if (OidIsValid(relation) && !system_is_locked(relation))
-		relation = system_find(name_afterwards(command->statement));
-	return OidIsValid(relation) && system_is_locked(relation) ? relation : InvalidOid;
+	if (OidIsValid(relation) && !catalog_is_locked(relation))
+		relation = catalog_find(name_afterwards(command->statement));
+	return OidIsValid(relation) && catalog_is_locked(relation) ? relation : InvalidOid;
 }
 
 void
-stock_ddl_after(const StockCommand *command)
+standard_ddl_after(const StandardCommand *command)
 {
 	Node *statement = command->statement;
 	Oid altered;
@@ -365,7 +365,7 @@ stock_ddl_after(const StockCommand *command)
 	if (IsA(statement, DropStmt))
 		return;
 	CommandCounterIncrement();
-	stock_checks(statement);
+	standard_checks(statement);
 	altered = altered_relation(command);
 	if (IsA(statement, AlterTableStmt) && OidIsValid(altered))
 		after_alter_table((AlterTableStmt *) statement, altered, command->former_owner);
@@ -373,8 +373,8 @@ stock_ddl_after(const StockCommand *command)
 		after_rename((RenameStmt *) statement, altered);
 	else if (IsA(statement, AlterObjectSchemaStmt) && OidIsValid(altered))
 	{
-		follow_schema(altered);
-		helpers_follow(altered, system_owner(altered));
+		propagate_schema(altered);
+		helpers_follow(altered, catalog_owner(altered));
 	}
 	else if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound != NULL)
 		after_new_partition(((CreateStmt *) statement)->relation);

@@ -7,14 +7,14 @@
 
 #include "nodes/nodes.h"
 
-typedef struct StockCommand
+typedef struct StandardCommand
 {
 	Node *statement; /* a copy, if it had to be rewritten */
 	Oid relation;
 	Oid former_owner; /* under OWNER TO */
-} StockCommand;
+} StandardCommand;
 
-extern bool stock_ddl_before(StockCommand *command);
-extern void stock_ddl_after(const StockCommand *command);
+extern bool standard_ddl_before(StandardCommand *command);
+extern void standard_ddl_after(const StandardCommand *command);
 
 #endif

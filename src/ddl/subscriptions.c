@@ -32,7 +32,7 @@
 static bool
 is_materialized(Oid relation)
 {
-	return tables_read_materialization(system_root(relation)) != NULL;
+	return definition_read_materialization(catalog_root(relation)) != NULL;
 }
 
 /* A bucket that is subscribed by its own name is sent its rows without routing. */
@@ -40,7 +40,7 @@ static bool
 routes_round_robin(Oid relation)
 {
 	return get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE &&
-		   tables_read(system_root(relation))->distribution.scheme == SCHEME_ROUND_ROBIN;
+		   definition_read(catalog_root(relation))->distribution.scheme == SCHEME_ROUND_ROBIN;
 }
 
 /* Returns such a table that this transaction has subscribed, or InvalidOid. */
@@ -58,7 +58,7 @@ find_new_unfit_target(void)
 
 		if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple->t_data)) &&
 			(is_materialized(target) || routes_round_robin(target)))
-			table = system_root(target);
+			table = catalog_root(target);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);

@@ -49,9 +49,9 @@ switched_guard(Oid relation, const AlterTableCmd *step)
 	Form_pg_trigger guard;
 
 	if ((!disables(step) && !enables(step)) ||
-		tables_read_materialization(system_root(relation)) == NULL)
+		definition_read_materialization(catalog_root(relation)) == NULL)
 		return NULL;
-	guard = guard_find(relation);
+	guard = write_protection_find(relation);
 	if (guard == NULL || (step->name != NULL && namestrcmp(&guard->tgname, step->name) != 0))
 		return NULL;
 	return guard;
@@ -76,12 +76,13 @@ keep_refreshes_out(Oid table)
 
 /* A refresh locks the table and then its parts, so PostgreSQL must not lock the part first. */
 void
-guards_before_step(Oid relation, const AlterTableCmd *step)
+trigger_toggles_before_step(Oid relation, const AlterTableCmd *step)
 {
-	Oid table = switched_guard(relation, step) != NULL ? system_root(relation) : relation;
+	Oid table = switched_guard(relation, step) != NULL ? catalog_root(relation) : relation;
 
-	if (table != relation && !system_is_locked(relation) && compat_owns_table(table, GetUserId()) &&
-		(disables(step) || state_read(table)->unguarded))
+	if (table != relation && !catalog_is_locked(relation) &&
+		compat_owns_table(table, GetUserId()) &&
+		(disables(step) || refresh_state_read(table)->unguarded))
 		keep_refreshes_out(table);
 }
 
@@ -104,7 +105,7 @@ refuse_load_over_history(Oid table, Oid part)
 
 /* PostgreSQL has run the whole statement. */
 void
-guards_after_step(Oid relation, const AlterTableCmd *step)
+trigger_toggles_after_step(Oid relation, const AlterTableCmd *step)
 {
 	Form_pg_trigger guard = switched_guard(relation, step);
 	Oid table;
@@ -117,21 +118,21 @@ guards_after_step(Oid relation, const AlterTableCmd *step)
 		sql_run("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", sql_table(relation),
 				quote_identifier(NameStr(guard->tgname)));
 
-	table = system_root(relation);
+	table = catalog_root(relation);
 	if (step->subtype == AT_DisableTrigAll)
 		refuse_load_over_history(table, relation);
-	if (state_read(table)->restored_by != 0 && !keeps_refreshes_out(table))
+	if (refresh_state_read(table)->restored_by != 0 && !keeps_refreshes_out(table))
 		return;
 	if (guard->tgenabled == TRIGGER_DISABLED)
 	{
 		RefreshState *state;
 
 		keep_refreshes_out(table);
-		state = state_read(table);
+		state = refresh_state_read(table);
 		state->unguarded = true;
-		state_write(state);
+		refresh_state_write(state);
 	}
-	else if (state_read(table)->unguarded)
+	else if (refresh_state_read(table)->unguarded)
 	{
 		keep_refreshes_out(table);
 		materialized_recompute(table, false);

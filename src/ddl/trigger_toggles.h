@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-extern void guards_before_step(Oid relation, const AlterTableCmd *step);
-extern void guards_after_step(Oid relation, const AlterTableCmd *step);
+extern void trigger_toggles_before_step(Oid relation, const AlterTableCmd *step);
+extern void trigger_toggles_after_step(Oid relation, const AlterTableCmd *step);
 
 #endif

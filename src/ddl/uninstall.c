@@ -25,7 +25,7 @@
 static bool
 needs_extension(Oid table)
 {
-	const TableDefinition *definition = tables_read(table);
+	const TableDefinition *definition = definition_read(table);
 	Scheme scheme = definition->distribution.scheme;
 
 	return scheme == SCHEME_ROUND_ROBIN || scheme == SCHEME_DIRECT_HASH ||
@@ -48,9 +48,9 @@ uninstall_before(const Node *statement)
 	LockDatabaseObject(ExtensionRelationId, get_extension_oid(EXTENSION_NAME, false), 0,
 					   AccessExclusiveLock);
 
-	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	foreach(cell, definition_trigger_list(DEFINITION_LAYOUT))
 	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
+		Oid table = ((DefinitionTrigger *) lfirst(cell))->table;
 		TableDefinition *definition;
 
 		LockRelationOid(table, AccessExclusiveLock);
@@ -58,7 +58,7 @@ uninstall_before(const Node *statement)
 			continue;
 		ereport(NOTICE, errmsg("dropping the distribution of table %s, which needs the extension",
 							   sql_table(table)));
-		definition = tables_read(table);
+		definition = definition_read(table);
 		definition->distribution = (Distribution){0};
 		change_layout(table, definition, 0);
 	}

@@ -5,8 +5,8 @@
  *
  * Some ties cannot be dependencies, as pg_dump would find a loop in them: that
  * a materialized table goes when its query does, and that helper types go when
- * their table does. We note each anchor as it is dropped, and at the end of the
- * command see what else is gone. If only the anchor is, the table stays, as a
+ * their table does. We note each definition trigger as it is dropped, and at the end of the
+ * command see what else is gone. If only the definition trigger is, the table stays, as a
  * plain one: pg_dump --clean drops triggers first.
  */
 #include "postgres.h"
@@ -44,14 +44,14 @@ static List *losses; /* in TopTransactionContext */
 
 /* The table's own row is still there, as a trigger goes before its table. */
 static void
-note_loss(const Anchor *anchor)
+note_loss(const DefinitionTrigger *def_trigger)
 {
-	const Materialization *materialization = tables_read_materialization(anchor->table);
-	List *types = tables_read_helper_types(anchor->table);
+	const MatTableDef *materialization = definition_read_materialization(def_trigger->table);
+	List *types = definition_read_helper_types(def_trigger->table);
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Loss loss = {.table = anchor->table, .owner = system_owner(anchor->table)};
+	Loss loss = {.table = def_trigger->table, .owner = catalog_owner(def_trigger->table)};
 
-	if (anchor->kind == ANCHOR_TYPES)
+	if (def_trigger->kind == DEFINITION_TYPES)
 		loss.types = list_copy(types);
 	else if (materialization != NULL)
 		loss.view = materialization->view;
@@ -63,17 +63,17 @@ void
 drops_on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
 {
 	if (class == RelationRelationId)
-		layout_guard_note(access, object, column, argument);
+		protect_buckets_note(access, object, column, argument);
 	if (access == OAT_DROP && class == TriggerRelationId)
 	{
-		const Anchor *anchor = anchor_of_trigger(object);
+		const DefinitionTrigger *def_trigger = definition_trigger_by_oid(object);
 
-		if (anchor != NULL && anchor->kind == ANCHOR_REMOTE)
-			dropped_note(anchor->table);
-		else if (anchor != NULL && anchor->kind == ANCHOR_LAYOUT)
-			layout_guard_note_definition(anchor->table);
-		else if (anchor != NULL)
-			note_loss(anchor);
+		if (def_trigger != NULL && def_trigger->kind == DEFINITION_REMOTE)
+			dropped_note(def_trigger->table);
+		else if (def_trigger != NULL && def_trigger->kind == DEFINITION_LAYOUT)
+			protect_buckets_note_definition(def_trigger->table);
+		else if (def_trigger != NULL)
+			note_loss(def_trigger);
 	}
 }
 
@@ -89,7 +89,7 @@ finish_loss(const Loss *loss)
 {
 	if (!exists(loss->table))
 		helpers_drop_unused(loss->types);
-	if (!OidIsValid(loss->view) || tables_read_materialization(loss->table) != NULL)
+	if (!OidIsValid(loss->view) || definition_read_materialization(loss->table) != NULL)
 		return;
 
 	if (exists(loss->table) && !exists(loss->view))
@@ -97,14 +97,14 @@ finish_loss(const Loss *loss)
 		ereport(NOTICE, errmsg("drop cascades to materialized table %s", sql_table(loss->table)));
 		performDeletion(&(ObjectAddress){RelationRelationId, loss->table, 0}, DROP_CASCADE, 0);
 	}
-	else if (!exists(loss->table) && exists(loss->view) && system_owner(loss->view) == loss->owner)
+	else if (!exists(loss->table) && exists(loss->view) && catalog_owner(loss->view) == loss->owner)
 	{
 		/* pg_upgrade loses the dependency that would have taken the view along. */
 		performDeletion(&(ObjectAddress){RelationRelationId, loss->view, 0}, DROP_RESTRICT, 0);
 	}
 	if (extension_is_installed())
 	{
-		state_forget(loss->table);
+		refresh_state_forget(loss->table);
 		incremental_stop(loss->table);
 	}
 }
@@ -112,7 +112,7 @@ finish_loss(const Loss *loss)
 void
 drops_finish(void)
 {
-	layout_guard_check();
+	protect_buckets_check();
 	while (losses != NIL && IsTransactionState())
 	{
 		const Loss *loss = linitial(losses);

@@ -69,7 +69,7 @@ is_default_partition(Oid relation)
 
 /* Is "parent", a table with this definition or a part of it, divided into buckets? */
 bool
-layout_guard_children_are_buckets(Oid parent, const TableDefinition *definition)
+protect_buckets_children_are_buckets(Oid parent, const TableDefinition *definition)
 {
 	return definition->distribution.scheme != SCHEME_NONE &&
 		   (is_default_partition(parent) || list_length(get_partition_ancestors(parent)) >=
@@ -102,7 +102,7 @@ note_changed_row_type(Oid relation, bool lost_field)
 
 /* Takes the object access hook's report on a relation, or with an attnum, on its column. */
 void
-layout_guard_note(ObjectAccessType access, Oid relation, int attnum, const void *argument)
+protect_buckets_note(ObjectAccessType access, Oid relation, int attnum, const void *argument)
 {
 	const ObjectAccessDrop *drop = argument;
 
@@ -114,7 +114,7 @@ layout_guard_note(ObjectAccessType access, Oid relation, int attnum, const void 
 
 /* Call as the table's ANCHOR_LAYOUT is about to be dropped. */
 void
-layout_guard_note_definition(Oid table)
+protect_buckets_note_definition(Oid table)
 {
 	DroppedDefinition dropped = {GetCurrentSubTransactionId(), table};
 
@@ -128,7 +128,7 @@ layout_guard_note_definition(Oid table)
 static void
 check_part_without_definition(const DroppedPart *part, List *definitions)
 {
-	Oid table = system_root(part->parent);
+	Oid table = catalog_root(part->parent);
 	ListCell *cell;
 
 	foreach(cell, definitions)
@@ -149,21 +149,21 @@ check_part_without_definition(const DroppedPart *part, List *definitions)
 static void
 check_dropped_part(const DroppedPart *part)
 {
-	Oid table = system_root(part->parent);
-	const TableDefinition *definition = tables_read_layout(table);
+	Oid table = catalog_root(part->parent);
+	const TableDefinition *definition = definition_read_layout(table);
 	const char *name = NameStr(part->name);
 
 	/* pg_restore drops what it is about to create again, even if it leaves out the triggers. */
 	if (definition == NULL || restore_is_this_session())
 		return;
 
-	if (tables_read_materialization(table) != NULL)
+	if (definition_read_materialization(table) != NULL)
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop \"%s\", which is a part of materialized table \"%s\"", name,
 					   get_rel_name(table)),
 				errdetail("Its partitions come and go with its rows."),
 				errhint("Take the rows out of its sources or its query, and refresh it."));
-	if (layout_guard_children_are_buckets(part->parent, definition))
+	if (protect_buckets_children_are_buckets(part->parent, definition))
 		ereport(
 			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 			errmsg("cannot drop \"%s\", which is a bucket of table \"%s\"", name,
@@ -209,8 +209,9 @@ is_held_somewhere(Oid type)
 {
 	Oid array = get_array_type(type);
 
-	return system_dependents(TypeRelationId, type, RelationRelationId) != NIL ||
-		   list_delete_oid(system_dependents(TypeRelationId, type, TypeRelationId), array) != NIL ||
+	return catalog_dependents(TypeRelationId, type, RelationRelationId) != NIL ||
+		   list_delete_oid(catalog_dependents(TypeRelationId, type, TypeRelationId), array) !=
+			   NIL ||
 		   (OidIsValid(array) && is_held_somewhere(array));
 }
 
@@ -225,10 +226,10 @@ check_changed_row_type(const ChangedRowType *change)
 
 	if (!is_held_somewhere(change->type))
 		return;
-	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	foreach(cell, definition_trigger_list(DEFINITION_LAYOUT))
 	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
-		const TableDefinition *definition = tables_read(table);
+		Oid table = ((DefinitionTrigger *) lfirst(cell))->table;
+		const TableDefinition *definition = definition_read(table);
 
 		refuse_if_in_keys(
 			change->type, table, definition_routing_keys(&definition->distribution),
@@ -241,7 +242,7 @@ check_changed_row_type(const ChangedRowType *change)
 
 /* Raises an error if the command that is ending has damaged a layout. */
 void
-layout_guard_check(void)
+protect_buckets_check(void)
 {
 	List *parts = dropped_parts;
 	List *definitions = dropped_definitions;

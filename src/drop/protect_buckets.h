@@ -9,10 +9,10 @@
 
 #include "definition.h"
 
-extern bool layout_guard_children_are_buckets(Oid parent, const TableDefinition *definition);
-extern void layout_guard_note(ObjectAccessType access, Oid relation, int attnum,
-							  const void *argument);
-extern void layout_guard_note_definition(Oid table);
-extern void layout_guard_check(void);
+extern bool protect_buckets_children_are_buckets(Oid parent, const TableDefinition *definition);
+extern void protect_buckets_note(ObjectAccessType access, Oid relation, int attnum,
+								 const void *argument);
+extern void protect_buckets_note_definition(Oid table);
+extern void protect_buckets_check(void);
 
 #endif

@@ -26,7 +26,7 @@ start_executor(QueryDesc *execution, int flags)
 	MemoryContext new_plan;
 
 	trigger_level_note_statement(execution);
-	readers_note_query();
+	read_only_backends_note_query();
 	new_plan = replan_if_outdated(execution, flags);
 
 	planner_start(execution, flags, next_start);
@@ -34,7 +34,7 @@ start_executor(QueryDesc *execution, int flags)
 	later_writes_watch_plan(execution);
 	if (new_plan != NULL)
 		MemoryContextSetParent(new_plan, execution->estate->es_query_cxt);
-	renewal_note_use(execution);
+	snapshot_renewal_note_use(execution);
 }
 
 /* Readers are checked again here, as the plan may have been made for another role. */
@@ -45,10 +45,10 @@ check_rights(COMPAT_RIGHTS_PARAMETERS)
 
 	foreach(cell, entries)
 	{
-		if (!workspace_check_reader(lfirst(cell), report))
+		if (!internal_relation_check_reader(lfirst(cell), report))
 			return false;
 	}
-	predicates_check_statement(entries);
+	predicate_locks_check_statement(entries);
 	return previous_rights_hook == NULL || previous_rights_hook(COMPAT_RIGHTS_ARGUMENTS);
 }
 

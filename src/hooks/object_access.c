@@ -19,7 +19,7 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 	if (previous_hook != NULL)
 		previous_hook(access, class, object, column, argument);
 	drops_on_object_access(access, class, object, column, argument);
-	predicates_on_object_access(access, class, object, column, argument);
+	predicate_locks_on_object_access(access, class, object, column, argument);
 	domains_on_object_access(access, class, object, column, argument);
 }
 

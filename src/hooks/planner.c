@@ -6,6 +6,7 @@
 
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
+#include "parser/parsetree.h"
 
 #include "catalog/internal_relation.h"
 #include "hooks/hooks.h"
@@ -34,7 +35,7 @@ plan_query(Query *query, const char *text, int options, ParamListInfo parameters
 static void
 on_relation_info(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *info)
 {
-	(void) workspace_check_reader(planner_rt_fetch(info->relid, root), true);
+	(void) internal_relation_check_reader(planner_rt_fetch(info->relid, root), true);
 	if (previous_relation_hook != NULL)
 		previous_relation_hook(root, relation, is_parent, info);
 	scans_check(root, relation, info);
@@ -43,8 +44,8 @@ on_relation_info(PlannerInfo *root, Oid relation, bool is_parent, RelOptInfo *in
 void
 hooks_install_planner(void)
 {
-	barrier_register();
-	stand_in_register();
+	spool_node_register();
+	placeholder_plan_register();
 	next_planner = planner_hook != NULL ? planner_hook : standard_planner;
 	planner_hook = plan_query;
 	previous_relation_hook = get_relation_info_hook;

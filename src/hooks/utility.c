@@ -37,7 +37,7 @@
 /* One of PostgreSQL's own statements, between before_statement and after_statement. */
 typedef struct Watch
 {
-	StockCommand command;
+	StandardCommand command;
 	bool concerns_tables;
 	CommandId first_command;
 } Watch;
@@ -87,13 +87,13 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 			QueryCompletion *completion, Node **stock)
 {
 	int offset = Max(wrapper->stmt_location, 0);
-	const char *carried = carrier_open_utility(wrapper->utilityStmt, &offset);
+	const char *carried = wrapper_node_open_utility(wrapper->utilityStmt, &offset);
 	Statement *statement = NULL;
 
 	if (carried != NULL)
 		statement = statement_parse_one(carried);
 	else if (context != PROCESS_UTILITY_SUBCOMMAND && wrapper->stmt_location >= 0)
-		statement = stock_reread(wrapper->utilityStmt, query + offset);
+		statement = standard_reread(wrapper->utilityStmt, query + offset);
 	if (statement == NULL)
 		return false;
 
@@ -109,8 +109,8 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 	}
 
 	if (previous_utility_hook != NULL)
-		relay_statement(statement, previous_utility_hook, wrapper, query, offset, context,
-						completion);
+		hook_chain_run(statement, previous_utility_hook, wrapper, query, offset, context,
+					   completion);
 	else
 		dispatch_statement(statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
 						   completion);
@@ -121,10 +121,10 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 static bool
 before_statement(Watch *watch, ProcessUtilityContext context)
 {
-	StockCommand *command = &watch->command;
+	StandardCommand *command = &watch->command;
 
 	watch->concerns_tables = may_concern_tables(command->statement);
-	if (watch->concerns_tables && !stock_ddl_before(command))
+	if (watch->concerns_tables && !standard_ddl_before(command))
 		return false;
 	if (watch->concerns_tables)
 		uninstall_before(command->statement);
@@ -146,7 +146,7 @@ after_statement(const Watch *watch, ProcessUtilityContext context)
 	subscriptions_after(statement);
 	temporary_after(statement);
 	if (watch->concerns_tables)
-		stock_ddl_after(&watch->command);
+		standard_ddl_after(&watch->command);
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		drops_finish();
 	ddl_after(statement, watch->first_command, context == PROCESS_UTILITY_TOPLEVEL);
@@ -274,7 +274,7 @@ query_for(const char *text)
 static void
 after_analysis(ParseState *state, Query *query, JumbleState *jumble)
 {
-	const char *carried = carrier_open_query(query);
+	const char *carried = wrapper_node_open_query(query);
 	const char *replacement =
 		carried != NULL ? query_for(carried) : dumps_after_analysis(query, state->p_sourcetext);
 

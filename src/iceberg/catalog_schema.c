@@ -44,7 +44,7 @@ describe_scalar(Field *field, Oid type, int32 typmod, const NestedType *promised
 
 	/* Few readers know "variant", so jsonb is one only if it came in as one. */
 	if (field->primitive == NULL || type == JSONBOID ||
-		(type == NUMERICOID && !hash_decimal_digits(typmod, &field->size, &field->scale)))
+		(type == NUMERICOID && !iceberg_hash_decimal_digits(typmod, &field->size, &field->scale)))
 	{
 		field->primitive = metadata_primitive_for(TEXTOID);
 		field->size = field->scale = 0;

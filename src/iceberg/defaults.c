@@ -77,9 +77,10 @@ primitive_literal(const Field *field, Json *value)
 					 primitive->example);
 	datum = input_at(value, literal, primitive->type, -1);
 	if (primitive->type == NUMERICOID)
-		fits = DatumGetBool(DirectFunctionCall2(
-			numeric_eq, datum,
-			input_at(value, literal, NUMERICOID, hash_decimal_typmod(field->size, field->scale))));
+		fits = DatumGetBool(
+			DirectFunctionCall2(numeric_eq, datum,
+								input_at(value, literal, NUMERICOID,
+										 iceberg_hash_decimal_typmod(field->size, field->scale))));
 	else if (field->size > 0)
 		fits = strlen(text) == 2 * (size_t) field->size;
 	if (!fits)

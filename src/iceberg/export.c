@@ -330,7 +330,7 @@ export_spec(Metadata *metadata, const Metadata *stored, const TableDefinition *d
 static List *
 index_keys(Oid index)
 {
-	return OidIsValid(index) ? system_index_keys(index) : NIL;
+	return OidIsValid(index) ? catalog_index_keys(index) : NIL;
 }
 
 /* Does the index have the keys that the stored order gave it, whatever their names are now? */
@@ -454,10 +454,10 @@ Metadata *
 export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 {
 	Oid oid = RelationGetRelid(table);
-	const TableDefinition *definition = tables_read(oid);
+	const TableDefinition *definition = definition_read(oid);
 	Metadata *metadata = metadata_make();
 	Scope scope = scope_enter_qualified();
-	Oid key = system_any_primary_key(oid, definition);
+	Oid key = catalog_any_primary_key(oid, definition);
 
 	metadata->schema_id = stored->schema_id;
 	metadata->last_field_id = stored->last_field_id;
@@ -470,7 +470,7 @@ export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 	export_identifiers(metadata, stored, index_keys(key));
 	export_spec(metadata, stored, definition);
 	export_order(metadata, stored,
-				 index_keys(system_index_named(oid, definition->clustered.relation)));
+				 index_keys(catalog_index_named(oid, definition->clustered.relation)));
 	metadata->properties = plain_properties(definition->properties, stored);
 	scope_leave(scope);
 	return metadata;
@@ -493,7 +493,7 @@ is_approximate(const Field *field)
 void
 export_report_losses(Relation table, const Metadata *metadata)
 {
-	const TableDefinition *definition = tables_read(RelationGetRelid(table));
+	const TableDefinition *definition = definition_read(RelationGetRelid(table));
 	List *columns = NIL;
 	ListCell *cell;
 

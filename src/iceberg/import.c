@@ -55,7 +55,8 @@ static TypeName *
 primitive_type(const Field *field)
 {
 	if (field->primitive->type == NUMERICOID)
-		return makeTypeNameFromOid(NUMERICOID, hash_decimal_typmod(field->size, field->scale));
+		return makeTypeNameFromOid(NUMERICOID,
+								   iceberg_hash_decimal_typmod(field->size, field->scale));
 	if (field->size > 0)
 		return scalars_fixed_binary(field->size);
 	return makeTypeNameFromOid(field->primitive->type, -1);
@@ -199,7 +200,7 @@ import_statement(const Metadata *metadata, RangeVar *table)
 		statement->columns = lappend(statement->columns, column);
 		statement->create->tableElts = lappend(statement->create->tableElts, column->stock);
 	}
-	budget_check_helper_types(tally.helper_types, list_length(statement->columns));
+	lock_estimate_check_helper_types(tally.helper_types, list_length(statement->columns));
 
 	if (function != NULL && strcmp(defGetString(function), "iceberg") != 0)
 		json_invalid(json_find(metadata->properties_json, function->defname),

@@ -3,9 +3,9 @@
  *	  Keep what PostgreSQL has no place for, field ids above all, with a table
  *	  that was created from Iceberg metadata, or whose ids have been exported.
  *
- * It is kept in an anchor (see definition_trigger.c), as a create-table request without docs
- * and properties. Fields are known there by name, so the commands that add and
- * rename columns have it written anew, and so do those that change the layout.
+ * It is kept in a definition trigger (see definition_trigger.c), as a create-table request without
+ *docs and properties. Fields are known there by name, so the commands that add and rename columns
+ *have it written anew, and so do those that change the layout.
  *
  * Until then, ids come from the columns' numbers, which a restore changes if a column
  * has been dropped. So they are stored when the owner first exports them, and when a
@@ -32,9 +32,9 @@
 #include "util/sql.h"
 
 static int
-last_id(const Anchor *anchor, const char *name, int least)
+last_id(const DefinitionTrigger *def_trigger, const char *name, int least)
 {
-	int64 id = anchor_get_number(anchor, name);
+	int64 id = definition_trigger_get_number(def_trigger, name);
 
 	return id > least && id <= MAX_FIELD_ID ? (int) id : least;
 }
@@ -43,16 +43,18 @@ last_id(const Anchor *anchor, const char *name, int least)
 static Metadata *
 read_stored(Oid table)
 {
-	const Anchor *anchor = anchor_read(table, ANCHOR_ICEBERG);
-	const char *document = anchor != NULL ? anchor_get(anchor, "metadata") : NULL;
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_ICEBERG);
+	const char *document =
+		def_trigger != NULL ? definition_trigger_get(def_trigger, "metadata") : NULL;
 	Metadata *metadata;
 
 	if (document == NULL)
 		return metadata_make();
 	metadata = reader_read(document);
-	metadata->last_field_id = last_id(anchor, "last_field_id", metadata->last_field_id);
-	metadata->last_column_id = last_id(anchor, "last_column_id", 0);
-	metadata->last_partition_id = last_id(anchor, "last_partition_id", metadata->last_partition_id);
+	metadata->last_field_id = last_id(def_trigger, "last_field_id", metadata->last_field_id);
+	metadata->last_column_id = last_id(def_trigger, "last_column_id", 0);
+	metadata->last_partition_id =
+		last_id(def_trigger, "last_partition_id", metadata->last_partition_id);
 	return metadata;
 }
 
@@ -72,15 +74,17 @@ forget_docs(Field *field)
 void
 stored_write(Oid table, Metadata *metadata)
 {
-	List *arguments = anchor_add_number(NIL, "last_field_id", metadata->last_field_id);
+	List *arguments = definition_trigger_add_number(NIL, "last_field_id", metadata->last_field_id);
 	DefElem *function = definition_find_option(metadata->properties, PROPERTY_BUCKET_FUNCTION);
 
 	forget_docs(metadata->schema);
 	metadata->properties = function != NULL ? list_make1(function) : NIL;
-	arguments = anchor_add_number(arguments, "last_column_id", metadata->last_column_id);
-	arguments = anchor_add_number(arguments, "last_partition_id", metadata->last_partition_id);
-	arguments = anchor_add(arguments, "metadata", writer_write(metadata));
-	anchor_write(table, ANCHOR_ICEBERG, "TRUNCATE", NULL, arguments);
+	arguments =
+		definition_trigger_add_number(arguments, "last_column_id", metadata->last_column_id);
+	arguments =
+		definition_trigger_add_number(arguments, "last_partition_id", metadata->last_partition_id);
+	arguments = definition_trigger_add_argument(arguments, "metadata", writer_write(metadata));
+	definition_trigger_write(table, DEFINITION_ICEBERG, "TRUNCATE", NULL, arguments);
 }
 
 /* Whoever may alter a type need not own the tables that use it, so this acts as their owner. */
@@ -109,9 +113,9 @@ stored_keep(Oid table)
 
 /* Is the relation a table that dumps have, and that can hold ids of its own? */
 static bool
-is_fit_for_anchor(Oid relation)
+is_fit_for_definition(Oid relation)
 {
-	Form_pg_class form = system_class(relation);
+	Form_pg_class form = catalog_class(relation);
 
 	return (form->relkind == RELKIND_RELATION || form->relkind == RELKIND_PARTITIONED_TABLE) &&
 		   !form->relispartition && form->relpersistence != RELPERSISTENCE_TEMP &&
@@ -125,8 +129,9 @@ is_fit_for_anchor(Oid relation)
 void
 stored_keep_if_owner(Oid table)
 {
-	if (!XactReadOnly && !IsInParallelMode() && is_fit_for_anchor(table) &&
-		compat_owns_table(table, GetUserId()) && anchor_read(table, ANCHOR_ICEBERG) == NULL)
+	if (!XactReadOnly && !IsInParallelMode() && is_fit_for_definition(table) &&
+		compat_owns_table(table, GetUserId()) &&
+		definition_trigger_read(table, DEFINITION_ICEBERG) == NULL)
 		stored_keep(table);
 }
 
@@ -138,10 +143,10 @@ refuse_shifting_ids(Relation table)
 	const char *hint;
 
 	if (table->rd_rel->relispartition)
-		hint = psprintf("Export table %s instead.", sql_table(system_root(oid)));
+		hint = psprintf("Export table %s instead.", sql_table(catalog_root(oid)));
 	else if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
 		hint = "Export a view of it instead.";
-	else if (is_fit_for_anchor(oid))
+	else if (is_fit_for_definition(oid))
 		hint = psprintf("Its owner can store them, with CALL distbucket.keep_iceberg_ids(%s).",
 						quote_literal_cstr(sql_table(oid)));
 	else
@@ -188,16 +193,16 @@ stored_refuse_nanoseconds(Oid table, const Key *key)
 static bool
 is_ours(Oid table)
 {
-	return (anchor_read(table, ANCHOR_LAYOUT) != NULL ||
-			anchor_read(table, ANCHOR_MATERIALIZED) != NULL) &&
-		   is_fit_for_anchor(table);
+	return (definition_trigger_read(table, DEFINITION_LAYOUT) != NULL ||
+			definition_trigger_read(table, DEFINITION_MATERIALIZED) != NULL) &&
+		   is_fit_for_definition(table);
 }
 
 /* The relation is a table or a composite type. */
 static bool
 has_dropped_column(Oid relation)
 {
-	for (AttrNumber attnum = system_class(relation)->relnatts; attnum > 0; attnum--)
+	for (AttrNumber attnum = catalog_class(relation)->relnatts; attnum > 0; attnum--)
 	{
 		if (!OidIsValid(get_atttype(relation, attnum)))
 			return true;
@@ -228,9 +233,9 @@ add_users(List *relations, Oid type)
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach(cell, system_dependents(TypeRelationId, type, TypeRelationId))
+	foreach(cell, catalog_dependents(TypeRelationId, type, TypeRelationId))
 		relations = add_users(relations, lfirst_oid(cell));
-	foreach(cell, system_dependents(TypeRelationId, type, RelationRelationId))
+	foreach(cell, catalog_dependents(TypeRelationId, type, RelationRelationId))
 	{
 		Oid relation = lfirst_oid(cell);
 
@@ -250,7 +255,7 @@ follow_in_users(const ColumnChange *change)
 	{
 		Oid table = lfirst_oid(cell);
 
-		if (anchor_read(table, ANCHOR_ICEBERG) != NULL)
+		if (definition_trigger_read(table, DEFINITION_ICEBERG) != NULL)
 			rewrite(table, change);
 		else if (change->added != NIL && is_ours(table) && has_dropped_column(change->relation))
 			keep_unasked(table);

@@ -367,7 +367,7 @@ mandatory_route(Query *query)
 }
 
 bool
-probes_can_be_key(Expr *expression)
+affected_keys_can_be_key(Expr *expression)
 {
 	Oid type = exprType((Node *) expression);
 
@@ -378,7 +378,7 @@ probes_can_be_key(Expr *expression)
 
 /* Do equal values of this expression always have the same bytes? */
 bool
-probes_has_one_spelling(const Node *value)
+affected_keys_has_equalimage(const Node *value)
 {
 	TypeCacheEntry *type = lookup_type_cache(exprType(value), TYPECACHE_BTREE_OPFAMILY);
 	Oid base = type->btree_opintype;
@@ -393,7 +393,7 @@ probes_has_one_spelling(const Node *value)
 
 /* Gives the operator its probes, and as keys those of these targets that can be compared. */
 void
-probes_make(Operator *op, List *keys)
+affected_keys_make(Operator *op, List *keys)
 {
 	Prober prober = {0};
 	ListCell *cell;
@@ -407,7 +407,7 @@ probes_make(Operator *op, List *keys)
 		usable->expression = lfirst(cell);
 		usable->column =
 			tlist_member(lfirst(cell), linitial_node(Query, op->inputs)->targetList)->resno;
-		if (probes_can_be_key(lfirst(cell)) && list_length(op->keys) < CIRCUIT_MAX_KEYS)
+		if (affected_keys_can_be_key(lfirst(cell)) && list_length(op->keys) < CIRCUIT_MAX_KEYS)
 			op->keys = lappend(op->keys, usable);
 	}
 	foreach(cell, op->inputs)
@@ -428,7 +428,7 @@ probes_make(Operator *op, List *keys)
 
 /* Can the expressions be computed from the query's mandatory entries, one value for each row? */
 bool
-probes_can_reach(Query *query, List *expressions)
+affected_keys_can_reach(Query *query, List *expressions)
 {
 	Route route = mandatory_route(query);
 
@@ -459,7 +459,7 @@ nullable_entries(const Query *query)
 
 /* Is every operator that the query reads one of its own mandatory entries? */
 bool
-probes_is_linear(Query *query)
+affected_keys_is_linear(Query *query)
 {
 	Bitmapset *nullable = nullable_entries(query);
 	ListCell *cell;
@@ -478,11 +478,11 @@ probes_is_linear(Query *query)
 static Bitmapset *
 unique_columns(const Operator *op)
 {
-	Oid key = op != NULL && op->kind == OPERATOR_SOURCE ? system_primary_key(op->source) : 0;
+	Oid key = op != NULL && op->kind == OPERATOR_SOURCE ? catalog_primary_key(op->source) : 0;
 	Bitmapset *columns = NULL;
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(key) ? system_index_keys(key) : NIL)
+	foreach(cell, OidIsValid(key) ? catalog_index_keys(key) : NIL)
 		columns = bms_add_member(columns, get_attnum(op->source, ((Key *) lfirst(cell))->column));
 	foreach(cell, op != NULL && op->kind == OPERATOR_SUMS ? op->keys : NIL)
 		columns = bms_add_member(columns, ((OperatorKey *) lfirst(cell))->column);
@@ -506,7 +506,7 @@ note_var(Node *node, int depth, void *argument)
  * stored whole row would keep ALTER TABLE from adding a column to its table.
  */
 List *
-probes_row_keys(const Circuit *circuit, Query *query)
+affected_keys_row_keys(const Circuit *circuit, Query *query)
 {
 	Route route = mandatory_route(query);
 	Bitmapset *nullable = nullable_entries(query);
@@ -521,7 +521,7 @@ probes_row_keys(const Circuit *circuit, Query *query)
 		Bitmapset *unique;
 
 		if (find_place(&route, (Place){list_make1(query), var->varno}) == 0 ||
-			bms_is_member(var->varno, nullable) || !probes_can_be_key((Expr *) var) ||
+			bms_is_member(var->varno, nullable) || !affected_keys_can_be_key((Expr *) var) ||
 			type_is_rowtype(var->vartype))
 			continue;
 		unique = unique_columns(circuit_resolve(circuit, rt_fetch(var->varno, query->rtable)));

@@ -337,7 +337,7 @@ refuse_size(Node *node, Nesting *outer)
 
 /* Returns the reason why the current user cannot have the query maintained, or NULL. */
 char *
-support_find_obstacle(Query *query)
+check_query_unsupported_reason(Query *query)
 {
 	Survey survey = {0};
 
@@ -381,7 +381,7 @@ check_level(Node *node, int depth, void *argument)
 
 /* Raises the error that running the query would raise for want of a privilege on a table. */
 void
-support_check_privileges(Query *query)
+check_query_privileges(Query *query)
 {
 	tree_search(query, check_level, NULL);
 }

@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-extern void support_check_privileges(Query *query);
-extern char *support_find_obstacle(Query *query);
+extern void check_query_privileges(Query *query);
+extern char *check_query_unsupported_reason(Query *query);
 
 #endif

@@ -118,12 +118,12 @@ extern bool outer_join_can_split(Query *query);
 extern Operator *outer_join_compile(Circuit *circuit, Query *query);
 
 /* affected_keys.c */
-extern bool probes_is_linear(Query *query);
-extern bool probes_can_reach(Query *query, List *expressions);
-extern bool probes_can_be_key(Expr *expression);
-extern bool probes_has_one_spelling(const Node *value);
-extern List *probes_row_keys(const Circuit *circuit, Query *query);
-extern void probes_make(Operator *op, List *keys);
+extern bool affected_keys_is_linear(Query *query);
+extern bool affected_keys_can_reach(Query *query, List *expressions);
+extern bool affected_keys_can_be_key(Expr *expression);
+extern bool affected_keys_has_equalimage(const Node *value);
+extern List *affected_keys_row_keys(const Circuit *circuit, Query *query);
+extern void affected_keys_make(Operator *op, List *keys);
 
 /* sums.c */
 extern bool sums_are_suitable(const Circuit *circuit, Query *groups, List *keys, List *outputs);

@@ -99,7 +99,7 @@ add_keyed(Circuit *circuit, const char *purpose, Query *query, List *keys)
 {
 	Operator *op = circuit_add(circuit, OPERATOR_KEYED, purpose, list_make1(query), NULL);
 
-	probes_make(op, keys);
+	affected_keys_make(op, keys);
 	return op;
 }
 
@@ -142,13 +142,13 @@ compile_rows(Circuit *circuit, Query *query)
 
 	if (op != NULL)
 		return op;
-	if (probes_is_linear(query))
+	if (affected_keys_is_linear(query))
 		return circuit_add(circuit, OPERATOR_LINEAR,
 						   bms_num_members(tree_entries((Node *) query->jointree)) > 1
 							   ? "join"
 							   : "filter and project",
 						   list_make1(query), NULL);
-	keys = probes_row_keys(circuit, query);
+	keys = affected_keys_row_keys(circuit, query);
 	add_key_targets(query, keys);
 	return add_keyed(circuit, "outer join or subquery", query, keys);
 }
@@ -177,7 +177,7 @@ expose_keys(Circuit *circuit, Query *query, List *clauses)
 {
 	List *keys = get_sortgrouplist_exprs(clauses, query->targetList);
 
-	if (!probes_can_reach(query, keys))
+	if (!affected_keys_can_reach(query, keys))
 		read_from(query, compile_rows(circuit, cut_below(query, (Cut){.whole = keys})));
 }
 
@@ -295,7 +295,7 @@ add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 		shell->jointree->quals = filter;
 	}
 	op = circuit_add(circuit, OPERATOR_KEYED, "window", list_make1(rows), shell);
-	probes_make(op, keys_of(rows, partitioning));
+	affected_keys_make(op, keys_of(rows, partitioning));
 	return op;
 }
 
@@ -477,7 +477,7 @@ compile_circuit(Query *query)
 	Operator *result;
 
 	tree_search(query, note_relation, circuit);
-	circuit->obstacle = support_find_obstacle(query);
+	circuit->obstacle = check_query_unsupported_reason(query);
 	if (circuit->obstacle != NULL)
 		return circuit;
 

@@ -86,7 +86,7 @@ batch_type_with(TupleDesc row_type, const char *name, Oid last_type)
 }
 
 Batch *
-batch_create_changes(BatchPool *pool, TupleDesc row_type)
+batch_create_delta(BatchPool *pool, TupleDesc row_type)
 {
 	return batch_create(pool, batch_type_with(row_type, "weight", INT8OID));
 }
@@ -113,27 +113,27 @@ batch_add_with(Batch *batch, TupleTableSlot *row, Datum last)
  * row that came and went leaves no trace. Returns NULL if nothing is left.
  */
 Batch *
-batch_net_changes(BatchPool *pool, TupleDesc row_type, Images *images)
+batch_consolidate(BatchPool *pool, TupleDesc row_type, TupleBytesSort *images)
 {
 	Batch *changes = NULL;
 	int64 weight = 0;
-	Image image;
+	TupleBytes image;
 
 	for (;;)
 	{
-		bool more = images_next(images, &image);
+		bool more = tuple_bytes_next(images, &image);
 
 		if (image.starts_run && weight != 0)
 		{
 			if (changes == NULL)
-				changes = batch_create_changes(pool, row_type);
-			batch_add_with(changes, images_ended_run(images), Int64GetDatum(weight));
+				changes = batch_create_delta(pool, row_type);
+			batch_add_with(changes, tuple_bytes_ended_run(images), Int64GetDatum(weight));
 			weight = 0;
 		}
 		if (!more)
 			break;
 		weight += image.number;
 	}
-	images_end(images);
+	tuple_bytes_end(images);
 	return changes;
 }

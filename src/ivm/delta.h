@@ -38,8 +38,8 @@ extern RangeTblEntry *batch_entry(const Batch *batch);
 extern Query *batch_query(const Batch *batch);
 
 extern TupleDesc batch_type_with(TupleDesc row_type, const char *name, Oid last_type);
-extern Batch *batch_create_changes(BatchPool *pool, TupleDesc row_type);
+extern Batch *batch_create_delta(BatchPool *pool, TupleDesc row_type);
 extern void batch_add_with(Batch *batch, TupleTableSlot *row, Datum last);
-extern Batch *batch_net_changes(BatchPool *pool, TupleDesc row_type, Images *images);
+extern Batch *batch_consolidate(BatchPool *pool, TupleDesc row_type, TupleBytesSort *images);
 
 #endif

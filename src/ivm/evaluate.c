@@ -36,7 +36,7 @@ run(const Circuit *circuit, const Query *query, RowHandler handler, void *argume
 typedef struct Summation
 {
 	Batch *changes; /* takes the rows as they are, if they need no netting */
-	Images *images;
+	TupleBytesSort *images;
 	int width;
 	int sign;
 	int64 allowance;
@@ -48,7 +48,7 @@ add_weighted_row(TupleTableSlot *row, void *argument)
 	Summation *summation = argument;
 	int64 weight = summation->sign;
 
-	allowance_spend(row, &summation->allowance);
+	fallback_cost_spend(row, &summation->allowance);
 	if (summation->changes != NULL)
 	{
 		batch_add(row, summation->changes);
@@ -60,7 +60,7 @@ add_weighted_row(TupleTableSlot *row, void *argument)
 			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 					errmsg("a join has too many identical rows"));
 	}
-	images_add(summation->images, row->tts_values, row->tts_isnull, InvalidOid, weight);
+	tuple_bytes_add(summation->images, row->tts_values, row->tts_isnull, InvalidOid, weight);
 }
 
 /* The one input of a linear operator, or the two of a UNION ALL, add up. */
@@ -72,25 +72,25 @@ evaluate_linear(const Circuit *circuit, const Operator *op)
 	ListCell *cell;
 
 	foreach(cell, op->inputs)
-		terms = list_concat(terms, terms_of_join(circuit, lfirst(cell), NULL));
+		terms = list_concat(terms, join_delta_terms(circuit, lfirst(cell), NULL));
 	if (terms == NIL)
 		return NULL;
 
 	/* A single term pairs only rows that have existed together, and sums will add them up. */
 	if (list_length(terms) == 1 && op->feeds_sums)
-		summation.changes = batch_create_changes(circuit->pool, op->type);
+		summation.changes = batch_create_delta(circuit->pool, op->type);
 	else
-		summation.images = images_begin(op->type);
+		summation.images = tuple_bytes_begin(op->type);
 	foreach(cell, terms)
 	{
 		Term *term = lfirst(cell);
 
-		allowance_restrain(circuit, term->query);
+		fallback_cost_restrain(circuit, term->query);
 		summation.sign = term->sign;
 		run(circuit, term->query, add_weighted_row, &summation);
 	}
 	if (summation.images != NULL)
-		return batch_net_changes(circuit->pool, op->type, summation.images);
+		return batch_consolidate(circuit->pool, op->type, summation.images);
 	return tuplestore_tuple_count(summation.changes->rows) > 0 ? summation.changes : NULL;
 }
 
@@ -208,8 +208,8 @@ find_affected_keys(const Circuit *circuit, const Operator *op)
 
 	foreach(probe, op->probes)
 	{
-		foreach(term, terms_of_join(circuit, ((Probe *) lfirst(probe))->query,
-									((Probe *) lfirst(probe))->watched))
+		foreach(term, join_delta_terms(circuit, ((Probe *) lfirst(probe))->query,
+									   ((Probe *) lfirst(probe))->watched))
 		{
 			Query *query = ((Term *) lfirst(term))->query;
 

@@ -53,7 +53,7 @@ rows_of_source(const Operator *source)
 
 /* Returns how many log entries are worth reading, and notes the size of each source. */
 int64
-allowance_for_changes(const Circuit *circuit)
+fallback_cost_for_changes(const Circuit *circuit)
 {
 	double rows = 0;
 	ListCell *cell;
@@ -75,7 +75,7 @@ allowance_for_changes(const Circuit *circuit)
  * small part of each source has changed, the whole join is that much larger still.
  */
 int64
-allowance_for_rows(const Circuit *circuit)
+fallback_cost_for_rows(const Circuit *circuit)
 {
 	bool changed_widely = false;
 	double rows = 0;
@@ -95,7 +95,7 @@ allowance_for_rows(const Circuit *circuit)
 
 /* Takes one row off an allowance, or raises the error that leads to a full refresh. */
 void
-allowance_spend(TupleTableSlot *row, void *allowance)
+fallback_cost_spend(TupleTableSlot *row, void *allowance)
 {
 	if (--*(int64 *) allowance < 0)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -137,7 +137,7 @@ try_sample(const Circuit *circuit, const Query *term)
 	tree_add_limit(first, (int64) largest->enrtuples / SAMPLE_RATIO);
 	*largest = *tree_subquery(first);
 	tree_add_limit(sample, allowance + 1);
-	query_run(circuit_expand(circuit, sample), circuit->pool->environment, allowance_spend,
+	query_run(circuit_expand(circuit, sample), circuit->pool->environment, fallback_cost_spend,
 			  &allowance);
 }
 
@@ -146,7 +146,7 @@ try_sample(const Circuit *circuit, const Query *term)
  * an error. It keeps the planner from beginning by hashing all of a large source.
  */
 void
-allowance_restrain(const Circuit *circuit, Query *term)
+fallback_cost_restrain(const Circuit *circuit, Query *term)
 {
 	if (circuit->allowance == PG_INT64_MAX)
 		return;

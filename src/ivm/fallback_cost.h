@@ -9,9 +9,9 @@
 
 #include "ivm/circuit.h"
 
-extern int64 allowance_for_changes(const Circuit *circuit);
-extern int64 allowance_for_rows(const Circuit *circuit);
-extern void allowance_restrain(const Circuit *circuit, Query *term);
-extern void allowance_spend(TupleTableSlot *row, void *allowance);
+extern int64 fallback_cost_for_changes(const Circuit *circuit);
+extern int64 fallback_cost_for_rows(const Circuit *circuit);
+extern void fallback_cost_restrain(const Circuit *circuit, Query *term);
+extern void fallback_cost_spend(TupleTableSlot *row, void *allowance);
 
 #endif

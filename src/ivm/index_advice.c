@@ -89,7 +89,7 @@ trace_joins(Survey *survey, const Query *query)
 }
 
 List *
-lookups_list(const Circuit *circuit)
+index_advice_list(const Circuit *circuit)
 {
 	Survey survey = {circuit, NIL};
 	ListCell *each;
@@ -118,7 +118,7 @@ lookups_list(const Circuit *circuit)
 
 /* Does an index of the relation begin with one of the columns? */
 bool
-lookups_has_index(Oid relation, List *columns)
+index_advice_has_index(Oid relation, List *columns)
 {
 	Relation table = table_open(relation, AccessShareLock);
 	bool found = false;
@@ -169,25 +169,25 @@ create_index(const Operator *op, List *columns)
 			bounded = lappend_int(bounded, lfirst_int(cell));
 	}
 	if (bounded != NIL)
-		workspace_index(op->store, bounded, "btree");
+		internal_relation_index(op->store, bounded, "btree");
 	else if (first != NULL)
-		workspace_index(op->store, list_make1_int(linitial_int(columns)), first);
+		internal_relation_index(op->store, list_make1_int(linitial_int(columns)), first);
 }
 
 /* Creates the indexes that the operator's store lacks. */
 void
-lookups_index_store(const Circuit *circuit, const Operator *op)
+index_advice_index_store(const Circuit *circuit, const Operator *op)
 {
 	List *key_hash = list_make1_int(op->type->natts + 1);
 	ListCell *cell;
 
-	if (!lookups_has_index(op->store, key_hash))
-		workspace_index(op->store, key_hash, "btree");
-	foreach(cell, lookups_list(circuit))
+	if (!index_advice_has_index(op->store, key_hash))
+		internal_relation_index(op->store, key_hash, "btree");
+	foreach(cell, index_advice_list(circuit))
 	{
 		const Lookup *lookup = lfirst(cell);
 
-		if (lookup->op == op && !lookups_has_index(op->store, lookup->columns))
+		if (lookup->op == op && !index_advice_has_index(op->store, lookup->columns))
 			create_index(op, lookup->columns);
 	}
 }

@@ -14,8 +14,8 @@ typedef struct Lookup
 	List *columns;
 } Lookup;
 
-extern List *lookups_list(const Circuit *circuit);
-extern bool lookups_has_index(Oid relation, List *columns);
-extern void lookups_index_store(const Circuit *circuit, const Operator *op);
+extern List *index_advice_list(const Circuit *circuit);
+extern bool index_advice_has_index(Oid relation, List *columns);
+extern void index_advice_index_store(const Circuit *circuit, const Operator *op);
 
 #endif

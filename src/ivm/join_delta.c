@@ -52,7 +52,7 @@ find_join_column(const Query *join, int index)
 	{
 		const Var *value = lfirst(cell);
 
-		if (IsA(value, Var) && value->varno == index && probes_can_be_key(lfirst(cell)))
+		if (IsA(value, Var) && value->varno == index && affected_keys_can_be_key(lfirst(cell)))
 			return value->varattno;
 	}
 	return InvalidAttrNumber;
@@ -98,7 +98,7 @@ make_term(const Query *join, int sign)
  * in which none of those has changed.
  */
 List *
-terms_of_join(const Circuit *circuit, const Query *join, const Bitmapset *watched)
+join_delta_terms(const Circuit *circuit, const Query *join, const Bitmapset *watched)
 {
 	List *changed = NIL; /* the watched ones first */
 	List *terms = NIL;

@@ -14,6 +14,6 @@ typedef struct Term
 	int sign;
 } Term;
 
-extern List *terms_of_join(const Circuit *circuit, const Query *join, const Bitmapset *watched);
+extern List *join_delta_terms(const Circuit *circuit, const Query *join, const Bitmapset *watched);
 
 #endif

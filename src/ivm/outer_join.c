@@ -103,8 +103,8 @@ outer_join_can_split(Query *query)
 {
 	const JoinExpr *join = only_outer_join(query);
 
-	return join != NULL && find_witness(join) != NULL && !probes_is_linear(query) &&
-		   probes_is_linear(matched_rows(query));
+	return join != NULL && find_witness(join) != NULL && !affected_keys_is_linear(query) &&
+		   affected_keys_is_linear(matched_rows(query));
 }
 
 /* Like compile_rows. */

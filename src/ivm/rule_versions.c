@@ -101,7 +101,7 @@ rule_versions_users_relations(char kind)
 static void
 add_version(HeapTuple row, void *version)
 {
-	*(uint64 *) version += system_row_version(row);
+	*(uint64 *) version += catalog_row_version(row);
 }
 
 static void

@@ -114,7 +114,7 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 	result = circuit_add(
 		circuit, OPERATOR_KEYED, name, inputs,
 		template_analyze(psprintf("SELECT * FROM t1 %s SELECT * FROM t2", name), inputs));
-	probes_make(result, tree_columns(1, left->type, width));
+	affected_keys_make(result, tree_columns(1, left->type, width));
 	return result;
 }
 

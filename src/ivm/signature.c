@@ -63,7 +63,7 @@ sign_number(Signer *signer, uint64 number)
 static void
 sign_version(Signer *signer, HeapTuple tuple)
 {
-	sign_number(signer, system_row_version(tuple));
+	sign_number(signer, catalog_row_version(tuple));
 }
 
 static void
@@ -186,11 +186,11 @@ sign_definition(Signer *signer, HeapTuple tuple)
 	else
 		tree_search(stringToNode(TextDatumGetCString(body)), sign_body_node, signer);
 
-	foreach(cell, system_references(ProcedureRelationId, function, ProcedureRelationId))
+	foreach(cell, catalog_references(ProcedureRelationId, function, ProcedureRelationId))
 		sign_function(lfirst_oid(cell), signer);
-	foreach(cell, system_references(ProcedureRelationId, function, OperatorRelationId))
+	foreach(cell, catalog_references(ProcedureRelationId, function, OperatorRelationId))
 		sign_function(get_opcode(lfirst_oid(cell)), signer);
-	foreach(cell, system_references(ProcedureRelationId, function, TypeRelationId))
+	foreach(cell, catalog_references(ProcedureRelationId, function, TypeRelationId))
 		sign_type(signer, lfirst_oid(cell));
 }
 
@@ -356,7 +356,7 @@ signature_compute(Circuit *circuit)
 	ListCell *key;
 
 	circuit->signature = GetUserId();
-	sign_text(&signer, owner_locales());
+	sign_text(&signer, query_owner_locales());
 	foreach(cell, circuit->relations)
 		sign_rule(&signer, lfirst_oid(cell));
 	foreach(cell, circuit->operators)

@@ -30,10 +30,10 @@
 /* Groups are updated in place, which touches no index if their page has room. */
 #define SUMS_FILLFACTOR 70
 
-static WorkspaceName
+static InternalRelationName
 store_name(Oid table, const Operator *op)
 {
-	return (WorkspaceName){WORKSPACE_STORE, table, op->number};
+	return (InternalRelationName){INTERNAL_STORE, table, op->number};
 }
 
 /* Returns false if one is missing, or its index is. */
@@ -48,9 +48,9 @@ store_find_all(Circuit *circuit, Oid table)
 
 		if (!circuit_has_store(op))
 			continue;
-		op->store = workspace_find(store_name(table, op));
+		op->store = internal_relation_find(store_name(table, op));
 		if (!OidIsValid(op->store) ||
-			!lookups_has_index(op->store, list_make1_int(op->type->natts + 1)))
+			!index_advice_has_index(op->store, list_make1_int(op->type->natts + 1)))
 			return false;
 	}
 	return true;
@@ -61,10 +61,10 @@ store_drop_all(Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, workspace_list(table))
+	foreach(cell, internal_relation_list(table))
 	{
 		if (lfirst_oid(cell) != log_find(table))
-			workspace_drop(lfirst_oid(cell));
+			internal_relation_drop(lfirst_oid(cell));
 	}
 }
 
@@ -80,7 +80,7 @@ store_create_all(Circuit *circuit, Oid table)
 		Operator *op = lfirst(cell);
 
 		if (circuit_has_store(op))
-			op->store = workspace_create_sparse(
+			op->store = internal_relation_create_sparse(
 				store_name(table, op), batch_type_with(op->type, "key_hash", INT8OID), GetUserId(),
 				table, op->kind == OPERATOR_SUMS ? SUMS_FILLFACTOR : HEAP_DEFAULT_FILLFACTOR);
 	}
@@ -96,7 +96,7 @@ store_begin(const Operator *op, BatchPool *pool)
 
 	update->op = op;
 	if (pool != NULL)
-		update->changes = batch_create_changes(pool, op->type);
+		update->changes = batch_create_delta(pool, op->type);
 	update->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
 	update->difference = difference_begin(op->type);
@@ -112,7 +112,7 @@ store_begin(const Operator *op, BatchPool *pool)
 			column,
 			lookup_type_cache(column->atttypid,
 							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_EXTENDED_PROC_FINFO),
-			probes_has_one_spelling((Node *) ((OperatorKey *) lfirst(cell))->expression)};
+			affected_keys_has_equalimage((Node *) ((OperatorKey *) lfirst(cell))->expression)};
 	}
 	return update;
 }
@@ -266,7 +266,8 @@ store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
 	TupleDesc type = update->op->type;
-	int identical = stored != NULL && row != NULL ? images_count_identical(type, stored, row) : -1;
+	int identical =
+		stored != NULL && row != NULL ? tuple_bytes_count_identical(type, stored, row) : -1;
 
 	CHECK_FOR_INTERRUPTS();
 	if (update->changes != NULL && identical < type->natts - update->op->hidden_columns)

@@ -63,7 +63,7 @@ can_keep(const Aggref *aggregate)
 		return true;
 	type = aggregate->aggargtypes != NIL ? linitial_oid(aggregate->aggargtypes) : InvalidOid;
 	if (is_named(aggregate, "min") || is_named(aggregate, "max"))
-		return probes_can_be_key(linitial_node(TargetEntry, aggregate->args)->expr);
+		return affected_keys_can_be_key(linitial_node(TargetEntry, aggregate->args)->expr);
 	return (is_named(aggregate, "sum") || is_named(aggregate, "avg")) &&
 		   (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID);
 }
@@ -75,7 +75,7 @@ can_keep_all(List *keys, List *outputs)
 
 	foreach(cell, keys)
 	{
-		if (!probes_can_be_key(lfirst(cell)))
+		if (!affected_keys_can_be_key(lfirst(cell)))
 			return false;
 	}
 	foreach(cell, outputs)
@@ -224,7 +224,7 @@ doubt_spelling(Sums *sums, List *keys, List *names)
 	{
 		char *hash;
 
-		if (probes_has_one_spelling(lfirst(cell)))
+		if (affected_keys_has_equalimage(lfirst(cell)))
 			continue;
 		hash = psprintf("distbucket.row_hash(%s)", sql_join(names, ", "));
 		sums->doubts = lappend(
@@ -267,7 +267,7 @@ should_split_join(Query *groups, List *keys, List *aggregates)
 
 	foreach(cell, keys)
 	{
-		if (!probes_has_one_spelling(lfirst(cell)))
+		if (!affected_keys_has_equalimage(lfirst(cell)))
 			return false;
 	}
 	foreach(cell, aggregates)
@@ -296,9 +296,9 @@ are_worthwhile(const Circuit *circuit, Query *groups, List *keys)
 
 	rows->rtable = groups->rtable;
 	rows->jointree = groups->jointree;
-	if (probes_is_linear(rows))
+	if (affected_keys_is_linear(rows))
 		return true;
-	row_keys = probes_row_keys(circuit, groups);
+	row_keys = affected_keys_row_keys(circuit, groups);
 	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
 }
 
@@ -417,6 +417,6 @@ sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 	op = circuit_add(circuit, OPERATOR_SUMS, "aggregate", list_make1(groups), NULL);
 	op->merge = merge_query(&sums, names, rows->type->natts);
 	op->has_extremes = sums.has_extremes;
-	probes_make(op, tree_columns(1, rows->type, sums.key_count));
+	affected_keys_make(op, tree_columns(1, rows->type, sums.key_count));
 	return op;
 }

@@ -87,7 +87,7 @@ read_cut(const RangeTblEntry *table, Cut *cut)
 {
 	Relation relation = table_open(table->relid, NoLock);
 	bool ours = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
-				anchor_is_on(relation, ANCHOR_LAYOUT);
+				definition_trigger_is_on(relation, DEFINITION_LAYOUT);
 
 	if (ours)
 	{
@@ -189,7 +189,7 @@ note_given_key(Survey *survey, Oid operator, Node * key, Node *value)
 	if (!survey->is_generic || !expression_has_parameter(value) ||
 		!find_column(key, survey->levels, &column) || !op_mergejoinable(operator, exprType(key)))
 		return;
-	definition = tables_read_layout(column.table->relid);
+	definition = definition_read_layout(column.table->relid);
 	if (definition != NULL &&
 		definition_find_key(definition->distribution.keys,
 							get_attname(column.table->relid, column.attnum, false)) != NULL)
@@ -256,7 +256,7 @@ may_have_partitioned_table(const Query *query)
 
 /* Parameters matter only to a generic plan. */
 KeyUse
-survey_query(Query *query, bool is_generic)
+bucket_key_usage(Query *query, bool is_generic)
 {
 	Survey survey = {.is_generic = is_generic};
 

@@ -14,6 +14,6 @@ typedef struct KeyUse
 	List *given; /* OIDs of the tables of which a bucket key column equals a parameter */
 } KeyUse;
 
-extern KeyUse survey_query(Query *query, bool is_generic);
+extern KeyUse bucket_key_usage(Query *query, bool is_generic);
 
 #endif

@@ -100,7 +100,7 @@ bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 	uint64 version = bucket_plan_version(bucket);
 	MemoryContext caller = begin_planning();
 	PlannedStmt *statement =
-		pg_plan_query(lookup_shape_narrow(lookup, bucket), text, options, NULL);
+		pg_plan_query(single_bucket_query_narrow(lookup, bucket), text, options, NULL);
 
 	return end_planning(caller, compat_drop_waived_rights(statement), version);
 }
@@ -112,7 +112,7 @@ bucket_plan_make_for_values(Query *query, ParamListInfo parameters, const char *
 	MemoryContext caller = begin_planning();
 	ParamListInfo values = copyParamList(parameters);
 
-	/* EXPLAIN (GENERIC_PLAN) has none, and must not get a stand-in again. */
+	/* EXPLAIN (GENERIC_PLAN) has none, and must not get a placeholder again. */
 	if (values == NULL)
 		values = makeParamList(0);
 	for (int i = 0; i < values->numParams; i++)

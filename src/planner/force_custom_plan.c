@@ -5,7 +5,7 @@
  *
  * A generic plan covers all buckets, and postgres_fdw asks each one's server as it
  * is made. The plan cache makes one at the sixth execution, if only to see its cost.
- * It gets a stand-in that is too dear to be chosen, and so goes on planning for each
+ * It gets a placeholder that is too dear to be chosen, and so goes on planning for each
  * execution's values. Those who use nothing but generic plans, as SQL functions do
  * before PostgreSQL 18, have that done for them as the executor starts.
  */
@@ -24,7 +24,7 @@
 
 /* The tables are those whose key is given. */
 bool
-deferred_is_wanted(List *tables)
+force_custom_is_wanted(List *tables)
 {
 	ListCell *cell;
 
@@ -59,9 +59,9 @@ lock_parts(PlannedStmt *plan, const RangeTblEntry *table)
 	}
 }
 
-/* The stand-in is made from a plan for the query with ONLY before each partitioned table. */
+/* The placeholder is made from a plan for the query with ONLY before each partitioned table. */
 PlannedStmt *
-deferred_plan(Query *query, const char *text, int options, planner_hook_type planner)
+force_custom_plan(Query *query, const char *text, int options, planner_hook_type planner)
 {
 	Query *hollow = copyObject(query);
 	List *tables = NIL;
@@ -80,16 +80,16 @@ deferred_plan(Query *query, const char *text, int options, planner_hook_type pla
 	plan = planner(hollow, text, options, NULL);
 	foreach(cell, tables)
 		lock_parts(plan, lfirst(cell));
-	stand_in_make(plan, STAND_IN_DEFERRED, query, options);
+	placeholder_plan_make(plan, PLACEHOLDER_CUSTOM, query, options);
 	plan->planTree->total_cost = disable_cost;
 	return plan;
 }
 
 /* The caller holds the plan, which is for this execution only. */
 BucketPlan *
-deferred_choose_plan(QueryDesc *execution, int flags)
+force_custom_choose_plan(QueryDesc *execution, int flags)
 {
-	return bucket_plan_make_for_values(stand_in_query(execution->plannedstmt), execution->params,
-									   execution->sourceText,
-									   stand_in_options(execution->plannedstmt, flags));
+	return bucket_plan_make_for_values(placeholder_plan_query(execution->plannedstmt),
+									   execution->params, execution->sourceText,
+									   placeholder_plan_options(execution->plannedstmt, flags));
 }

@@ -10,9 +10,9 @@
 
 #include "planner/bucket_plan.h"
 
-extern bool deferred_is_wanted(List *tables);
-extern PlannedStmt *deferred_plan(Query *query, const char *text, int options,
-								  planner_hook_type planner);
-extern BucketPlan *deferred_choose_plan(QueryDesc *execution, int flags);
+extern bool force_custom_is_wanted(List *tables);
+extern PlannedStmt *force_custom_plan(Query *query, const char *text, int options,
+									  planner_hook_type planner);
+extern BucketPlan *force_custom_choose_plan(QueryDesc *execution, int flags);
 
 #endif

@@ -2,7 +2,7 @@
  * placeholder_plan.c
  *	  Make a plan that the plan cache can keep, and that carries its query.
  *
- * A stand-in has the result type, the cost and the dependencies of the plan that it
+ * A placeholder has the result type, the cost and the dependencies of the plan that it
  * was made from. It cannot be run: see planner.c.
  */
 #include "postgres.h"
@@ -22,14 +22,14 @@ refuse_to_run(CustomScan *stand_in)
 static const CustomScanMethods methods = {"Bucket Lookup", refuse_to_run};
 
 void
-stand_in_register(void)
+placeholder_plan_register(void)
 {
 	RegisterCustomScanMethods(&methods);
 }
 
 /* The query is as it was before planning. */
 void
-stand_in_make(PlannedStmt *plan, StandInKind kind, Query *query, int options)
+placeholder_plan_make(PlannedStmt *plan, PlaceholderKind kind, Query *query, int options)
 {
 	CustomScan *stand_in = makeNode(CustomScan);
 
@@ -38,7 +38,7 @@ stand_in_make(PlannedStmt *plan, StandInKind kind, Query *query, int options)
 	stand_in->scan.plan.targetlist = plan->planTree->targetlist;
 	stand_in->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
 	stand_in->custom_private = list_make4(makeInteger(kind), query, makeInteger(options),
-										  makeInteger(carried_fingerprint(query)));
+										  makeInteger(query_fingerprint(query)));
 	stand_in->methods = &methods;
 	plan->planTree = &stand_in->scan.plan;
 	plan->subplans = NIL;
@@ -50,26 +50,27 @@ contents(const PlannedStmt *plan)
 	return ((const CustomScan *) plan->planTree)->custom_private;
 }
 
-StandInKind
-stand_in_kind(const PlannedStmt *plan)
+PlaceholderKind
+placeholder_plan_kind(const PlannedStmt *plan)
 {
 	const CustomScan *top = (const CustomScan *) plan->planTree;
 
 	return IsA(top, CustomScan) && top->methods == &methods ? intVal(linitial(contents(plan)))
-															: STAND_IN_NONE;
+															: PLACEHOLDER_NONE;
 }
 
 /* Raises an error if the query can no longer be planned. */
 Query *
-stand_in_query(const PlannedStmt *plan)
+placeholder_plan_query(const PlannedStmt *plan)
 {
-	carried_check(lsecond(contents(plan)), intVal(lfourth(contents(plan))));
+	query_fingerprint_check(lsecond(contents(plan)), intVal(lfourth(contents(plan))));
 	return lsecond(contents(plan));
 }
 
-/* For planning the replacement. A cursor may scroll only because the stand-in has said it could. */
+/* For planning the replacement. A cursor may scroll only because the placeholder has said it could.
+ */
 int
-stand_in_options(const PlannedStmt *plan, int executor_flags)
+placeholder_plan_options(const PlannedStmt *plan, int executor_flags)
 {
 	return intVal(lthird(contents(plan))) |
 		   (executor_flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);

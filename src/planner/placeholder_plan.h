@@ -7,18 +7,19 @@
 
 #include "nodes/plannodes.h"
 
-typedef enum StandInKind
+typedef enum PlaceholderKind
 {
-	STAND_IN_NONE,	  /* a real plan */
-	STAND_IN_LOOKUP,  /* see single_bucket_plan.c */
-	STAND_IN_DEFERRED /* see force_custom_plan.c */
-} StandInKind;
+	PLACEHOLDER_NONE,		   /* a real plan */
+	PLACEHOLDER_SINGLE_BUCKET, /* see single_bucket_plan.c */
+	PLACEHOLDER_CUSTOM		   /* see force_custom_plan.c */
+} PlaceholderKind;
 
-extern void stand_in_register(void);
-extern void stand_in_make(PlannedStmt *plan, StandInKind kind, Query *query, int options);
+extern void placeholder_plan_register(void);
+extern void placeholder_plan_make(PlannedStmt *plan, PlaceholderKind kind, Query *query,
+								  int options);
 
-extern StandInKind stand_in_kind(const PlannedStmt *plan);
-extern Query *stand_in_query(const PlannedStmt *plan);
-extern int stand_in_options(const PlannedStmt *plan, int executor_flags);
+extern PlaceholderKind placeholder_plan_kind(const PlannedStmt *plan);
+extern Query *placeholder_plan_query(const PlannedStmt *plan);
+extern int placeholder_plan_options(const PlannedStmt *plan, int executor_flags);
 
 #endif

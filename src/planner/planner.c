@@ -2,7 +2,7 @@
  * planner.c
  *	  Plan and start queries on distributed tables.
  *
- * A generic plan for a statement that is given its bucket key may be a stand-in,
+ * A generic plan for a statement that is given its bucket key may be a placeholder,
  * for which single_bucket_plan.c or force_custom_plan.c finds the real plan as the executor starts.
  *
  * A query that writes is checked by ctid_check.c, and its plan, if it writes to other
@@ -41,15 +41,15 @@ plan_by_keys(Query *query, const char *text, int options, ParamListInfo paramete
 			 planner_hook_type next)
 {
 	bool is_generic = parameters == NULL && enable_partition_pruning;
-	PlannedStmt *plan = is_generic ? lookup_plan(query, text, options, next) : NULL;
+	PlannedStmt *plan = is_generic ? single_bucket_plan(query, text, options, next) : NULL;
 	KeyUse keys;
 	Scope scope;
 
 	if (plan != NULL)
 		return plan;
-	keys = survey_query(query, is_generic);
-	if (keys.given != NIL && deferred_is_wanted(keys.given))
-		return deferred_plan(query, text, options, next);
+	keys = bucket_key_usage(query, is_generic);
+	if (keys.given != NIL && force_custom_is_wanted(keys.given))
+		return force_custom_plan(query, text, options, next);
 	if (!keys.joins && !keys.groups)
 		return next(query, text, options, parameters);
 
@@ -70,13 +70,13 @@ plan_write(Query *query, const char *text, int options, ParamListInfo parameters
 {
 	Query *original = parameters == NULL ? copyObject(query) : NULL;
 	PlannedStmt *plan = plan_by_keys(query, text, options, parameters, next);
-	Oid bucket = own_writes_hide(plan);
+	Oid bucket = halloween_hide(plan);
 
 	if (!OidIsValid(bucket))
 		return plan;
 	if (original == NULL)
-		own_writes_refuse(bucket);
-	return deferred_plan(original, text, options, next);
+		halloween_refuse(bucket);
+	return force_custom_plan(original, text, options, next);
 }
 
 /* Plans a query through "next", with what its distributed tables call for. */
@@ -88,7 +88,7 @@ planner_plan(Query *query, const char *text, int options, ParamListInfo paramete
 	{
 		ctid_check_query(query);
 		refusals_check_query(query);
-		if (own_writes_need_care(query))
+		if (halloween_need_care(query))
 			return plan_write(query, text, options, parameters, next);
 	}
 	return plan_by_keys(query, text, options, parameters, next);
@@ -112,20 +112,20 @@ start_with(BucketPlan *plan, QueryDesc *execution, int flags, ExecutorStart_hook
 	PG_END_TRY();
 }
 
-/* Starts the executor through "next", with the real plan in the place of a stand-in. */
+/* Starts the executor through "next", with the real plan in the place of a placeholder. */
 void
 planner_start(QueryDesc *execution, int flags, ExecutorStart_hook_type next)
 {
-	switch (stand_in_kind(execution->plannedstmt))
+	switch (placeholder_plan_kind(execution->plannedstmt))
 	{
-		case STAND_IN_NONE:
+		case PLACEHOLDER_NONE:
 			next(execution, flags);
 			break;
-		case STAND_IN_LOOKUP:
-			start_with(lookup_choose_plan(execution, flags), execution, flags, next);
+		case PLACEHOLDER_SINGLE_BUCKET:
+			start_with(single_bucket_choose_plan(execution, flags), execution, flags, next);
 			break;
-		case STAND_IN_DEFERRED:
-			start_with(deferred_choose_plan(execution, flags), execution, flags, next);
+		case PLACEHOLDER_CUSTOM:
+			start_with(force_custom_choose_plan(execution, flags), execution, flags, next);
 			break;
 	}
 }

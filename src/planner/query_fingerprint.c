@@ -42,7 +42,7 @@ hash_columns(const RangeTblEntry *entry)
 
 /* Call as the query is first planned. */
 int
-carried_fingerprint(Query *query)
+query_fingerprint(Query *query)
 {
 	uint32 hash = 0;
 	ListCell *cell;
@@ -53,9 +53,9 @@ carried_fingerprint(Query *query)
 }
 
 void
-carried_check(Query *query, int fingerprint)
+query_fingerprint_check(Query *query, int fingerprint)
 {
-	if (carried_fingerprint(query) != fingerprint)
+	if (query_fingerprint(query) != fingerprint)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the columns of a table have changed since the query was planned"),
 				errhint("Alter the table outside this SQL function, or use PL/pgSQL."));

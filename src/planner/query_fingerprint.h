@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-extern int carried_fingerprint(Query *query);
-extern void carried_check(Query *query, int fingerprint);
+extern int query_fingerprint(Query *query);
+extern void query_fingerprint_check(Query *query, int fingerprint);
 
 #endif

@@ -49,56 +49,56 @@
  * fields of a last range table entry that nothing refers to. Those fields are
  * not sent to parallel workers, whose leader has done the checking.
  */
-typedef struct Luggage
+typedef struct ReplanInfo
 {
 	Query *query; /* as it was before planning */
 	int fingerprint;
 	int options;
 	int epoch;	  /* when planning began */
 	List *tables; /* OIDs */
-} Luggage;
+} ReplanInfo;
 
 /* Plans begun in this epoch or later know the table's partitions up to the newest. */
-typedef struct Knowledge
+typedef struct PartitionEpochEntry
 {
 	Oid table;
 	Oid newest_partition;
 	int epoch;
-} Knowledge;
+} PartitionEpochEntry;
 
 static int current_epoch;
 
 static void
-pack(PlannedStmt *plan, const Luggage *luggage)
+pack(PlannedStmt *plan, const ReplanInfo *info)
 {
 	RangeTblEntry *entry = makeNode(RangeTblEntry);
 
 	entry->rtekind = RTE_RESULT;
 	entry->eref = makeAlias("*distbucket*", NIL);
-	entry->subquery = luggage->query;
-	entry->coltypes = luggage->tables;
-	entry->coltypmods = list_make3_int(luggage->fingerprint, luggage->options, luggage->epoch);
+	entry->subquery = info->query;
+	entry->coltypes = info->tables;
+	entry->coltypmods = list_make3_int(info->fingerprint, info->options, info->epoch);
 	plan->rtable = lappend(plan->rtable, entry);
 }
 
 static bool
-unpack(const PlannedStmt *plan, Luggage *luggage)
+unpack(const PlannedStmt *plan, ReplanInfo *info)
 {
 	const RangeTblEntry *entry = plan->rtable != NIL ? llast(plan->rtable) : NULL;
 
 	if (entry == NULL || entry->rtekind != RTE_RESULT || entry->subquery == NULL)
 		return false;
-	*luggage =
-		(Luggage){entry->subquery, linitial_int(entry->coltypmods), lsecond_int(entry->coltypmods),
-				  lthird_int(entry->coltypmods), entry->coltypes};
+	*info = (ReplanInfo){entry->subquery, linitial_int(entry->coltypmods),
+						 lsecond_int(entry->coltypmods), lthird_int(entry->coltypmods),
+						 entry->coltypes};
 	return true;
 }
 
-static Knowledge *
+static PartitionEpochEntry *
 find_knowledge(Oid table, HASHACTION action)
 {
 	static HTAB *tables;
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Knowledge)};
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(PartitionEpochEntry)};
 
 	if (tables == NULL)
 		tables = hash_create("newest partitions", 16, &control, HASH_ELEM | HASH_BLOBS);
@@ -131,12 +131,12 @@ invalidate_parents(Oid parent, int levels)
 static int
 learn_partitions(Oid table, Snapshot snapshot)
 {
-	Oid newest = state_newest_partition(table, snapshot);
-	Knowledge *known = find_knowledge(table, HASH_FIND);
+	Oid newest = refresh_state_newest_partition(table, snapshot);
+	PartitionEpochEntry *known = find_knowledge(table, HASH_FIND);
 
 	if (known == NULL || known->newest_partition != newest)
 	{
-		invalidate_parents(table, list_length(tables_read(table)->partition_keys));
+		invalidate_parents(table, list_length(definition_read(table)->partition_keys));
 		known = find_knowledge(table, HASH_ENTER);
 		known->newest_partition = newest;
 		known->epoch = ++current_epoch;
@@ -159,10 +159,10 @@ growing_table(const RangeTblEntry *entry)
 	if (relation->trigdesc != NULL && relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
 		RelationGetPartitionKey(relation)->strategy != PARTITION_STRATEGY_HASH)
 	{
-		Oid root = system_root(entry->relid);
+		Oid root = catalog_root(entry->relid);
 
-		if (root == entry->relid ? anchor_is_on(relation, ANCHOR_MATERIALIZED)
-								 : anchor_read(root, ANCHOR_MATERIALIZED) != NULL)
+		if (root == entry->relid ? definition_trigger_is_on(relation, DEFINITION_MATERIALIZED)
+								 : definition_trigger_read(root, DEFINITION_MATERIALIZED) != NULL)
 			table = root;
 	}
 	table_close(relation, NoLock);
@@ -253,51 +253,51 @@ replan_plan(Query *query, const char *text, int options, ParamListInfo parameter
 {
 	bool concerned = false;
 	PlannedStmt *plan;
-	Luggage luggage;
+	ReplanInfo info;
 
 	survey((Node *) query, &concerned);
 	if (!concerned)
 		return next(query, text, options, parameters);
 
-	luggage = (Luggage){.query = copyObject(query), .options = options, .epoch = current_epoch};
+	info = (ReplanInfo){.query = copyObject(query), .options = options, .epoch = current_epoch};
 	plan = next(query, text, options, parameters);
-	luggage.tables = growing_tables(plan);
-	if (luggage.tables == NIL)
+	info.tables = growing_tables(plan);
+	if (info.tables == NIL)
 		return plan;
-	luggage.fingerprint = carried_fingerprint(luggage.query);
-	pack(plan, &luggage);
+	info.fingerprint = query_fingerprint(info.query);
+	pack(plan, &info);
 	return plan;
 }
 
 static bool
-is_outdated(const Luggage *luggage, Snapshot snapshot)
+is_outdated(const ReplanInfo *info, Snapshot snapshot)
 {
 	int needed = 0;
 	ListCell *cell;
 
-	foreach(cell, luggage->tables)
+	foreach(cell, info->tables)
 	{
 		int epoch = learn_partitions(lfirst_oid(cell), snapshot);
 
 		needed = Max(needed, epoch);
 	}
-	return luggage->epoch < needed;
+	return info->epoch < needed;
 }
 
 /* Returns the memory context of the new plan. */
 static MemoryContext
-replan(QueryDesc *execution, const Luggage *luggage, int flags)
+replan(QueryDesc *execution, const ReplanInfo *info, int flags)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replanned query", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	/* A cursor may have been made scrollable only because its first plan happened to allow it. */
-	int options = luggage->options | (flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
+	int options = info->options | (flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
 
-	carried_check(luggage->query, luggage->fingerprint);
-	execution->plannedstmt = pg_plan_query(copyObject(luggage->query), execution->sourceText,
-										   options, execution->params);
+	query_fingerprint_check(info->query, info->fingerprint);
+	execution->plannedstmt =
+		pg_plan_query(copyObject(info->query), execution->sourceText, options, execution->params);
 	MemoryContextSwitchTo(caller);
 	return context;
 }
@@ -309,9 +309,9 @@ replan(QueryDesc *execution, const Luggage *luggage, int flags)
 MemoryContext
 replan_if_outdated(QueryDesc *execution, int flags)
 {
-	Luggage luggage;
+	ReplanInfo info;
 
-	if (unpack(execution->plannedstmt, &luggage) && is_outdated(&luggage, execution->snapshot))
-		return replan(execution, &luggage, flags);
+	if (unpack(execution->plannedstmt, &info) && is_outdated(&info, execution->snapshot))
+		return replan(execution, &info, flags);
 	return NULL;
 }

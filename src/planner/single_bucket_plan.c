@@ -5,11 +5,11 @@
  *
  * PostgreSQL's generic plan locks every bucket, and is costed as if it read them
  * all, so the plan cache would rather plan each execution anew. For the queries
- * that single_bucket_query.c allows, the generic plan is instead a stand-in, which names
+ * that single_bucket_query.c allows, the generic plan is instead a placeholder, which names
  * no bucket and costs what reading the largest would. It is never run: as the
  * executor starts, the plan for the parameters' bucket takes its place.
  *
- * The plan cache locks the table and any views, and drops the stand-in when they
+ * The plan cache locks the table and any views, and drops the placeholder when they
  * change. The bucket is locked here. Its plan checks the table's privileges.
  */
 #include "postgres.h"
@@ -31,7 +31,8 @@
 #include "planner/single_bucket_query.h"
 #include "planner/snapshot_renewal.h"
 
-/* What is kept for a stand-in that has been executed. It lasts as long as the stand-in's memory. */
+/* What is kept for a placeholder that has been executed. It lasts as long as the placeholder's
+ * memory. */
 typedef struct Lookup
 {
 	const Plan *stand_in;
@@ -130,24 +131,24 @@ lock_bucket(Oid table, FmgrInfo *functions, Datum *values, bool *nulls)
 	return locked;
 }
 
-/* A stand-in, made from the plan for one bucket; NULL unless the query is a lookup. */
+/* A placeholder, made from the plan for one bucket; NULL unless the query is a lookup. */
 PlannedStmt *
-lookup_plan(Query *query, const char *text, int options, planner_hook_type planner)
+single_bucket_plan(Query *query, const char *text, int options, planner_hook_type planner)
 {
 	PlannedStmt *plan;
 	LookupKey key;
 	Oid model;
 	ListCell *cell;
 
-	if (!lookup_shape_match(query, &key))
+	if (!single_bucket_query_match(query, &key))
 		return NULL;
 
 	/* An estimate for a remote bucket would need its server, which this execution may not. */
 	model = lock_bucket(key.table, NULL, NULL, NULL).relation;
 	if (get_rel_relkind(model) != RELKIND_RELATION)
 		model = key.table;
-	plan = planner(lookup_shape_narrow(query, model), text, options, NULL);
-	stand_in_make(plan, STAND_IN_LOOKUP, query, options);
+	plan = planner(single_bucket_query_narrow(query, model), text, options, NULL);
+	placeholder_plan_make(plan, PLACEHOLDER_SINGLE_BUCKET, query, options);
 
 	/* Or the plan cache would lock that bucket each time. */
 	foreach(cell, model != key.table ? plan->rtable : NIL)
@@ -176,8 +177,8 @@ read_key(Lookup *lookup, const PlannedStmt *plan)
 	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
 	ListCell *cell;
 
-	lookup->query = stand_in_query(plan);
-	if (!lookup_shape_match(lookup->query, &lookup->key))
+	lookup->query = placeholder_plan_query(plan);
+	if (!single_bucket_query_match(lookup->query, &lookup->key))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("distribution of table \"%s\" has changed since the query was planned",
 					   get_rel_name(lookup->key.table)));
@@ -278,7 +279,7 @@ kept_plan(Lookup *lookup, Bucket bucket)
 
 /* The caller holds the plan. */
 BucketPlan *
-lookup_choose_plan(QueryDesc *execution, int flags)
+single_bucket_choose_plan(QueryDesc *execution, int flags)
 {
 	Lookup *lookup = find_lookup(execution->plannedstmt);
 	Bucket bucket = lock_bucket_for(lookup, execution->params, flags);
@@ -289,9 +290,9 @@ lookup_choose_plan(QueryDesc *execution, int flags)
 		(!scrolls || ExecSupportsBackwardScan(plan->statement->planTree)))
 		return bucket_plan_hold(plan);
 
-	renewal_after_lock(execution, bucket.relation);
+	snapshot_renewal_after_lock(execution, bucket.relation);
 	plan = bucket_plan_make(lookup->query, bucket.relation, execution->sourceText,
-							stand_in_options(execution->plannedstmt, flags));
+							placeholder_plan_options(execution->plannedstmt, flags));
 	if (bucket_plan_may_be_kept(plan, bucket.relation, execution->plannedstmt))
 	{
 		BucketPlan **kept = kept_plan(lookup, bucket);

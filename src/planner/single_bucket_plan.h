@@ -10,8 +10,8 @@
 
 #include "planner/bucket_plan.h"
 
-extern PlannedStmt *lookup_plan(Query *query, const char *text, int options,
-								planner_hook_type planner);
-extern BucketPlan *lookup_choose_plan(QueryDesc *execution, int flags);
+extern PlannedStmt *single_bucket_plan(Query *query, const char *text, int options,
+									   planner_hook_type planner);
+extern BucketPlan *single_bucket_choose_plan(QueryDesc *execution, int flags);
 
 #endif

@@ -211,12 +211,12 @@ match_key(Relation table, List *conditions, LookupKey *found)
 	/* Without a parameter, the planner finds the bucket itself. */
 	if (!expression_has_parameter((Node *) found->values) || !stores_all_columns(table))
 		return false;
-	definition = tables_read_layout(RelationGetRelid(table));
+	definition = definition_read_layout(RelationGetRelid(table));
 	return definition != NULL && definition->partition_keys == NIL;
 }
 
 bool
-lookup_shape_match(Query *query, LookupKey *key)
+single_bucket_query_match(Query *query, LookupKey *key)
 {
 	const Query *level = query->commandType == CMD_SELECT ? innermost(query) : NULL;
 	Relation table;
@@ -284,7 +284,7 @@ read_bucket_instead(Query *query, int source, Relation table, Relation bucket)
  * locked. Given the table itself, the copy reads no rows.
  */
 Query *
-lookup_shape_narrow(const Query *query, Oid bucket)
+single_bucket_query_narrow(const Query *query, Oid bucket)
 {
 	Query *copy = copyObjectImpl(query);
 	Query *level = innermost(copy);

@@ -15,7 +15,7 @@ typedef struct LookupKey
 	List *functions; /* OIDs: what hashes the value, or compares a bound with it */
 } LookupKey;
 
-extern bool lookup_shape_match(Query *query, LookupKey *key);
-extern Query *lookup_shape_narrow(const Query *query, Oid bucket);
+extern bool single_bucket_query_match(Query *query, LookupKey *key);
+extern Query *single_bucket_query_narrow(const Query *query, Oid bucket);
 
 #endif

@@ -35,9 +35,9 @@ is_own_snapshot(Snapshot snapshot)
 static bool
 has_new_file(Oid bucket, Snapshot snapshot)
 {
-	Form_pg_class before = system_class_as_of(bucket, snapshot);
+	Form_pg_class before = catalog_class_as_of(bucket, snapshot);
 
-	return before != NULL && before->relfilenode != system_class(bucket)->relfilenode;
+	return before != NULL && before->relfilenode != catalog_class(bucket)->relfilenode;
 }
 
 static TransactionId *
@@ -53,7 +53,7 @@ copy_xids(const TransactionId *xids, Size count)
  * of active snapshots is the caller's. It keeps its command ID.
  */
 void
-renewal_after_lock(QueryDesc *execution, Oid bucket)
+snapshot_renewal_after_lock(QueryDesc *execution, Oid bucket)
 {
 	Snapshot snapshot = execution->snapshot;
 	Snapshot latest;
@@ -78,7 +78,7 @@ renewal_after_lock(QueryDesc *execution, Oid bucket)
 
 /* Marks the snapshot of a query that has started, so that it is never renewed. */
 void
-renewal_note_use(const QueryDesc *execution)
+snapshot_renewal_note_use(const QueryDesc *execution)
 {
 	if (execution->snapshot != InvalidSnapshot && IsMVCCSnapshot(execution->snapshot))
 		HAS_BEEN_USED(execution->snapshot) = true;

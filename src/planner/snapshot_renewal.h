@@ -7,7 +7,7 @@
 
 #include "executor/execdesc.h"
 
-extern void renewal_note_use(const QueryDesc *execution);
-extern void renewal_after_lock(QueryDesc *execution, Oid bucket);
+extern void snapshot_renewal_note_use(const QueryDesc *execution);
+extern void snapshot_renewal_after_lock(QueryDesc *execution, Oid bucket);
 
 #endif

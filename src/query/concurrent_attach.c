@@ -32,11 +32,11 @@ find_latecomers(Oid table)
 	List *latecomers = NIL;
 	ListCell *cell;
 
-	foreach(cell, list_difference_oid(system_leaves(table, NULL),
-									  system_leaves(table, GetActiveSnapshot())))
+	foreach(cell, list_difference_oid(catalog_leaves(table, NULL),
+									  catalog_leaves(table, GetActiveSnapshot())))
 	{
 		if (!IsolationUsesXactSnapshot() ||
-			system_class_as_of(lfirst_oid(cell), GetActiveSnapshot()) != NULL)
+			catalog_class_as_of(lfirst_oid(cell), GetActiveSnapshot()) != NULL)
 			latecomers = lappend_oid(latecomers, lfirst_oid(cell));
 	}
 	return latecomers;
@@ -82,7 +82,7 @@ exclude(Node *node, void *changed)
 
 /* Call after a copy of the query has been planned. Returns whether it must be planned again. */
 bool
-latecomers_exclude(Query *query)
+exclude_concurrent_attach(Query *query)
 {
 	bool changed = false;
 

@@ -7,6 +7,6 @@
 
 #include "nodes/parsenodes.h"
 
-extern bool latecomers_exclude(Query *query);
+extern bool exclude_concurrent_attach(Query *query);
 
 #endif

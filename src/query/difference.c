@@ -32,14 +32,15 @@ difference_begin(TupleDesc row_type)
 {
 	Difference *difference = difference_begin_known(row_type);
 
-	difference->images = images_begin(row_type);
+	difference->images = tuple_bytes_begin(row_type);
 	return difference;
 }
 
 void
 difference_add_stored(Difference *difference, TupleTableSlot *row, Oid leaf, ItemPointer place)
 {
-	images_add(difference->images, row->tts_values, row->tts_isnull, leaf, itemptr_encode(place));
+	tuple_bytes_add(difference->images, row->tts_values, row->tts_isnull, leaf,
+					itemptr_encode(place));
 	difference->has_old_rows = true;
 	progress_add_rows(1);
 }
@@ -62,7 +63,7 @@ difference_add_new(TupleTableSlot *row, void *argument)
 	Difference *difference = argument;
 
 	if (difference->has_old_rows)
-		images_add(difference->images, row->tts_values, row->tts_isnull, InvalidOid, 0);
+		tuple_bytes_add(difference->images, row->tts_values, row->tts_isnull, InvalidOid, 0);
 	else
 		tuplestore_putvalues(difference->inserts, difference->row_type, row->tts_values,
 							 row->tts_isnull);
@@ -87,16 +88,16 @@ difference_compute(Difference *difference)
 {
 	int64 unmatched = 0;
 	ItemPointerData place;
-	Image image;
+	TupleBytes image;
 
 	for (;;)
 	{
-		bool more = images_next(difference->images, &image);
+		bool more = tuple_bytes_next(difference->images, &image);
 
 		for (; image.starts_run && unmatched > 0; unmatched--)
 		{
 			CHECK_FOR_INTERRUPTS();
-			tuplestore_puttupleslot(difference->inserts, images_ended_run(difference->images));
+			tuplestore_puttupleslot(difference->inserts, tuple_bytes_ended_run(difference->images));
 		}
 		if (!more)
 			break;
@@ -111,7 +112,7 @@ difference_compute(Difference *difference)
 			difference_add_delete(difference, image.tag, &place);
 		}
 	}
-	images_end(difference->images);
+	tuple_bytes_end(difference->images);
 }
 
 /* The rows to delete come page by page, in physical order. */

@@ -18,7 +18,7 @@ typedef struct Difference
 	int64 delete_count;
 
 	/* While rows are being added. */
-	Images *images;
+	TupleBytesSort *images;
 	bool has_old_rows;
 } Difference;
 

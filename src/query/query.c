@@ -67,7 +67,7 @@ plan_as_of_snapshot(Query *query, const char *text)
 
 	do
 		plan = pg_plan_query(copyObject(query), text, CURSOR_OPT_PARALLEL_OK, NULL);
-	while (latecomers_exclude(query));
+	while (exclude_concurrent_attach(query));
 	return plan;
 }
 

@@ -39,7 +39,7 @@ static const char *const recorded_settings[] = {
 
 /* A locale may be missing where a dump is restored, so the server's own is not recorded. */
 List *
-owner_current_settings(void)
+query_owner_current_settings(void)
 {
 	List *settings = NIL;
 
@@ -56,7 +56,7 @@ owner_current_settings(void)
 
 /* Those in effect. One that is not recorded can differ from one refresh to the next. */
 char *
-owner_locales(void)
+query_owner_locales(void)
 {
 	List *locales = NIL;
 
@@ -66,12 +66,12 @@ owner_locales(void)
 }
 
 Scope
-owner_become(Oid table, const Materialization *materialization)
+query_owner_become(Oid table, const MatTableDef *materialization)
 {
-	Oid owner = system_owner(table);
+	Oid owner = catalog_owner(table);
 	Scope scope;
 
-	if (system_owner(materialization->view) != owner)
+	if (catalog_owner(materialization->view) != owner)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("materialized table \"%s\" and its view \"%s\" have different owners",
 					   get_rel_name(table), get_rel_name(materialization->view)),

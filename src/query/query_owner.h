@@ -8,8 +8,8 @@
 #include "definition.h"
 #include "util/scope.h"
 
-extern List *owner_current_settings(void);
-extern char *owner_locales(void);
-extern Scope owner_become(Oid table, const Materialization *materialization);
+extern List *query_owner_current_settings(void);
+extern char *query_owner_locales(void);
+extern Scope query_owner_become(Oid table, const MatTableDef *materialization);
 
 #endif

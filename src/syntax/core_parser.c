@@ -26,7 +26,7 @@ typedef struct Gate
 
 /* The byte that an error's cursor points at. */
 int
-stock_cursor_offset(const char *text, int cursor)
+core_parser_cursor_offset(const char *text, int cursor)
 {
 	return pg_mbcharcliplen(text, (int) strlen(text), cursor - 1);
 }
@@ -39,13 +39,13 @@ shift_cursor(void *argument)
 
 	/* A cached statement may be run with another text than it was parsed from. */
 	if (cursor > 0 && strnlen(shift->text, shift->offset) == (size_t) shift->offset)
-		errposition(pg_mbstrlen_with_len(shift->text,
-										 shift->offset + stock_cursor_offset(shift->copy, cursor)) +
+		errposition(pg_mbstrlen_with_len(shift->text, shift->offset + core_parser_cursor_offset(
+																		  shift->copy, cursor)) +
 					1);
 }
 
 void
-stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text, int offset)
+core_parser_push_cursor_shift(CursorShift *shift, const char *copy, const char *text, int offset)
 {
 	shift->copy = copy;
 	shift->text = text;
@@ -57,7 +57,7 @@ stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text, 
 }
 
 void
-stock_pop_cursor_shift(CursorShift *shift)
+core_parser_pop_cursor_shift(CursorShift *shift)
 {
 	error_context_stack = shift->callback.previous;
 }
@@ -81,12 +81,12 @@ open_or_close(void *argument)
  * errors propagate.
  *
  * If *shown is true when the error is raised, it goes through our callers'
- * context callbacks, and is ready for stock_rethrow. Otherwise it is spared
+ * context callbacks, and is ready for core_parser_rethrow. Otherwise it is spared
  * them: they work on the whole query, and that for each of its statements
  * would take quadratic time.
  */
 ErrorData *
-stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown)
+core_parser_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown)
 {
 	MemoryContext context = CurrentMemoryContext;
 	bool exit_on_error = ExitOnAnyError;
@@ -114,7 +114,7 @@ stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown
 	if (error != NULL)
 	{
 		if (!is_syntax_error(error->sqlerrcode))
-			stock_rethrow(error);
+			core_parser_rethrow(error);
 		InterruptHoldoffCount = interrupt_holdoff;
 		QueryCancelHoldoffCount = cancel_holdoff;
 	}
@@ -123,7 +123,7 @@ stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown
 
 /* Raises a caught error again, as fatally as exit_on_error would have made it. */
 void
-stock_rethrow(ErrorData *error)
+core_parser_rethrow(ErrorData *error)
 {
 	if (ExitOnAnyError)
 	{
@@ -139,14 +139,14 @@ stock_rethrow(ErrorData *error)
  * replaced but not moved. Notices are dropped, and errors point into the text.
  */
 List *
-stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset)
+core_parser_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset)
 {
 	int client_level = client_min_messages;
 	int log_level = log_min_messages;
 	CursorShift shift;
 	List *volatile result = NIL;
 
-	stock_push_cursor_shift(&shift, copy, text, offset);
+	core_parser_push_cursor_shift(&shift, copy, text, offset);
 	client_min_messages = ERROR;
 	log_min_messages = Max(log_level, ERROR);
 	PG_TRY();
@@ -159,14 +159,14 @@ stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int o
 		log_min_messages = log_level;
 	}
 	PG_END_TRY();
-	stock_pop_cursor_shift(&shift);
+	core_parser_pop_cursor_shift(&shift);
 	return result;
 }
 
 static void
 parse_on_trial(void *text)
 {
-	stock_parse_quietly(text, RAW_PARSE_DEFAULT, text, 0);
+	core_parser_parse_quietly(text, RAW_PARSE_DEFAULT, text, 0);
 }
 
 /*
@@ -174,16 +174,17 @@ parse_on_trial(void *text)
  * in the copy its syntax error is, or -1 if it has none.
  */
 int
-stock_find_error(char *copy, const char *text, int offset)
+core_parser_find_error(char *copy, const char *text, int offset)
 {
 	const bool shown = false;
 	CursorShift shift;
 	const ErrorData *error;
 
-	stock_push_cursor_shift(&shift, copy, text, offset);
-	error = stock_catch_syntax_error(parse_on_trial, copy, &shown);
-	stock_pop_cursor_shift(&shift);
+	core_parser_push_cursor_shift(&shift, copy, text, offset);
+	error = core_parser_catch_syntax_error(parse_on_trial, copy, &shown);
+	core_parser_pop_cursor_shift(&shift);
 	if (error == NULL)
 		return -1;
-	return error->cursorpos > 0 ? stock_cursor_offset(copy, error->cursorpos) : (int) strlen(copy);
+	return error->cursorpos > 0 ? core_parser_cursor_offset(copy, error->cursorpos)
+								: (int) strlen(copy);
 }

@@ -21,14 +21,16 @@ typedef struct CursorShift
 	int offset;
 } CursorShift;
 
-extern int stock_cursor_offset(const char *text, int cursor);
-extern void stock_push_cursor_shift(CursorShift *shift, const char *copy, const char *text,
-									int offset);
-extern void stock_pop_cursor_shift(CursorShift *shift);
+extern int core_parser_cursor_offset(const char *text, int cursor);
+extern void core_parser_push_cursor_shift(CursorShift *shift, const char *copy, const char *text,
+										  int offset);
+extern void core_parser_pop_cursor_shift(CursorShift *shift);
 
-extern ErrorData *stock_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown);
-extern void stock_rethrow(ErrorData *error) __attribute__((noreturn));
-extern List *stock_parse_quietly(const char *copy, RawParseMode mode, const char *text, int offset);
-extern int stock_find_error(char *copy, const char *text, int offset);
+extern ErrorData *core_parser_catch_syntax_error(void (*body)(void *), void *argument,
+												 const bool *shown);
+extern void core_parser_rethrow(ErrorData *error) __attribute__((noreturn));
+extern List *core_parser_parse_quietly(const char *copy, RawParseMode mode, const char *text,
+									   int offset);
+extern int core_parser_find_error(char *copy, const char *text, int offset);
 
 #endif

@@ -255,7 +255,7 @@ grammar_elements(Parser *parser)
 
 /*
  * Pairs our columns with the ColumnDefs that PostgreSQL made of the shadow,
- * and returns its elements without the stand-ins.
+ * and returns its elements without the placeholders.
  */
 List *
 grammar_bind_columns(Parser *parser, List *stock_elements)

@@ -52,8 +52,9 @@ scalar_type(Parser *parser)
 	while (!at_end_of_scalar(parser))
 		parser_skip_group(parser);
 
-	type = linitial(stock_parse_quietly(pnstrdup(parser->text + start, parser->consumed - start),
-										RAW_PARSE_TYPE_NAME, parser->text, start));
+	type =
+		linitial(core_parser_parse_quietly(pnstrdup(parser->text + start, parser->consumed - start),
+										   RAW_PARSE_TYPE_NAME, parser->text, start));
 	type->location = start;
 	return type;
 }

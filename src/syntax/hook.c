@@ -49,7 +49,7 @@ note_error_offset(void *argument)
 	int cursor = geterrposition();
 
 	if (cursor > 0)
-		attempt->error_offset = stock_cursor_offset(attempt->text, cursor);
+		attempt->error_offset = core_parser_cursor_offset(attempt->text, cursor);
 }
 
 static void
@@ -94,7 +94,7 @@ is_plain_sql(const char *text, int start)
 		int error;
 
 		part[end] = '\0';
-		error = stock_find_error(part, text, start);
+		error = core_parser_find_error(part, text, start);
 		if (whole)
 			return error < 0;
 		if (error >= 0 && !is_cut_short(part, error))
@@ -159,7 +159,7 @@ swap_in_carriers(List *statements, List *found)
 			continue;
 		if (!IsA(raw->stmt, TransactionStmt))
 			return false;
-		raw->stmt = carrier_make(entry->statement, entry->start);
+		raw->stmt = wrapper_node_make(entry->statement, entry->start);
 		next++;
 	}
 	return next == list_length(found);
@@ -179,9 +179,9 @@ send_remaining_notices(const Attempt *attempt, List *statements, char *copy)
 		{
 			CursorShift shift;
 
-			stock_push_cursor_shift(&shift, copy + start, attempt->text, start);
+			core_parser_push_cursor_shift(&shift, copy + start, attempt->text, start);
 			stock_parser(copy + start, RAW_PARSE_DEFAULT);
-			stock_pop_cursor_shift(&shift);
+			core_parser_pop_cursor_shift(&shift);
 			return;
 		}
 	}
@@ -201,17 +201,17 @@ extended_parser(const char *text, RawParseMode mode)
 	if (mode != RAW_PARSE_DEFAULT || !settings_extended_syntax)
 		return stock_parser(text, mode);
 
-	error = stock_catch_syntax_error(attempt_stock_parse, &attempt, &shown);
+	error = core_parser_catch_syntax_error(attempt_stock_parse, &attempt, &shown);
 	if (error == NULL)
 		return attempt.statements;
 
 	copy = pstrdup(text);
 	found = find_our_statements(&attempt, copy);
 	if (found == NIL)
-		stock_rethrow(error);
-	statements = stock_parse_quietly(copy, RAW_PARSE_DEFAULT, text, 0);
+		core_parser_rethrow(error);
+	statements = core_parser_parse_quietly(copy, RAW_PARSE_DEFAULT, text, 0);
 	if (!swap_in_carriers(statements, found))
-		stock_rethrow(error);
+		core_parser_rethrow(error);
 	send_remaining_notices(&attempt, statements, copy);
 	return statements;
 }
@@ -230,7 +230,7 @@ self_test(void)
 
 /* On failure the process is as it was, and one warning says what to do. */
 bool
-hook_install(void)
+parser_hook_install(void)
 {
 	static Detour detour;
 	const char *failure = detour_install(&detour, (void *) raw_parser, (void *) extended_parser);

@@ -5,6 +5,6 @@
 #ifndef DISTBUCKET_HOOK_H
 #define DISTBUCKET_HOOK_H
 
-extern bool hook_install(void);
+extern bool parser_hook_install(void);
 
 #endif

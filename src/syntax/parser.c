@@ -250,9 +250,9 @@ static Node *
 read_token(const Parser *parser)
 {
 	Token token = parser->token;
-	RawStmt *raw =
-		linitial(stock_parse_quietly(pnstrdup(parser->text + token.start, token.end - token.start),
-									 RAW_PARSE_PLPGSQL_EXPR, parser->text, token.start));
+	RawStmt *raw = linitial(
+		core_parser_parse_quietly(pnstrdup(parser->text + token.start, token.end - token.start),
+								  RAW_PARSE_PLPGSQL_EXPR, parser->text, token.start));
 
 	return linitial_node(ResTarget, castNode(SelectStmt, raw->stmt)->targetList)->val;
 }
@@ -397,7 +397,7 @@ parser_read_shadow(Parser *parser, int start, int end, const char *head)
 
 	extend_shadow(parser, end);
 	copy = psprintf("%-*s%.*s", start, head, end - start, parser->shadow.data + start);
-	statements = stock_parse_quietly(copy, RAW_PARSE_DEFAULT, parser->text, 0);
+	statements = core_parser_parse_quietly(copy, RAW_PARSE_DEFAULT, parser->text, 0);
 	if (list_length(statements) != 1)
 		parser_error(parser, "a query");
 	return linitial_node(RawStmt, statements)->stmt;

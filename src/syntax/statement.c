@@ -111,14 +111,14 @@ statement_parse(const char *text, int start, int quiet_until, int *end)
 	parser_begin(parser, text + start);
 	parser->quiet_until = quiet_until - start;
 
-	stock_push_cursor_shift(&shift, parser->text, text, start);
-	error = stock_catch_syntax_error(any_statement, parser, &parser->claimed);
-	stock_pop_cursor_shift(&shift);
+	core_parser_push_cursor_shift(&shift, parser->text, text, start);
+	error = core_parser_catch_syntax_error(any_statement, parser, &parser->claimed);
+	core_parser_pop_cursor_shift(&shift);
 
 	if (!parser->claimed)
 		return NULL;
 	if (error != NULL)
-		stock_rethrow(error);
+		core_parser_rethrow(error);
 	*end = start + parser->token.start;
 	return parser->statement;
 }
@@ -132,7 +132,7 @@ statement_parse_if_valid(const char *text)
 
 	parser_begin(parser, text);
 	parser->quiet_until = PG_INT32_MAX;
-	if (stock_catch_syntax_error(any_statement, parser, &shown) != NULL || !parser->claimed)
+	if (core_parser_catch_syntax_error(any_statement, parser, &shown) != NULL || !parser->claimed)
 		return NULL;
 	return parser->statement;
 }

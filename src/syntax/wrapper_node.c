@@ -39,7 +39,7 @@ make_query(const Statement *statement)
 
 /* The statement begins at "offset" in the query string. */
 Node *
-carrier_make(const Statement *statement, int offset)
+wrapper_node_make(const Statement *statement, int offset)
 {
 	List *contents = list_make2(makeString(pstrdup(statement->text)), makeInteger(offset));
 	List *options = list_make1(makeDefElem(MARKER, (Node *) contents, -1));
@@ -73,7 +73,7 @@ carrier_make(const Statement *statement, int offset)
 
 /* The text that the node carries, or NULL if it is no carrier. */
 const char *
-carrier_open_utility(const Node *node, int *offset)
+wrapper_node_open_utility(const Node *node, int *offset)
 {
 	List *options = NIL;
 	DefElem *marker;
@@ -97,7 +97,7 @@ carrier_open_utility(const Node *node, int *offset)
 
 /* The same for an analyzed query. Called for every query, so the cheap tests come first. */
 const char *
-carrier_open_query(const Query *query)
+wrapper_node_open_query(const Query *query)
 {
 	const TargetEntry *target;
 	const Const *constant;

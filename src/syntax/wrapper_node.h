@@ -7,8 +7,8 @@
 
 #include "syntax/statement.h"
 
-extern Node *carrier_make(const Statement *statement, int offset);
-extern const char *carrier_open_utility(const Node *node, int *offset);
-extern const char *carrier_open_query(const Query *query);
+extern Node *wrapper_node_make(const Statement *statement, int offset);
+extern const char *wrapper_node_open_utility(const Node *node, int *offset);
+extern const char *wrapper_node_open_query(const Query *query);
 
 #endif

@@ -45,7 +45,7 @@ add_used_types(List *used, Oid type)
 void
 helpers_adopt(Oid table, List *types)
 {
-	List *helpers = list_concat(tables_read_helper_types(table), types);
+	List *helpers = list_concat(definition_read_helper_types(table), types);
 	List *unused;
 	ListCell *cell;
 
@@ -55,12 +55,12 @@ helpers_adopt(Oid table, List *types)
 	/* Another role than the owner may have added the column. */
 	foreach(cell, types)
 	{
-		AlterTypeOwner_oid(lfirst_oid(cell), system_owner(table), true);
+		AlterTypeOwner_oid(lfirst_oid(cell), catalog_owner(table), true);
 		CommandCounterIncrement();
 	}
 	unused = list_difference_oid(helpers, add_used_types(NIL, get_rel_type_id(table)));
 	if (types != NIL || unused != NIL)
-		tables_write_helper_types(table, list_difference_oid(helpers, unused));
+		definition_write_helper_types(table, list_difference_oid(helpers, unused));
 	helpers_drop_unused(unused);
 }
 
@@ -69,14 +69,14 @@ helpers_follow(Oid table, Oid former_owner)
 {
 	ListCell *cell;
 
-	foreach(cell, tables_owned_types(table, former_owner))
+	foreach(cell, definition_owned_types(table, former_owner))
 	{
 		Oid type = lfirst_oid(cell);
 
 		if (get_rel_persistence(table) != RELPERSISTENCE_TEMP)
 			compat_move_type(type, get_rel_namespace(table));
 		CommandCounterIncrement();
-		AlterTypeOwner_oid(type, system_owner(table), true);
+		AlterTypeOwner_oid(type, catalog_owner(table), true);
 		CommandCounterIncrement();
 	}
 }
@@ -87,12 +87,13 @@ helpers_table_of(Oid type)
 {
 	ListCell *cell;
 
-	foreach(cell, system_dependents(TypeRelationId, type, TriggerRelationId))
+	foreach(cell, catalog_dependents(TypeRelationId, type, TriggerRelationId))
 	{
-		const Anchor *anchor = anchor_of_trigger(lfirst_oid(cell));
+		const DefinitionTrigger *def_trigger = definition_trigger_by_oid(lfirst_oid(cell));
 
-		if (anchor != NULL && list_member_oid(tables_read_helper_types(anchor->table), type))
-			return anchor->table;
+		if (def_trigger != NULL &&
+			list_member_oid(definition_read_helper_types(def_trigger->table), type))
+			return def_trigger->table;
 	}
 	return InvalidOid;
 }

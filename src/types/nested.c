@@ -213,7 +213,7 @@ TypeName *
 nested_make(TypeMaker *maker, NestedType *type, const char *column, bool *needs_check)
 {
 	*needs_check = resolve(maker, type, false);
-	budget_check_helper_types(list_length(maker->created) + count_helpers(type, false), 1);
+	lock_estimate_check_helper_types(list_length(maker->created) + count_helpers(type, false), 1);
 	build(maker, type, column);
 	return makeTypeNameFromOid(type->type, type->typmod);
 }

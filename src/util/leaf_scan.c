@@ -2,7 +2,7 @@
  * leaf_scan.c
  *	  Read the visible rows of some leaves of a table, in the table's row type.
  *
- * No privilege or policy is checked. Between two calls of rows_next, the
+ * No privilege or policy is checked. Between two calls of leaf_scan_next, the
  * current memory context is one that lasts for that row only.
  */
 #include "postgres.h"
@@ -17,7 +17,7 @@
 #include "compat.h"
 #include "util/leaf_scan.h"
 
-struct RowScan
+struct LeafScan
 {
 	List *sources;
 	int next_source;
@@ -32,8 +32,8 @@ struct RowScan
 	AttrMap *map;
 };
 
-RowScan *
-rows_begin(Oid table, List *leaves, Snapshot snapshot)
+LeafScan *
+leaf_scan_begin(Oid table, List *leaves, Snapshot snapshot)
 {
 	List *sources = NIL;
 	ListCell *cell;
@@ -45,13 +45,13 @@ rows_begin(Oid table, List *leaves, Snapshot snapshot)
 		source->relation = lfirst_oid(cell);
 		sources = lappend(sources, source);
 	}
-	return rows_begin_sources(table, sources, snapshot);
+	return leaf_scan_begin_sources(table, sources, snapshot);
 }
 
-RowScan *
-rows_begin_sources(Oid table, List *sources, Snapshot snapshot)
+LeafScan *
+leaf_scan_begin_sources(Oid table, List *sources, Snapshot snapshot)
 {
-	RowScan *scan = palloc0(sizeof(RowScan));
+	LeafScan *scan = palloc0(sizeof(LeafScan));
 	Relation relation;
 
 	scan->snapshot = IsMVCCSnapshot(snapshot) ? RegisterSnapshot(snapshot) : snapshot;
@@ -66,7 +66,7 @@ rows_begin_sources(Oid table, List *sources, Snapshot snapshot)
 }
 
 static void
-close_leaf(RowScan *scan)
+close_leaf(LeafScan *scan)
 {
 	if (scan->leaf == NULL)
 		return;
@@ -77,7 +77,7 @@ close_leaf(RowScan *scan)
 }
 
 static void
-open_leaf(RowScan *scan, const Source *source)
+open_leaf(LeafScan *scan, const Source *source)
 {
 	scan->leaf = table_open(source->relation, AccessShareLock);
 	if (scan->leaf->rd_tableam == NULL)
@@ -93,7 +93,7 @@ open_leaf(RowScan *scan, const Source *source)
 
 /* Moves on to the next row without looking into it. Returns false at the end. */
 bool
-rows_advance(RowScan *scan)
+leaf_scan_advance(LeafScan *scan)
 {
 	CHECK_FOR_INTERRUPTS();
 	MemoryContextSwitchTo(scan->caller);
@@ -111,27 +111,27 @@ rows_advance(RowScan *scan)
 }
 
 TupleTableSlot *
-rows_current(RowScan *scan)
+leaf_scan_current(LeafScan *scan)
 {
 	return execute_attr_map_slot(scan->map, scan->stored, scan->row);
 }
 
 /* NULL at the end. */
 TupleTableSlot *
-rows_next(RowScan *scan)
+leaf_scan_next(LeafScan *scan)
 {
-	return rows_advance(scan) ? rows_current(scan) : NULL;
+	return leaf_scan_advance(scan) ? leaf_scan_current(scan) : NULL;
 }
 
 /* The current row as its leaf has it, with its system columns. */
 TupleTableSlot *
-rows_stored(const RowScan *scan)
+leaf_scan_stored(const LeafScan *scan)
 {
 	return scan->stored;
 }
 
 void
-rows_end(RowScan *scan)
+leaf_scan_end(LeafScan *scan)
 {
 	MemoryContextSwitchTo(scan->caller);
 	close_leaf(scan);
@@ -142,11 +142,11 @@ rows_end(RowScan *scan)
 }
 
 bool
-rows_exist(Oid table, List *leaves, Snapshot snapshot)
+leaves_have_rows(Oid table, List *leaves, Snapshot snapshot)
 {
-	RowScan *scan = rows_begin(table, leaves, snapshot);
-	bool found = rows_advance(scan);
+	LeafScan *scan = leaf_scan_begin(table, leaves, snapshot);
+	bool found = leaf_scan_advance(scan);
 
-	rows_end(scan);
+	leaf_scan_end(scan);
 	return found;
 }

@@ -28,16 +28,16 @@ typedef struct Source
 	bool stays_unfrozen; /* no row is frozen that was not before */
 } Source;
 
-typedef struct RowScan RowScan;
+typedef struct LeafScan LeafScan;
 
-extern RowScan *rows_begin(Oid table, List *leaves, Snapshot snapshot);
-extern RowScan *rows_begin_sources(Oid table, List *sources, Snapshot snapshot);
-extern TupleTableSlot *rows_next(RowScan *scan);
-extern bool rows_advance(RowScan *scan);
-extern TupleTableSlot *rows_current(RowScan *scan);
-extern TupleTableSlot *rows_stored(const RowScan *scan);
-extern void rows_end(RowScan *scan);
+extern LeafScan *leaf_scan_begin(Oid table, List *leaves, Snapshot snapshot);
+extern LeafScan *leaf_scan_begin_sources(Oid table, List *sources, Snapshot snapshot);
+extern TupleTableSlot *leaf_scan_next(LeafScan *scan);
+extern bool leaf_scan_advance(LeafScan *scan);
+extern TupleTableSlot *leaf_scan_current(LeafScan *scan);
+extern TupleTableSlot *leaf_scan_stored(const LeafScan *scan);
+extern void leaf_scan_end(LeafScan *scan);
 
-extern bool rows_exist(Oid table, List *leaves, Snapshot snapshot);
+extern bool leaves_have_rows(Oid table, List *leaves, Snapshot snapshot);
 
 #endif

@@ -16,26 +16,26 @@
 
 /* An abort releases a session's claim too. */
 void
-claim_take(Oid table, bool for_session)
+lock_marker_take(Oid table, bool for_session)
 {
-	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_MARKER);
 
 	(void) LockAcquire(&tag, ExclusiveLock, for_session, false);
 }
 
 void
-claim_release_for_session(Oid table)
+lock_marker_release_for_session(Oid table)
 {
-	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_MARKER);
 
 	LockRelease(&tag, ExclusiveLock, true);
 }
 
 /* Call before a wait for a lock on the table or its parts, if weaker locks may be held already. */
 void
-claim_check(Oid table)
+lock_marker_check(Oid table)
 {
-	LOCKTAG tag = lock_tag(table, LOCK_FOR_CLAIM);
+	LOCKTAG tag = lock_tag(table, LOCK_FOR_MARKER);
 
 	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		ereport(

@@ -5,8 +5,8 @@
 #ifndef DISTBUCKET_LOCK_MARKER_H
 #define DISTBUCKET_LOCK_MARKER_H
 
-extern void claim_take(Oid table, bool for_session);
-extern void claim_release_for_session(Oid table);
-extern void claim_check(Oid table);
+extern void lock_marker_take(Oid table, bool for_session);
+extern void lock_marker_release_for_session(Oid table);
+extern void lock_marker_check(Oid table);
 
 #endif

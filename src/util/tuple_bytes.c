@@ -27,7 +27,7 @@ enum
 	IMAGE_COLUMNS
 };
 
-struct Images
+struct TupleBytesSort
 {
 	TupleDesc row_type;
 	SimpleSort sort;
@@ -37,10 +37,10 @@ struct Images
 	TupleTableSlot *row;
 };
 
-Images *
-images_begin(TupleDesc row_type)
+TupleBytesSort *
+tuple_bytes_begin(TupleDesc row_type)
 {
-	Images *images = palloc(sizeof(Images));
+	TupleBytesSort *images = palloc(sizeof(TupleBytesSort));
 
 	images->row_type = row_type;
 	images->sort = simple_sort_begin((Oid[]){INT8OID, BYTEAOID, OIDOID, INT8OID}, IMAGE_COLUMNS,
@@ -54,7 +54,8 @@ images_begin(TupleDesc row_type)
 
 /* A minimal tuple begins with its length, so it becomes a bytea by rewriting that word. */
 void
-images_add(Images *images, const Datum *values, const bool *nulls, Oid tag, int64 number)
+tuple_bytes_add(TupleBytesSort *images, const Datum *values, const bool *nulls, Oid tag,
+				int64 number)
 {
 	MinimalTuple tuple;
 	uint32 length;
@@ -76,7 +77,7 @@ images_add(Images *images, const Datum *values, const bool *nulls, Oid tag, int6
 
 /* Returns false at the end, which also counts as the start of a run. */
 bool
-images_next(Images *images, Image *image)
+tuple_bytes_next(TupleBytesSort *images, TupleBytes *image)
 {
 	const Datum *values = simple_sort_next(&images->sort);
 	const char *bytes = values != NULL ? DatumGetPointer(values[IMAGE_BYTES]) : "";
@@ -102,14 +103,14 @@ images_next(Images *images, Image *image)
 
 /* When a run has started that is not the first: the row of the run before. */
 TupleTableSlot *
-images_ended_run(Images *images)
+tuple_bytes_ended_run(TupleBytesSort *images)
 {
 	((MinimalTuple) images->ended.data)->t_len = images->ended.len;
 	return ExecStoreMinimalTuple((MinimalTuple) images->ended.data, images->row, false);
 }
 
 void
-images_end(Images *images)
+tuple_bytes_end(TupleBytesSort *images)
 {
 	ExecDropSingleTupleTableSlot(images->row);
 	simple_sort_end(&images->sort);
@@ -117,7 +118,7 @@ images_end(Images *images)
 
 /* In how many of their first columns do the rows have the same bytes? */
 int
-images_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b)
+tuple_bytes_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b)
 {
 	for (int i = 0; i < type->natts; i++)
 	{
@@ -156,7 +157,7 @@ hash_value(Datum value, bool isnull, int16 length, bool by_value, uint64 seed)
 
 /* What row_hash() gives for the row's first columns. */
 int64
-images_hash_row(const TupleTableSlot *row, int columns)
+tuple_bytes_hash_row(const TupleTableSlot *row, int columns)
 {
 	uint64 hash = 0;
 

@@ -7,24 +7,25 @@
 
 #include "executor/tuptable.h"
 
-typedef struct Images Images;
+typedef struct TupleBytesSort TupleBytesSort;
 
 /* A row as it comes out. Among identical rows, those with a lower tag come first. */
-typedef struct Image
+typedef struct TupleBytes
 {
 	bool starts_run; /* it differs from the row before */
 	Oid tag;
 	int64 number;
-} Image;
+} TupleBytes;
 
-extern Images *images_begin(TupleDesc row_type);
-extern void images_add(Images *images, const Datum *values, const bool *nulls, Oid tag,
-					   int64 number);
-extern bool images_next(Images *images, Image *image);
-extern TupleTableSlot *images_ended_run(Images *images);
-extern void images_end(Images *images);
+extern TupleBytesSort *tuple_bytes_begin(TupleDesc row_type);
+extern void tuple_bytes_add(TupleBytesSort *images, const Datum *values, const bool *nulls, Oid tag,
+							int64 number);
+extern bool tuple_bytes_next(TupleBytesSort *images, TupleBytes *image);
+extern TupleTableSlot *tuple_bytes_ended_run(TupleBytesSort *images);
+extern void tuple_bytes_end(TupleBytesSort *images);
 
-extern int images_count_identical(TupleDesc type, const TupleTableSlot *a, const TupleTableSlot *b);
-extern int64 images_hash_row(const TupleTableSlot *row, int columns);
+extern int tuple_bytes_count_identical(TupleDesc type, const TupleTableSlot *a,
+									   const TupleTableSlot *b);
+extern int64 tuple_bytes_hash_row(const TupleTableSlot *row, int columns);
 
 #endif

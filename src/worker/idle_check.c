@@ -16,25 +16,25 @@
 #include "util/scope.h"
 #include "worker/idle_check.h"
 
-typedef struct Question
+typedef struct IdleCheckArgs
 {
 	Oid table;
 	bool is_current;
-} Question;
+} IdleCheckArgs;
 
 static void
 ask(void *argument)
 {
-	Question *question = argument;
+	IdleCheckArgs *question = argument;
 
 	question->is_current = incremental_is_current(question->table);
 }
 
 static bool
-has_nothing_to_do(const Materialized *table)
+has_nothing_to_do(const MatTable *table)
 {
 	const RefreshState *state = table->state;
-	Question question = {table->table, false};
+	IdleCheckArgs question = {table->table, false};
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS || table->materialization->suspended ||
 		state->needs_full_refresh || state->unguarded || state->failures > 0)
@@ -46,7 +46,7 @@ has_nothing_to_do(const Materialized *table)
 static void
 visit(Member *member, TimestampTz snapshot_time)
 {
-	const Materialized *table = member->table;
+	const MatTable *table = member->table;
 	RefreshState seen = *table->state;
 	ListCell *cell;
 
@@ -67,13 +67,13 @@ visit(Member *member, TimestampTz snapshot_time)
 
 /* Looking at idle tables early brings them into step, so that the worker wakes once for all. */
 static bool
-is_half_way(const Materialized *table, TimestampTz due, TimestampTz now)
+is_half_way(const MatTable *table, TimestampTz due, TimestampTz now)
 {
 	return table->state->idle && due != NOT_DUE && due - now <= now - table->state->refreshed_at;
 }
 
 void
-sweep_idle_tables(List *members, TimestampTz snapshot_time)
+check_idle_tables(List *members, TimestampTz snapshot_time)
 {
 	List *due_now = NIL;
 	List *half_way = NIL;

@@ -7,6 +7,6 @@
 
 #include "worker/table_list.h"
 
-extern void sweep_idle_tables(List *members, TimestampTz snapshot_time);
+extern void check_idle_tables(List *members, TimestampTz snapshot_time);
 
 #endif

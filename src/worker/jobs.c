@@ -128,31 +128,31 @@ in_transaction(void (*body)(void *), void *argument)
 
 /* A table that another worker is busy with is left to that worker. */
 static void
-add_job(Agenda *agenda, JobKind kind, Oid table, TimestampTz due)
+add_job(JobList *job_list, JobKind kind, Oid table, TimestampTz due)
 {
 	const Pause *pause = find_pause(kind, table, HASH_FIND);
 	Job *job;
 
-	if (pause != NULL && pause->until < agenda->as_of)
+	if (pause != NULL && pause->until < job_list->as_of)
 		find_pause(kind, table, HASH_REMOVE);
 	else if (pause != NULL)
 		due = Max(due, pause->until);
 	if (due == NOT_DUE || slots_is_refreshing(table))
 		return;
 	job = palloc(sizeof(Job));
-	*job = (Job){kind, table, due != NEVER ? due : agenda->as_of};
-	agenda->jobs = lappend(agenda->jobs, job);
+	*job = (Job){kind, table, due != NEVER ? due : job_list->as_of};
+	job_list->jobs = lappend(job_list->jobs, job);
 }
 
 static void
-list_refreshes(Agenda *agenda, List *members)
+list_refreshes(JobList *job_list, List *members)
 {
 	TimestampTz restored_at = NEVER;
 	ListCell *cell;
 
 	foreach(cell, members)
 	{
-		const Materialized *table = ((Member *) lfirst(cell))->table;
+		const MatTable *table = ((Member *) lfirst(cell))->table;
 
 		/* Restored tables wait together, as a refresh may take another along. */
 		if (restored_at == NEVER && table->state->restored_by != 0 &&
@@ -162,13 +162,13 @@ list_refreshes(Agenda *agenda, List *members)
 
 	foreach(cell, members)
 	{
-		const Materialized *table = ((Member *) lfirst(cell))->table;
+		const MatTable *table = ((Member *) lfirst(cell))->table;
 
-		add_job(agenda, JOB_REFRESH, table->table,
+		add_job(job_list, JOB_REFRESH, table->table,
 				Max(schedule_next_refresh(table),
 					table->state->restored_by != 0 ? restored_at : NEVER));
 		if (table->state->has_empty_partitions)
-			add_job(agenda, JOB_DROP_PARTITIONS, table->table, NEVER);
+			add_job(job_list, JOB_DROP_PARTITIONS, table->table, NEVER);
 	}
 }
 
@@ -176,31 +176,31 @@ static void
 list_all(void *result)
 {
 	static bool cleaned_up;
-	const Roster *roster = roster_get();
-	Agenda *agenda = result;
+	const WorkerTableList *table_list = table_list_get();
+	JobList *job_list = result;
 	ListCell *cell;
 
 	if (!cleaned_up && extension_is_installed())
 	{
-		state_forget_dropped();
+		refresh_state_forget_dropped();
 		cleaned_up = true;
 	}
 
 	/* The snapshot must be no older than the roster, nor than the time. */
-	agenda->as_of = GetCurrentTimestamp();
+	job_list->as_of = GetCurrentTimestamp();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, roster->materialized)
+	foreach(cell, table_list->materialized)
 		schedule_read_state(((Member *) lfirst(cell))->table, GetActiveSnapshot());
-	sweep_idle_tables(roster->materialized, agenda->as_of);
+	check_idle_tables(table_list->materialized, job_list->as_of);
 	PopActiveSnapshot();
 
-	list_refreshes(agenda, roster->materialized);
-	foreach(cell, roster->growing)
-		add_job(agenda, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
-	if (roster->has_logs)
-		add_job(agenda, JOB_TRIM_LOGS, InvalidOid, slots_timer(TIMER_TRIM));
-	if (roster->has_servers)
-		add_job(agenda, JOB_SETTLE_IN_DOUBT, InvalidOid, slots_timer(TIMER_IN_DOUBT));
+	list_refreshes(job_list, table_list->materialized);
+	foreach(cell, table_list->growing)
+		add_job(job_list, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
+	if (table_list->has_logs)
+		add_job(job_list, JOB_TRIM_LOGS, InvalidOid, slots_timer(TIMER_TRIM));
+	if (table_list->has_servers)
+		add_job(job_list, JOB_SETTLE_IN_DOUBT, InvalidOid, slots_timer(TIMER_IN_DOUBT));
 }
 
 static int
@@ -222,7 +222,7 @@ record_failure(void *argument)
 }
 
 /* Listing can fail as objects are dropped, and is then tried again. */
-Agenda
+JobList
 jobs_list(void)
 {
 	FatalNote note;
@@ -233,15 +233,15 @@ jobs_list(void)
 
 	for (int attempt = 1;; attempt++)
 	{
-		Agenda agenda = {NEVER, NIL};
-		ErrorData *error = in_transaction(list_all, &agenda);
+		JobList job_list = {NEVER, NIL};
+		ErrorData *error = in_transaction(list_all, &job_list);
 
-		list_sort(agenda.jobs, compare_due);
+		list_sort(job_list.jobs, compare_due);
 		if (error == NULL)
-			return agenda;
+			return job_list;
 		if (attempt == 3)
 			ReThrowError(error);
-		roster_forget();
+		table_list_forget();
 	}
 }
 
@@ -289,7 +289,7 @@ static void
 drop_partitions(void *table)
 {
 	report_activity("dropping empty partitions of", *(Oid *) table);
-	tidy_drop_empty_partitions(*(Oid *) table);
+	drop_empty_partitions(*(Oid *) table);
 }
 
 static void
@@ -299,7 +299,8 @@ add_partitions(void *argument)
 	int leaves_needed;
 	Scope scope;
 
-	if (!ConditionalLockRelationOid(table, AccessShareLock) || tables_read_layout(table) == NULL)
+	if (!ConditionalLockRelationOid(table, AccessShareLock) ||
+		definition_read_layout(table) == NULL)
 		return;
 	scope = run_as_owner(table);
 	scope_set("lock_timeout", PARTITION_LOCK_TIMEOUT);
@@ -358,7 +359,7 @@ trim_log(void *argument)
 	if (extension_is_installed())
 	{
 		capture_forget_dropped(source);
-		journal_clean_up(source);
+		crash_cleanup_clean_up(source);
 		capture_trim(source);
 	}
 	scope_leave(scope);

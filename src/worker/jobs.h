@@ -23,13 +23,13 @@ typedef struct Job
 	TimestampTz due;
 } Job;
 
-typedef struct Agenda
+typedef struct JobList
 {
 	TimestampTz as_of; /* a job that comes due later may by then have nothing to do */
 	List *jobs;		   /* in the order that they are due */
-} Agenda;
+} JobList;
 
-extern Agenda jobs_list(void);
+extern JobList jobs_list(void);
 extern void jobs_run(const Job *job, bool (*is_yielding)(void));
 
 #endif

@@ -5,7 +5,7 @@
  *
  * They are read again after an invalidation of one of those tables, or of any
  * view or function, as those decide what a table reads. Whoever makes a new
- * table wakes the workers, which then call roster_forget. No lock is taken.
+ * table wakes the workers, which then call table_list_forget. No lock is taken.
  */
 #include "postgres.h"
 
@@ -24,20 +24,20 @@
 #include "remote/xact/in_doubt.h"
 #include "worker/table_list.h"
 
-/* Any table with an anchor, as our caches may be behind on whether it needs a worker. */
+/* Any table with a definition trigger, as our caches may be behind on whether it needs a worker. */
 typedef struct Listed
 {
 	Oid table;
 	Member *member; /* NULL unless it is materialized */
 } Listed;
 
-static MemoryContext roster_context;
-static Roster roster;
+static MemoryContext table_list_context;
+static WorkerTableList table_list;
 static HTAB *listed; /* NULL unless the roster is complete */
 static bool is_outdated;
 
 void
-roster_forget(void)
+table_list_forget(void)
 {
 	is_outdated = true;
 }
@@ -47,13 +47,13 @@ on_relation_change(Datum argument, Oid relation)
 {
 	if (listed == NULL || !OidIsValid(relation) ||
 		hash_search(listed, &relation, HASH_FIND, NULL) != NULL)
-		roster_forget();
+		table_list_forget();
 }
 
 static void
 on_catalog_change(Datum argument, int cache, uint32 hash)
 {
-	roster_forget();
+	table_list_forget();
 }
 
 static Listed *
@@ -73,20 +73,20 @@ list_materialized(HTAB *tables)
 	ListCell *cell;
 	ListCell *input;
 
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
 	{
-		Listed *entry = watch(tables, ((Anchor *) lfirst(cell))->table);
-		Materialized *table = schedule_read(entry->table);
+		Listed *entry = watch(tables, ((DefinitionTrigger *) lfirst(cell))->table);
+		MatTable *table = schedule_read(entry->table);
 
 		if (table == NULL)
 			continue;
 		entry->member = palloc0(sizeof(Member));
 		entry->member->table = table;
-		roster.has_logs |= table->materialization->mode == REFRESH_CONTINUOUS;
-		roster.materialized = lappend(roster.materialized, entry->member);
+		table_list.has_logs |= table->materialization->mode == REFRESH_CONTINUOUS;
+		table_list.materialized = lappend(table_list.materialized, entry->member);
 	}
 
-	foreach(cell, roster.materialized)
+	foreach(cell, table_list.materialized)
 	{
 		Member *member = lfirst(cell);
 
@@ -105,52 +105,53 @@ list_growing(HTAB *tables)
 {
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	foreach(cell, definition_trigger_list(DEFINITION_LAYOUT))
 	{
-		const Listed *entry = watch(tables, ((Anchor *) lfirst(cell))->table);
+		const Listed *entry = watch(tables, ((DefinitionTrigger *) lfirst(cell))->table);
 		const TableDefinition *definition =
-			entry->member == NULL ? tables_read_layout(entry->table) : NULL;
+			entry->member == NULL ? definition_read_layout(entry->table) : NULL;
 
 		if (definition != NULL && definition->partition_keys != NIL &&
 			definition_creates_partitions(definition) &&
 			get_rel_persistence(entry->table) != RELPERSISTENCE_TEMP)
-			roster.growing = lappend_oid(roster.growing, entry->table);
+			table_list.growing = lappend_oid(table_list.growing, entry->table);
 	}
 }
 
 static void
 rebuild(void)
 {
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Listed), .hcxt = roster_context};
-	MemoryContext caller = MemoryContextSwitchTo(roster_context);
+	HASHCTL control = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Listed), .hcxt = table_list_context};
+	MemoryContext caller = MemoryContextSwitchTo(table_list_context);
 	HTAB *tables;
 
 	listed = NULL;
 	is_outdated = false;
-	roster = (Roster){NIL, NIL, false, false};
-	MemoryContextReset(roster_context);
+	table_list = (WorkerTableList){NIL, NIL, false, false};
+	MemoryContextReset(table_list_context);
 
 	tables = hash_create("listed tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	if (extension_is_installed())
 	{
 		list_materialized(tables);
 		list_growing(tables);
-		roster.has_servers = in_doubt_servers() != NIL;
+		table_list.has_servers = in_doubt_servers() != NIL;
 
 		/* A session without our library leaves them behind when it drops a table. */
-		roster.has_logs = roster.has_logs || position_list_of_table(InvalidOid) != NIL;
+		table_list.has_logs = table_list.has_logs || position_list_of_table(InvalidOid) != NIL;
 	}
 	listed = tables;
 	MemoryContextSwitchTo(caller);
 }
 
 /* Call in a transaction. The result lasts until the next call. */
-const Roster *
-roster_get(void)
+const WorkerTableList *
+table_list_get(void)
 {
-	if (roster_context == NULL)
+	if (table_list_context == NULL)
 	{
-		roster_context =
+		table_list_context =
 			AllocSetContextCreate(TopMemoryContext, "distbucket roster", ALLOCSET_DEFAULT_SIZES);
 		CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
 		CacheRegisterSyscacheCallback(RULERELNAME, on_catalog_change, (Datum) 0);
@@ -158,5 +159,5 @@ roster_get(void)
 	}
 	if (listed == NULL || is_outdated)
 		rebuild();
-	return &roster;
+	return &table_list;
 }

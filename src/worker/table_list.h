@@ -9,20 +9,20 @@
 
 typedef struct Member
 {
-	Materialized *table; /* its state is for the caller to read anew */
-	List *upstream;		 /* the Members that it reads directly */
-	bool visited;		 /* for the caller's use */
+	MatTable *table; /* its state is for the caller to read anew */
+	List *upstream;	 /* the Members that it reads directly */
+	bool visited;	 /* for the caller's use */
 } Member;
 
-typedef struct Roster
+typedef struct WorkerTableList
 {
 	List *materialized; /* Members */
 	List *growing;		/* OIDs of the other tables that get partitions for their rows */
 	bool has_logs;		/* of changes to sources */
 	bool has_servers;	/* that may have transactions in doubt */
-} Roster;
+} WorkerTableList;
 
-extern const Roster *roster_get(void);
-extern void roster_forget(void);
+extern const WorkerTableList *table_list_get(void);
+extern void table_list_forget(void);
 
 #endif

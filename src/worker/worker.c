@@ -122,7 +122,7 @@ claim_slot(int number)
 	return database;
 }
 
-static Agenda
+static JobList
 list_jobs(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
@@ -134,7 +134,7 @@ list_jobs(void)
 	slot->listed_at = now;
 	SpinLockRelease(&slots_shared->lock);
 	if (woken)
-		roster_forget();
+		table_list_forget();
 	return jobs_list();
 }
 
@@ -283,19 +283,19 @@ distbucket_worker_main(Datum argument)
 
 	for (;;)
 	{
-		Agenda agenda;
+		JobList job_list;
 		TimestampTz first_due;
 
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
 		handle_signals();
 		empty_caches_now_and_then();
-		agenda = list_jobs();
-		first_due = agenda.jobs != NIL ? ((Job *) linitial(agenda.jobs))->due : NOT_DUE;
+		job_list = list_jobs();
+		first_due = job_list.jobs != NIL ? ((Job *) linitial(job_list.jobs))->due : NOT_DUE;
 
-		if (had_turn && first_due <= agenda.as_of && should_make_room())
+		if (had_turn && first_due <= job_list.as_of && should_make_room())
 			leave(first_due);
-		if (run_due_jobs(agenda.jobs, agenda.as_of))
+		if (run_due_jobs(job_list.jobs, job_list.as_of))
 			had_turn = true;
 		else
 			rest(first_due);

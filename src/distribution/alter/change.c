@@ -122,9 +122,9 @@ plan_buckets(Layout *layout, List *sources, List *kept, int old_leaves)
 	bool refusing = layout->depth > 0 && !definition_creates_partitions(layout->definition);
 	int64 each = Max(Max(distribution->declared_buckets, distribution->kept_buckets), 1);
 
-	budget_check(layout->table, old_leaves,
-				 Max(partitions * each + defaults * (refusing ? 1 : each), each));
-	layout->max_leaves = budget_max_leaves(layout->table, old_leaves);
+	lock_estimate_check(layout->table, old_leaves,
+						Max(partitions * each + defaults * (refusing ? 1 : each), each));
+	layout->max_leaves = lock_estimate_max_leaves(layout->table, old_leaves);
 	layout->prepared = true;
 	sizing_choose(layout, sources, partitions);
 }
@@ -135,7 +135,7 @@ build_tree(Layout *layout, List *kept)
 	Part *latest[PARTITION_MAX_KEYS + 1] = {layout_root(layout)};
 	ListCell *cell;
 
-	reshape_set_key(layout->table, bounds_key(layout, 0, get_rel_name(layout->table)));
+	relkind_set_key(layout->table, bounds_key(layout, 0, get_rel_name(layout->table)));
 	builder_fill(layout, latest[0]);
 	foreach(cell, kept)
 	{
@@ -178,7 +178,7 @@ cluster_leaves(Oid table)
 	{
 		if (lfirst_oid(cell) == table)
 			sql_run("CLUSTER %s", sql_table(table));
-		else if (system_class(lfirst_oid(cell))->relpages > 0)
+		else if (catalog_class(lfirst_oid(cell))->relpages > 0)
 			cluster_new_leaf(lfirst_oid(cell));
 		else
 			continue;
@@ -186,10 +186,10 @@ cluster_leaves(Oid table)
 	}
 
 	/* CLUSTER drops and freezes rows by a later horizon than the move's, and tells no standby. */
-	newest_xid = versions_horizon(table);
+	newest_xid = rewrite_scan_horizon(table);
 	TransactionIdRetreat(newest_xid);
 	if (clustered)
-		standby_log_conflict(table, newest_xid);
+		recovery_conflict_log(table, newest_xid);
 }
 
 static void
@@ -252,7 +252,7 @@ discard_parts(List *parts)
 
 	foreach(cell, parts)
 		relations = lappend_oid(relations, ((Part *) lfirst(cell))->relation);
-	retire_drop(relations);
+	drop_detached(relations);
 }
 
 /* The rows come from the sources, or are prefilled. */
@@ -269,38 +269,38 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 	set_direct_hash_constraint(table, &old->definition->distribution,
 							   &layout->definition->distribution, prefilled != NULL);
 	foreign_keys = foreign_keys_set_aside(table);
-	wiring_release_leaves(table, leaves);
+	trigger_setup_release_leaves(table, leaves);
 
 	if (definition_has_layout(old->definition))
 	{
 		if (prefilled == NULL)
-			retired = retire_parts(top_level(parts));
+			retired = detach_children(top_level(parts));
 		else
 		{
-			predicates_pass_to_table(table, leaves);
+			predicate_locks_pass_to_table(table, leaves);
 			discard_parts(top_level(parts));
 		}
-		reshape_drop_key(table);
+		relkind_drop_key(table);
 	}
 	else
 	{
-		retired = list_make1_oid(reshape_to_partitioned(table, layout->definition));
+		retired = list_make1_oid(relkind_to_partitioned(table, layout->definition));
 		if (sources != NIL)
 			((Source *) linitial(sources))->relation = linitial_oid(retired);
 	}
 
 	if (!definition_has_layout(layout->definition))
 	{
-		reshape_to_plain(table, layout->definition);
+		relkind_to_plain(table, layout->definition);
 		fill(layout, sources, list_make1_oid(table), prefilled);
-		wiring_adopt_leaves(table, list_make1_oid(table));
+		trigger_setup_adopt_leaves(table, list_make1_oid(table));
 	}
 	else if (prefilled != NULL)
 	{
-		List *indexes = hollow_begin(layout);
+		List *indexes = skip_index_build_begin(layout);
 
 		build_tree(layout, kept);
-		hollow_end(layout, indexes);
+		skip_index_build_end(layout, indexes);
 		fill(layout, NIL, layout->created, prefilled);
 	}
 	else
@@ -312,15 +312,15 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 		move_rows(table, sources, layout->created);
 	}
 
-	retire_drop(retired);
-	follow_created(layout);
+	drop_detached(retired);
+	propagate_created(layout);
 	foreign_keys_put_back(foreign_keys);
 }
 
 static void
 finish(Oid table, const TableDefinition *definition, int options)
 {
-	tables_write(table, definition);
+	definition_write(table, definition);
 	if ((options & CHANGE_CLUSTER) && definition->clustered.relation != NULL)
 		cluster_leaves(table);
 	progress_end();
@@ -337,16 +337,16 @@ change_layout(Oid table, TableDefinition *definition, int options)
 {
 	Layout *old;
 
-	exclusive_lock(table);
-	guard_note_if_down(table);
+	lock_tree(table);
+	write_protection_note_if_down(table);
 	old = layout_read(table);
 	if (definition_has_layout(old->definition) || definition_has_layout(definition))
 	{
-		Scope scope = actor_enter(table, definition_has_layout(definition));
+		Scope scope = as_owner_enter(table, definition_has_layout(definition));
 		List *sources;
 
 		check(old, definition, (options & CHANGE_NEW_TABLE) != 0);
-		sources = versions_sources(layout_leaves(table, NoLock));
+		sources = rewrite_scan_sources(layout_leaves(table, NoLock));
 		replace_storage(old, change_plan(old, definition, sources), sources, NULL);
 		scope_leave(scope);
 	}
@@ -359,7 +359,7 @@ change_to_prefilled(const Prefilled *prefilled)
 {
 	Layout *layout = prefilled->layout;
 
-	exclusive_lock(layout->table);
+	lock_tree(layout->table);
 	replace_storage(layout_read(layout->table), layout, NIL, prefilled);
 	finish(layout->table, layout->definition, 0);
 }

@@ -101,7 +101,7 @@ check_iceberg_key(Oid table, List *keys)
 				errmsg("Iceberg's buckets need a key of one column"),
 				errhint("Choose one, or do without the property '" PROPERTY_BUCKET_FUNCTION "'."),
 				sql_cursor(((Key *) lsecond(keys))->location));
-	hash_operator_class(table, linitial(keys));
+	iceberg_hash_operator_class(table, linitial(keys));
 }
 
 /* Refuses a key whose rows a restore would load into the wrong bucket. */
@@ -145,8 +145,8 @@ lock_row_types(Oid table, List *keys)
 static void
 refuse_subscribed_table(Oid table)
 {
-	if (system_rows(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
-					Anum_pg_subscription_rel_srrelid, table, NULL) != NIL)
+	if (catalog_rows(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+					 Anum_pg_subscription_rel_srrelid, table, NULL) != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("table \"%s\" cannot be ROUND ROBIN, as it is the target of a subscription",
 					   get_rel_name(table)),
@@ -161,7 +161,7 @@ refuse_subscribed_table(Oid table)
 static void
 check_new_keys(Oid table, const TableDefinition *definition)
 {
-	const TableDefinition *old = tables_read(table);
+	const TableDefinition *old = definition_read(table);
 	const Distribution *distribution = &definition->distribution;
 	bool same_buckets = old->distribution.scheme == distribution->scheme &&
 						definition_same_keys(old->distribution.keys, distribution->keys);
@@ -251,11 +251,11 @@ void
 checks_resolve_keys(Oid table, TableDefinition *definition)
 {
 	Distribution *distribution = &definition->distribution;
-	Oid primary_key = system_any_primary_key(table, definition);
+	Oid primary_key = catalog_any_primary_key(table, definition);
 	List *unique = NIL;
 	ListCell *cell;
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
@@ -267,7 +267,7 @@ checks_resolve_keys(Oid table, TableDefinition *definition)
 	if (distribution->scheme == SCHEME_UNNAMED)
 	{
 		distribution->scheme = OidIsValid(primary_key) ? SCHEME_HASH : SCHEME_ROUND_ROBIN;
-		distribution->keys = OidIsValid(primary_key) ? system_index_keys(primary_key) : NIL;
+		distribution->keys = OidIsValid(primary_key) ? catalog_index_keys(primary_key) : NIL;
 	}
 	check_key_columns(table, distribution->keys, distribution->scheme);
 	check_key_columns(table, definition->partition_keys, SCHEME_NONE);
@@ -314,7 +314,8 @@ lock_views(Oid table)
 void
 checks_can_reshape(Oid table, bool is_new)
 {
-	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE && tables_read_layout(table) == NULL)
+	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE &&
+		definition_read_layout(table) == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("table \"%s\" was partitioned by hand", get_rel_name(table)),

@@ -26,7 +26,7 @@ free_name(Oid relation, bool is_index)
 
 /* Detaches the parts, and frees their names for new ones. Returns their OIDs. */
 List *
-retire_parts(List *parts)
+detach_children(List *parts)
 {
 	List *retired = NIL;
 	ListCell *cell;
@@ -37,14 +37,14 @@ retire_parts(List *parts)
 	{
 		const Part *part = lfirst(cell);
 
-		predicates_pass_to_table(system_root(part->relation),
-								 layout_leaves(part->relation, NoLock));
+		predicate_locks_pass_to_table(catalog_root(part->relation),
+									  layout_leaves(part->relation, NoLock));
 		sql_run("ALTER TABLE %s DETACH PARTITION %s", sql_table(part->parent->relation),
 				sql_table(part->relation));
 		foreach(member, find_all_inheritors(part->relation, NoLock, NULL))
 		{
 			free_name(lfirst_oid(member), false);
-			foreach(index, system_indexes(lfirst_oid(member)))
+			foreach(index, catalog_indexes(lfirst_oid(member)))
 				free_name(lfirst_oid(index), true);
 		}
 		CommandCounterIncrement();
@@ -54,7 +54,7 @@ retire_parts(List *parts)
 }
 
 void
-retire_drop(List *relations)
+drop_detached(List *relations)
 {
 	ObjectAddresses *objects = new_object_addresses();
 	ListCell *cell;

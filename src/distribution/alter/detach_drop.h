@@ -7,7 +7,7 @@
 
 #include "nodes/pg_list.h"
 
-extern List *retire_parts(List *parts);
-extern void retire_drop(List *relations);
+extern List *detach_children(List *parts);
+extern void drop_detached(List *relations);
 
 #endif

@@ -58,23 +58,25 @@ remember_filled(Oid table)
 static bool
 was_loaded(Oid table)
 {
-	RowScan *scan = rows_begin(table, layout_leaves(table, AccessShareLock), GetLatestSnapshot());
+	LeafScan *scan =
+		leaf_scan_begin(table, layout_leaves(table, AccessShareLock), GetLatestSnapshot());
 	CommandId commands = GetCurrentCommandId(false) + 1;
 	uint8 *written = MemoryContextAllocExtended(CurrentMemoryContext, commands,
 												MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	int earlier_rows = 0;
 	bool bulk = false;
 
-	while (earlier_rows < BULK_ROWS && rows_next(scan) != NULL)
+	while (earlier_rows < BULK_ROWS && leaf_scan_next(scan) != NULL)
 	{
-		HeapTupleHeader header = ExecFetchSlotHeapTuple(rows_stored(scan), false, NULL)->t_data;
+		HeapTupleHeader header =
+			ExecFetchSlotHeapTuple(leaf_scan_stored(scan), false, NULL)->t_data;
 
 		if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header)))
 			earlier_rows++;
 		else if (!bulk && HeapTupleHeaderGetCmin(header) < commands)
 			bulk = ++written[HeapTupleHeaderGetCmin(header)] == BULK_ROWS;
 	}
-	rows_end(scan);
+	leaf_scan_end(scan);
 
 	if (earlier_rows == BULK_ROWS)
 		remember_filled(table);
@@ -94,7 +96,7 @@ settle(void *argument)
 	/* The insert may have been rolled back, and its lock with it. */
 	if (!ConditionalLockRelationOid(table, AccessShareLock))
 		return;
-	definition = tables_read_layout(table);
+	definition = definition_read_layout(table);
 	if (definition == NULL || !definition->distribution.awaits_load)
 		return;
 
@@ -103,7 +105,7 @@ settle(void *argument)
 	scope_set("lock_timeout", "1ms");
 	if (was_loaded(table))
 	{
-		if (!exclusive_try_lock(table))
+		if (!try_lock_tree(table))
 			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 					errmsg("another session is using it"));
 		change_layout(table, definition, 0);

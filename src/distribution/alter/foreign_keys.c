@@ -150,7 +150,7 @@ unload_partition_keys(List *tables)
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
 			continue;
 		relation = table_open(lfirst_oid(cell), NoLock);
-		cached_unload_key(relation);
+		relcache_unload_key(relation);
 		CacheInvalidateRelcache(relation);
 		table_close(relation, NoLock);
 	}

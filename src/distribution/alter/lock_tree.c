@@ -26,12 +26,12 @@ lock_one(Oid relation, bool wait)
 }
 
 static bool
-lock_tree(Oid table, bool wait)
+take_locks(Oid table, bool wait)
 {
 	ListCell *cell;
 
 	if (wait)
-		claim_check(table);
+		lock_marker_check(table);
 	if (!lock_one(table, wait))
 		return false;
 
@@ -58,7 +58,7 @@ lock_toast_tables(Oid table, bool wait)
 
 	foreach(cell, layout_leaves(table, NoLock))
 	{
-		Oid toast = system_class(lfirst_oid(cell))->reltoastrelid;
+		Oid toast = catalog_class(lfirst_oid(cell))->reltoastrelid;
 
 		if (OidIsValid(toast) && !lock_one(toast, wait))
 			return false;
@@ -72,25 +72,25 @@ lock_all(Oid table, bool wait)
 {
 	ListCell *cell;
 
-	if (!lock_tree(table, wait) || !lock_toast_tables(table, wait))
+	if (!take_locks(table, wait) || !lock_toast_tables(table, wait))
 		return false;
 	foreach(cell, foreign_keys_other_tables(table))
 	{
-		if (!lock_tree(lfirst_oid(cell), wait))
+		if (!take_locks(lfirst_oid(cell), wait))
 			return false;
 	}
 	return true;
 }
 
 void
-exclusive_lock(Oid table)
+lock_tree(Oid table)
 {
 	lock_all(table, true);
 }
 
 /* On failure some locks are held, so call this in a subtransaction and roll that back. */
 bool
-exclusive_try_lock(Oid table)
+try_lock_tree(Oid table)
 {
 	return lock_all(table, false);
 }

@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_LOCK_TREE_H
 #define DISTBUCKET_LOCK_TREE_H
 
-extern void exclusive_lock(Oid table);
-extern bool exclusive_try_lock(Oid table);
+extern void lock_tree(Oid table);
+extern bool try_lock_tree(Oid table);
 
 #endif

@@ -75,7 +75,7 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 	Backlog backlog = BACKLOG_NONE;
 	List *leaves = NIL;
 	TupleTableSlot *row;
-	RowScan *scan;
+	LeafScan *scan;
 	ListCell *cell;
 	int depth = -1;
 
@@ -85,18 +85,18 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 	foreach(cell, default_relations(layout->table, layout->depth))
 		leaves = list_concat(leaves, layout_leaves(lfirst_oid(cell), AccessShareLock));
 
-	scan = rows_begin(layout->table, leaves, GetLatestSnapshot());
-	while (backlog == BACKLOG_NONE && (row = rows_next(scan)) != NULL)
+	scan = leaf_scan_begin(layout->table, leaves, GetLatestSnapshot());
+	while (backlog == BACKLOG_NONE && (row = leaf_scan_next(scan)) != NULL)
 	{
 		Oid path[PARTITION_MAX_KEYS + 1];
-		Label label;
+		PartitionValues label;
 
-		label_from_row(layout, row, &label);
-		depth = label_find(layout, &label, path);
-		if (depth < layout->depth && label_bound(layout, &label, depth) != NULL)
+		partition_values_from_row(layout, row, &label);
+		depth = partition_values_find(layout, &label, path);
+		if (depth < layout->depth && partition_values_bound(layout, &label, depth) != NULL)
 			backlog = BACKLOG_WAITING;
 	}
-	rows_end(scan);
+	leaf_scan_end(scan);
 
 	if (backlog == BACKLOG_WAITING && !builder_has_room(layout, depth))
 	{
@@ -160,7 +160,7 @@ direct_sources(List *sources, List *old_parts, List *parts)
 static void
 replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_budget)
 {
-	Scope scope = actor_enter(layout->table, true);
+	Scope scope = as_owner_enter(layout->table, true);
 	List *leaves = NIL;
 	List *foreign_keys = NIL;
 	List *old_parts = NIL;
@@ -171,7 +171,7 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	builder_prepare(layout);
 	foreach(cell, defaults)
 		leaves = list_concat(leaves, layout_leaves(((Part *) lfirst(cell))->relation, NoLock));
-	sources = versions_sources(leaves);
+	sources = rewrite_scan_sources(leaves);
 	if (sources != NIL)
 	{
 		checks_can_reshape(layout->table, false);
@@ -183,8 +183,8 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 		foreign_keys = foreign_keys_set_aside(layout->table);
 	}
 
-	wiring_release_leaves(layout->table, leaves);
-	retired = retire_parts(defaults);
+	trigger_setup_release_leaves(layout->table, leaves);
+	retired = detach_children(defaults);
 	layout->leaves -= list_length(leaves);
 	foreach(cell, defaults)
 		builder_add(layout, ((Part *) lfirst(cell))->parent,
@@ -198,8 +198,8 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 		move_create_partitions(layout, sources);
 		move_rows(layout->table, sources, layout->created);
 	}
-	retire_drop(retired);
-	follow_created(layout);
+	drop_detached(retired);
+	propagate_created(layout);
 	foreign_keys_put_back(foreign_keys);
 	progress_end();
 	scope_leave(scope);
@@ -211,16 +211,16 @@ add_partitions(Layout *layout, List *labels, OverBudget over_budget)
 	List *used = NIL;
 	ListCell *cell;
 
-	exclusive_lock(layout->table);
+	lock_tree(layout->table);
 	foreach(cell, default_partitions(layout))
 	{
 		List *leaves = layout_leaves(((Part *) lfirst(cell))->relation, NoLock);
 
 		/* An empty one stays, but rows that its readers looked for may now go elsewhere. */
-		if (versions_sources(leaves) != NIL)
+		if (rewrite_scan_sources(leaves) != NIL)
 			used = lappend(used, lfirst(cell));
 		else
-			predicates_pass_to_table(layout->table, leaves);
+			predicate_locks_pass_to_table(layout->table, leaves);
 	}
 	replace_defaults(layout, used, labels, over_budget);
 }
@@ -238,13 +238,13 @@ partitions_reset_defaults(Layout *layout)
 {
 	List *defaults;
 
-	exclusive_lock(layout->table);
+	lock_tree(layout->table);
 	defaults = default_partitions(layout);
 	builder_prepare(layout);
 	if (definition_creates_partitions(layout->definition))
-		budget_check(layout->table, 0,
-					 layout->leaves + (int64) list_length(defaults) *
-										  (builder_leaves_per_partition(layout) - 1));
+		lock_estimate_check(layout->table, 0,
+							layout->leaves + (int64) list_length(defaults) *
+												 (builder_leaves_per_partition(layout) - 1));
 	replace_defaults(layout, defaults, NIL, OVER_BUDGET_FAIL);
 }
 
@@ -254,7 +254,7 @@ drop_partition(Oid parent, Oid partition)
 {
 	char *name = sql_table(partition);
 
-	foreign_keys_run_ddl(system_root(parent),
+	foreign_keys_run_ddl(catalog_root(parent),
 						 psprintf("ALTER TABLE %s DETACH PARTITION %s", sql_table(parent), name));
 	sql_run("DROP TABLE %s", name);
 }
@@ -269,7 +269,7 @@ drop_path(const Oid *path, int depth)
 
 		if (list_length(find_inheritance_children(path[depth - 1], NoLock)) != 2 ||
 			!OidIsValid(others) ||
-			versions_sources(layout_leaves(others, AccessExclusiveLock)) != NIL)
+			rewrite_scan_sources(layout_leaves(others, AccessExclusiveLock)) != NIL)
 			break;
 	}
 	drop_partition(path[depth - 1], path[depth]);
@@ -277,7 +277,7 @@ drop_path(const Oid *path, int depth)
 
 /* Does a row with the label wait in the parent's default partition, whatever our snapshot? */
 static bool
-has_waiting_rows(const Layout *layout, const Label *label, Oid parent)
+has_waiting_rows(const Layout *layout, const PartitionValues *label, Oid parent)
 {
 	Oid waiting_in = get_default_partition_oid(parent);
 	Scope scope;
@@ -288,7 +288,7 @@ has_waiting_rows(const Layout *layout, const Label *label, Oid parent)
 	scope = scope_enter_above_row_security();
 	scope_set("row_security", "off");
 	rows = sql_select(psprintf("SELECT 1 FROM %s WHERE %s LIMIT 1", sql_table(waiting_in),
-							   label_condition(layout, label)),
+							   partition_values_condition(layout, label)),
 					  InvalidOid);
 	scope_leave(scope);
 	return rows != NIL;
@@ -302,25 +302,26 @@ has_waiting_rows(const Layout *layout, const Label *label, Oid parent)
  * privileges work the same before and after a worker has come by.
  */
 bool
-partitions_remove(Layout *layout, const Label *label, bool keep_empty)
+partitions_remove(Layout *layout, const PartitionValues *label, bool keep_empty)
 {
 	Oid path[PARTITION_MAX_KEYS + 1];
 	bool is_owner = compat_owns_table(layout->table, GetUserId());
-	Scope scope = is_owner ? actor_enter(layout->table, false) : run_as_owner(layout->table);
-	int depth = label_find(layout, label, path);
+	Scope scope = is_owner ? as_owner_enter(layout->table, false) : run_as_owner(layout->table);
+	int depth = partition_values_find(layout, label, path);
 
 	if (depth < layout->depth && has_waiting_rows(layout, label, path[depth]))
 	{
 		/* The partitions may have changed since the caller's layout counted them. */
 		layout = layout_make(layout->table, layout->definition, layout->materialized);
-		add_partitions(layout, list_make1(unconstify(Label *, label)), OVER_BUDGET_EXCEED);
+		add_partitions(layout, list_make1(unconstify(PartitionValues *, label)),
+					   OVER_BUDGET_EXCEED);
 		keep_empty = keep_empty && layout->leaves <= layout->max_leaves;
-		depth = label_find(layout, label, path);
+		depth = partition_values_find(layout, label, path);
 	}
 	if (depth == layout->depth && !keep_empty)
 	{
 		drop_path(path, depth);
-		predicates_check_write(layout->table);
+		predicate_locks_check_write(layout->table);
 	}
 	scope_leave(scope);
 
@@ -339,16 +340,16 @@ static bool
 is_empty(Oid table, Oid relation, bool for_everyone)
 {
 	List *leaves = layout_leaves(relation, AccessShareLock);
-	VersionScan *scan;
+	RewriteScan *scan;
 	bool empty;
 
 	if (!for_everyone)
-		return !rows_exist(table, leaves, GetLatestSnapshot());
-	scan = versions_begin(table, versions_sources(leaves));
-	empty = versions_next(scan) == NULL;
+		return !leaves_have_rows(table, leaves, GetLatestSnapshot());
+	scan = rewrite_scan_begin(table, rewrite_scan_sources(leaves));
+	empty = rewrite_scan_next(scan) == NULL;
 	if (empty)
-		versions_log_conflict(scan);
-	versions_end(scan);
+		rewrite_scan_log_conflict(scan);
+	rewrite_scan_end(scan);
 	return empty;
 }
 
@@ -393,11 +394,11 @@ partitions_drop(List *parts)
 	foreach(cell, parts)
 	{
 		const Part *part = lfirst(cell);
-		Oid table = system_root(part->relation);
+		Oid table = catalog_root(part->relation);
 		List *leaves = layout_leaves(part->relation, NoLock);
 
-		wiring_release_leaves(table, leaves);
-		predicates_pass_to_table(table, leaves);
+		trigger_setup_release_leaves(table, leaves);
+		predicate_locks_pass_to_table(table, leaves);
 		drop_partition(part->parent->relation, part->relation);
 	}
 }

@@ -45,10 +45,10 @@ typedef struct Findings
 static Layout *
 visible_layout(Oid table)
 {
-	if (!system_is_visible(table) || tables_read_layout(table) == NULL)
+	if (!catalog_is_visible(table) || definition_read_layout(table) == NULL)
 		return NULL;
 	LockRelationOid(table, AccessShareLock);
-	return tables_read_layout(table) != NULL ? layout_read(table) : NULL;
+	return definition_read_layout(table) != NULL ? layout_read(table) : NULL;
 }
 
 /* Where RANGE found fewer bounds than asked for, that is the count. */
@@ -109,7 +109,8 @@ advice(Layout *layout)
 	if (distribution->awaits_load)
 		items = lappend(
 			items,
-			rows_exist(layout->table, layout_leaves(layout->table, NoLock), GetActiveSnapshot())
+			leaves_have_rows(layout->table, layout_leaves(layout->table, NoLock),
+							 GetActiveSnapshot())
 				? psprintf("The layout is provisional, as no bulk load settled it; %s.", rebuild)
 				: "The table waits for its first load.");
 	else if (distribution->scheme != SCHEME_NONE && lacks_a_bucket(layout))
@@ -134,7 +135,7 @@ advice(Layout *layout)
 				items,
 				psprintf(
 					"Rows stay in the default partition, as another partition needs max_locks_per_transaction to be at least %d.",
-					budget_setting_needed(layout->table, 0, leaves_needed)));
+					lock_estimate_setting_needed(layout->table, 0, leaves_needed)));
 			break;
 	}
 	return items;
@@ -247,7 +248,7 @@ PG_FUNCTION_INFO_V1(distbucket_list_buckets);
 Datum
 distbucket_is_visible(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(system_is_visible(PG_GETARG_OID(0)));
+	PG_RETURN_BOOL(catalog_is_visible(PG_GETARG_OID(0)));
 }
 
 /* Takes no lock, so that a query about one table does not wait for the others. */
@@ -258,11 +259,11 @@ distbucket_list_layouts(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	foreach(cell, anchor_list(ANCHOR_LAYOUT))
+	foreach(cell, definition_trigger_list(DEFINITION_LAYOUT))
 	{
-		Oid table = ((Anchor *) lfirst(cell))->table;
+		Oid table = ((DefinitionTrigger *) lfirst(cell))->table;
 
-		if (system_is_visible(table) && tables_read_layout(table) != NULL)
+		if (catalog_is_visible(table) && definition_read_layout(table) != NULL)
 			tuplestore_putvalues(result->setResult, result->setDesc,
 								 (Datum[]){ObjectIdGetDatum(table)}, (bool[]){false});
 	}

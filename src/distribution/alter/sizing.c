@@ -158,7 +158,7 @@ bound_between(KeySort *keys, TupleTableSlot *lower, TupleTableSlot *upper, int c
 	{
 		keys->failed_cuts = 0;
 		for (int i = 0; i < keys->count; i++)
-			bound = lappend(bound, label_range_limit(texts[i], "minvalue"));
+			bound = lappend(bound, partition_values_range_limit(texts[i], "minvalue"));
 	}
 	MemoryContextDelete(scratch);
 	return bound;
@@ -271,7 +271,7 @@ sizing_choose(Layout *layout, List *sources, int partitions)
 	Distribution *distribution = &layout->definition->distribution;
 	bool ranges = distribution->scheme == SCHEME_RANGE;
 	KeySort keys = {0};
-	VersionScan *scan;
+	RewriteScan *scan;
 	const Version *version;
 	int64 rows = 0;
 	int64 bytes = 0;
@@ -284,8 +284,8 @@ sizing_choose(Layout *layout, List *sources, int partitions)
 	progress_phase(layout->table, "sizing buckets", PROGRESS_UNKNOWN);
 	if (ranges)
 		begin_key_sort(&keys, layout);
-	scan = versions_begin(layout->table, sources);
-	while ((version = versions_next(scan)) != NULL)
+	scan = rewrite_scan_begin(layout->table, sources);
+	while ((version = rewrite_scan_next(scan)) != NULL)
 	{
 		if (!version->live)
 			continue;
@@ -295,7 +295,7 @@ sizing_choose(Layout *layout, List *sources, int partitions)
 			add_key(&keys, version->row);
 		progress_add_rows(1);
 	}
-	versions_end(scan);
+	rewrite_scan_end(scan);
 
 	distribution->awaits_load = rows == 0;
 	if (distribution->buckets == 0)

@@ -16,7 +16,7 @@
 #include "distribution/online/apply_tuple.h"
 #include "distribution/rewrite/copy_visibility.h"
 
-struct Patch
+struct TupleApplier
 {
 	Relation relation;
 	ResultRelInfo *target; /* has the indexes */
@@ -25,10 +25,10 @@ struct Patch
 	TupleTableSlot *row;
 };
 
-Patch *
-patch_begin(Oid leaf, TupleDesc row_type)
+TupleApplier *
+apply_tuple_begin(Oid leaf, TupleDesc row_type)
 {
-	Patch *patch = palloc(sizeof(Patch));
+	TupleApplier *patch = palloc(sizeof(TupleApplier));
 
 	patch->relation = table_open(leaf, NoLock);
 	patch->estate = CreateExecutorState();
@@ -42,7 +42,7 @@ patch_begin(Oid leaf, TupleDesc row_type)
 }
 
 static void
-add_to_indexes(Patch *patch, ItemPointer copy)
+add_to_indexes(TupleApplier *patch, ItemPointer copy)
 {
 	for (int i = 0; i < patch->target->ri_NumIndices; i++)
 	{
@@ -62,28 +62,29 @@ add_to_indexes(Patch *patch, ItemPointer copy)
 }
 
 void
-patch_end_version(Patch *patch, ItemPointer copy, const Version *version)
+apply_tuple_end_version(TupleApplier *patch, ItemPointer copy, const Version *version)
 {
-	stamp_toast_values(patch->relation, stamp_stored_row(patch->relation, copy, version), version);
+	copy_visibility_to_toast_values(
+		patch->relation, copy_visibility_to_stored_row(patch->relation, copy, version), version);
 }
 
 Place
-patch_add(Patch *patch, const Version *version)
+apply_tuple_add(TupleApplier *patch, const Version *version)
 {
 	TupleTableSlot *row = execute_attr_map_slot(patch->map, version->row, patch->row);
 	HeapTuple tuple = heap_form_tuple(row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
 
 	heap_insert(patch->relation, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
 	if (version->live)
-		stamp_stored_row(patch->relation, &tuple->t_self, version);
+		copy_visibility_to_stored_row(patch->relation, &tuple->t_self, version);
 	else
-		patch_end_version(patch, &tuple->t_self, version);
+		apply_tuple_end_version(patch, &tuple->t_self, version);
 	add_to_indexes(patch, &tuple->t_self);
 	return (Place){RelationGetRelid(patch->relation), tuple->t_self};
 }
 
 void
-patch_end(Patch *patch)
+apply_tuple_end(TupleApplier *patch)
 {
 	ExecCloseIndices(patch->target);
 	ExecDropSingleTupleTableSlot(patch->row);

@@ -7,11 +7,11 @@
 
 #include "distribution/rewrite/rewrite_scan.h"
 
-typedef struct Patch Patch;
+typedef struct TupleApplier TupleApplier;
 
-extern Patch *patch_begin(Oid leaf, TupleDesc row_type);
-extern Place patch_add(Patch *patch, const Version *version);
-extern void patch_end_version(Patch *patch, ItemPointer copy, const Version *version);
-extern void patch_end(Patch *patch);
+extern TupleApplier *apply_tuple_begin(Oid leaf, TupleDesc row_type);
+extern Place apply_tuple_add(TupleApplier *patch, const Version *version);
+extern void apply_tuple_end_version(TupleApplier *patch, ItemPointer copy, const Version *version);
+extern void apply_tuple_end(TupleApplier *patch);
 
 #endif

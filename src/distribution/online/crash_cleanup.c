@@ -44,7 +44,7 @@ enum
 static Oid
 find_journal(Oid table)
 {
-	return workspace_find((WorkspaceName){WORKSPACE_JOURNAL, table, 0});
+	return internal_relation_find((InternalRelationName){INTERNAL_JOURNAL, table, 0});
 }
 
 static Position *
@@ -101,28 +101,28 @@ remove_noted_files(Oid table)
 
 /* Has the table's writers log their changes. The caller has locked them out, and then commits. */
 void
-journal_open(Oid table)
+crash_cleanup_open(Oid table)
 {
 	TupleDesc type = CreateTemplateTupleDesc(JOURNAL_COLUMNS);
 
 	TupleDescInitEntry(type, JOURNAL_TABLESPACE + 1, "tablespace", OIDOID, -1, 0);
 	TupleDescInitEntry(type, JOURNAL_FILE + 1, "file", OIDOID, -1, 0);
 
-	wiring_complete(table, bms_make_singleton(RECORD_PLACE));
+	trigger_setup_complete(table, bms_make_singleton(RECORD_PLACE));
 	if (OidIsValid(find_journal(table)))
 		remove_noted_files(table);
 	else
-		workspace_create((WorkspaceName){WORKSPACE_JOURNAL, table, 0}, type, BOOTSTRAP_SUPERUSERID,
-						 log_find(table));
+		internal_relation_create((InternalRelationName){INTERNAL_JOURNAL, table, 0}, type,
+								 BOOTSTRAP_SUPERUSERID, log_find(table));
 	position_write(position_of(table));
 	slots_wake_at_commit();
 }
 
 /* From now on, the log misses nothing and only grows. The caller has locked all below the table. */
 void
-journal_hold_log(Oid table)
+crash_cleanup_hold_log(Oid table)
 {
-	if (!wiring_is_complete(table, bms_make_singleton(RECORD_PLACE)))
+	if (!trigger_setup_is_complete(table, bms_make_singleton(RECORD_PLACE)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("a part of table \"%s\" was altered as the change of its layout began",
 					   get_rel_name(table)),
@@ -133,14 +133,14 @@ journal_hold_log(Oid table)
 
 /* Call before the relations, which are new, are filled. */
 void
-journal_note_files(Oid table, List *relations)
+crash_cleanup_note_files(Oid table, List *relations)
 {
 	Relation journal = table_open(find_journal(table), RowExclusiveLock);
 	ListCell *cell;
 
 	foreach(cell, relations)
 	{
-		Form_pg_class form = system_class(lfirst_oid(cell));
+		Form_pg_class form = catalog_class(lfirst_oid(cell));
 		Datum values[] = {ObjectIdGetDatum(form->reltablespace),
 						  ObjectIdGetDatum(form->relfilenode)};
 		bool nulls[JOURNAL_COLUMNS] = {0};
@@ -154,11 +154,11 @@ journal_note_files(Oid table, List *relations)
 
 /* Leaves the files as they are. The caller has exclusive locks on the table and all below it. */
 void
-journal_close(Oid table)
+crash_cleanup_close(Oid table)
 {
 	Position *position = position_of(table);
 
-	workspace_drop(position->table);
+	internal_relation_drop(position->table);
 	capture_unsubscribe(position);
 }
 
@@ -177,12 +177,12 @@ clean_up(void *argument)
 	remove_noted_files(table);
 	if (locks_try(lappend_oid(find_all_inheritors(table, NoLock, NULL), log_find(table)),
 				  AccessExclusiveLock, prepare_to_close, &table))
-		journal_close(table);
+		crash_cleanup_close(table);
 }
 
 /* Does nothing while a change is running. What cannot be done now is left to a worker. */
 void
-journal_clean_up(Oid table)
+crash_cleanup_clean_up(Oid table)
 {
 	ErrorData *error;
 

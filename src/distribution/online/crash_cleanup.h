@@ -7,11 +7,11 @@
 
 #include "nodes/pg_list.h"
 
-extern void journal_open(Oid table);
-extern void journal_hold_log(Oid table);
-extern void journal_note_files(Oid table, List *relations);
-extern void journal_close(Oid table);
+extern void crash_cleanup_open(Oid table);
+extern void crash_cleanup_hold_log(Oid table);
+extern void crash_cleanup_note_files(Oid table, List *relations);
+extern void crash_cleanup_close(Oid table);
 
-extern void journal_clean_up(Oid table);
+extern void crash_cleanup_clean_up(Oid table);
 
 #endif

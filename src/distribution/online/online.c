@@ -59,8 +59,8 @@ typedef struct Request
 static bool
 has_identity(Oid table)
 {
-	return system_class(table)->relreplident == REPLICA_IDENTITY_FULL ||
-		   OidIsValid(system_primary_key(table)) || OidIsValid(system_identity_index(table));
+	return catalog_class(table)->relreplident == REPLICA_IDENTITY_FULL ||
+		   OidIsValid(catalog_primary_key(table)) || OidIsValid(catalog_identity_index(table));
 }
 
 static void
@@ -96,10 +96,10 @@ check(Request *request)
 			"Leave out CONCURRENTLY, or create a second materialized table with the new distribution.");
 	locks_not_kept(check_obstacles, request);
 	foreach(cell, foreign_keys_other_tables(table))
-		claim_check(lfirst_oid(cell));
+		lock_marker_check(lfirst_oid(cell));
 	foreach(cell, leaves)
 	{
-		if (system_class(lfirst_oid(cell))->relam != HEAP_TABLE_AM_OID ||
+		if (catalog_class(lfirst_oid(cell))->relam != HEAP_TABLE_AM_OID ||
 			request->definition->access_method != NULL)
 			refuse(table, "it does not use the heap access method", "Leave out CONCURRENTLY.");
 	}
@@ -112,11 +112,11 @@ check(Request *request)
 
 /* The twin's leaves are made and dropped on top of what a blocking change locks. */
 static void
-check_budget(Oid table, const Twin *twin)
+check_budget(Oid table, const TransientTable *transient)
 {
-	int leaves = list_length(twin->leaves);
-	int needed =
-		budget_setting_needed(table, list_length(layout_leaves(table, NoLock)) + leaves, leaves);
+	int leaves = list_length(transient->leaves);
+	int needed = lock_estimate_setting_needed(
+		table, list_length(layout_leaves(table, NoLock)) + leaves, leaves);
 
 	if (needed > max_locks_per_xact)
 		ereport(
@@ -180,33 +180,33 @@ copy_and_switch(void *argument)
 	Request *request = argument;
 	Oid table = request->table;
 	Layout *old = check(request);
-	Scope scope = actor_enter(table, definition_has_layout(request->definition));
+	Scope scope = as_owner_enter(table, definition_has_layout(request->definition));
 	Snapshot snapshot;
 	List *sources;
 	Layout *layout;
-	Twin *twin;
+	TransientTable *transient;
 
 	/* Left to pile up in the kernel, the copy would hold up everyone's WAL as it went to disk. */
 	if (backend_flush_after == 0)
 		scope_set("backend_flush_after", psprintf("%d", DEFAULT_BGWRITER_FLUSH_AFTER));
 	scope_set("default_table_access_method", "heap");
-	journal_hold_log(table);
+	crash_cleanup_hold_log(table);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	sources = versions_sources_as_of(layout_leaves(table, NoLock), snapshot);
+	sources = rewrite_scan_sources_as_of(layout_leaves(table, NoLock), snapshot);
 	layout = change_plan(old, request->definition, sources);
 
 	progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
-	twin = twin_create(old, layout, snapshot->xmin);
-	check_budget(table, twin);
+	transient = transient_table_create(old, layout, snapshot->xmin);
+	check_budget(table, transient);
 	progress_phase(table, "moving rows", move_estimate_rows(sources));
-	request->replay = replay_begin(layout, twin, sources, snapshot);
+	request->replay = replay_begin(layout, transient, sources, snapshot);
 	UnregisterSnapshot(snapshot);
 	progress_phase(table, "building indexes", PROGRESS_UNKNOWN);
-	twin_build_indexes(twin);
+	transient_table_build_indexes(transient);
 
 	catch_up_and_lock(request);
-	journal_close(table);
-	change_to_prefilled(&(Prefilled){layout, twin_hand_over, twin});
+	crash_cleanup_close(table);
+	change_to_prefilled(&(Prefilled){layout, transient_table_hand_over, transient});
 	scope_leave(scope);
 }
 
@@ -223,7 +223,7 @@ start_logging(Oid table)
 			break;
 		locks_pause();
 	}
-	journal_open(table);
+	crash_cleanup_open(table);
 }
 
 /* Commits, and keeps the extension, the table's lock and claim, and the current memory context. */
@@ -234,7 +234,7 @@ next_transaction(Oid table)
 	LockRelId lock = {table, MyDatabaseId};
 
 	LockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
-	claim_take(table, true);
+	lock_marker_take(table, true);
 	extension_hold(true);
 	ForgetPortalSnapshots();
 	CommitTransactionCommand();
@@ -242,8 +242,8 @@ next_transaction(Oid table)
 	XactIsoLevel = XACT_READ_COMMITTED;
 	LockRelationOid(table, ShareUpdateExclusiveLock);
 	UnlockRelationIdForSession(&lock, ShareUpdateExclusiveLock);
-	claim_take(table, false);
-	claim_release_for_session(table);
+	lock_marker_take(table, false);
+	lock_marker_release_for_session(table);
 	extension_hold(false);
 	extension_release_for_session();
 	EnsurePortalSnapshotExists();
@@ -267,7 +267,7 @@ online_change(Oid table, TableDefinition *definition)
 		return;
 	}
 
-	claim_take(table, false);
+	lock_marker_take(table, false);
 	check(&request);
 	start_logging(table);
 	next_transaction(table);
@@ -275,7 +275,7 @@ online_change(Oid table, TableDefinition *definition)
 	error = scope_try(copy_and_switch, &request);
 	if (error == NULL)
 		return;
-	journal_clean_up(table);
+	crash_cleanup_clean_up(table);
 	next_transaction(table);
 	ReThrowError(error);
 }

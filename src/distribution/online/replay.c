@@ -46,9 +46,9 @@
 
 struct Replay
 {
-	const Twin *twin;
+	const TransientTable *transient;
 	Oid log;
-	Places *places;
+	TidMap *places;
 	Snapshot snapshot;		 /* what the twin is as of */
 	TransactionId horizon;	 /* no later than that of any round */
 	AttrNumber unsigned_key; /* of DIRECT HASH */
@@ -72,7 +72,7 @@ typedef struct Leaf
 	Relation relation;
 	TupleTableSlot *stored;
 	AttrMap *map;
-	Patch *patch; /* instead of the rest, for a leaf of the twin */
+	TupleApplier *patch; /* instead of the rest, for a leaf of the twin */
 } Leaf;
 
 typedef struct Round
@@ -97,18 +97,18 @@ check_key(const Replay *replay, TupleTableSlot *row)
 											 : DatumGetInt64(key)) < 0)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("check constraint \"%s\" of relation \"%s\" is violated by some row",
-					   DIRECT_HASH_CONSTRAINT, get_rel_name(replay->twin->table)));
+					   DIRECT_HASH_CONSTRAINT, get_rel_name(replay->transient->table)));
 }
 
 static void
 check_keys(const Replay *replay, List *sources)
 {
-	RowScan *scan = rows_begin_sources(replay->twin->table, sources, replay->snapshot);
+	LeafScan *scan = leaf_scan_begin_sources(replay->transient->table, sources, replay->snapshot);
 	TupleTableSlot *row;
 
-	while ((row = rows_next(scan)) != NULL)
+	while ((row = leaf_scan_next(scan)) != NULL)
 		check_key(replay, row);
-	rows_end(scan);
+	leaf_scan_end(scan);
 }
 
 static void
@@ -144,18 +144,19 @@ pass_mark(Replay *replay)
 
 /* Copies the sources, which are as of the snapshot, to the twin, which has no indexes yet. */
 Replay *
-replay_begin(const Layout *layout, const Twin *twin, List *sources, Snapshot snapshot)
+replay_begin(const Layout *layout, const TransientTable *transient, List *sources,
+			 Snapshot snapshot)
 {
 	const Distribution *distribution = &layout->definition->distribution;
-	Relation root = table_open(twin->root, NoLock);
+	Relation root = table_open(transient->root, NoLock);
 	Replay *replay = palloc0(sizeof(Replay));
 
-	replay->twin = twin;
-	replay->log = log_find(twin->table);
-	replay->places = places_begin();
+	replay->transient = transient;
+	replay->log = log_find(transient->table);
+	replay->places = tid_map_begin();
 	replay->last_round = LAST_ROUND;
 	replay->snapshot = RegisterSnapshot(snapshot);
-	replay->horizon = versions_horizon(twin->table);
+	replay->horizon = rewrite_scan_horizon(transient->table);
 	replay->row =
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(root)), &TTSOpsVirtual);
 	table_close(root, NoLock);
@@ -164,10 +165,10 @@ replay_begin(const Layout *layout, const Twin *twin, List *sources, Snapshot sna
 	if (distribution->scheme == SCHEME_DIRECT_HASH)
 	{
 		replay->unsigned_key =
-			get_attnum(twin->table, ((Key *) linitial(distribution->keys))->column);
+			get_attnum(transient->table, ((Key *) linitial(distribution->keys))->column);
 		check_keys(replay, sources);
 	}
-	move_copy(twin->root, sources, twin->leaves, places_put, replay->places);
+	move_copy(transient->root, sources, transient->leaves, tid_map_put, replay->places);
 	return replay;
 }
 
@@ -184,7 +185,7 @@ open_leaf(Round *round, Oid oid, bool of_twin)
 	caller = MemoryContextSwitchTo(round->context);
 	*leaf = (Leaf){.oid = oid};
 	if (of_twin)
-		leaf->patch = patch_begin(oid, row_type);
+		leaf->patch = apply_tuple_begin(oid, row_type);
 	else
 	{
 		leaf->relation = table_open(oid, AccessShareLock);
@@ -205,7 +206,7 @@ close_leaves(Round *round)
 	while ((leaf = hash_seq_search(&scan)) != NULL)
 	{
 		if (leaf->patch != NULL)
-			patch_end(leaf->patch);
+			apply_tuple_end(leaf->patch);
 		else
 		{
 			ExecDropSingleTupleTableSlot(leaf->stored);
@@ -217,10 +218,10 @@ close_leaves(Round *round)
 static void
 refuse_gap(const Replay *replay)
 {
-	ereport(
-		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		errmsg("a change to table \"%s\" could not be logged", get_rel_name(replay->twin->table)),
-		errhint("Run the statement again."));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a change to table \"%s\" could not be logged",
+				   get_rel_name(replay->transient->table)),
+			errhint("Run the statement again."));
 }
 
 /* Reads the version that the image stands for, as of the round's snapshot. */
@@ -231,11 +232,11 @@ fetch(Round *round, bytea *image, Version *version)
 	Place place;
 	Leaf *leaf;
 
-	if (!record_read_place(image, &place))
+	if (!capture_trigger_read_tid(image, &place))
 		refuse_gap(replay);
 	leaf = open_leaf(round, place.leaf, false);
 	if (!table_tuple_fetch_row_version(leaf->relation, &place.tid, SnapshotAny, leaf->stored) ||
-		!versions_classify(leaf->stored, replay->horizon, round->snapshot, version))
+		!rewrite_scan_classify(leaf->stored, replay->horizon, round->snapshot, version))
 		elog(ERROR, "a logged row of \"%s\" is gone", RelationGetRelationName(leaf->relation));
 	return leaf;
 }
@@ -251,10 +252,10 @@ replay_arrival(Round *round, bytea *image)
 	version.row = execute_attr_map_slot(leaf->map, leaf->stored, replay->row);
 	if (version.live && replay->unsigned_key != InvalidAttrNumber)
 		check_key(replay, version.row);
-	copy =
-		patch_add(open_leaf(round, move_route(round->router, version.row), true)->patch, &version);
+	copy = apply_tuple_add(open_leaf(round, move_route(round->router, version.row), true)->patch,
+						   &version);
 	if (version.live)
-		places_put(&version.place, &copy, replay->places);
+		tid_map_put(&version.place, &copy, replay->places);
 }
 
 static void
@@ -269,8 +270,8 @@ replay_departure(Round *round, bytea *image)
 		elog(ERROR, "a deleted row of \"%s\" is live", get_rel_name(version.place.leaf));
 	if (XidInMVCCSnapshot(HeapTupleHeaderGetXmin(&version.header), replay->snapshot))
 		return;
-	copy = places_get(replay->places, &version.place);
-	patch_end_version(open_leaf(round, copy.leaf, true)->patch, &copy.tid, &version);
+	copy = tid_map_get(replay->places, &version.place);
+	apply_tuple_end_version(open_leaf(round, copy.leaf, true)->patch, &copy.tid, &version);
 }
 
 static LogScan *
@@ -324,11 +325,11 @@ run_round(Replay *replay)
 													ALLOCSET_DEFAULT_SIZES)};
 	MemoryContext caller = MemoryContextSwitchTo(round.context);
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = round.context};
-	Scope scope = scope_enter_as_with_path(system_owner(replay->twin->table));
+	Scope scope = scope_enter_as_with_path(catalog_owner(replay->transient->table));
 	int64 count;
 
 	round.leaves = hash_create("open leaves", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	round.router = move_begin_routing(replay->twin->root);
+	round.router = move_begin_routing(replay->transient->root);
 	count = replay_entries(&round);
 	move_end_routing(round.router);
 	close_leaves(&round);

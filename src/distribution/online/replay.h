@@ -10,7 +10,7 @@
 
 typedef struct Replay Replay;
 
-extern Replay *replay_begin(const Layout *layout, const Twin *twin, List *sources,
+extern Replay *replay_begin(const Layout *layout, const TransientTable *transient, List *sources,
 							Snapshot snapshot);
 extern void replay_until_close(Replay *replay);
 extern bool replay_is_close(Replay *replay);

@@ -29,7 +29,7 @@ typedef struct PlaceFile
 	File file;
 } PlaceFile;
 
-struct Places
+struct TidMap
 {
 	HTAB *files;
 	PlaceFile *current; /* of the chunk; NULL at first */
@@ -38,12 +38,12 @@ struct Places
 	Place chunk[CHUNK_PLACES];
 };
 
-Places *
-places_begin(void)
+TidMap *
+tid_map_begin(void)
 {
 	HASHCTL control = {
 		.keysize = sizeof(FileKey), .entrysize = sizeof(PlaceFile), .hcxt = CurrentMemoryContext};
-	Places *places = palloc0(sizeof(Places));
+	TidMap *places = palloc0(sizeof(TidMap));
 
 	places->files = hash_create("place files", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	return places;
@@ -70,13 +70,13 @@ open_file(void)
 }
 
 static off_t
-chunk_offset(const Places *places)
+chunk_offset(const TidMap *places)
 {
 	return (off_t) places->block * (off_t) sizeof(places->chunk);
 }
 
 static void
-write_chunk(Places *places)
+write_chunk(TidMap *places)
 {
 	if (FileWrite(places->current->file, (char *) places->chunk, sizeof(places->chunk),
 				  chunk_offset(places), WAIT_EVENT_BUFFILE_WRITE) != sizeof(places->chunk))
@@ -87,7 +87,7 @@ write_chunk(Places *places)
 
 /* What has not been written reads as zeros. */
 static void
-read_chunk(Places *places)
+read_chunk(TidMap *places)
 {
 	memset(places->chunk, 0, sizeof(places->chunk));
 	if (FileRead(places->current->file, (char *) places->chunk, sizeof(places->chunk),
@@ -97,7 +97,7 @@ read_chunk(Places *places)
 }
 
 static Place *
-find(Places *places, const Place *original)
+find(TidMap *places, const Place *original)
 {
 	int index = ItemPointerGetOffsetNumber(&original->tid) - FirstOffsetNumber;
 	BlockNumber block = ItemPointerGetBlockNumber(&original->tid);
@@ -121,9 +121,9 @@ find(Places *places, const Place *original)
 
 /* A MoveListener, whose argument is the Places. */
 void
-places_put(const Place *original, const Place *copy, void *argument)
+tid_map_put(const Place *original, const Place *copy, void *argument)
 {
-	Places *places = argument;
+	TidMap *places = argument;
 	Place *entry = find(places, original);
 
 	entry->leaf = copy->leaf;
@@ -132,7 +132,7 @@ places_put(const Place *original, const Place *copy, void *argument)
 }
 
 Place
-places_get(Places *places, const Place *original)
+tid_map_get(TidMap *places, const Place *original)
 {
 	const Place *copy = find(places, original);
 

@@ -7,10 +7,10 @@
 
 #include "util/leaf_scan.h"
 
-typedef struct Places Places;
+typedef struct TidMap TidMap;
 
-extern Places *places_begin(void);
-extern void places_put(const Place *original, const Place *copy, void *argument);
-extern Place places_get(Places *places, const Place *original);
+extern TidMap *tid_map_begin(void);
+extern void tid_map_put(const Place *original, const Place *copy, void *argument);
+extern Place tid_map_get(TidMap *places, const Place *original);
 
 #endif

@@ -53,40 +53,40 @@ create_root(Oid table, bool partitioned)
 static List *
 storage_of(Oid leaf)
 {
-	Oid toast = system_class(leaf)->reltoastrelid;
+	Oid toast = catalog_class(leaf)->reltoastrelid;
 
-	return list_concat(lcons_oid(leaf, system_indexes(leaf)),
+	return list_concat(lcons_oid(leaf, catalog_indexes(leaf)),
 					   OidIsValid(toast) ? storage_of(toast) : NIL);
 }
 
-Twin *
-twin_create(const Layout *old, const Layout *layout, TransactionId oldest_xid)
+TransientTable *
+transient_table_create(const Layout *old, const Layout *layout, TransactionId oldest_xid)
 {
-	Twin *twin = palloc0(sizeof(Twin));
+	TransientTable *transient = palloc0(sizeof(TransientTable));
 	TableDefinition definition = *layout->definition;
 	Layout shape = *layout;
 	List *storage = NIL;
 	ListCell *cell;
 
-	twin->table = layout->table;
-	twin->root = create_root(layout->table, definition_has_layout(&definition));
-	twin->oldest_xid = oldest_xid;
+	transient->table = layout->table;
+	transient->root = create_root(layout->table, definition_has_layout(&definition));
+	transient->oldest_xid = oldest_xid;
 	if (!definition_has_layout(old->definition))
-		definition.storage_options = system_storage_options(layout->table);
+		definition.storage_options = catalog_storage_options(layout->table);
 
 	if (definition_has_layout(&definition))
 	{
-		shape.table = twin->root;
+		shape.table = transient->root;
 		shape.definition = &definition;
 		change_build_tree(old, &shape);
 	}
 	else
 	{
-		NewRelationCreateToastTable(twin->root, (Datum) 0);
+		NewRelationCreateToastTable(transient->root, (Datum) 0);
 		if (definition.storage_options != NIL)
-			sql_run("ALTER TABLE %s SET (%s)", sql_table(twin->root),
+			sql_run("ALTER TABLE %s SET (%s)", sql_table(transient->root),
 					sql_options(definition.storage_options, false));
-		shape.created = list_make1_oid(twin->root);
+		shape.created = list_make1_oid(transient->root);
 	}
 
 	foreach(cell, shape.created)
@@ -95,14 +95,14 @@ twin_create(const Layout *old, const Layout *layout, TransactionId oldest_xid)
 
 		if (part->rd_rel->relkind == RELKIND_RELATION)
 		{
-			writer_expose_to_older_snapshots(part);
-			twin->leaves = lappend_oid(twin->leaves, lfirst_oid(cell));
+			rewrite_heap_expose_to_older_snapshots(part);
+			transient->leaves = lappend_oid(transient->leaves, lfirst_oid(cell));
 			storage = list_concat(storage, storage_of(lfirst_oid(cell)));
 		}
 		table_close(part, NoLock);
 	}
-	journal_note_files(twin->table, storage);
-	return twin;
+	crash_cleanup_note_files(transient->table, storage);
+	return transient;
 }
 
 static char *
@@ -113,9 +113,9 @@ index_name(Oid leaf, Oid model)
 
 /* Declares an index like the table's, with no constraint and nothing in its file. */
 static Oid
-declare_index(const Twin *twin, Oid leaf, Oid model)
+declare_index(const TransientTable *transient, Oid leaf, Oid model)
 {
-	Relation table = table_open(twin->table, NoLock);
+	Relation table = table_open(transient->table, NoLock);
 	Relation heap = table_open(leaf, NoLock);
 	Relation index = index_open(model, AccessShareLock);
 	IndexStmt *statement = generateClonedIndexStmt(
@@ -162,7 +162,7 @@ flush_if_not_logged(Oid oid)
 }
 
 void
-twin_build_indexes(const Twin *twin)
+transient_table_build_indexes(const TransientTable *transient)
 {
 	Scope scope = scope_enter();
 	List *indexes = NIL;
@@ -170,17 +170,18 @@ twin_build_indexes(const Twin *twin)
 	ListCell *cell;
 
 	scope_set("default_tablespace", "");
-	foreach(leaf, twin->leaves)
+	foreach(leaf, transient->leaves)
 	{
-		foreach(cell, system_indexes(twin->table))
-			indexes = lappend_oid(indexes, declare_index(twin, lfirst_oid(leaf), lfirst_oid(cell)));
+		foreach(cell, catalog_indexes(transient->table))
+			indexes =
+				lappend_oid(indexes, declare_index(transient, lfirst_oid(leaf), lfirst_oid(cell)));
 	}
 	scope_leave(scope);
 
-	journal_note_files(twin->table, indexes);
+	crash_cleanup_note_files(transient->table, indexes);
 	foreach(cell, indexes)
 		build_index(lfirst_oid(cell));
-	foreach(leaf, twin->leaves)
+	foreach(leaf, transient->leaves)
 	{
 		foreach(cell, storage_of(lfirst_oid(leaf)))
 			flush_if_not_logged(lfirst_oid(cell));
@@ -188,52 +189,52 @@ twin_build_indexes(const Twin *twin)
 }
 
 static void
-hand_over_leaf(const Twin *twin, Oid donor, Oid leaf)
+hand_over_leaf(const TransientTable *transient, Oid donor, Oid leaf)
 {
 	Relation relation = table_open(leaf, NoLock);
 	ListCell *cell;
 
-	writer_expose_to_older_snapshots(relation);
+	rewrite_heap_expose_to_older_snapshots(relation);
 
 	/* So that autovacuum comes to analyze it. */
-	pgstat_count_heap_insert(relation, (int64) Max(system_class(donor)->reltuples, 0));
+	pgstat_count_heap_insert(relation, (int64) Max(catalog_class(donor)->reltuples, 0));
 	table_close(relation, NoLock);
 
-	foreach(cell, system_indexes(leaf))
-		reshape_take_storage(lfirst_oid(cell),
-							 get_relname_relid(index_name(donor, system_root(lfirst_oid(cell))),
+	foreach(cell, catalog_indexes(leaf))
+		relkind_take_storage(lfirst_oid(cell),
+							 get_relname_relid(index_name(donor, catalog_root(lfirst_oid(cell))),
 											   get_rel_namespace(donor)),
 							 InvalidTransactionId);
-	reshape_take_storage(leaf, donor, twin->oldest_xid);
+	relkind_take_storage(leaf, donor, transient->oldest_xid);
 }
 
 static void
 rename_toast_table(Oid leaf)
 {
-	Oid toast = system_class(leaf)->reltoastrelid;
+	Oid toast = catalog_class(leaf)->reltoastrelid;
 
 	if (!OidIsValid(toast))
 		return;
-	RenameRelationInternal(linitial_oid(system_indexes(toast)), psprintf("pg_toast_%u_index", leaf),
-						   true, true);
+	RenameRelationInternal(linitial_oid(catalog_indexes(toast)),
+						   psprintf("pg_toast_%u_index", leaf), true, true);
 	RenameRelationInternal(toast, psprintf("pg_toast_%u", leaf), true, false);
 }
 
 /* Gives the table's new, empty leaves the files of the Twin, which is dropped with theirs. */
 void
-twin_hand_over(List *leaves, void *argument)
+transient_table_hand_over(List *leaves, void *argument)
 {
-	const Twin *twin = argument;
+	const TransientTable *transient = argument;
 	ListCell *donor;
 	ListCell *leaf;
 
-	if (list_length(leaves) != list_length(twin->leaves))
-		elog(ERROR, "table \"%s\" and its twin differ in layout", get_rel_name(twin->table));
-	forboth(donor, twin->leaves, leaf, leaves)
-		hand_over_leaf(twin, lfirst_oid(donor), lfirst_oid(leaf));
+	if (list_length(leaves) != list_length(transient->leaves))
+		elog(ERROR, "table \"%s\" and its twin differ in layout", get_rel_name(transient->table));
+	forboth(donor, transient->leaves, leaf, leaves)
+		hand_over_leaf(transient, lfirst_oid(donor), lfirst_oid(leaf));
 	CommandCounterIncrement();
 
-	retire_drop(list_make1_oid(twin->root));
+	drop_detached(list_make1_oid(transient->root));
 	foreach(leaf, leaves)
 		rename_toast_table(lfirst_oid(leaf));
 	CommandCounterIncrement();

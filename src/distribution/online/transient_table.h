@@ -7,16 +7,17 @@
 
 #include "distribution/scheme/layout.h"
 
-typedef struct Twin
+typedef struct TransientTable
 {
 	Oid table;
 	Oid root;				  /* has the table's row type, dropped columns included */
 	List *leaves;			  /* in order of creation */
 	TransactionId oldest_xid; /* that a later change can have */
-} Twin;
+} TransientTable;
 
-extern Twin *twin_create(const Layout *old, const Layout *layout, TransactionId oldest_xid);
-extern void twin_build_indexes(const Twin *twin);
-extern void twin_hand_over(List *leaves, void *argument);
+extern TransientTable *transient_table_create(const Layout *old, const Layout *layout,
+											  TransactionId oldest_xid);
+extern void transient_table_build_indexes(const TransientTable *transient);
+extern void transient_table_hand_over(List *leaves, void *argument);
 
 #endif

@@ -45,13 +45,13 @@ require_right_on_schema(Oid table, const char *right)
  * session's own, and cannot get parts in a restricted operation.
  */
 Scope
-actor_enter(Oid table, bool creates_parts)
+as_owner_enter(Oid table, bool creates_parts)
 {
-	Oid owner = system_owner(table);
+	Oid owner = catalog_owner(table);
 	Scope scope;
 
 	if (owner == GetUserId() || get_rel_persistence(table) == RELPERSISTENCE_TEMP ||
-		harmless_table(table))
+		builtin_only_table(table))
 		return scope_enter();
 	scope = scope_enter_as_with_path(owner);
 	require_right_on_schema(table, "USAGE");

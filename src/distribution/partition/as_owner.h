@@ -7,6 +7,6 @@
 
 #include "util/scope.h"
 
-extern Scope actor_enter(Oid table, bool creates_parts);
+extern Scope as_owner_enter(Oid table, bool creates_parts);
 
 #endif

@@ -53,7 +53,7 @@ builder_prepare(Layout *layout)
 		model = part->parent;
 		layout->bounds = lappend(layout->bounds, bounds_raw(part->bound)->upperdatums);
 	}
-	layout->max_leaves = budget_max_leaves(layout->table, 0);
+	layout->max_leaves = lock_estimate_max_leaves(layout->table, 0);
 	layout->prepared = true;
 }
 
@@ -97,7 +97,7 @@ static CreateStmt *
 creation_statement(const Layout *layout, const Part *part)
 {
 	CreateStmt *statement = makeNode(CreateStmt);
-	Form_pg_class table = system_class(layout->table);
+	Form_pg_class table = catalog_class(layout->table);
 
 	statement->relation =
 		makeRangeVar(get_namespace_name(table->relnamespace), layout_part_name(layout, part), -1);
@@ -123,7 +123,7 @@ create_in_place(const Layout *layout, const Part *part, CreateStmt *statement)
 
 	statement->inhRelations = list_make1(sql_range_var(part->parent->relation));
 	statement->partbound = part->bound;
-	relation = DefineRelation(statement, RELKIND_RELATION, system_owner(layout->table), NULL, NULL)
+	relation = DefineRelation(statement, RELKIND_RELATION, catalog_owner(layout->table), NULL, NULL)
 				   .objectId;
 	CommandCounterIncrement();
 	if (!layout->hollow)
@@ -172,8 +172,8 @@ create_part(Layout *layout, Part *parent, PartitionBoundSpec *bound, int positio
 	else
 		part->relation = create_in_place(layout, part, statement);
 	if (builder_refuses_rows(layout, part))
-		anchor_create_trigger(part->relation, "distbucket_no_partition", "INSERT", "ROW",
-							  "no_partition");
+		create_statement_trigger(part->relation, "distbucket_no_partition", "INSERT", "ROW",
+								 "no_partition");
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 	scope_leave(scope);
@@ -263,14 +263,14 @@ part_at(const Layout *layout, const Oid *path, int depth)
 
 /* Creates the label's partition if it is missing. Returns whether anything was created. */
 bool
-builder_ensure(Layout *layout, const Label *label, OverBudget over_budget)
+builder_ensure(Layout *layout, const PartitionValues *label, OverBudget over_budget)
 {
 	Oid path[PARTITION_MAX_KEYS + 1];
-	int depth = label_find(layout, label, path);
+	int depth = partition_values_find(layout, label, path);
 	MemoryContext caller;
 	Part *part;
 
-	if (depth == layout->depth || (label_bound(layout, label, depth) == NULL &&
+	if (depth == layout->depth || (partition_values_bound(layout, label, depth) == NULL &&
 								   OidIsValid(get_default_partition_oid(path[depth]))))
 		return false;
 
@@ -279,7 +279,7 @@ builder_ensure(Layout *layout, const Label *label, OverBudget over_budget)
 	if (!builder_has_room(layout, depth))
 	{
 		if (over_budget == OVER_BUDGET_FAIL)
-			budget_check(layout->table, 0, leaves_with_partition(layout, depth));
+			lock_estimate_check(layout->table, 0, leaves_with_partition(layout, depth));
 		if (over_budget == OVER_BUDGET_SKIP)
 		{
 			MemoryContextSwitchTo(caller);
@@ -290,7 +290,7 @@ builder_ensure(Layout *layout, const Label *label, OverBudget over_budget)
 	part = part_at(layout, path, depth);
 	while (part->depth < layout->depth)
 	{
-		PartitionBoundSpec *bound = label_bound(layout, label, part->depth);
+		PartitionBoundSpec *bound = partition_values_bound(layout, label, part->depth);
 
 		if (bound == NULL && !layout->materialized)
 			break;

@@ -118,7 +118,7 @@ is_suspect(Node *node, void *context)
 
 /* The caller holds a lock that keeps DDL off the table. */
 bool
-harmless_table(Oid table)
+builtin_only_table(Oid table)
 {
 	ListCell *cell;
 

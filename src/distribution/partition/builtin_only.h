@@ -5,6 +5,6 @@
 #ifndef DISTBUCKET_BUILTIN_ONLY_H
 #define DISTBUCKET_BUILTIN_ONLY_H
 
-extern bool harmless_table(Oid table);
+extern bool builtin_only_table(Oid table);
 
 #endif

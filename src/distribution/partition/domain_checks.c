@@ -67,10 +67,10 @@ static void
 check_part(Oid relation, Oid domain, Trial *trial)
 {
 	const PartitionBoundSpec *bound = layout_bound(relation);
-	Oid table = bound != NULL ? system_root(relation) : InvalidOid;
+	Oid table = bound != NULL ? catalog_root(relation) : InvalidOid;
 	ListCell *cell;
 
-	if (bound == NULL || bound->upperdatums == NIL || tables_read_layout(table) == NULL)
+	if (bound == NULL || bound->upperdatums == NIL || definition_read_layout(table) == NULL)
 		return;
 	foreach(cell, list_concat_copy(bound->lowerdatums, bound->upperdatums))
 	{
@@ -96,9 +96,9 @@ check_bounds(Oid domain, Trial *trial)
 	check_stack_depth();
 	if (get_typtype(domain) != TYPTYPE_DOMAIN)
 		return;
-	foreach(cell, system_dependents(TypeRelationId, domain, RelationRelationId))
+	foreach(cell, catalog_dependents(TypeRelationId, domain, RelationRelationId))
 		check_part(lfirst_oid(cell), domain, trial);
-	foreach(cell, system_dependents(TypeRelationId, domain, TypeRelationId))
+	foreach(cell, catalog_dependents(TypeRelationId, domain, TypeRelationId))
 		check_bounds(lfirst_oid(cell), trial);
 }
 
@@ -137,8 +137,8 @@ domains_on_object_access(ObjectAccessType access, Oid class, Oid object, int col
 		return;
 
 	/* The current command has written the row. */
-	foreach(cell, system_rows(ConstraintRelationId, ConstraintOidIndexId, Anum_pg_constraint_oid,
-							  object, SnapshotSelf))
+	foreach(cell, catalog_rows(ConstraintRelationId, ConstraintOidIndexId, Anum_pg_constraint_oid,
+							   object, SnapshotSelf))
 	{
 		Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
 

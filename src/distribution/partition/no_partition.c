@@ -33,8 +33,8 @@ Datum
 distbucket_no_partition(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = trigger_data(fcinfo, TRIGGER_TYPE_ROW);
-	Layout *layout = layout_read(system_root(RelationGetRelid(trigger->tg_relation)));
-	Label label = {0};
+	Layout *layout = layout_read(catalog_root(RelationGetRelid(trigger->tg_relation)));
+	PartitionValues label = {0};
 	char *text;
 
 	for (int i = 0; i < layout->depth; i++)
@@ -48,16 +48,16 @@ distbucket_no_partition(PG_FUNCTION_ARGS)
 
 	for (int i = 0; i < layout->depth; i++)
 	{
-		if (label_bound(layout, &label, i) == NULL)
+		if (partition_values_bound(layout, &label, i) == NULL)
 			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 					errmsg("no partition of table \"%s\" can hold the row",
 						   get_rel_name(layout->table)),
-					label_explain_no_bound(layout, i),
+					partition_values_explain_no_bound(layout, i),
 					errhint("With '" PROPERTY_AUTO_CREATE
 							"' = 'true', the default partition keeps such rows."));
 	}
 
-	text = may_show_values(layout->table) ? label_text(layout, &label) : "...";
+	text = may_show_values(layout->table) ? partition_values_text(layout, &label) : "...";
 	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("table \"%s\" has no partition (%s)", get_rel_name(layout->table), text),
 			errhint("Run ALTER TABLE %s ADD PARTITION (%s).", sql_table(layout->table), text));

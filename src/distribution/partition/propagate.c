@@ -37,9 +37,9 @@
 static List *
 descendants(Oid table, LOCKMODE lock)
 {
-	if (tables_read_layout(table) == NULL)
+	if (definition_read_layout(table) == NULL)
 		return NIL;
-	claim_check(table);
+	lock_marker_check(table);
 	return list_delete_first(find_all_inheritors(table, lock, NULL));
 }
 
@@ -47,7 +47,7 @@ static List *
 descendants_and_view(Oid table, Oid owner)
 {
 	List *relations = descendants(table, AccessExclusiveLock);
-	Oid view = tables_owned_view(table, owner);
+	Oid view = definition_owned_view(table, owner);
 
 	if (!OidIsValid(view))
 		return relations;
@@ -65,9 +65,9 @@ rename_if_needed(Oid relation, const char *name)
 }
 
 void
-follow_names(Oid table)
+propagate_names(Oid table)
 {
-	Oid view = tables_owned_view(table, system_owner(table));
+	Oid view = definition_owned_view(table, catalog_owner(table));
 	Layout *layout = layout_read(table);
 	List *parts = layout_parts(layout);
 	ListCell *cell;
@@ -80,12 +80,12 @@ follow_names(Oid table)
 }
 
 void
-follow_schema(Oid table)
+propagate_schema(Oid table)
 {
 	Oid schema = get_rel_namespace(table);
 	ListCell *cell;
 
-	foreach(cell, descendants_and_view(table, system_owner(table)))
+	foreach(cell, descendants_and_view(table, catalog_owner(table)))
 	{
 		Relation relation = relation_open(lfirst_oid(cell), NoLock);
 
@@ -98,13 +98,13 @@ follow_schema(Oid table)
 }
 
 void
-follow_owner(Oid table, Oid former_owner)
+propagate_owner(Oid table, Oid former_owner)
 {
 	ListCell *cell;
 
 	foreach(cell, descendants_and_view(table, former_owner))
 	{
-		ATExecChangeOwner(lfirst_oid(cell), system_owner(table), true, AccessExclusiveLock);
+		ATExecChangeOwner(lfirst_oid(cell), catalog_owner(table), true, AccessExclusiveLock);
 		CommandCounterIncrement();
 	}
 }
@@ -132,7 +132,7 @@ copy_acl(Relation catalog, int column, HeapTuple model, HeapTuple target, Object
 	if (isnull == was_null && (isnull || aclequal(DatumGetAclP(acl), DatumGetAclP(old))))
 		return NULL;
 	updateAclDependencies(RelationRelationId, object.objectId, object.objectSubId,
-						  system_owner(object.objectId), old_count, old_roles, new_count,
+						  catalog_owner(object.objectId), old_count, old_roles, new_count,
 						  new_roles);
 	return heap_modify_tuple_by_cols(target, descriptor, 1, &column, &acl, &isnull);
 }
@@ -141,7 +141,7 @@ static void
 copy_column_grants(Oid table, Oid part)
 {
 	Relation catalog = table_open(AttributeRelationId, RowExclusiveLock);
-	int columns = system_class(table)->relnatts;
+	int columns = catalog_class(table)->relnatts;
 
 	for (int attnum = 1; attnum <= columns; attnum++)
 	{
@@ -187,7 +187,7 @@ copy_access(Oid table, Oid part)
 
 /* The lock keeps VACUUM from updating the rows in place meanwhile, and blocks no query. */
 void
-follow_access(Oid table)
+propagate_access(Oid table)
 {
 	ListCell *cell;
 
@@ -203,7 +203,7 @@ index_on_part(Relation part, Oid index)
 
 	foreach(cell, OidIsValid(index) ? RelationGetIndexList(part) : NIL)
 	{
-		if (system_root(lfirst_oid(cell)) == index)
+		if (catalog_root(lfirst_oid(cell)) == index)
 			return lfirst_oid(cell);
 	}
 	return InvalidOid;
@@ -220,8 +220,8 @@ typedef struct IndexMarks
 static IndexMarks
 index_marks(Oid table, const TableDefinition *definition)
 {
-	return (IndexMarks){system_class(table)->relreplident, system_identity_index(table),
-						system_index_named(table, definition->clustered.relation)};
+	return (IndexMarks){catalog_class(table)->relreplident, catalog_identity_index(table),
+						catalog_index_named(table, definition->clustered.relation)};
 }
 
 static void
@@ -250,9 +250,9 @@ copy_index_marks(const IndexMarks *marks, Oid part)
 }
 
 void
-follow_indexes(Oid table)
+propagate_indexes(Oid table)
 {
-	IndexMarks marks = index_marks(table, tables_read(table));
+	IndexMarks marks = index_marks(table, definition_read(table));
 	ListCell *cell;
 
 	foreach(cell, descendants(table, ShareUpdateExclusiveLock))
@@ -260,9 +260,9 @@ follow_indexes(Oid table)
 }
 
 void
-follow_indexes_of(Oid table, Oid part)
+propagate_indexes_of(Oid table, Oid part)
 {
-	IndexMarks marks = index_marks(table, tables_read(table));
+	IndexMarks marks = index_marks(table, definition_read(table));
 
 	copy_index_marks(&marks, part);
 }
@@ -286,7 +286,7 @@ mark_not_valid(Oid part, const char *constraint)
 }
 
 void
-follow_tablespace(Oid table, const char *tablespace)
+propagate_tablespace(Oid table, const char *tablespace)
 {
 	ListCell *cell;
 
@@ -300,7 +300,7 @@ follow_tablespace(Oid table, const char *tablespace)
 
 /* Finishes the parts that the builder made. They have the name, schema and owner already. */
 void
-follow_created(Layout *layout)
+propagate_created(Layout *layout)
 {
 	IndexMarks marks = index_marks(layout->table, layout->definition);
 	List *not_valid = NIL;
@@ -318,13 +318,14 @@ follow_created(Layout *layout)
 
 		/* Statement triggers are not inherited, so each part needs its own guard. */
 		if (layout->materialized)
-			anchor_create_trigger(part, "distbucket_guard",
-								  "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT", "guard");
+			create_statement_trigger(part, "distbucket_guard",
+									 "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT",
+									 "guard");
 		copy_access(layout->table, part);
 		copy_index_marks(&marks, part);
 		foreach(name, not_valid)
 			mark_not_valid(part, ((char **) lfirst(name))[0]);
 	}
-	wiring_adopt_leaves(layout->table, layout->created);
+	trigger_setup_adopt_leaves(layout->table, layout->created);
 	layout->created = NIL;
 }

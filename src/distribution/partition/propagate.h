@@ -7,13 +7,13 @@
 
 #include "distribution/scheme/layout.h"
 
-extern void follow_tablespace(Oid table, const char *tablespace);
-extern void follow_created(Layout *layout);
-extern void follow_names(Oid table);
-extern void follow_schema(Oid table);
-extern void follow_owner(Oid table, Oid former_owner);
-extern void follow_access(Oid table);
-extern void follow_indexes(Oid table);
-extern void follow_indexes_of(Oid table, Oid part);
+extern void propagate_tablespace(Oid table, const char *tablespace);
+extern void propagate_created(Layout *layout);
+extern void propagate_names(Oid table);
+extern void propagate_schema(Oid table);
+extern void propagate_owner(Oid table, Oid former_owner);
+extern void propagate_access(Oid table);
+extern void propagate_indexes(Oid table);
+extern void propagate_indexes_of(Oid table, Oid part);
 
 #endif

@@ -40,9 +40,9 @@ set_live(Oid table, List *indexes, bool live)
 	CommandCounterIncrement();
 }
 
-/* Call while the table has no parts. Returns what to pass to hollow_end. */
+/* Call while the table has no parts. Returns what to pass to skip_index_build_end. */
 List *
-hollow_begin(Layout *layout)
+skip_index_build_begin(Layout *layout)
 {
 	Relation table = table_open(layout->table, NoLock);
 	List *indexes = RelationGetIndexList(table);
@@ -71,7 +71,7 @@ declare_index(Relation table, Oid model, Oid part)
 }
 
 void
-hollow_end(Layout *layout, List *indexes)
+skip_index_build_end(Layout *layout, List *indexes)
 {
 	Scope scope = scope_enter();
 	Relation table;

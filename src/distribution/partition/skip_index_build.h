@@ -7,7 +7,7 @@
 
 #include "distribution/scheme/layout.h"
 
-extern List *hollow_begin(Layout *layout);
-extern void hollow_end(Layout *layout, List *indexes);
+extern List *skip_index_build_begin(Layout *layout);
+extern void skip_index_build_end(Layout *layout, List *indexes);
 
 #endif

@@ -84,7 +84,7 @@ depend_on_tablespace(Oid relation, Oid tablespace)
 static Form_pg_class
 without_storage(Oid relation, char kind)
 {
-	Form_pg_class form = system_class(relation);
+	Form_pg_class form = catalog_class(relation);
 
 	form->relkind = kind;
 	form->relfilenode = InvalidOid;
@@ -101,7 +101,7 @@ save_plain_traits(Oid table, TableDefinition *definition)
 	Relation relation = table_open(table, NoLock);
 	ListCell *cell;
 
-	definition->storage_options = system_storage_options(table);
+	definition->storage_options = catalog_storage_options(table);
 	definition->access_method =
 		relation->rd_rel->relam != HEAP_TABLE_AM_OID ? get_am_name(relation->rd_rel->relam) : NULL;
 	foreach(cell, RelationGetIndexList(relation))
@@ -116,34 +116,34 @@ save_plain_traits(Oid table, TableDefinition *definition)
 
 /*
  * Returns a scratch table that has taken over the rows. The table has no
- * partition key yet, and must not be used until reshape_set_key.
+ * partition key yet, and must not be used until relkind_set_key.
  */
 Oid
-reshape_to_partitioned(Oid table, TableDefinition *definition)
+relkind_to_partitioned(Oid table, TableDefinition *definition)
 {
 	Form_pg_class old;
 	Form_pg_class form;
 	Oid scratch;
 	ListCell *cell;
 
-	predicates_pass_to_table(table, list_make1_oid(table));
+	predicate_locks_pass_to_table(table, list_make1_oid(table));
 	save_plain_traits(table, definition);
-	old = system_class(table);
+	old = catalog_class(table);
 	scratch = make_new_heap(table, old->reltablespace, old->relam, old->relpersistence,
 							AccessExclusiveLock);
 	drop_storage(scratch);
-	form = system_class(scratch);
+	form = catalog_class(scratch);
 	form->relfilenode = old->relfilenode;
 	form->reltuples = old->reltuples;
 	update_class(form, false);
-	cached_pass_file(table, scratch);
+	relcache_pass_file(table, scratch);
 
 	/* Rows find their TOAST table by its OID, so it only has to go when they do. */
 	if (OidIsValid(old->reltoastrelid))
 		changeDependencyFor(RelationRelationId, old->reltoastrelid, RelationRelationId, table,
 							scratch);
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 	{
 		drop_storage(lfirst_oid(cell));
 		update_class(without_storage(lfirst_oid(cell), RELKIND_PARTITIONED_INDEX), false);
@@ -157,15 +157,15 @@ reshape_to_partitioned(Oid table, TableDefinition *definition)
 	deleteDependencyRecordsForClass(RelationRelationId, table, AccessMethodRelationId,
 									DEPENDENCY_NORMAL);
 	statistics_set_inherited(table, true);
-	cached_change_kinds(table, RELKIND_PARTITIONED_TABLE, RELKIND_PARTITIONED_INDEX);
+	relcache_change_kinds(table, RELKIND_PARTITIONED_TABLE, RELKIND_PARTITIONED_INDEX);
 	return scratch;
 }
 
-/* The file is a stand-in: PostgreSQL sets up storage only in place of other storage. */
+/* The file is a placeholder: PostgreSQL sets up storage only in place of other storage. */
 static Form_pg_class
 with_stand_in_storage(Oid relation, char kind)
 {
-	Form_pg_class form = system_class(relation);
+	Form_pg_class form = catalog_class(relation);
 	Oid tablespace = OidIsValid(form->reltablespace) ? form->reltablespace : MyDatabaseTableSpace;
 
 	form->relkind = kind;
@@ -179,10 +179,10 @@ with_stand_in_storage(Oid relation, char kind)
 
 /* The table is left empty, with empty indexes. Its key has been dropped. */
 void
-reshape_to_plain(Oid table, TableDefinition *definition)
+relkind_to_plain(Oid table, TableDefinition *definition)
 {
 	Form_pg_class form = with_stand_in_storage(table, RELKIND_RELATION);
-	Oid clustered = system_index_named(table, definition->clustered.relation);
+	Oid clustered = catalog_index_named(table, definition->clustered.relation);
 	ReindexParams params = {0};
 	Relation relation;
 	ListCell *cell;
@@ -190,7 +190,7 @@ reshape_to_plain(Oid table, TableDefinition *definition)
 	form->relam = definition->access_method != NULL
 					  ? get_table_am_oid(definition->access_method, false)
 					  : HEAP_TABLE_AM_OID;
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 		update_class(with_stand_in_storage(lfirst_oid(cell), RELKIND_INDEX), false);
 	update_class(form, false);
 	deleteDependencyRecordsForClass(RelationRelationId, table, AccessMethodRelationId,
@@ -198,7 +198,7 @@ reshape_to_plain(Oid table, TableDefinition *definition)
 	recordDependencyOn(&(ObjectAddress){RelationRelationId, table, 0},
 					   &(ObjectAddress){AccessMethodRelationId, form->relam, 0}, DEPENDENCY_NORMAL);
 	statistics_set_inherited(table, false);
-	cached_change_kinds(table, RELKIND_RELATION, RELKIND_INDEX);
+	relcache_change_kinds(table, RELKIND_RELATION, RELKIND_INDEX);
 
 	relation = table_open(table, NoLock);
 	RelationSetNewRelfilenumber(relation, form->relpersistence);
@@ -240,13 +240,13 @@ replace_files(Oid relation, Form_pg_class form, const FormData_pg_class *from)
 /* Lowers the relfrozenxid of a new TOAST table, if any, for the chunks that copy_visibility.c ends.
  */
 void
-reshape_allow_xids(Oid toast_table, TransactionId oldest_xid)
+relkind_allow_xids(Oid toast_table, TransactionId oldest_xid)
 {
 	Form_pg_class form;
 
 	if (!OidIsValid(toast_table))
 		return;
-	form = system_class(toast_table);
+	form = catalog_class(toast_table);
 	if (!TransactionIdPrecedes(oldest_xid, form->relfrozenxid))
 		return;
 	form->relfrozenxid = oldest_xid;
@@ -259,19 +259,19 @@ reshape_allow_xids(Oid toast_table, TransactionId oldest_xid)
  * its relfrozenxid or "oldest_xid". The caller then increments the command counter.
  */
 void
-reshape_take_storage(Oid relation, Oid donor, TransactionId oldest_xid)
+relkind_take_storage(Oid relation, Oid donor, TransactionId oldest_xid)
 {
-	Form_pg_class own = system_class(relation);
-	Form_pg_class given = system_class(donor);
-	Form_pg_class form = system_class(relation);
+	Form_pg_class own = catalog_class(relation);
+	Form_pg_class given = catalog_class(donor);
+	Form_pg_class form = catalog_class(relation);
 
 	if (form->relkind == RELKIND_RELATION)
 	{
 		form->relfrozenxid = TransactionIdOlder(given->relfrozenxid, oldest_xid);
-		reshape_allow_xids(given->reltoastrelid, form->relfrozenxid);
+		relkind_allow_xids(given->reltoastrelid, form->relfrozenxid);
 	}
 	replace_files(relation, form, given);
-	replace_files(donor, system_class(donor), own);
+	replace_files(donor, catalog_class(donor), own);
 }
 
 /* Is this one of the dependencies that StorePartitionKey records? */
@@ -286,7 +286,7 @@ is_key_dependency(const FormData_pg_depend *edge)
 }
 
 void
-reshape_drop_key(Oid table)
+relkind_drop_key(Oid table)
 {
 	Relation relation = table_open(table, NoLock);
 	Relation catalog = table_open(DependRelationId, RowExclusiveLock);
@@ -308,14 +308,14 @@ reshape_drop_key(Oid table)
 	table_close(catalog, RowExclusiveLock);
 
 	RemovePartitionKeyByRelId(table);
-	cached_forget_key(relation);
+	relcache_forget_key(relation);
 	table_close(relation, NoLock);
 	CommandCounterIncrement();
 }
 
 /* The key is one that builder.c wrote, of columns that have been checked. */
 void
-reshape_set_key(Oid table, const PartitionSpec *key)
+relkind_set_key(Oid table, const PartitionSpec *key)
 {
 	Relation relation = table_open(table, NoLock);
 	bool hash = compat_strategy(key) == PARTITION_STRATEGY_HASH;
@@ -348,7 +348,7 @@ reshape_set_key(Oid table, const PartitionSpec *key)
 	}
 	StorePartitionKey(relation, compat_strategy(key), (int16) list_length(key->partParams), attnums,
 					  expressions, classes, collations);
-	cached_forget_key(relation);
+	relcache_forget_key(relation);
 	table_close(relation, NoLock);
 	CommandCounterIncrement();
 }

@@ -7,11 +7,11 @@
 
 #include "definition.h"
 
-extern Oid reshape_to_partitioned(Oid table, TableDefinition *definition);
-extern void reshape_to_plain(Oid table, TableDefinition *definition);
-extern void reshape_allow_xids(Oid toast_table, TransactionId oldest_xid);
-extern void reshape_take_storage(Oid relation, Oid donor, TransactionId oldest_xid);
-extern void reshape_drop_key(Oid table);
-extern void reshape_set_key(Oid table, const PartitionSpec *key);
+extern Oid relkind_to_partitioned(Oid table, TableDefinition *definition);
+extern void relkind_to_plain(Oid table, TableDefinition *definition);
+extern void relkind_allow_xids(Oid toast_table, TransactionId oldest_xid);
+extern void relkind_take_storage(Oid relation, Oid donor, TransactionId oldest_xid);
+extern void relkind_drop_key(Oid table);
+extern void relkind_set_key(Oid table, const PartitionSpec *key);
 
 #endif

@@ -52,7 +52,7 @@ set_visibility(HeapTupleHeader header, const Version *version)
 
 /* Stamps a tuple that is about to be added to a page in private memory. */
 void
-stamp_header(Page page, HeapTupleHeader header, const Version *version)
+copy_visibility_to_header(Page page, HeapTupleHeader header, const Version *version)
 {
 	set_visibility(header, version);
 	if (!version->live)
@@ -95,7 +95,7 @@ stamp_in_buffer(Relation relation, ItemPointer tid, const Version *version, Tran
 
 /* Stamps a row that is in the relation already, and returns it. */
 HeapTuple
-stamp_stored_row(Relation relation, ItemPointer tid, const Version *version)
+copy_visibility_to_stored_row(Relation relation, ItemPointer tid, const Version *version)
 {
 	return stamp_in_buffer(relation, tid, version, version->xmax);
 }
@@ -124,7 +124,7 @@ stamp_chunks(Oid toast_table, Oid value, const Version *version)
  * xmax, they would go while index builds and CLUSTER still read the row.
  */
 void
-stamp_toast_values(Relation relation, HeapTuple copy, const Version *version)
+copy_visibility_to_toast_values(Relation relation, HeapTuple copy, const Version *version)
 {
 	TupleDesc descriptor = RelationGetDescr(relation);
 	Version ended = *version;

@@ -10,8 +10,10 @@
 
 #include "distribution/rewrite/rewrite_scan.h"
 
-extern void stamp_header(Page page, HeapTupleHeader header, const Version *version);
-extern HeapTuple stamp_stored_row(Relation relation, ItemPointer tid, const Version *version);
-extern void stamp_toast_values(Relation relation, HeapTuple copy, const Version *version);
+extern void copy_visibility_to_header(Page page, HeapTupleHeader header, const Version *version);
+extern HeapTuple copy_visibility_to_stored_row(Relation relation, ItemPointer tid,
+											   const Version *version);
+extern void copy_visibility_to_toast_values(Relation relation, HeapTuple copy,
+											const Version *version);
 
 #endif

@@ -26,7 +26,7 @@
 typedef struct Target
 {
 	Oid relation;
-	Writer *writer; /* NULL until it gets a row */
+	RewriteHeap *writer; /* NULL until it gets a row */
 } Target;
 
 struct Router
@@ -54,20 +54,20 @@ move_create_partitions(Layout *layout, List *sources)
 {
 	bool has_default = !layout->materialized;
 	bool automatic = has_default && definition_creates_partitions(layout->definition);
-	VersionScan *scan = versions_begin(layout->table, sources);
+	RewriteScan *scan = rewrite_scan_begin(layout->table, sources);
 	const Version *version;
-	Label label;
+	PartitionValues label;
 
 	progress_phase(layout->table, "creating partitions", PROGRESS_UNKNOWN);
-	while ((version = versions_next(scan)) != NULL)
+	while ((version = rewrite_scan_next(scan)) != NULL)
 	{
 		if (!version->live && has_default)
 			continue;
-		label_from_row(layout, version->row, &label);
+		partition_values_from_row(layout, version->row, &label);
 		builder_ensure(layout, &label, automatic ? OVER_BUDGET_SKIP : OVER_BUDGET_FAIL);
 		progress_add_rows(1);
 	}
-	versions_end(scan);
+	rewrite_scan_end(scan);
 }
 
 Router *
@@ -151,11 +151,11 @@ move_version(Mover *mover, const Version *version)
 	{
 		MemoryContext row_context = MemoryContextSwitchTo(mover->context);
 
-		target->writer =
-			writer_begin(target->relation, version->row->tts_tupleDescriptor, mover->strategy);
+		target->writer = rewrite_heap_begin(target->relation, version->row->tts_tupleDescriptor,
+											mover->strategy);
 		MemoryContextSwitchTo(row_context);
 	}
-	copy = writer_add(target->writer, version);
+	copy = rewrite_heap_add(target->writer, version);
 	if (mover->listener != NULL && version->live)
 		mover->listener(&version->place, &copy, mover->argument);
 }
@@ -164,11 +164,11 @@ move_version(Mover *mover, const Version *version)
 static bool
 move_pass(Mover *mover, bool live)
 {
-	VersionScan *scan = versions_begin(mover->table, mover->sources);
+	RewriteScan *scan = rewrite_scan_begin(mover->table, mover->sources);
 	const Version *version;
 	bool passed_over = false;
 
-	while ((version = versions_next(scan)) != NULL)
+	while ((version = rewrite_scan_next(scan)) != NULL)
 	{
 		if (version->live != live)
 			passed_over = true;
@@ -178,8 +178,8 @@ move_pass(Mover *mover, bool live)
 			progress_add_rows(live);
 		}
 	}
-	versions_log_conflict(scan);
-	versions_end(scan);
+	rewrite_scan_log_conflict(scan);
+	rewrite_scan_end(scan);
 	return passed_over;
 }
 
@@ -191,7 +191,7 @@ move_estimate_rows(List *sources)
 
 	foreach(cell, sources)
 	{
-		double estimate = system_class(((Source *) lfirst(cell))->relation)->reltuples;
+		double estimate = catalog_class(((Source *) lfirst(cell))->relation)->reltuples;
 
 		if (estimate < 0)
 			return PROGRESS_UNKNOWN;
@@ -213,7 +213,7 @@ end_writers(Mover *mover, List *new_relations)
 
 		if (target->writer == NULL)
 			continue;
-		writer_end(target->writer);
+		rewrite_heap_end(target->writer);
 		filled = lappend_oid(filled, target->relation);
 	}
 	CommandCounterIncrement();

@@ -116,13 +116,13 @@ do_without_hooks(Oid table, List *relations)
  * table is its own leaf.
  */
 void
-predicates_pass_to_table(Oid table, List *leaves)
+predicate_locks_pass_to_table(Oid table, List *leaves)
 {
 	List *relations = list_copy(leaves);
 	ListCell *cell;
 
 	foreach(cell, leaves)
-		relations = list_concat(relations, system_indexes(lfirst_oid(cell)));
+		relations = list_concat(relations, catalog_indexes(lfirst_oid(cell)));
 	if (!shared_is_available())
 	{
 		do_without_hooks(table, relations);
@@ -134,7 +134,7 @@ predicates_pass_to_table(Oid table, List *leaves)
 
 /* Records a conflict with each reader that has a lock on the table that the relation belongs to. */
 void
-predicates_check_write(Oid relation)
+predicate_locks_check_write(Oid relation)
 {
 	LockTarget target;
 	Relation table;
@@ -143,7 +143,7 @@ predicates_check_write(Oid relation)
 		(get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE &&
 		 !get_rel_relispartition(relation)))
 		return;
-	table = make_target(&target, system_root(relation));
+	table = make_target(&target, catalog_root(relation));
 
 	/* The check counts as a write even if no row changes, so make it only where needed. */
 	if (PageIsPredicateLocked(table, InvalidBlockNumber))
@@ -152,7 +152,7 @@ predicates_check_write(Oid relation)
 
 /* COPY comes here too. The parts that the planner has added need no rights, and no check. */
 void
-predicates_check_statement(List *entries)
+predicate_locks_check_statement(List *entries)
 {
 	ListCell *cell;
 
@@ -164,20 +164,20 @@ predicates_check_statement(List *entries)
 
 			if (entry->rtekind == RTE_RELATION && entry->rellockmode == RowExclusiveLock &&
 				compat_needs_rights(entry))
-				predicates_check_write(entry->relid);
+				predicate_locks_check_write(entry->relid);
 		}
 	}
 }
 
 /* TRUNCATE and DROP delete every row. */
 void
-predicates_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
-							void *argument)
+predicate_locks_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
+								 void *argument)
 {
 	if (class != RelationRelationId || column != 0 || !IsolationIsSerializable())
 		return;
 	if (access == OAT_TRUNCATE ||
 		(access == OAT_DROP && get_rel_relkind(object) == RELKIND_RELATION &&
 		 !(((ObjectAccessDrop *) argument)->dropflags & PERFORM_DELETION_INTERNAL)))
-		predicates_check_write(object);
+		predicate_locks_check_write(object);
 }

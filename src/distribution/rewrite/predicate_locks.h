@@ -8,10 +8,10 @@
 #include "catalog/objectaccess.h"
 #include "nodes/pg_list.h"
 
-extern void predicates_check_statement(List *entries);
-extern void predicates_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
-										void *argument);
-extern void predicates_pass_to_table(Oid table, List *leaves);
-extern void predicates_check_write(Oid relation);
+extern void predicate_locks_check_statement(List *entries);
+extern void predicate_locks_on_object_access(ObjectAccessType access, Oid class, Oid object,
+											 int column, void *argument);
+extern void predicate_locks_pass_to_table(Oid table, List *leaves);
+extern void predicate_locks_check_write(Oid relation);
 
 #endif

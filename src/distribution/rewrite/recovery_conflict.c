@@ -33,7 +33,7 @@ with_epoch(TransactionId xid)
 
 /* Logs a conflict with the snapshots for which "newest_xid", or any older one, may be running. */
 void
-standby_log_conflict(Oid table, TransactionId newest_xid)
+recovery_conflict_log(Oid table, TransactionId newest_xid)
 {
 	xl_btree_reuse_page record = {.block = InvalidBlockNumber};
 

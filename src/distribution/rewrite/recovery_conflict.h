@@ -5,6 +5,6 @@
 #ifndef DISTBUCKET_RECOVERY_CONFLICT_H
 #define DISTBUCKET_RECOVERY_CONFLICT_H
 
-extern void standby_log_conflict(Oid table, TransactionId newest_xid);
+extern void recovery_conflict_log(Oid table, TransactionId newest_xid);
 
 #endif

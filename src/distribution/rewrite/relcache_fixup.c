@@ -50,7 +50,7 @@ is_kept(Relation entry)
 
 /* The key is read again when it is next needed. Any lock will do for this. */
 void
-cached_unload_key(Relation table)
+relcache_unload_key(Relation table)
 {
 	if (table->rd_partkeycxt != NULL)
 		MemoryContextSetParent(table->rd_partkeycxt, TopTransactionContext);
@@ -61,7 +61,7 @@ cached_unload_key(Relation table)
 static void
 reset_entry(Relation entry, char kind)
 {
-	cached_unload_key(entry);
+	relcache_unload_key(entry);
 	entry->rd_rel->relkind = kind;
 	pgstat_unlink_relation(entry);
 	if (!RELKIND_HAS_STORAGE(kind))
@@ -151,7 +151,7 @@ remember_for_rollback(Relation entry)
 }
 
 void
-cached_forget_key(Relation table)
+relcache_forget_key(Relation table)
 {
 	if (is_kept(table))
 		remember_for_rollback(table);
@@ -223,11 +223,11 @@ change_kind(Oid relation, char kind)
 
 /* Call when the catalogs have been given these kinds. This increments the command counter. */
 void
-cached_change_kinds(Oid table, char table_kind, char index_kind)
+relcache_change_kinds(Oid table, char table_kind, char index_kind)
 {
 	ListCell *cell;
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 	{
 		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
 		change_kind(lfirst_oid(cell), index_kind);
@@ -238,7 +238,7 @@ cached_change_kinds(Oid table, char table_kind, char index_kind)
 
 /* Call when a relation that was created just now has been given the table's file. */
 void
-cached_pass_file(Oid table, Oid heir)
+relcache_pass_file(Oid table, Oid heir)
 {
 	Relation from = relation_open(table, NoLock);
 	Relation to = relation_open(heir, NoLock);

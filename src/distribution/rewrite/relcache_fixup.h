@@ -7,9 +7,9 @@
 
 #include "utils/relcache.h"
 
-extern void cached_unload_key(Relation table);
-extern void cached_forget_key(Relation table);
-extern void cached_change_kinds(Oid table, char table_kind, char index_kind);
-extern void cached_pass_file(Oid table, Oid heir);
+extern void relcache_unload_key(Relation table);
+extern void relcache_forget_key(Relation table);
+extern void relcache_change_kinds(Oid table, char table_kind, char index_kind);
+extern void relcache_pass_file(Oid table, Oid heir);
 
 #endif

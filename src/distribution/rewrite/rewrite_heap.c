@@ -25,7 +25,7 @@
 #include "distribution/rewrite/copy_visibility.h"
 #include "distribution/rewrite/rewrite_heap.h"
 
-struct Writer
+struct RewriteHeap
 {
 	Relation relation;
 	BufferAccessStrategy strategy;
@@ -40,10 +40,10 @@ struct Writer
 	bool has_history;		  /* other transactions' snapshots may differ on its rows */
 };
 
-Writer *
-writer_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy)
+RewriteHeap *
+rewrite_heap_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy)
 {
-	Writer *writer = palloc0(sizeof(Writer));
+	RewriteHeap *writer = palloc0(sizeof(RewriteHeap));
 	TupleDesc descriptor;
 
 	writer->relation = table_open(relation, AccessExclusiveLock);
@@ -65,7 +65,7 @@ writer_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy)
 }
 
 static void
-flush_page(Writer *writer)
+flush_page(RewriteHeap *writer)
 {
 	Buffer buffer = ReadBufferExtended(writer->relation, MAIN_FORKNUM, P_NEW, RBM_ZERO_AND_LOCK,
 									   writer->strategy);
@@ -87,7 +87,7 @@ flush_page(Writer *writer)
 }
 
 static HeapTuple
-form_tuple(Writer *writer, TupleTableSlot *row)
+form_tuple(RewriteHeap *writer, TupleTableSlot *row)
 {
 	HeapTuple tuple;
 
@@ -110,7 +110,7 @@ form_tuple(Writer *writer, TupleTableSlot *row)
 }
 
 static void
-note_xid(Writer *writer, TransactionId xid)
+note_xid(RewriteHeap *writer, TransactionId xid)
 {
 	if (TransactionIdPrecedes(xid, writer->oldest_xid))
 		writer->oldest_xid = xid;
@@ -119,7 +119,7 @@ note_xid(Writer *writer, TransactionId xid)
 }
 
 Place
-writer_add(Writer *writer, const Version *version)
+rewrite_heap_add(RewriteHeap *writer, const Version *version)
 {
 	HeapTuple tuple = form_tuple(writer, version->row);
 	OffsetNumber offset;
@@ -130,13 +130,13 @@ writer_add(Writer *writer, const Version *version)
 
 	offset = OffsetNumberNext(PageGetMaxOffsetNumber(writer->page));
 	ItemPointerSet(&tuple->t_data->t_ctid, writer->block, offset);
-	stamp_header(writer->page, tuple->t_data, version);
+	copy_visibility_to_header(writer->page, tuple->t_data, version);
 	if (!version->seen_by_all)
 		note_xid(writer, HeapTupleHeaderGetRawXmin(tuple->t_data));
 	if (!version->live)
 	{
 		note_xid(writer, version->xmax);
-		stamp_toast_values(writer->relation, tuple, version);
+		copy_visibility_to_toast_values(writer->relation, tuple, version);
 	}
 	if (PageAddItem(writer->page, (Item) tuple->t_data, tuple->t_len, offset, false, true) !=
 		offset)
@@ -154,13 +154,13 @@ writer_add(Writer *writer, const Version *version)
  * discards the entry.
  */
 void
-writer_expose_to_older_snapshots(Relation relation)
+rewrite_heap_expose_to_older_snapshots(Relation relation)
 {
 	if (OidIsValid(relation->rd_rel->reltoastrelid))
 	{
 		Relation toast = table_open(relation->rd_rel->reltoastrelid, AccessShareLock);
 
-		writer_expose_to_older_snapshots(toast);
+		rewrite_heap_expose_to_older_snapshots(toast);
 		table_close(toast, AccessShareLock);
 	}
 	if (relation->rd_createSubid != GetCurrentSubTransactionId())
@@ -170,7 +170,7 @@ writer_expose_to_older_snapshots(Relation relation)
 }
 
 void
-writer_end(Writer *writer)
+rewrite_heap_end(RewriteHeap *writer)
 {
 	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
 	HeapTuple tuple =
@@ -180,13 +180,13 @@ writer_end(Writer *writer)
 	if (!PageIsEmpty(writer->page))
 		flush_page(writer);
 	if (writer->has_history)
-		writer_expose_to_older_snapshots(writer->relation);
+		rewrite_heap_expose_to_older_snapshots(writer->relation);
 	form->relfrozenxid = writer->oldest_xid;
 	form->relpages = (int32) writer->block;
 	form->reltuples = (float4) writer->live_rows;
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	table_close(catalog, RowExclusiveLock);
-	reshape_allow_xids(form->reltoastrelid, writer->oldest_xid);
+	relkind_allow_xids(form->reltoastrelid, writer->oldest_xid);
 
 	/* So that autovacuum comes to analyze it. */
 	pgstat_count_heap_insert(writer->relation, writer->live_rows);

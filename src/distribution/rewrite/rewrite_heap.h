@@ -10,12 +10,13 @@
 
 #include "distribution/rewrite/rewrite_scan.h"
 
-typedef struct Writer Writer;
+typedef struct RewriteHeap RewriteHeap;
 
-extern Writer *writer_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy);
-extern Place writer_add(Writer *writer, const Version *version);
-extern void writer_end(Writer *writer);
+extern RewriteHeap *rewrite_heap_begin(Oid relation, TupleDesc row_type,
+									   BufferAccessStrategy strategy);
+extern Place rewrite_heap_add(RewriteHeap *writer, const Version *version);
+extern void rewrite_heap_end(RewriteHeap *writer);
 
-extern void writer_expose_to_older_snapshots(Relation relation);
+extern void rewrite_heap_expose_to_older_snapshots(Relation relation);
 
 #endif

@@ -4,7 +4,7 @@
  *
  * The caller holds exclusive locks, so no other transaction has a write in
  * progress. Or else the sources are read as of a snapshot: what that cannot see
- * has not happened yet. Between two calls of versions_next, the current memory
+ * has not happened yet. Between two calls of rewrite_scan_next, the current memory
  * context is one that lasts for that row only.
  */
 #include "postgres.h"
@@ -25,10 +25,10 @@
 #include "distribution/rewrite/rewrite_scan.h"
 #include "util/scope.h"
 
-struct VersionScan
+struct RewriteScan
 {
 	Oid table;
-	RowScan *rows;
+	LeafScan *rows;
 	TransactionId horizon;
 	Snapshot as_of;
 	bool freezes;
@@ -38,7 +38,7 @@ struct VersionScan
 
 /* Relations that have no pages are left out. */
 List *
-versions_sources(List *relations)
+rewrite_scan_sources(List *relations)
 {
 	List *sources = NIL;
 	ListCell *cell;
@@ -68,9 +68,9 @@ versions_sources(List *relations)
 
 /* The snapshot has been taken already. */
 List *
-versions_sources_as_of(List *relations, Snapshot snapshot)
+rewrite_scan_sources_as_of(List *relations, Snapshot snapshot)
 {
-	List *sources = versions_sources(relations);
+	List *sources = rewrite_scan_sources(relations);
 	ListCell *cell;
 
 	foreach(cell, sources)
@@ -80,7 +80,7 @@ versions_sources_as_of(List *relations, Snapshot snapshot)
 
 /* The oldest XID that some snapshot on this server may take for running. */
 TransactionId
-versions_horizon(Oid relation)
+rewrite_scan_horizon(Oid relation)
 {
 	Relation open = table_open(relation, NoLock);
 	FormData_pg_class form = *open->rd_rel;
@@ -99,17 +99,17 @@ versions_horizon(Oid relation)
 	return horizon;
 }
 
-VersionScan *
-versions_begin(Oid table, List *sources)
+RewriteScan *
+rewrite_scan_begin(Oid table, List *sources)
 {
-	VersionScan *scan = palloc0(sizeof(VersionScan));
+	RewriteScan *scan = palloc0(sizeof(RewriteScan));
 	const Source *first = sources != NIL ? linitial(sources) : NULL;
 
 	scan->table = table;
 	scan->freezes = first == NULL || !first->stays_unfrozen;
 	scan->as_of = first != NULL ? first->as_of : NULL;
-	scan->horizon = versions_horizon(first != NULL ? first->relation : table);
-	scan->rows = rows_begin_sources(table, sources, SnapshotAny);
+	scan->horizon = rewrite_scan_horizon(first != NULL ? first->relation : table);
+	scan->rows = leaf_scan_begin_sources(table, sources, SnapshotAny);
 	return scan;
 }
 
@@ -118,7 +118,8 @@ versions_begin(Oid table, List *sources)
  * tuple any more, or if it came after the snapshot, which may be NULL.
  */
 bool
-versions_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of, Version *version)
+rewrite_scan_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of,
+					  Version *version)
 {
 	Buffer buffer = ((BufferHeapTupleTableSlot *) stored)->buffer;
 	HeapTuple tuple = ExecFetchSlotHeapTuple(stored, false, NULL);
@@ -188,7 +189,7 @@ secure_values(const Version *version)
 
 /* Notes which snapshots on a standby would miss a version that has been skipped. */
 static void
-note_skipped(VersionScan *scan)
+note_skipped(RewriteScan *scan)
 {
 	HeapTupleHeader header = &scan->version.header;
 
@@ -201,7 +202,7 @@ note_skipped(VersionScan *scan)
 
 /* Keeps a version from being frozen, or notes which snapshots on a standby that would mislead. */
 static void
-settle_freezing(VersionScan *scan)
+settle_freezing(RewriteScan *scan)
 {
 	Version *version = &scan->version;
 	TransactionId xmin = HeapTupleHeaderGetXmin(&version->header);
@@ -216,18 +217,19 @@ settle_freezing(VersionScan *scan)
 
 /* NULL at the end. */
 const Version *
-versions_next(VersionScan *scan)
+rewrite_scan_next(RewriteScan *scan)
 {
-	while (rows_advance(scan->rows))
+	while (leaf_scan_advance(scan->rows))
 	{
 		/* A dead tuple may not fit the descriptor. */
-		if (!versions_classify(rows_stored(scan->rows), scan->horizon, scan->as_of, &scan->version))
+		if (!rewrite_scan_classify(leaf_scan_stored(scan->rows), scan->horizon, scan->as_of,
+								   &scan->version))
 		{
 			note_skipped(scan);
 			continue;
 		}
 		settle_freezing(scan);
-		scan->version.row = rows_current(scan->rows);
+		scan->version.row = leaf_scan_current(scan->rows);
 		if (secure_values(&scan->version))
 			return &scan->version;
 	}
@@ -239,13 +241,13 @@ versions_next(VersionScan *scan)
  * snapshots may still see what was skipped, and not yet see what will be frozen.
  */
 void
-versions_log_conflict(const VersionScan *scan)
+rewrite_scan_log_conflict(const RewriteScan *scan)
 {
-	standby_log_conflict(scan->table, scan->conflict_xid);
+	recovery_conflict_log(scan->table, scan->conflict_xid);
 }
 
 void
-versions_end(VersionScan *scan)
+rewrite_scan_end(RewriteScan *scan)
 {
-	rows_end(scan->rows);
+	leaf_scan_end(scan->rows);
 }

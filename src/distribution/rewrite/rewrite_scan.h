@@ -20,16 +20,16 @@ typedef struct Version
 	HeapTupleHeaderData header;
 } Version;
 
-typedef struct VersionScan VersionScan;
+typedef struct RewriteScan RewriteScan;
 
-extern List *versions_sources(List *relations);
-extern List *versions_sources_as_of(List *relations, Snapshot snapshot);
-extern TransactionId versions_horizon(Oid relation);
-extern bool versions_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of,
-							  Version *version);
-extern VersionScan *versions_begin(Oid table, List *sources);
-extern const Version *versions_next(VersionScan *scan);
-extern void versions_log_conflict(const VersionScan *scan);
-extern void versions_end(VersionScan *scan);
+extern List *rewrite_scan_sources(List *relations);
+extern List *rewrite_scan_sources_as_of(List *relations, Snapshot snapshot);
+extern TransactionId rewrite_scan_horizon(Oid relation);
+extern bool rewrite_scan_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as_of,
+								  Version *version);
+extern RewriteScan *rewrite_scan_begin(Oid table, List *sources);
+extern const Version *rewrite_scan_next(RewriteScan *scan);
+extern void rewrite_scan_log_conflict(const RewriteScan *scan);
+extern void rewrite_scan_end(RewriteScan *scan);
 
 #endif

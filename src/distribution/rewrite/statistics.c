@@ -28,7 +28,7 @@ set_flag(Oid catalog_oid, Oid index, Oid object, int column, bool inherited)
 	ListCell *cell;
 	bool isnull;
 
-	foreach(cell, system_rows(catalog_oid, index, 1, object, NULL))
+	foreach(cell, catalog_rows(catalog_oid, index, 1, object, NULL))
 	{
 		HeapTuple tuple = lfirst(cell);
 

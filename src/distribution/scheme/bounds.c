@@ -50,7 +50,7 @@ bucket_key(const Layout *layout, const char *name)
 	}
 	if (definition_has_iceberg_buckets(layout->definition))
 		return psprintf("HASH (%s %s)", (char *) linitial(columns),
-						hash_operator_class(layout->table, linitial(distribution->keys)));
+						iceberg_hash_operator_class(layout->table, linitial(distribution->keys)));
 	return psprintf("%s (%s)", distribution->scheme == SCHEME_RANGE ? "RANGE" : "HASH",
 					sql_join(columns, ", "));
 }
@@ -131,10 +131,10 @@ raw_limits(List *stored)
 	{
 		const PartitionRangeDatum *limit = lfirst(cell);
 
-		limits = lappend(limits, label_range_limit(stored_value(limit->value),
-												   limit->kind == PARTITION_RANGE_DATUM_MINVALUE
-													   ? "minvalue"
-													   : "maxvalue"));
+		limits = lappend(
+			limits, partition_values_range_limit(
+						stored_value(limit->value),
+						limit->kind == PARTITION_RANGE_DATUM_MINVALUE ? "minvalue" : "maxvalue"));
 	}
 	return limits;
 }
@@ -148,7 +148,7 @@ bounds_raw(const PartitionBoundSpec *stored)
 	ListCell *cell;
 
 	foreach(cell, raw->listdatums)
-		lfirst(cell) = label_constant(stored_value(lfirst(cell)));
+		lfirst(cell) = partition_values_constant(stored_value(lfirst(cell)));
 	raw->lowerdatums = raw_limits(stored->lowerdatums);
 	raw->upperdatums = raw_limits(stored->upperdatums);
 	raw->location = -1;
@@ -167,7 +167,7 @@ bounds_of_bucket(const Layout *layout, int index)
 	if (distribution->scheme == SCHEME_ROUND_ROBIN)
 	{
 		bound->strategy = PARTITION_STRATEGY_LIST;
-		bound->listdatums = list_make1(label_constant(psprintf("%d", index)));
+		bound->listdatums = list_make1(partition_values_constant(psprintf("%d", index)));
 	}
 	else if (distribution->scheme != SCHEME_RANGE)
 	{
@@ -184,7 +184,8 @@ bounds_of_bucket(const Layout *layout, int index)
 		if (index > 0)
 			bound->lowerdatums = list_nth(layout->bounds, index - 1);
 		while (list_length(bound->lowerdatums) < list_length(bound->upperdatums))
-			bound->lowerdatums = lappend(bound->lowerdatums, label_range_limit(NULL, "minvalue"));
+			bound->lowerdatums =
+				lappend(bound->lowerdatums, partition_values_range_limit(NULL, "minvalue"));
 	}
 	return bound;
 }

@@ -172,10 +172,10 @@ fields_of(Timestamp local_time)
 }
 
 /* Gives only the keys that have a formatter. A date column gets the first day that fits. */
-Label *
+PartitionValues *
 formatter_label(const Layout *layout, Timestamp local_time)
 {
-	Label *label = palloc0(sizeof(Label));
+	PartitionValues *label = palloc0(sizeof(PartitionValues));
 	struct pg_tm time = fields_of(local_time);
 
 	for (int i = 0; i < layout->depth; i++)

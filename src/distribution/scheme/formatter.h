@@ -12,7 +12,7 @@ extern List *formatter_keys(const TableDefinition *definition);
 extern bool formatter_is_used(const TableDefinition *definition);
 extern int64 formatter_step(const TableDefinition *definition);
 extern void formatter_check_pattern(const char *pattern, int location);
-extern Label *formatter_label(const Layout *layout, Timestamp local_time);
+extern PartitionValues *formatter_label(const Layout *layout, Timestamp local_time);
 extern char *formatter_condition_from(Oid table, const TableDefinition *definition,
 									  Timestamp local_time);
 

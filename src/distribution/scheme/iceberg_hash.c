@@ -157,14 +157,14 @@ of_value(Datum value, Oid type)
 }
 
 int32
-hash_decimal_typmod(int precision, int scale)
+iceberg_hash_decimal_typmod(int precision, int scale)
 {
 	return (precision << 16 | scale) + VARHDRSZ;
 }
 
 /* Reads the typmod of a numeric. Returns false if no Iceberg decimal is like it. */
 bool
-hash_decimal_digits(int32 typmod, int *precision, int *scale)
+iceberg_hash_decimal_digits(int32 typmod, int *precision, int *scale)
 {
 	if (typmod < VARHDRSZ)
 		return false;
@@ -198,7 +198,7 @@ class_name(Oid type, int32 typmod)
 	int scale;
 
 	type = getBaseTypeAndTypmod(type, &typmod);
-	if (type == NUMERICOID && hash_decimal_digits(typmod, &precision, &scale))
+	if (type == NUMERICOID && iceberg_hash_decimal_digits(typmod, &precision, &scale))
 		return psprintf("numeric_%d", scale);
 	for (size_t i = 0; i < lengthof(classes); i++)
 	{
@@ -210,7 +210,7 @@ class_name(Oid type, int32 typmod)
 
 /* The qualified name of the operator class for a bucket key, unless that cannot be one. */
 char *
-hash_operator_class(Oid table, const Key *key)
+iceberg_hash_operator_class(Oid table, const Key *key)
 {
 	const char *name;
 	Oid type;

@@ -9,8 +9,8 @@
 
 #define MAX_DECIMAL_DIGITS 38
 
-extern int32 hash_decimal_typmod(int precision, int scale);
-extern bool hash_decimal_digits(int32 typmod, int *precision, int *scale);
-extern char *hash_operator_class(Oid table, const Key *key);
+extern int32 iceberg_hash_decimal_typmod(int precision, int scale);
+extern bool iceberg_hash_decimal_digits(int32 typmod, int *precision, int *scale);
+extern char *iceberg_hash_operator_class(Oid table, const Key *key);
 
 #endif

@@ -55,7 +55,8 @@ layout_make(Oid table, TableDefinition *definition, bool materialized)
 Layout *
 layout_read(Oid table)
 {
-	return layout_make(table, tables_read(table), tables_read_materialization(table) != NULL);
+	return layout_make(table, definition_read(table),
+					   definition_read_materialization(table) != NULL);
 }
 
 Part *

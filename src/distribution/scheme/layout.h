@@ -67,12 +67,12 @@ typedef struct Part
 } Part;
 
 /* Values for the partition keys. A value stands for the partition that holds it. */
-typedef struct Label
+typedef struct PartitionValues
 {
 	Datum values[PARTITION_MAX_KEYS];
 	bool nulls[PARTITION_MAX_KEYS];
 	bool given[PARTITION_MAX_KEYS];
-} Label;
+} PartitionValues;
 
 /* layout.c */
 extern Layout *layout_make(Oid table, TableDefinition *definition, bool materialized);

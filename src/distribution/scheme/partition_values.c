@@ -28,7 +28,7 @@
 
 /* The row has the table's row type, and the label points into it. */
 void
-label_from_row(const Layout *layout, TupleTableSlot *row, Label *label)
+partition_values_from_row(const Layout *layout, TupleTableSlot *row, PartitionValues *label)
 {
 	for (int i = 0; i < layout->depth; i++)
 	{
@@ -85,10 +85,10 @@ evaluate_value(const Level *level, const LabelValue *value)
 }
 
 /* From the LabelValues of a statement. Only a partial label may leave keys out. */
-Label *
-label_evaluate(const Layout *layout, List *values, bool partial)
+PartitionValues *
+partition_values_evaluate(const Layout *layout, List *values, bool partial)
 {
-	Label *label = palloc0(sizeof(Label));
+	PartitionValues *label = palloc0(sizeof(PartitionValues));
 	int location = ((LabelValue *) linitial(values))->location;
 	ListCell *cell;
 
@@ -109,10 +109,10 @@ label_evaluate(const Layout *layout, List *values, bool partial)
 		label->values[i] = constant->constvalue;
 		label->nulls[i] = constant->constisnull;
 		label->given[i] = true;
-		if (label_bound(layout, label, i) == NULL)
+		if (partition_values_bound(layout, label, i) == NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("no partition can hold this value"), label_explain_no_bound(layout, i),
-					sql_cursor(value->location));
+					errmsg("no partition can hold this value"),
+					partition_values_explain_no_bound(layout, i), sql_cursor(value->location));
 	}
 	if (!partial && list_length(values) < layout->depth)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -125,7 +125,7 @@ label_evaluate(const Layout *layout, List *values, bool partial)
 
 /* As ADD PARTITION takes it. */
 char *
-label_text(const Layout *layout, const Label *label)
+partition_values_text(const Layout *layout, const PartitionValues *label)
 {
 	Scope scope = scope_enter_portable();
 	List *items = NIL;
@@ -168,7 +168,7 @@ comparison(const Level *level, int16 strategy, const char *value)
 
 /* SQL that is true for the rows of the label's partitions. */
 char *
-label_condition(const Layout *layout, const Label *label)
+partition_values_condition(const Layout *layout, const PartitionValues *label)
 {
 	Scope scope = scope_enter_portable();
 	List *terms = list_make1("true");
@@ -202,7 +202,7 @@ label_condition(const Layout *layout, const Label *label)
 
 /* A raw constant, as the parser would make it; NULL gives a null. */
 Node *
-label_constant(const char *text)
+partition_values_constant(const char *text)
 {
 	A_Const *constant = makeNode(A_Const);
 
@@ -215,12 +215,12 @@ label_constant(const char *text)
 
 /* The same for a range bound; NULL gives "unbounded", minvalue or maxvalue. */
 Node *
-label_range_limit(const char *text, const char *unbounded)
+partition_values_range_limit(const char *text, const char *unbounded)
 {
 	ColumnRef *word;
 
 	if (text != NULL)
-		return label_constant(text);
+		return partition_values_constant(text);
 	word = makeNode(ColumnRef);
 	word->fields = list_make1(makeString(pstrdup(unbounded)));
 	word->location = -1;
@@ -239,7 +239,7 @@ list_bound(const char *value)
 	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
 
 	bound->strategy = PARTITION_STRATEGY_LIST;
-	bound->listdatums = list_make1(label_constant(value));
+	bound->listdatums = list_make1(partition_values_constant(value));
 	bound->location = -1;
 	return fits_in_bound(value) ? bound : NULL;
 }
@@ -250,15 +250,15 @@ range_bound(const ValueRange *range)
 	PartitionBoundSpec *bound = makeNode(PartitionBoundSpec);
 
 	bound->strategy = PARTITION_STRATEGY_RANGE;
-	bound->lowerdatums = list_make1(label_range_limit(range->lower, "minvalue"));
-	bound->upperdatums = list_make1(label_range_limit(range->upper, "maxvalue"));
+	bound->lowerdatums = list_make1(partition_values_range_limit(range->lower, "minvalue"));
+	bound->upperdatums = list_make1(partition_values_range_limit(range->upper, "maxvalue"));
 	bound->location = -1;
 	return fits_in_bound(range->lower) && fits_in_bound(range->upper) ? bound : NULL;
 }
 
 /* The raw bound of the label's partition at one level; NULL if only a default one can hold it. */
 PartitionBoundSpec *
-label_bound(const Layout *layout, const Label *label, int depth)
+partition_values_bound(const Layout *layout, const PartitionValues *label, int depth)
 {
 	const Level *level = &layout->levels[depth];
 	bool by_value = level->key->transform == TRANSFORM_IDENTITY;
@@ -277,9 +277,9 @@ label_bound(const Layout *layout, const Label *label, int depth)
 	return bound;
 }
 
-/* For use inside ereport: why label_bound has found no bound at this level. */
+/* For use inside ereport: why partition_values_bound has found no bound at this level. */
 int
-label_explain_no_bound(const Layout *layout, int depth)
+partition_values_explain_no_bound(const Layout *layout, int depth)
 {
 	const Key *key = layout->levels[depth].key;
 
@@ -333,7 +333,7 @@ find_child(Relation parent, const Level *level, Datum value, bool isnull)
  * path[0] is set to the table, and path[n] to the partition n levels down.
  */
 int
-label_find(const Layout *layout, const Label *label, Oid *path)
+partition_values_find(const Layout *layout, const PartitionValues *label, Oid *path)
 {
 	int depth;
 

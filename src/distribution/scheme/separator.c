@@ -206,8 +206,8 @@ read_enum_labels(Oid type)
 
 		if (!type_is_enum(lfirst_oid(held)))
 			continue;
-		foreach(row, system_rows(EnumRelationId, EnumTypIdSortOrderIndexId, Anum_pg_enum_enumtypid,
-								 lfirst_oid(held), NULL))
+		foreach(row, catalog_rows(EnumRelationId, EnumTypIdSortOrderIndexId, Anum_pg_enum_enumtypid,
+								  lfirst_oid(held), NULL))
 		{
 			EnumLabel *label = palloc(sizeof(EnumLabel));
 

@@ -63,7 +63,7 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 {
 	TupleTableSlot *row;
 	MemoryContext row_context;
-	Label label;
+	PartitionValues label;
 
 	if (layout->depth == 0)
 		return;
@@ -74,7 +74,7 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 		MemoryContext caller = MemoryContextSwitchTo(row_context);
 
 		CHECK_FOR_INTERRUPTS();
-		label_from_row(layout, row, &label);
+		partition_values_from_row(layout, row, &label);
 		if (builder_ensure(layout, &label, OVER_BUDGET_FAIL))
 			state->newest_partition = llast_oid(layout->created);
 		MemoryContextSwitchTo(caller);
@@ -83,7 +83,7 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 	tuplestore_rescan(difference->inserts);
 	ExecDropSingleTupleTableSlot(row);
 	MemoryContextDelete(row_context);
-	follow_created(layout);
+	propagate_created(layout);
 }
 
 static SPIPlanPtr
@@ -271,7 +271,7 @@ is_being_restored(Oid table)
 
 	if (!restore_is_this_session())
 		return false;
-	state = state_read(table);
+	state = refresh_state_read(table);
 	return !state->stored || state->restored_by != 0;
 }
 
@@ -290,12 +290,12 @@ distbucket_guard(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 	}
 
-	table = system_root(RelationGetRelid(trigger->tg_relation));
+	table = catalog_root(RelationGetRelid(trigger->tg_relation));
 
 	/* TRUNCATE fires the triggers of all parts, which DISABLE TRIGGER on the table leaves on. */
-	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) && guard_is_disabled(table))
+	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) && write_protection_is_disabled(table))
 		return PointerGetDatum(NULL);
-	if (tables_read_materialization(table) != NULL && !is_being_restored(table))
+	if (definition_read_materialization(table) != NULL && !is_being_restored(table))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot change materialized table \"%s\"", get_rel_name(table)),
 				errdetail("Only refresh writes to it."),

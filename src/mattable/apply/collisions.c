@@ -31,7 +31,7 @@ add_indexes(List *indexes, Oid relation)
 {
 	ListCell *cell;
 
-	foreach(cell, system_indexes(relation))
+	foreach(cell, catalog_indexes(relation))
 	{
 		Relation index;
 
@@ -165,7 +165,7 @@ fetched_place(uint64 row, int column)
 }
 
 static void
-add_collisions(Waves *waves, const char *query)
+add_collisions(UpdateOrder *waves, const char *query)
 {
 	Portal cursor =
 		SPI_cursor_open_with_args(NULL, query, 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
@@ -174,17 +174,17 @@ add_collisions(Waves *waves, const char *query)
 	{
 		SPI_cursor_fetch(cursor, true, FETCH_BATCH);
 		for (uint64 i = 0; i < SPI_processed; i++)
-			waves_add(waves, fetched_place(i, 1), fetched_place(i, 3));
+			update_order_add(waves, fetched_place(i, 1), fetched_place(i, 3));
 		SPI_freetuptable(SPI_tuptable);
 	} while (SPI_processed == FETCH_BATCH);
 	SPI_cursor_close(cursor);
 }
 
 /* The rows are of the updates' type. Call it before anything is written. */
-Waves *
+UpdateOrder *
 collisions_find(List *indexes, const Updates *updates, Tuplestorestate *rows)
 {
-	Waves *waves = waves_begin();
+	UpdateOrder *waves = update_order_begin();
 	ListCell *cell;
 
 	SPI_connect();

@@ -9,6 +9,6 @@
 #include "mattable/apply/updates.h"
 
 extern List *collisions_indexes(Oid table, const Updates *updates);
-extern Waves *collisions_find(List *indexes, const Updates *updates, Tuplestorestate *rows);
+extern UpdateOrder *collisions_find(List *indexes, const Updates *updates, Tuplestorestate *rows);
 
 #endif

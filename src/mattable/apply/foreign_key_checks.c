@@ -26,7 +26,7 @@
 static bool
 is_materialized(Oid relation)
 {
-	return tables_read_materialization(system_root(relation)) != NULL;
+	return definition_read_materialization(catalog_root(relation)) != NULL;
 }
 
 /* The function that a refresh fires for the trigger. */
@@ -81,7 +81,7 @@ is_referenced(Oid oid)
 
 /* No trigger of the relation or its partitions that "firing" fires will write to such a table. */
 void
-references_disarm_actions(EState *firing, Oid referenced)
+foreign_key_checks_disarm_actions(EState *firing, Oid referenced)
 {
 	ListCell *cell;
 
@@ -93,7 +93,7 @@ references_disarm_actions(EState *firing, Oid referenced)
 
 /* Raises an error unless a row of the leaf can be deleted and put back with no key noticing. */
 void
-references_check_replaceable(Oid leaf)
+foreign_key_checks_check_replaceable(Oid leaf)
 {
 	Relation relation = table_open(leaf, RowExclusiveLock);
 	const TriggerDesc *triggers = relation->trigdesc;
@@ -107,7 +107,7 @@ references_check_replaceable(Oid leaf)
 			ereport(
 				ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("rows of \"%s\" cannot exchange their values in a unique key",
-					   get_rel_name(system_root(leaf))),
+					   get_rel_name(catalog_root(leaf))),
 				errdetail(
 					"One would have to be deleted and inserted, and a foreign key of \"%s\" would act on the delete.",
 					get_rel_name(trigger->tgconstrrelid)),
@@ -121,27 +121,29 @@ references_check_replaceable(Oid leaf)
  * restore of a dump that has such a key.
  */
 void
-references_warn_if_deferred(Oid relation)
+foreign_key_checks_warn_if_deferred(Oid relation)
 {
 	ListCell *cell;
 
 	if (!is_materialized(relation))
 		return;
-	foreach(cell, system_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
-							  Anum_pg_constraint_conrelid, relation, NULL))
+	foreach(cell, catalog_rows(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+							   Anum_pg_constraint_conrelid, relation, NULL))
 	{
 		Form_pg_constraint key = (Form_pg_constraint) GETSTRUCT((HeapTuple) lfirst(cell));
 
 		if (key->contype == CONSTRAINT_FOREIGN && key->condeferred &&
-			system_root(key->confrelid) != system_root(relation) && is_materialized(key->confrelid))
+			catalog_root(key->confrelid) != catalog_root(relation) &&
+			is_materialized(key->confrelid))
 			ereport(
 				WARNING,
 				errmsg(
 					"a foreign key between materialized tables \"%s\" and \"%s\" is checked at each refresh",
-					get_rel_name(system_root(relation)), get_rel_name(system_root(key->confrelid))),
+					get_rel_name(catalog_root(relation)),
+					get_rel_name(catalog_root(key->confrelid))),
 				errdetail("Each can be refreshed without the other, and is checked as it is."),
 				errhint(
 					"Unless the key holds after every refresh of either table, join \"%s\" in the query instead.",
-					get_rel_name(system_root(key->confrelid))));
+					get_rel_name(catalog_root(key->confrelid))));
 	}
 }

@@ -7,8 +7,8 @@
 
 #include "nodes/execnodes.h"
 
-extern void references_disarm_actions(EState *firing, Oid referenced);
-extern void references_check_replaceable(Oid leaf);
-extern void references_warn_if_deferred(Oid relation);
+extern void foreign_key_checks_disarm_actions(EState *firing, Oid referenced);
+extern void foreign_key_checks_check_replaceable(Oid leaf);
+extern void foreign_key_checks_warn_if_deferred(Oid relation);
 
 #endif

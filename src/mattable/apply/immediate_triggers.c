@@ -80,7 +80,7 @@ add_relation(List **changed, Oid oid, Oid user)
  * statement that writes to the relation. "user" is the one who will fire the triggers.
  */
 void
-immediate_add(List **changed, Oid relation, Oid user)
+immediate_triggers_add(List **changed, Oid relation, Oid user)
 {
 	ListCell *cell;
 
@@ -92,7 +92,7 @@ immediate_add(List **changed, Oid relation, Oid user)
 
 /* Call it also after an error. */
 void
-immediate_restore(List *changed)
+immediate_triggers_restore(List *changed)
 {
 	ListCell *cell;
 
@@ -101,7 +101,7 @@ immediate_restore(List *changed)
 }
 
 void
-immediate_close(List *changed)
+immediate_triggers_close(List *changed)
 {
 	ListCell *cell;
 

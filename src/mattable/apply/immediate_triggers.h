@@ -7,8 +7,8 @@
 
 #include "nodes/pg_list.h"
 
-extern void immediate_add(List **changed, Oid relation, Oid user);
-extern void immediate_restore(List *changed);
-extern void immediate_close(List *changed);
+extern void immediate_triggers_add(List **changed, Oid relation, Oid user);
+extern void immediate_triggers_restore(List *changed);
+extern void immediate_triggers_close(List *changed);
 
 #endif

@@ -41,11 +41,11 @@ adjust_triggers(Oid relation)
 	ResourceOwner resources = CurrentResourceOwner;
 
 	CurrentResourceOwner = level->resources;
-	immediate_add(&level->deferrable, relation, level->user);
+	immediate_triggers_add(&level->deferrable, relation, level->user);
 	if (!list_member_oid(level->reached, relation))
 	{
 		level->reached = lappend_oid(level->reached, relation);
-		references_disarm_actions(level->firing, relation);
+		foreign_key_checks_disarm_actions(level->firing, relation);
 	}
 	CurrentResourceOwner = resources;
 	MemoryContextSwitchTo(caller);
@@ -82,11 +82,11 @@ trigger_level_run(void (*body)(void *), void *argument)
 	PG_FINALLY();
 	{
 		level = NULL;
-		immediate_restore(current->deferrable);
+		immediate_triggers_restore(current->deferrable);
 	}
 	PG_END_TRY();
 
-	immediate_close(current->deferrable);
+	immediate_triggers_close(current->deferrable);
 	ExecResetTupleTable(current->firing->es_tupleTable, false);
 	ExecCloseResultRelations(current->firing);
 	FreeExecutorState(current->firing);

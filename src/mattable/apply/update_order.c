@@ -37,7 +37,7 @@ typedef struct Waiter
 	bool on_path;
 } Waiter;
 
-struct Waves
+struct UpdateOrder
 {
 	MemoryContext context;
 	HTAB *waiters;
@@ -49,13 +49,13 @@ row_id(Place place)
 	return (RowId){place.leaf, itemptr_encode(&place.tid)};
 }
 
-Waves *
-waves_begin(void)
+UpdateOrder *
+update_order_begin(void)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "waves", ALLOCSET_DEFAULT_SIZES);
 	HASHCTL layout = {.keysize = sizeof(RowId), .entrysize = sizeof(Waiter), .hcxt = context};
-	Waves *waves = MemoryContextAlloc(context, sizeof(Waves));
+	UpdateOrder *waves = MemoryContextAlloc(context, sizeof(UpdateOrder));
 
 	waves->context = context;
 	waves->waiters = hash_create("waiters", 64, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -64,7 +64,7 @@ waves_begin(void)
 
 /* The first row is to get a value that the second has. */
 void
-waves_add(Waves *waves, Place waiter, Place holder)
+update_order_add(UpdateOrder *waves, Place waiter, Place holder)
 {
 	RowId row = row_id(waiter);
 	bool found;
@@ -79,7 +79,7 @@ waves_add(Waves *waves, Place waiter, Place holder)
 
 /* A chain can be as long as the table, so this does not recurse. */
 static void
-search_from(Waves *waves, Waiter *waiter)
+search_from(UpdateOrder *waves, Waiter *waiter)
 {
 	while (waiter != NULL)
 	{
@@ -114,7 +114,7 @@ search_from(Waves *waves, Waiter *waiter)
 
 /* From 0, or WAVE_NONE. Nothing can be added after the first call. */
 int
-waves_number(Waves *waves, Place row)
+update_order_number(UpdateOrder *waves, Place row)
 {
 	RowId id = row_id(row);
 	Waiter *waiter = hash_search(waves->waiters, &id, HASH_FIND, NULL);
@@ -127,7 +127,7 @@ waves_number(Waves *waves, Place row)
 }
 
 void
-waves_end(Waves *waves)
+update_order_end(UpdateOrder *waves)
 {
 	MemoryContextDelete(waves->context);
 }

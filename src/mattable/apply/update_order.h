@@ -10,11 +10,11 @@
 /* The row waits for itself, through others. It must be deleted first and inserted last. */
 #define WAVE_NONE (-1)
 
-typedef struct Waves Waves;
+typedef struct UpdateOrder UpdateOrder;
 
-extern Waves *waves_begin(void);
-extern void waves_add(Waves *waves, Place waiter, Place holder);
-extern int waves_number(Waves *waves, Place row);
-extern void waves_end(Waves *waves);
+extern UpdateOrder *update_order_begin(void);
+extern void update_order_add(UpdateOrder *waves, Place waiter, Place holder);
+extern int update_order_number(UpdateOrder *waves, Place row);
+extern void update_order_end(UpdateOrder *waves);
 
 #endif

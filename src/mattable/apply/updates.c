@@ -335,7 +335,7 @@ pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *diffe
 static List *
 identifying_indexes(const Layout *layout)
 {
-	Oid primary_key = system_any_primary_key(layout->table, layout->definition);
+	Oid primary_key = catalog_any_primary_key(layout->table, layout->definition);
 	List *indexes = OidIsValid(primary_key) ? list_make1_oid(primary_key) : NIL;
 	Relation table = table_open(layout->table, NoLock);
 
@@ -400,7 +400,7 @@ static void
 put_in_waves(Updates *updates, List *indexes, Difference *difference)
 {
 	Tuplestorestate *rows = take_rows(updates);
-	Waves *waves = collisions_find(indexes, updates, rows);
+	UpdateOrder *waves = collisions_find(indexes, updates, rows);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
 	Oid checked_leaf = InvalidOid;
 
@@ -412,7 +412,7 @@ put_in_waves(Updates *updates, List *indexes, Difference *difference)
 
 		slot_getallattrs(row);
 		place = old_place(updates, row);
-		wave = waves_number(waves, place);
+		wave = update_order_number(waves, place);
 		if (wave != WAVE_NONE)
 		{
 			put_row(updates, updates->sort, row, wave,
@@ -421,7 +421,7 @@ put_in_waves(Updates *updates, List *indexes, Difference *difference)
 		}
 
 		if (place.leaf != checked_leaf)
-			references_check_replaceable(place.leaf);
+			foreign_key_checks_check_replaceable(place.leaf);
 		checked_leaf = place.leaf;
 		difference_add_delete(difference, place.leaf, &place.tid);
 		tuplestore_putvalues(difference->inserts, updates->row_type, row->tts_values,
@@ -429,7 +429,7 @@ put_in_waves(Updates *updates, List *indexes, Difference *difference)
 		updates->count--;
 	}
 	ExecDropSingleTupleTableSlot(row);
-	waves_end(waves);
+	update_order_end(waves);
 	tuplestore_end(rows);
 }
 

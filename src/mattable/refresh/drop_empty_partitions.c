@@ -20,9 +20,9 @@
 
 /* Raises an error if the lock is not free, and the caller tries again later. */
 void
-tidy_drop_empty_partitions(Oid table)
+drop_empty_partitions(Oid table)
 {
-	Materialized *materialized = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
+	MatTable *materialized = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
 	Layout *layout;
 	List *unseen;
 	Scope scope;
@@ -43,14 +43,14 @@ tidy_drop_empty_partitions(Oid table)
 	if (remaining != materialized->state->has_empty_partitions)
 	{
 		materialized->state->has_empty_partitions = remaining;
-		state_write(materialized->state);
+		refresh_state_write(materialized->state);
 	}
 }
 
 static void
 tidy(void *table)
 {
-	tidy_drop_empty_partitions(*(Oid *) table);
+	drop_empty_partitions(*(Oid *) table);
 }
 
 static void
@@ -61,7 +61,7 @@ try_to_tidy(Oid table)
 
 /* For partitions that an earlier refresh emptied; there may be no worker to drop them. */
 void
-tidy_at_commit(Oid table)
+drop_empty_partitions_at_commit(Oid table)
 {
 	commit_before(try_to_tidy, table);
 }

@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_DROP_EMPTY_PARTITIONS_H
 #define DISTBUCKET_DROP_EMPTY_PARTITIONS_H
 
-extern void tidy_drop_empty_partitions(Oid table);
-extern void tidy_at_commit(Oid table);
+extern void drop_empty_partitions(Oid table);
+extern void drop_empty_partitions_at_commit(Oid table);
 
 #endif

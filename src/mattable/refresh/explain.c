@@ -99,12 +99,12 @@ advise_indexes(const Circuit *circuit)
 	List *lines = NIL;
 	ListCell *cell;
 
-	foreach(cell, lookups_list(circuit))
+	foreach(cell, index_advice_list(circuit))
 	{
 		const Lookup *lookup = lfirst(cell);
 		Oid source = lookup->op->source;
 
-		if (OidIsValid(source) && !lookups_has_index(source, lookup->columns))
+		if (OidIsValid(source) && !index_advice_has_index(source, lookup->columns))
 			advice = list_append_unique(
 				advice, makeString(psprintf("  CREATE INDEX ON %s (%s);", sql_table(source),
 											column_names(source, lookup->columns))));
@@ -116,7 +116,7 @@ advise_indexes(const Circuit *circuit)
 }
 
 static List *
-explain_table(Oid table, const Materialization *materialization)
+explain_table(Oid table, const MatTableDef *materialization)
 {
 	const Circuit *circuit = incremental_compile(table, materialization);
 	List *lines;
@@ -141,7 +141,7 @@ distbucket_explain_refresh(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Oid table = PG_GETARG_OID(0);
-	const Materialization *materialization;
+	const MatTableDef *materialization;
 	List *lines;
 	Scope scope;
 	ListCell *cell;
@@ -149,12 +149,12 @@ distbucket_explain_refresh(PG_FUNCTION_ARGS)
 	if (pg_class_aclcheck(table, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(table));
 	LockRelationOid(table, AccessShareLock);
-	materialization = tables_read_materialization(table);
+	materialization = definition_read_materialization(table);
 	if (materialization == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a materialized table", get_rel_name(table)));
 
-	scope = owner_become(table, materialization);
+	scope = query_owner_become(table, materialization);
 	lines = explain_table(table, materialization);
 	scope_leave(scope);
 

@@ -56,14 +56,14 @@ static List *boundaries;
 static bool
 has_rows(Oid table)
 {
-	return rows_exist(table, layout_leaves(table, AccessShareLock), GetLatestSnapshot());
+	return leaves_have_rows(table, layout_leaves(table, AccessShareLock), GetLatestSnapshot());
 }
 
 /* Has the table been filled under a date formatter that is still in effect? It may be any table. */
 bool
 history_exists(Oid table)
 {
-	const Materialized *materialized = schedule_read(table);
+	const MatTable *materialized = schedule_read(table);
 
 	return materialized != NULL && materialized->ticks &&
 		   (materialized->state->last_tick != NEVER || has_rows(table));
@@ -74,7 +74,7 @@ history_exists(Oid table)
  * is also what follows the restore of a dump without rows.
  */
 bool
-history_is_kept(const Materialized *table)
+history_is_kept(const MatTable *table)
 {
 	return table->ticks && (table->state->refreshed_at != NEVER || has_rows(table->table));
 }
@@ -103,7 +103,7 @@ is_waived(Oid table)
 
 /* A table from a dump that does not have its last_tick has history all the same. */
 static Timestamp
-clock_of_boundary(const Materialized *table)
+clock_of_boundary(const MatTable *table)
 {
 	TimestampTz time = table->state->last_tick;
 
@@ -112,7 +112,7 @@ clock_of_boundary(const Materialized *table)
 
 /* The condition for the rows that a refresh may replace, now or later. */
 static const char *
-open_rows(const Materialized *table)
+open_rows(const MatTable *table)
 {
 	if (!table->ticks)
 		return "true";
@@ -144,7 +144,7 @@ forget_boundary(Oid table)
 }
 
 static void
-note_boundary(const Materialized *table)
+note_boundary(const MatTable *table)
 {
 	Boundary boundary = {table->table, GetCurrentSubTransactionId(),
 						 MemoryContextStrdup(TopTransactionContext, open_rows(table)),
@@ -156,10 +156,10 @@ note_boundary(const Materialized *table)
 
 /* The query is run in the zone in which the rows were computed. */
 static void
-refuse_loss(const Materialized *table, const Boundary *before)
+refuse_loss(const MatTable *table, const Boundary *before)
 {
 	char *reopened = psprintf("%s AND (%s) IS NOT TRUE", open_rows(table), before->open);
-	Scope scope = owner_become(table->table, table->materialization);
+	Scope scope = query_owner_become(table->table, table->materialization);
 	Difference *difference;
 
 	scope_set("TimeZone", before->zone);
@@ -187,11 +187,11 @@ refuse_loss(const Materialized *table, const Boundary *before)
 }
 
 static void
-move_last_tick(Materialized *table, TimestampTz time)
+move_last_tick(MatTable *table, TimestampTz time)
 {
 	table->state->last_tick = time;
-	tables_write_last_tick(table->table, time);
-	state_write(table->state);
+	definition_write_last_tick(table->table, time);
+	refresh_state_write(table->state);
 }
 
 /*
@@ -199,7 +199,7 @@ move_last_tick(Materialized *table, TimestampTz time)
  * Otherwise fits last_tick to that definition. Call it before any such refresh.
  */
 void
-history_review(Materialized *table)
+history_review(MatTable *table)
 {
 	const Boundary *before = find_boundary(table->table);
 	const Boundary all_closed = {.open = "false", .zone = schedule_zone_name(table)};
@@ -237,7 +237,7 @@ history_before_ddl(Oid table)
 void
 history_during_ddl(Oid table)
 {
-	Materialized *materialized = schedule_read(table);
+	MatTable *materialized = schedule_read(table);
 	RefreshState *state;
 	Horizon horizon;
 
@@ -245,7 +245,7 @@ history_during_ddl(Oid table)
 		return;
 	history_review(materialized);
 	state = materialized->state;
-	if (!materialized->ticks || state_read(table)->last_tick != NEVER ||
+	if (!materialized->ticks || refresh_state_read(table)->last_tick != NEVER ||
 		state->refreshed_at == NEVER)
 		return;
 
@@ -268,7 +268,7 @@ history_after_ddl(Oid table)
 bool
 history_is_in(Oid table, Oid part)
 {
-	const Materialized *materialized = schedule_read(table);
+	const MatTable *materialized = schedule_read(table);
 	Scope owner;
 	Scope scope;
 	bool found;

@@ -33,11 +33,11 @@
 #include "util/scope.h"
 
 Circuit *
-incremental_compile(Oid table, const Materialization *materialization)
+incremental_compile(Oid table, const MatTableDef *materialization)
 {
 	Query *query = query_for_result(materialization->view, query_row_type(table), NULL);
 
-	support_check_privileges(query);
+	check_query_privileges(query);
 	return compile_circuit(query);
 }
 
@@ -83,7 +83,7 @@ take_position(List **positions, Oid table, Oid source)
 
 /* The logs are kept on, for the day that the obstacle is gone, but not for this table. */
 static void
-give_up(Materialized *table, const char *obstacle)
+give_up(MatTable *table, const char *obstacle)
 {
 	ListCell *cell;
 
@@ -106,10 +106,10 @@ give_up(Materialized *table, const char *obstacle)
  * Call before the snapshot is taken. Has the sources' changes logged from now on.
  * Returns NULL if DDL has made the query one that cannot be maintained.
  */
-Maintenance *
-incremental_prepare(Materialized *table)
+IncrementalRefreshState *
+incremental_prepare(MatTable *table)
 {
-	Maintenance *maintenance = palloc0(sizeof(Maintenance));
+	IncrementalRefreshState *maintenance = palloc0(sizeof(IncrementalRefreshState));
 	List *former = position_list_of_table(table->table);
 	ListCell *cell;
 
@@ -148,7 +148,7 @@ incremental_stop(Oid table)
 
 /* Do the logs lead from the positions to the active snapshot, and on from there? */
 static bool
-has_usable_positions(const Maintenance *maintenance)
+has_usable_positions(const IncrementalRefreshState *maintenance)
 {
 	ListCell *cell;
 
@@ -167,7 +167,7 @@ has_usable_positions(const Maintenance *maintenance)
  * unless an earlier transaction has taken the positions.
  */
 static bool
-may_build_on_snapshot(const Maintenance *maintenance)
+may_build_on_snapshot(const IncrementalRefreshState *maintenance)
 {
 	ListCell *cell;
 
@@ -183,7 +183,7 @@ may_build_on_snapshot(const Maintenance *maintenance)
 }
 
 static bool
-has_matching_stores(const Maintenance *maintenance)
+has_matching_stores(const IncrementalRefreshState *maintenance)
 {
 	return maintenance->table->state->signature == maintenance->circuit->signature &&
 		   store_find_all(maintenance->circuit, maintenance->table->table);
@@ -191,7 +191,7 @@ has_matching_stores(const Maintenance *maintenance)
 
 /* Call before the table is written, as a trigger on that could write to a source. */
 static void
-advance_positions(const Maintenance *maintenance)
+advance_positions(const IncrementalRefreshState *maintenance)
 {
 	ListCell *cell;
 
@@ -202,36 +202,36 @@ advance_positions(const Maintenance *maintenance)
 static void
 add_change(Datum *values, bool *nulls, int64 weight, void *images)
 {
-	images_add(images, values, nulls, InvalidOid, weight);
+	tuple_bytes_add(images, values, nulls, InvalidOid, weight);
 }
 
 /* Gives each source its changes. Returns false if a full refresh is needed, or cheaper. */
 static bool
-read_logs(const Maintenance *maintenance)
+read_logs(const IncrementalRefreshState *maintenance)
 {
 	Circuit *circuit = maintenance->circuit;
-	int64 allowance = allowance_for_changes(circuit);
+	int64 allowance = fallback_cost_for_changes(circuit);
 	ListCell *source;
 	ListCell *position;
 
 	forboth(source, circuit_sources(circuit), position, maintenance->positions)
 	{
 		Operator *op = lfirst(source);
-		Images *images = images_begin(op->type);
+		TupleBytesSort *images = tuple_bytes_begin(op->type);
 
 		if (!capture_read(lfirst(position), op->type->natts, &allowance, add_change, images))
 		{
-			images_end(images);
+			tuple_bytes_end(images);
 			return false;
 		}
-		op->changes = batch_net_changes(circuit->pool, op->type, images);
+		op->changes = batch_consolidate(circuit->pool, op->type, images);
 	}
 	return true;
 }
 
 typedef struct Attempt
 {
-	Maintenance *maintenance;
+	IncrementalRefreshState *maintenance;
 	Layout *layout;
 	RefreshRun *run;
 	bool computed; /* what is left is to write the table */
@@ -239,7 +239,8 @@ typedef struct Attempt
 
 /* Returns false if the changes cannot be applied. The difference stays NULL if there is none. */
 static bool
-compute_difference(const Maintenance *maintenance, const Layout *layout, Difference **difference)
+compute_difference(const IncrementalRefreshState *maintenance, const Layout *layout,
+				   Difference **difference)
 {
 	Circuit *circuit = maintenance->circuit;
 	Scope scope = scope_enter();
@@ -255,7 +256,7 @@ compute_difference(const Maintenance *maintenance, const Layout *layout, Differe
 		Batch *changes;
 
 		progress_phase(maintenance->table->table, "computing changes", PROGRESS_UNKNOWN);
-		circuit->allowance = allowance_for_rows(circuit);
+		circuit->allowance = fallback_cost_for_rows(circuit);
 
 		/* If few rows are wanted, their pages have just been written, and lookups are cheap. */
 		if (circuit->allowance == PG_INT64_MAX)
@@ -273,7 +274,7 @@ static void
 attempt_changes(void *argument)
 {
 	Attempt *attempt = argument;
-	Maintenance *maintenance = attempt->maintenance;
+	IncrementalRefreshState *maintenance = attempt->maintenance;
 	Difference *difference = NULL;
 
 	maintenance->circuit->pool = batch_pool_begin();
@@ -306,7 +307,7 @@ comes_from_data(const ErrorData *error)
  * An operator that runs out of its allowance comes here with an error too.
  */
 bool
-incremental_apply(Maintenance *maintenance, Layout *layout, RefreshRun *run)
+incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
 	Attempt attempt = {maintenance, layout, run, false};
 	ErrorData *error;
@@ -332,7 +333,7 @@ incremental_apply(Maintenance *maintenance, Layout *layout, RefreshRun *run)
  * rows. It reads the stores, so that both agree on the choices that ties leave open.
  */
 Query *
-incremental_begin_full(Maintenance *maintenance)
+incremental_begin_full(IncrementalRefreshState *maintenance)
 {
 	Circuit *circuit = maintenance->circuit;
 	const Operator *result = circuit->result;
@@ -351,7 +352,7 @@ incremental_begin_full(Maintenance *maintenance)
 		if (!circuit_has_store(lfirst(cell)))
 			continue;
 		evaluate_in_full(circuit, lfirst(cell));
-		lookups_index_store(circuit, lfirst(cell));
+		index_advice_index_store(circuit, lfirst(cell));
 	}
 
 	/* The positions then serve only to keep the logs for another full refresh. */
@@ -364,7 +365,7 @@ incremental_begin_full(Maintenance *maintenance)
 
 /* Building the index after the first fill is quicker than filling it. */
 void
-incremental_end_full(Maintenance *maintenance)
+incremental_end_full(IncrementalRefreshState *maintenance)
 {
 	target_create_index(maintenance->table->table);
 }

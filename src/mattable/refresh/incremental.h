@@ -9,20 +9,21 @@
 #include "mattable/schedule/schedule.h"
 
 /* A CONTINUOUS table during one refresh. */
-typedef struct Maintenance
+typedef struct IncrementalRefreshState
 {
-	Materialized *table;
+	MatTable *table;
 	struct Circuit *circuit;
 	List *positions;	/* one for each of the circuit's sources, in their order */
 	bool blocks_others; /* preparing took locks that keep writers of a source out */
-} Maintenance;
+} IncrementalRefreshState;
 
 /* Call these as the table's owner: see query_owner.c. */
-extern struct Circuit *incremental_compile(Oid table, const Materialization *materialization);
-extern Maintenance *incremental_prepare(Materialized *table);
-extern bool incremental_apply(Maintenance *maintenance, Layout *layout, RefreshRun *run);
-extern Query *incremental_begin_full(Maintenance *maintenance);
-extern void incremental_end_full(Maintenance *maintenance);
+extern struct Circuit *incremental_compile(Oid table, const MatTableDef *materialization);
+extern IncrementalRefreshState *incremental_prepare(MatTable *table);
+extern bool incremental_apply(IncrementalRefreshState *maintenance, Layout *layout,
+							  RefreshRun *run);
+extern Query *incremental_begin_full(IncrementalRefreshState *maintenance);
+extern void incremental_end_full(IncrementalRefreshState *maintenance);
 
 extern void incremental_stop(Oid table);
 

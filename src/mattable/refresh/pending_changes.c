@@ -127,7 +127,7 @@ static bool
 check_definition(Checked *checked)
 {
 	bool is_locked = ConditionalLockRelationOid(checked->table, AccessShareLock);
-	Materialized *table = is_locked ? schedule_read(checked->table) : NULL;
+	MatTable *table = is_locked ? schedule_read(checked->table) : NULL;
 	const Circuit *circuit;
 	List *relations;
 	Scope scope;
@@ -135,7 +135,7 @@ check_definition(Checked *checked)
 
 	if (table == NULL || table->materialization->mode != REFRESH_CONTINUOUS)
 		return false;
-	scope = owner_become(table->table, table->materialization);
+	scope = query_owner_become(table->table, table->materialization);
 	circuit = incremental_compile(table->table, table->materialization);
 	scope_leave(scope);
 	if (circuit->obstacle != NULL || circuit->signature != table->state->signature)
@@ -149,7 +149,7 @@ check_definition(Checked *checked)
 
 		relations =
 			list_concat(relations, find_all_inheritors(position->source, AccessShareLock, NULL));
-		if (position->stamp != wiring_stamp(position->source, NULL))
+		if (position->stamp != trigger_setup_checksum(position->source, NULL))
 			return false;
 	}
 	checked->relations = NIL;

@@ -56,15 +56,14 @@ static bool refresh_is_running;
 
 /* Makes the rows that meet the condition those of the query. */
 static void
-replace_rows(Materialized *table, Layout *layout, const char *condition, Query *query,
-			 RefreshRun *run)
+replace_rows(MatTable *table, Layout *layout, const char *condition, Query *query, RefreshRun *run)
 {
 	apply_difference(layout, query_compare(table->table, condition, query), table->state, run);
 }
 
 /* The table is no fresher than the materialized tables that it has read. */
 static void
-set_timestamps(Materialized *table, TimestampTz snapshot_time)
+set_timestamps(MatTable *table, TimestampTz snapshot_time)
 {
 	RefreshState *state = table->state;
 	ListCell *cell;
@@ -72,7 +71,7 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 	state->data_timestamp = state->refreshed_at = snapshot_time;
 	foreach(cell, graph_inputs(table->table))
 	{
-		Materialized *upstream = schedule_read(lfirst_oid(cell));
+		MatTable *upstream = schedule_read(lfirst_oid(cell));
 
 		if (upstream == NULL)
 			continue;
@@ -85,7 +84,7 @@ set_timestamps(Materialized *table, TimestampTz snapshot_time)
 
 /* "until" is the time up to which the table's partitions have been replaced. */
 static void
-note_success(Materialized *table, TimestampTz until, const PlanRun *plan)
+note_success(MatTable *table, TimestampTz until, const PlanRun *plan)
 {
 	RefreshState *state = table->state;
 	TimestampTz complete = Max(state->data_timestamp, state->last_tick);
@@ -98,7 +97,7 @@ note_success(Materialized *table, TimestampTz until, const PlanRun *plan)
 	{
 		if (!table->ticks)
 			state->last_tick = NEVER;
-		tables_write_last_tick(table->table, state->last_tick);
+		definition_write_last_tick(table->table, state->last_tick);
 	}
 	state->needs_full_refresh = false;
 	state->failures = state->restored_by = 0;
@@ -114,7 +113,8 @@ note_duration(RefreshState *state, int64 duration)
 
 /* The stores and the positions are for the whole table, so a label cannot narrow this. */
 static void
-refresh_continuous(Maintenance *maintenance, Layout *layout, bool in_full, RefreshRun *run)
+refresh_continuous(IncrementalRefreshState *maintenance, Layout *layout, bool in_full,
+				   RefreshRun *run)
 {
 	run->kind = "incremental";
 	if (!in_full && incremental_apply(maintenance, layout, run))
@@ -126,7 +126,7 @@ refresh_continuous(Maintenance *maintenance, Layout *layout, bool in_full, Refre
 
 /* The table's horizon, given what this run has done to those upstream. */
 static Horizon
-horizon_in_run(const Materialized *table, const PlanRun *plan)
+horizon_in_run(const MatTable *table, const PlanRun *plan)
 {
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
@@ -138,8 +138,7 @@ horizon_in_run(const Materialized *table, const PlanRun *plan)
  * closes those that this completes. *until gets the time up to which they go, or NEVER.
  */
 static List *
-choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan,
-				  TimestampTz *until)
+choose_partitions(MatTable *table, const Layout *layout, const PlanRun *plan, TimestampTz *until)
 {
 	RefreshCause cause = plan->request->cause;
 	bool serves_ticks = cause == CAUSE_SCHEDULE || cause == CAUSE_CATCH_UP;
@@ -169,7 +168,7 @@ choose_partitions(Materialized *table, const Layout *layout, const PlanRun *plan
 }
 
 static void
-refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan)
+refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanRun *plan)
 {
 	const RefreshRequest *request = plan->request;
 	RefreshState *state = table->state;
@@ -178,7 +177,7 @@ refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan
 	bool by_label = commanded && request->label != NULL && maintenance == NULL;
 	RefreshRun run = {.started_at = GetCurrentTimestamp(), .kind = "full"};
 	Layout *layout = layout_make(table->table, table->definition, true);
-	Scope scope = owner_become(table->table, table->materialization);
+	Scope scope = query_owner_become(table->table, table->materialization);
 	bool by_tick = !commanded && history_is_kept(table);
 	List *conditions = list_make1("true");
 	TimestampTz until = plan->snapshot_time;
@@ -190,7 +189,7 @@ refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan
 	{
 		run.kind = "partition";
 		conditions = by_tick ? choose_partitions(table, layout, plan, &until)
-							 : list_make1(label_condition(layout, request->label));
+							 : list_make1(partition_values_condition(layout, request->label));
 	}
 	else if (table->ticks)
 		ticks_close(table, horizon_in_run(table, plan));
@@ -219,8 +218,8 @@ refresh_table(Materialized *table, Maintenance *maintenance, const PlanRun *plan
 		note_duration(state, state->attempted_at - plan->started_at);
 	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
-	state_record_run(state, &run);
-	state_write(state);
+	refresh_state_record_run(state, &run);
+	refresh_state_write(state);
 }
 
 /* Returns a time by which all that the snapshot lacks was still uncommitted. */
@@ -233,7 +232,7 @@ push_snapshot(List *plan)
 
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	foreach(cell, IsolationUsesXactSnapshot() ? plan : NIL)
-		conflicts_check(((Materialized *) lfirst(cell))->table);
+		check_refresh_snapshot(((MatTable *) lfirst(cell))->table);
 	return time;
 }
 
@@ -255,15 +254,15 @@ work_on(RefreshRequest *request, Oid table)
 }
 
 /* NULL for a table that can only be refreshed in full. */
-static Maintenance *
-prepare_table(Materialized *table, RefreshCause cause)
+static IncrementalRefreshState *
+prepare_table(MatTable *table, RefreshCause cause)
 {
-	Maintenance *maintenance;
+	IncrementalRefreshState *maintenance;
 	Scope scope;
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS)
 		return NULL;
-	scope = owner_become(table->table, table->materialization);
+	scope = query_owner_become(table->table, table->materialization);
 
 	/* Writers would queue behind a worker that waits to put triggers on their table. */
 	if (cause == CAUSE_SCHEDULE)
@@ -275,7 +274,7 @@ prepare_table(Materialized *table, RefreshCause cause)
 
 /* Where workers run, they do this. */
 static void
-trim_logs_at_commit(const Maintenance *maintenance)
+trim_logs_at_commit(const IncrementalRefreshState *maintenance)
 {
 	ListCell *cell;
 
@@ -292,7 +291,7 @@ has_ticks(List *plan)
 
 	foreach(cell, plan)
 	{
-		if (((Materialized *) lfirst(cell))->ticks)
+		if (((MatTable *) lfirst(cell))->ticks)
 			return true;
 	}
 	return false;
@@ -306,18 +305,18 @@ must_wait(List *plan, Horizon transactions)
 
 	foreach(cell, plan)
 	{
-		const Materialized *table = lfirst(cell);
+		const MatTable *table = lfirst(cell);
 
 		if (table->ticks && ticks_obstacle(table, transactions) == NULL)
 			return false;
 	}
-	return ((Materialized *) llast(plan))->ticks;
+	return ((MatTable *) llast(plan))->ticks;
 }
 
 static RefreshOutcome
 run_plan(RefreshRequest *request, List *plan)
 {
-	const Materialized *target = llast(plan);
+	const MatTable *target = llast(plan);
 	PlanRun run = {request, GetCurrentTimestamp(), {NEVER, NULL}, NEVER, NIL};
 	List *prepared = NIL;
 	ListCell *cell;
@@ -330,12 +329,12 @@ run_plan(RefreshRequest *request, List *plan)
 		return OUTCOME_BUSY;
 	}
 
-	plan_lock_sources(plan);
+	refresh_set_lock_sources(plan);
 	foreach(cell, plan)
 	{
-		Maintenance *maintenance;
+		IncrementalRefreshState *maintenance;
 
-		work_on(request, ((Materialized *) lfirst(cell))->table);
+		work_on(request, ((MatTable *) lfirst(cell))->table);
 		maintenance = prepare_table(lfirst(cell), request->cause);
 		prepared = lappend(prepared, maintenance);
 		trim_logs_at_commit(maintenance);
@@ -348,22 +347,22 @@ run_plan(RefreshRequest *request, List *plan)
 
 	foreach(cell, plan)
 	{
-		Materialized *table = lfirst(cell);
+		MatTable *table = lfirst(cell);
 
-		if (guard_review(table->state))
+		if (write_protection_review(table->state))
 			run.repaired = lappend_oid(run.repaired, table->table);
 	}
 	run.snapshot_time = push_snapshot(plan);
 	foreach(cell, plan)
 	{
-		Materialized *table = lfirst(cell);
+		MatTable *table = lfirst(cell);
 		TimestampTz last_tick = table->state->last_tick;
 
 		work_on(request, table->table);
 		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), &run);
 		request->served_ticks |= table->state->last_tick != last_tick;
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
-			tidy_at_commit(table->table);
+			drop_empty_partitions_at_commit(table->table);
 	}
 	PopActiveSnapshot();
 	progress_end();
@@ -404,7 +403,7 @@ refresh_run(RefreshRequest *request)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot start a refresh inside a refresh"));
 	request->working_on = request->table;
-	plan = plan_make(request->table, request->cause);
+	plan = refresh_set_make(request->table, request->cause);
 	if (plan == NIL)
 		return OUTCOME_BUSY;
 	if (request->cause != CAUSE_SCHEDULE)
@@ -441,7 +440,7 @@ refresh_run(RefreshRequest *request)
 bool
 refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error)
 {
-	Materialized *failed = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
+	MatTable *failed = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
 	RefreshRun run = {.started_at = started_at, .error = error, .error_code = code};
 	RefreshState *state;
 	bool is_news;
@@ -464,7 +463,7 @@ refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *
 		run.kind = "incremental";
 	else
 		run.kind = "full";
-	state_record_run(state, &run);
-	state_write(state);
+	refresh_state_record_run(state, &run);
+	refresh_state_write(state);
 	return is_news;
 }

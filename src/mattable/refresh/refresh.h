@@ -18,7 +18,7 @@ typedef struct RefreshRequest
 {
 	Oid table;
 	RefreshCause cause;
-	const Label *label; /* CAUSE_COMMAND: only these partitions */
+	const PartitionValues *label; /* CAUSE_COMMAND: only these partitions */
 
 	bool served_ticks; /* out: some table has come further with its ticks */
 	int64 waited;	   /* out: for how many microseconds its tick has been held up */

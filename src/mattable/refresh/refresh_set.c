@@ -39,7 +39,7 @@ typedef struct Planner
 
 /* Why the upstream table must be left alone, or NULL. */
 static const char *
-reason_to_leave(const Planner *planner, const Materialized *upstream)
+reason_to_leave(const Planner *planner, const MatTable *upstream)
 {
 	bool scheduled = planner->cause == CAUSE_SCHEDULE;
 
@@ -52,7 +52,7 @@ reason_to_leave(const Planner *planner, const Materialized *upstream)
 }
 
 static bool
-is_wanted(const Planner *planner, const Materialized *upstream)
+is_wanted(const Planner *planner, const MatTable *upstream)
 {
 	if (planner->is_first_fill && !upstream->ticks && !upstream->materialization->suspended &&
 		upstream->state->failures == 0)
@@ -67,7 +67,7 @@ is_wanted(const Planner *planner, const Materialized *upstream)
 
 /* A tick is served once, so all that was committed until now must have come down the chain. */
 static bool
-is_needed_for_tick(const Planner *planner, const Materialized *upstream)
+is_needed_for_tick(const Planner *planner, const MatTable *upstream)
 {
 	if (planner->tick == NEVER)
 		return false;
@@ -78,7 +78,7 @@ is_needed_for_tick(const Planner *planner, const Materialized *upstream)
 
 /* The latest tick, if the table has yet to serve it. */
 static TimestampTz
-pending_tick(const Materialized *table)
+pending_tick(const MatTable *table)
 {
 	TimestampTz tick =
 		table->ticks ? schedule_tick_at_or_before(table, GetCurrentTimestamp()) : NEVER;
@@ -90,7 +90,7 @@ pending_tick(const Materialized *table)
 static void
 add_table(Planner *planner, Oid table, List *shared)
 {
-	const Materialized *own = schedule_read(table);
+	const MatTable *own = schedule_read(table);
 	TimestampTz outer_tick = planner->tick;
 	ListCell *cell;
 
@@ -101,7 +101,7 @@ add_table(Planner *planner, Oid table, List *shared)
 	shared = list_concat_copy(shared, graph_shared_inputs(table));
 	foreach(cell, graph_inputs(table))
 	{
-		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+		const MatTable *upstream = schedule_read(lfirst_oid(cell));
 		const char *reason;
 		bool required;
 		bool for_tick;
@@ -134,13 +134,13 @@ add_table(Planner *planner, Oid table, List *shared)
 static int
 compare_depth(const ListCell *a, const ListCell *b)
 {
-	return ((const Materialized *) lfirst(a))->inputs - ((const Materialized *) lfirst(b))->inputs;
+	return ((const MatTable *) lfirst(a))->inputs - ((const MatTable *) lfirst(b))->inputs;
 }
 
 static List *
 choose_tables(Oid table, RefreshCause cause)
 {
-	const Materialized *target = schedule_read(table);
+	const MatTable *target = schedule_read(table);
 	Planner planner = {cause, 0, NEVER, false, NIL};
 
 	if (target == NULL)
@@ -158,7 +158,7 @@ choose_tables(Oid table, RefreshCause cause)
  * Returns NIL if it is gone, or if a worker would have to wait for a lock.
  */
 List *
-plan_make(Oid table, RefreshCause cause)
+refresh_set_make(Oid table, RefreshCause cause)
 {
 	List *locked = NIL;
 	List *tables;
@@ -178,7 +178,7 @@ plan_make(Oid table, RefreshCause cause)
 
 	foreach(cell, tables)
 	{
-		Materialized *member = schedule_read(lfirst_oid(cell));
+		MatTable *member = schedule_read(lfirst_oid(cell));
 
 		member->inputs = list_length(graph_all_inputs(member->table));
 		plan = lappend(plan, member);
@@ -192,14 +192,14 @@ plan_make(Oid table, RefreshCause cause)
  * So a refresh waits for those before it takes its snapshot.
  */
 void
-plan_lock_sources(List *plan)
+refresh_set_lock_sources(List *plan)
 {
 	ListCell *member;
 	ListCell *input;
 
 	foreach(member, plan)
 	{
-		foreach(input, graph_inputs(((Materialized *) lfirst(member))->table))
+		foreach(input, graph_inputs(((MatTable *) lfirst(member))->table))
 		{
 			LockRelationOid(lfirst_oid(input), AccessShareLock);
 			if (get_rel_relkind(lfirst_oid(input)) != '\0')

@@ -15,7 +15,7 @@ typedef enum RefreshCause
 	CAUSE_COMMAND	  /* REFRESH: recompute this table */
 } RefreshCause;
 
-extern List *plan_make(Oid table, RefreshCause cause);
-extern void plan_lock_sources(List *plan);
+extern List *refresh_set_make(Oid table, RefreshCause cause);
+extern void refresh_set_lock_sources(List *plan);
 
 #endif

@@ -23,11 +23,11 @@
 static bool
 has_lost_its_file(Oid relation)
 {
-	Form_pg_class now = system_class_as_of(relation, NULL);
+	Form_pg_class now = catalog_class_as_of(relation, NULL);
 	ListCell *cell;
 
-	foreach(cell, system_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation,
-							  GetActiveSnapshot()))
+	foreach(cell, catalog_rows(RelationRelationId, ClassOidIndexId, Anum_pg_class_oid, relation,
+							   GetActiveSnapshot()))
 	{
 		Form_pg_class then = (Form_pg_class) GETSTRUCT((HeapTuple) lfirst(cell));
 
@@ -46,8 +46,8 @@ has_lost_its_file(Oid relation)
 static void
 check_not_rewritten(Oid table)
 {
-	List *leaves = system_leaves(table, NULL);
-	List *former_leaves = system_former_leaves(table);
+	List *leaves = catalog_leaves(table, NULL);
+	List *former_leaves = catalog_former_leaves(table);
 	ListCell *cell;
 
 	if (list_difference_oid(leaves, former_leaves) != NIL)
@@ -71,16 +71,16 @@ report_refresh(Oid table)
 
 /* The transaction's snapshot is the active one. */
 void
-conflicts_check(Oid table)
+check_refresh_snapshot(Oid table)
 {
 	ListCell *cell;
 
-	if (!state_is_current_in_transaction(table))
+	if (!refresh_state_is_current_in_transaction(table))
 		report_refresh(table);
 	foreach(cell, lcons_oid(table, graph_inputs(table)))
 	{
 		/* The table would take over an upstream time that is later than the rows it reads. */
-		if (state_was_overtaken(lfirst_oid(cell)))
+		if (refresh_state_was_overtaken(lfirst_oid(cell)))
 			report_refresh(lfirst_oid(cell));
 		check_not_rewritten(lfirst_oid(cell));
 	}

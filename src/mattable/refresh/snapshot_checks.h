@@ -5,6 +5,6 @@
 #ifndef DISTBUCKET_SNAPSHOT_CHECKS_H
 #define DISTBUCKET_SNAPSHOT_CHECKS_H
 
-extern void conflicts_check(Oid table);
+extern void check_refresh_snapshot(Oid table);
 
 #endif

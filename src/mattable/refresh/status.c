@@ -28,7 +28,7 @@
 static const char *
 visible_error(Oid table, const char *message, int code)
 {
-	Form_pg_class form = message != NULL ? system_class_as_of(table, NULL) : NULL;
+	Form_pg_class form = message != NULL ? catalog_class_as_of(table, NULL) : NULL;
 
 	if (message == NULL || (form != NULL && has_privs_of_role(GetUserId(), form->relowner)))
 		return message;
@@ -36,13 +36,13 @@ visible_error(Oid table, const char *message, int code)
 }
 
 static const char *
-last_error_of(const Materialized *table)
+last_error_of(const MatTable *table)
 {
 	return visible_error(table->table, table->state->last_error, table->state->error_code);
 }
 
 static const char *
-status_of(const Materialized *table)
+status_of(const MatTable *table)
 {
 	if (table->materialization->suspended)
 		return "SUSPENDED";
@@ -52,7 +52,7 @@ status_of(const Materialized *table)
 }
 
 static const char *
-mode_reason_of(const Materialized *table)
+mode_reason_of(const MatTable *table)
 {
 	if (table->materialization->mode == REFRESH_CONTINUOUS && table->state->obstacle != NULL)
 		return psprintf("refreshed in full for now: %s", table->state->obstacle);
@@ -61,9 +61,9 @@ mode_reason_of(const Materialized *table)
 
 /* Why the table's rows may be other than its query's, as of any time; or NULL. */
 static const char *
-doubt_about(const Materialized *table)
+doubt_about(const MatTable *table)
 {
-	if (guard_is_down(table->table, table->state))
+	if (write_protection_is_down(table->table, table->state))
 		return "is open to other writers, or has not been refreshed since it was";
 	return table->state->needs_full_refresh ? "has not been refreshed since its definition changed"
 											: NULL;
@@ -71,7 +71,7 @@ doubt_about(const Materialized *table)
 
 /* The same, if it concerns the table or one upstream of it. */
 static const char *
-find_doubt(const Materialized *table)
+find_doubt(const MatTable *table)
 {
 	const char *doubt = doubt_about(table);
 	ListCell *cell;
@@ -80,7 +80,7 @@ find_doubt(const Materialized *table)
 		return psprintf("it %s", doubt);
 	foreach(cell, graph_all_inputs(table->table))
 	{
-		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+		const MatTable *upstream = schedule_read(lfirst_oid(cell));
 
 		if (upstream != NULL && (doubt = doubt_about(upstream)) != NULL)
 			return psprintf("upstream table %s %s", sql_table(upstream->table), doubt);
@@ -90,7 +90,7 @@ find_doubt(const Materialized *table)
 
 /* A tick's refresh only begins when the freshness has run out, so it gets time to finish. */
 static bool
-is_recent(const Materialized *table, TimestampTz now)
+is_recent(const MatTable *table, TimestampTz now)
 {
 	const RefreshState *state = table->state;
 	int64 grace = table->ticks ? 2 * state->expected_duration + USECS_PER_SEC : 0;
@@ -100,13 +100,13 @@ is_recent(const Materialized *table, TimestampTz now)
 }
 
 static const char *
-upstream_trouble(const Materialized *table)
+upstream_trouble(const MatTable *table)
 {
 	ListCell *cell;
 
 	foreach(cell, graph_all_inputs(table->table))
 	{
-		const Materialized *upstream = schedule_read(lfirst_oid(cell));
+		const MatTable *upstream = schedule_read(lfirst_oid(cell));
 		const char *trouble = NULL;
 
 		if (upstream == NULL)
@@ -125,7 +125,7 @@ upstream_trouble(const Materialized *table)
 
 /* Why the table is stale, or will be; NULL if all is well. */
 static const char *
-reason_for(const Materialized *table, bool recent, const char *doubt)
+reason_for(const MatTable *table, bool recent, const char *doubt)
 {
 	const char *trouble;
 
@@ -183,10 +183,10 @@ distbucket_list_materialized(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
 	{
-		Oid oid = ((Anchor *) lfirst(cell))->table;
-		const Materialized *table = system_is_visible(oid) ? schedule_read(oid) : NULL;
+		Oid oid = ((DefinitionTrigger *) lfirst(cell))->table;
+		const MatTable *table = catalog_is_visible(oid) ? schedule_read(oid) : NULL;
 		TimestampTz now = GetCurrentTimestamp();
 		Datum values[11];
 		bool nulls[lengthof(values)] = {0};
@@ -220,7 +220,7 @@ put_runs(ReturnSetInfo *result, Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, state_read_runs(table, GetActiveSnapshot()))
+	foreach(cell, refresh_state_read_runs(table, GetActiveSnapshot()))
 	{
 		const RefreshRun *run = lfirst(cell);
 		Interval duration = {.time = run->duration};
@@ -247,12 +247,12 @@ distbucket_list_runs(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, anchor_list(ANCHOR_MATERIALIZED))
+	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
 	{
-		const Anchor *anchor = lfirst(cell);
+		const DefinitionTrigger *def_trigger = lfirst(cell);
 
-		if (system_is_visible(anchor->table))
-			put_runs((ReturnSetInfo *) fcinfo->resultinfo, anchor->table);
+		if (catalog_is_visible(def_trigger->table))
+			put_runs((ReturnSetInfo *) fcinfo->resultinfo, def_trigger->table);
 	}
 	return (Datum) 0;
 }

@@ -163,7 +163,7 @@ take_if_identical(Search *search, Leaf *leaf, const TupleTableSlot *row)
 
 	CHECK_FOR_INTERRUPTS();
 	slot_getallattrs(leaf->slot);
-	if (images_count_identical(type, leaf->slot, row) < type->natts)
+	if (tuple_bytes_count_identical(type, leaf->slot, row) < type->natts)
 		return false;
 	difference_add_delete(search->difference, leaf->id, &leaf->slot->tts_tid);
 	return true;
@@ -173,7 +173,7 @@ take_if_identical(Search *search, Leaf *leaf, const TupleTableSlot *row)
 static int64
 search_index(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
 {
-	int64 hash = images_hash_row(row, leaf->hashed);
+	int64 hash = tuple_bytes_hash_row(row, leaf->hashed);
 	MemoryContext caller = MemoryContextSwitchTo(search->context);
 	ScanKeyData condition;
 
@@ -210,12 +210,12 @@ possible_leaves(Search *search, TupleTableSlot *row)
 {
 	const Layout *layout = search->layout;
 	Oid path[PARTITION_MAX_KEYS + 1];
-	Label label;
+	PartitionValues label;
 
 	if (layout->definition->distribution.scheme != SCHEME_ROUND_ROBIN)
 		return list_make1_oid(move_route(search->router, row));
-	label_from_row(layout, row, &label);
-	return layout_leaves(path[label_find(layout, &label, path)], AccessShareLock);
+	partition_values_from_row(layout, row, &label);
+	return layout_leaves(path[partition_values_find(layout, &label, path)], AccessShareLock);
 }
 
 /* Returns false if the table has fewer copies of the row than are to go. */

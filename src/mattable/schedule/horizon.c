@@ -87,7 +87,7 @@ horizon_of_transactions(void)
 		TimestampTz start = strtoll(row[0], NULL, 10);
 		int pid = pg_strtoint32(row[1]);
 
-		if (start < horizon.time && !readers_include(pid))
+		if (start < horizon.time && !read_only_backends_include(pid))
 			horizon = held_by_process(start, pid);
 	}
 
@@ -101,7 +101,7 @@ horizon_of_transactions(void)
 }
 
 static void
-hold_back(Horizon *horizon, TimestampTz time, const Materialized *upstream)
+hold_back(Horizon *horizon, TimestampTz time, const MatTable *upstream)
 {
 	if (time < horizon->time)
 		*horizon = (Horizon){time, psprintf("upstream table %s", sql_table(upstream->table))};
@@ -112,13 +112,13 @@ hold_back(Horizon *horizon, TimestampTz time, const Materialized *upstream)
  * if that is NULL, now. Between time zones, a query may keep a row's instant or its label.
  */
 Horizon
-horizon_of_ticks(const Materialized *table, Horizon horizon, Snapshot snapshot)
+horizon_of_ticks(const MatTable *table, Horizon horizon, Snapshot snapshot)
 {
 	ListCell *cell;
 
 	foreach(cell, graph_all_inputs(table->table))
 	{
-		Materialized *upstream = schedule_read(lfirst_oid(cell));
+		MatTable *upstream = schedule_read(lfirst_oid(cell));
 		TimestampTz complete;
 
 		if (upstream == NULL || !upstream->ticks)
@@ -149,7 +149,7 @@ is_overtaken(Snapshot snapshot)
  * is closed, unless the table has no last_tick yet and needs one.
  */
 Horizon
-horizon_of_inputs(const Materialized *table, Horizon transactions, Snapshot snapshot)
+horizon_of_inputs(const MatTable *table, Horizon transactions, Snapshot snapshot)
 {
 	Horizon horizon = horizon_of_ticks(table, transactions, snapshot);
 	bool is_sure = !IsolationUsesXactSnapshot() || !is_overtaken(snapshot);
@@ -157,7 +157,7 @@ horizon_of_inputs(const Materialized *table, Horizon transactions, Snapshot snap
 
 	foreach(cell, graph_inputs(table->table))
 	{
-		Materialized *upstream = schedule_read(lfirst_oid(cell));
+		MatTable *upstream = schedule_read(lfirst_oid(cell));
 
 		if (upstream == NULL || upstream->ticks)
 			continue;

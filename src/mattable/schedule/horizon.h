@@ -14,8 +14,7 @@ typedef struct Horizon
 } Horizon;
 
 extern Horizon horizon_of_transactions(void);
-extern Horizon horizon_of_ticks(const Materialized *table, Horizon horizon, Snapshot snapshot);
-extern Horizon horizon_of_inputs(const Materialized *table, Horizon transactions,
-								 Snapshot snapshot);
+extern Horizon horizon_of_ticks(const MatTable *table, Horizon horizon, Snapshot snapshot);
+extern Horizon horizon_of_inputs(const MatTable *table, Horizon transactions, Snapshot snapshot);
 
 #endif

@@ -51,7 +51,7 @@ stays_read_only(void)
 
 /* Publishes this backend, if a query is starting in a read-only transaction. */
 void
-readers_note_query(void)
+read_only_backends_note_query(void)
 {
 	if (readers != NULL && XactReadOnly && published == NULL && FirstSnapshotSet &&
 		stays_read_only() && MyProc - ProcGlobal->allProcs < MaxBackends)
@@ -71,7 +71,7 @@ withdraw(XactEvent event, void *argument)
 
 /* Call while the library is being preloaded. */
 void
-readers_install(void)
+read_only_backends_install(void)
 {
 	static SharedArea area = {"distbucket readers", memory_size, initialize_memory, NULL};
 
@@ -80,7 +80,7 @@ readers_install(void)
 }
 
 bool
-readers_include(int pid)
+read_only_backends_include(int pid)
 {
 	for (int i = 0; readers != NULL && i < MaxBackends; i++)
 	{

@@ -5,8 +5,8 @@
 #ifndef DISTBUCKET_READ_ONLY_BACKENDS_H
 #define DISTBUCKET_READ_ONLY_BACKENDS_H
 
-extern void readers_install(void);
-extern void readers_note_query(void);
-extern bool readers_include(int pid);
+extern void read_only_backends_install(void);
+extern void read_only_backends_note_query(void);
+extern bool read_only_backends_include(int pid);
 
 #endif

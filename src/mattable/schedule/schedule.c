@@ -29,16 +29,16 @@
 #define FIRST_RETRY (500 * MILLISECONDS)
 
 /* NULL if it is no materialized table. */
-Materialized *
+MatTable *
 schedule_read(Oid table)
 {
-	Materialized *result = palloc0(sizeof(Materialized));
+	MatTable *result = palloc0(sizeof(MatTable));
 
 	result->table = table;
-	result->materialization = tables_read_materialization(table);
+	result->materialization = definition_read_materialization(table);
 	if (result->materialization == NULL)
 		return NULL;
-	result->definition = tables_read(table);
+	result->definition = definition_read(table);
 	result->freshness = definition_interval_usecs(definition_freshness(result->materialization));
 	result->ticks =
 		result->materialization->mode == REFRESH_FULL && formatter_is_used(result->definition);
@@ -48,13 +48,13 @@ schedule_read(Oid table)
 
 /* A NULL snapshot stands for the latest. */
 void
-schedule_read_state(Materialized *table, Snapshot snapshot)
+schedule_read_state(MatTable *table, Snapshot snapshot)
 {
-	RefreshState *state = state_read_as_of(table->table, snapshot);
+	RefreshState *state = refresh_state_read_as_of(table->table, snapshot);
 
 	/* A restored table has no state, but its dump may say how far its ticks had come. */
 	if (state->last_tick == NEVER && state->refreshed_at == NEVER)
-		state->last_tick = tables_read_last_tick(table->table);
+		state->last_tick = definition_read_last_tick(table->table);
 
 	/* The formatter may have been set since the latest refresh. */
 	if (table->ticks && state->last_tick == NEVER && state->refreshed_at != NEVER)
@@ -64,7 +64,7 @@ schedule_read_state(Materialized *table, Snapshot snapshot)
 
 /* Holds a table's timestamps back to those of a materialized table that it reads. */
 void
-schedule_trail_upstream(RefreshState *state, const Materialized *upstream)
+schedule_trail_upstream(RefreshState *state, const MatTable *upstream)
 {
 	state->data_timestamp = Min(state->data_timestamp, upstream->state->data_timestamp);
 
@@ -87,7 +87,7 @@ zone_named(const char *name)
 }
 
 static pg_tz *
-zone_of(const Materialized *table)
+zone_of(const MatTable *table)
 {
 	DefElem *setting = definition_find_option(table->materialization->settings, "TimeZone");
 	pg_tz *zone = setting != NULL ? zone_named(defGetString(setting)) : NULL;
@@ -96,7 +96,7 @@ zone_of(const Materialized *table)
 }
 
 const char *
-schedule_zone_name(const Materialized *table)
+schedule_zone_name(const MatTable *table)
 {
 	return pg_get_timezone_name(zone_of(table));
 }
@@ -129,7 +129,7 @@ past_multiple(Timestamp clock, int64 step)
 }
 
 static TimestampTz
-step_at_or_before(const Materialized *table, TimestampTz time, int64 step)
+step_at_or_before(const MatTable *table, TimestampTz time, int64 step)
 {
 	pg_tz *zone = zone_of(table);
 	Timestamp clock = to_clock(zone, time);
@@ -139,14 +139,14 @@ step_at_or_before(const Materialized *table, TimestampTz time, int64 step)
 }
 
 TimestampTz
-schedule_tick_at_or_before(const Materialized *table, TimestampTz time)
+schedule_tick_at_or_before(const MatTable *table, TimestampTz time)
 {
 	return step_at_or_before(table, time, table->freshness);
 }
 
 /* Rounds a time down as far as leaves it in the same partition, and before the same tick. */
 TimestampTz
-schedule_round(const Materialized *table, TimestampTz time)
+schedule_round(const MatTable *table, TimestampTz time)
 {
 	return Max(schedule_tick_at_or_before(table, time),
 			   step_at_or_before(table, time, formatter_step(table->definition)));
@@ -154,7 +154,7 @@ schedule_round(const Materialized *table, TimestampTz time)
 
 /* The first multiple of the step after a time, on the table's clock. */
 TimestampTz
-schedule_step_after(const Materialized *table, TimestampTz time, int64 step)
+schedule_step_after(const MatTable *table, TimestampTz time, int64 step)
 {
 	pg_tz *zone = zone_of(table);
 	Timestamp clock = to_clock(zone, time);
@@ -164,28 +164,28 @@ schedule_step_after(const Materialized *table, TimestampTz time, int64 step)
 }
 
 TimestampTz
-schedule_tick_after(const Materialized *table, TimestampTz tick)
+schedule_tick_after(const MatTable *table, TimestampTz tick)
 {
 	return schedule_step_after(table, tick, table->freshness);
 }
 
 /* What the table's clock shows at a time. */
 Timestamp
-schedule_clock_at(const Materialized *table, TimestampTz time)
+schedule_clock_at(const MatTable *table, TimestampTz time)
 {
 	return to_clock(zone_of(table), time);
 }
 
 /* When the table's clock shows that. */
 TimestampTz
-schedule_time_at(const Materialized *table, Timestamp clock)
+schedule_time_at(const MatTable *table, Timestamp clock)
 {
 	return from_clock(zone_of(table), clock);
 }
 
 /* Doubles with each failure, up to the freshness, within 10 seconds to 5 minutes. */
 static int64
-back_off(const Materialized *table)
+back_off(const MatTable *table)
 {
 	int64 longest = Min(Max(table->freshness, 10 * USECS_PER_SEC), 5 * USECS_PER_MINUTE);
 
@@ -193,7 +193,7 @@ back_off(const Materialized *table)
 }
 
 TimestampTz
-schedule_next_refresh(const Materialized *table)
+schedule_next_refresh(const MatTable *table)
 {
 	const RefreshState *state = table->state;
 	int64 lead;
@@ -218,7 +218,7 @@ schedule_next_refresh(const Materialized *table)
 
 /* Even back to back, a table trails by two refreshes. */
 bool
-schedule_can_keep_up(const Materialized *table)
+schedule_can_keep_up(const MatTable *table)
 {
 	return table->state->expected_duration * (table->ticks ? 1 : 2) <= table->freshness;
 }

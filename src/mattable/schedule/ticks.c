@@ -29,7 +29,7 @@
 
 /* Has a tick come by that time which the table has not served? */
 bool
-ticks_are_pending(const Materialized *table, TimestampTz time)
+ticks_are_pending(const MatTable *table, TimestampTz time)
 {
 	return table->ticks && table->state->last_tick != NEVER &&
 		   schedule_tick_after(table, table->state->last_tick) <= time;
@@ -37,7 +37,7 @@ ticks_are_pending(const Materialized *table, TimestampTz time)
 
 /* What the table's tick waits for, if there is nothing else to do for the table; or NULL. */
 const char *
-ticks_obstacle(const Materialized *table, Horizon transactions)
+ticks_obstacle(const MatTable *table, Horizon transactions)
 {
 	Horizon horizon;
 
@@ -49,7 +49,7 @@ ticks_obstacle(const Materialized *table, Horizon transactions)
 
 /* Notes that the table has all rows up to the horizon, which closes the partitions before it. */
 void
-ticks_close(Materialized *table, Horizon horizon)
+ticks_close(MatTable *table, Horizon horizon)
 {
 	RefreshState *state = table->state;
 
@@ -65,13 +65,13 @@ ticks_close(Materialized *table, Horizon horizon)
 
 /* Adds the condition for the partition of a time, unless that is the last one in the list. */
 static List *
-add_partition(List *conditions, const Materialized *table, const Layout *layout, TimestampTz time)
+add_partition(List *conditions, const MatTable *table, const Layout *layout, TimestampTz time)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "tick", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	const char *condition =
-		label_condition(layout, formatter_label(layout, schedule_clock_at(table, time)));
+		partition_values_condition(layout, formatter_label(layout, schedule_clock_at(table, time)));
 
 	MemoryContextSwitchTo(caller);
 	if (conditions == NIL || strcmp(condition, llast(conditions)) != 0)
@@ -86,7 +86,7 @@ add_partition(List *conditions, const Materialized *table, const Layout *layout,
  * unless that is NEVER or the partition is closed.
  */
 List *
-ticks_partitions(const Materialized *table, const Layout *layout, TimestampTz *until,
+ticks_partitions(const MatTable *table, const Layout *layout, TimestampTz *until,
 				 TimestampTz current)
 {
 	int64 step = formatter_step(table->definition);
@@ -111,7 +111,7 @@ ticks_partitions(const Materialized *table, const Layout *layout, TimestampTz *u
  * It lists the labels, as the query is run under row security. Call as the owner.
  */
 char *
-ticks_missing_partitions(const Materialized *table)
+ticks_missing_partitions(const MatTable *table)
 {
 	List *keys = formatter_keys(table->definition);
 	List *texts = NIL;

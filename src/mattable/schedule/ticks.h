@@ -8,11 +8,11 @@
 #include "distribution/scheme/layout.h"
 #include "mattable/schedule/horizon.h"
 
-extern bool ticks_are_pending(const Materialized *table, TimestampTz time);
-extern const char *ticks_obstacle(const Materialized *table, Horizon transactions);
-extern void ticks_close(Materialized *table, Horizon horizon);
-extern char *ticks_missing_partitions(const Materialized *table);
-extern List *ticks_partitions(const Materialized *table, const Layout *layout, TimestampTz *until,
+extern bool ticks_are_pending(const MatTable *table, TimestampTz time);
+extern const char *ticks_obstacle(const MatTable *table, Horizon transactions);
+extern void ticks_close(MatTable *table, Horizon horizon);
+extern char *ticks_missing_partitions(const MatTable *table);
+extern List *ticks_partitions(const MatTable *table, const Layout *layout, TimestampTz *until,
 							  TimestampTz current);
 
 #endif

@@ -2,9 +2,9 @@
  * holder.c
  *	  Tell the database that holds a bucket from its copies, which may only read it.
  *
- * A bucket's anchor names its holder. A physical copy has the same catalogs and the same
- * system identifier, so that name is made from what a copy does not share. When in doubt
- * a database takes itself for a copy, and adopt.c lets it say otherwise.
+ * A bucket's definition trigger names its holder. A physical copy has the same catalogs and the
+ *same system identifier, so that name is made from what a copy does not share. When in doubt a
+ *database takes itself for a copy, and adopt.c lets it say otherwise.
  */
 #include "postgres.h"
 
@@ -54,13 +54,14 @@ holder_identity(void)
 	return identity;
 }
 
-/* Until the extension is updated, an anchor of version 0.1 has only "made_in". */
+/* Until the extension is updated, a definition trigger of version 0.1 has only "made_in". */
 bool
 holder_is_here(Oid bucket)
 {
-	const Anchor *anchor = anchor_read(bucket, ANCHOR_REMOTE);
-	const char *holder = anchor != NULL ? anchor_get(anchor, "held_by") : NULL;
-	const char *maker = anchor != NULL ? anchor_get(anchor, "made_in") : NULL;
+	const DefinitionTrigger *def_trigger = definition_trigger_read(bucket, DEFINITION_REMOTE);
+	const char *holder =
+		def_trigger != NULL ? definition_trigger_get(def_trigger, "held_by") : NULL;
+	const char *maker = def_trigger != NULL ? definition_trigger_get(def_trigger, "made_in") : NULL;
 
 	if (holder != NULL)
 		return strcmp(holder, holder_identity()) == 0;
@@ -84,7 +85,7 @@ holder_require(Oid bucket)
 
 	if (holder_is_here(bucket))
 		return;
-	table = system_root(bucket);
+	table = catalog_root(bucket);
 	ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
 			errmsg("cannot change table \"%s\", whose buckets on other servers belong to another "
 				   "database",
@@ -108,11 +109,12 @@ mark_read_only(Oid bucket, const char *option)
 static void
 set_holder(Oid bucket, const char *holder)
 {
-	const Anchor *old = anchor_read(bucket, ANCHOR_REMOTE);
+	const DefinitionTrigger *old = definition_trigger_read(bucket, DEFINITION_REMOTE);
 
 	mark_read_only(bucket, "updatable");
 	mark_read_only(bucket, "truncatable");
-	remote_write_anchor(bucket, holder, old != NULL ? anchor_get_number(old, "filled_at") : 0);
+	remote_write_trigger(bucket, holder,
+						 old != NULL ? definition_trigger_get_number(old, "filled_at") : 0);
 }
 
 void
@@ -126,7 +128,8 @@ void
 holder_note_restored(Oid bucket)
 {
 	if (remote_of(bucket) != NULL &&
-		anchor_get(anchor_read(bucket, ANCHOR_REMOTE), "held_by") == NULL)
+		definition_trigger_get(definition_trigger_read(bucket, DEFINITION_REMOTE), "held_by") ==
+			NULL)
 		set_holder(bucket, NO_HOLDER);
 }
 

@@ -41,19 +41,19 @@ orphan_list_read(const char *name)
 	Relation list = open_list(AccessShareLock);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TableScanDesc scan = table_beginscan(list, snapshot, 0, NULL);
-	List *leftovers = NIL;
+	List *orphans = NIL;
 	HeapTuple tuple;
 
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
-		Leftover *leftover = palloc(sizeof(Leftover));
+		OrphanTable *orphan = palloc(sizeof(OrphanTable));
 		Datum values[COLUMNS];
 		bool nulls[COLUMNS];
 
 		/* Version 0.1 named no holder. */
 		nulls[COLUMN_HOLDER] = true;
 		heap_deform_tuple(tuple, RelationGetDescr(list), values, nulls);
-		*leftover = (Leftover){
+		*orphan = (OrphanTable){
 			{DatumGetObjectId(values[COLUMN_SERVER]), TextDatumGetCString(values[COLUMN_SCHEMA]),
 			 TextDatumGetCString(values[COLUMN_NAME])},
 			DatumGetObjectId(values[COLUMN_OWNER]),
@@ -61,13 +61,13 @@ orphan_list_read(const char *name)
 			nulls[COLUMN_HOLDER] ||
 				strcmp(TextDatumGetCString(values[COLUMN_HOLDER]), holder_identity()) == 0,
 			tuple->t_self};
-		if (name == NULL || strcmp(name, leftover->remote.name) == 0)
-			leftovers = lappend(leftovers, leftover);
+		if (name == NULL || strcmp(name, orphan->remote.name) == 0)
+			orphans = lappend(orphans, orphan);
 	}
 	table_endscan(scan);
 	UnregisterSnapshot(snapshot);
 	table_close(list, NoLock);
-	return leftovers;
+	return orphans;
 }
 
 /* Another server will act on this commit, so a crash must not take it back. */
@@ -94,7 +94,7 @@ orphan_list_remove(const Remote *remote)
 	ListCell *cell;
 
 	foreach(cell, orphan_list_read(remote->name))
-		simple_heap_delete(list, &((Leftover *) lfirst(cell))->row);
+		simple_heap_delete(list, &((OrphanTable *) lfirst(cell))->row);
 	table_close(list, NoLock);
 	CommandCounterIncrement();
 }
@@ -106,6 +106,6 @@ orphan_list_servers(void)
 	ListCell *cell;
 
 	foreach(cell, orphan_list_read(NULL))
-		servers = list_append_unique_oid(servers, ((Leftover *) lfirst(cell))->remote.server);
+		servers = list_append_unique_oid(servers, ((OrphanTable *) lfirst(cell))->remote.server);
 	return servers;
 }

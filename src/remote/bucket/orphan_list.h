@@ -9,14 +9,14 @@
 
 #include "remote/bucket/remote.h"
 
-typedef struct Leftover
+typedef struct OrphanTable
 {
 	Remote remote;
 	Oid owner;	  /* whose user mapping drops it */
 	Oid copy_of;  /* the bucket that it was to replace, if any */
 	bool is_ours; /* not listed by a database that this one is a copy of */
 	ItemPointerData row;
-} Leftover;
+} OrphanTable;
 
 extern List *orphan_list_read(const char *name);
 extern void orphan_list_add(const Remote *remote, Oid owner, Oid copy_of);

@@ -2,8 +2,8 @@
  * remote.c
  *	  The foreign table that stands for a bucket on another server.
  *
- * Its options say where the rows are, and its anchor that we put them there. We neither
- * alter nor drop what a foreign table without an anchor points to. pg_dump --clean
+ * Its options say where the rows are, and its definition trigger that we put them there. We neither
+ * alter nor drop what a foreign table without a definition trigger points to. pg_dump --clean
  * drops triggers first, and so leaves the rows alone.
  *
  * Every copy of a bucket gets a name of its own, so that no retry can take what an
@@ -89,13 +89,14 @@ remote_find(Oid relation)
 	return remote;
 }
 
-/* The same, but NULL unless it has an anchor. */
+/* The same, but NULL unless it has a definition trigger. */
 Remote *
 remote_of(Oid bucket)
 {
 	Remote *remote = remote_find(bucket);
 
-	return remote != NULL && anchor_read(bucket, ANCHOR_REMOTE) != NULL ? remote : NULL;
+	return remote != NULL && definition_trigger_read(bucket, DEFINITION_REMOTE) != NULL ? remote
+																						: NULL;
 }
 
 /* The end of the name, from its last underscore on. */
@@ -107,7 +108,7 @@ remote_tag(const Remote *remote)
 	return tag != NULL ? tag : remote->name;
 }
 
-/* A restore loads rows before it brings the anchor back, so the name counts too. */
+/* A restore loads rows before it brings the definition trigger back, so the name counts too. */
 bool
 remote_is_bucket(Oid relation)
 {
@@ -118,7 +119,7 @@ remote_is_bucket(Oid relation)
 	if (get_rel_relispartition(relation) && strlen(remote_tag(remote)) == TAG_DIGITS + 1 &&
 		strspn(remote_tag(remote), "_0123456789abcdef") == TAG_DIGITS + 1)
 		return extension_is_installed();
-	return anchor_read(relation, ANCHOR_REMOTE) != NULL;
+	return definition_trigger_read(relation, DEFINITION_REMOTE) != NULL;
 }
 
 /* A name with the same tag, which differs for each holder. */
@@ -134,41 +135,43 @@ remote_name_for_holder(const char *bucket, const Remote *remote, const char *hol
 }
 
 char *
-remote_table(const Remote *remote)
+remote_qualified_name(const Remote *remote)
 {
 	return quote_qualified_identifier(remote->schema, remote->name);
 }
 
 void
-remote_write_anchor(Oid bucket, const char *holder, TimestampTz filled_at)
+remote_write_trigger(Oid bucket, const char *holder, TimestampTz filled_at)
 {
-	anchor_write(bucket, ANCHOR_REMOTE, "INSERT", NULL,
-				 anchor_add_number(anchor_add(NIL, "held_by", holder), "filled_at", filled_at));
+	definition_trigger_write(
+		bucket, DEFINITION_REMOTE, "INSERT", NULL,
+		definition_trigger_add_number(definition_trigger_add_argument(NIL, "held_by", holder),
+									  "filled_at", filled_at));
 }
 
 /* What the server sets is left to the server. */
 static char *
 table_options(const Remote *remote)
 {
-	List *defaults = anchor_add(NIL, "async_capable", "true");
-	List *options = anchor_add(NIL, "schema_name", remote->schema);
+	List *defaults = definition_trigger_add_argument(NIL, "async_capable", "true");
+	List *options = definition_trigger_add_argument(NIL, "schema_name", remote->schema);
 	List *items = NIL;
 	ListCell *cell;
 
-	options = anchor_add(options, "table_name", remote->name);
+	options = definition_trigger_add_argument(options, "table_name", remote->name);
 
 	/* Only fdw.c overrides these. */
-	options = anchor_add(options, "updatable", "false");
-	options = anchor_add(options, "truncatable", "false");
+	options = definition_trigger_add_argument(options, "updatable", "false");
+	options = definition_trigger_add_argument(options, "truncatable", "false");
 
-	defaults = anchor_add(defaults, "batch_size", "1000");
-	defaults = anchor_add(defaults, "fetch_size", "1000");
+	defaults = definition_trigger_add_argument(defaults, "batch_size", "1000");
+	defaults = definition_trigger_add_argument(defaults, "fetch_size", "1000");
 
 	/*
 	 * Its own estimates make postgres_fdw take a remote join for a cross join, and
 	 * never send one.
 	 */
-	defaults = anchor_add(defaults, "use_remote_estimate", "true");
+	defaults = definition_trigger_add_argument(defaults, "use_remote_estimate", "true");
 	defaults = definition_remove_options(defaults, GetForeignServer(remote->server)->options);
 	foreach(cell, list_concat(options, defaults))
 		items = lappend(items, psprintf("%s %s", lfirst_node(DefElem, cell)->defname,
@@ -193,7 +196,7 @@ remote_create_bucket(const Layout *layout, const Part *part, const Remote *remot
 	statement->base.partbound = bounds_raw(part->bound);
 	sql_run_node((Node *) statement, text);
 	bucket = get_relname_relid(name, schema);
-	remote_write_anchor(bucket, holder_identity(), has_rows ? GetCurrentTimestamp() : 0);
+	remote_write_trigger(bucket, holder_identity(), has_rows ? GetCurrentTimestamp() : 0);
 	slots_wake_at_commit();
 	return bucket;
 }
@@ -202,9 +205,9 @@ remote_create_bucket(const Layout *layout, const Part *part, const Remote *remot
 bool
 remote_was_filled_since(Oid bucket, TimestampTz time)
 {
-	const Anchor *anchor = anchor_read(bucket, ANCHOR_REMOTE);
+	const DefinitionTrigger *def_trigger = definition_trigger_read(bucket, DEFINITION_REMOTE);
 
-	return anchor != NULL && anchor_get_number(anchor, "filled_at") >= time;
+	return def_trigger != NULL && definition_trigger_get_number(def_trigger, "filled_at") >= time;
 }
 
 /* The table's foreign tables that are ours. */
@@ -229,10 +232,10 @@ remote_spread_tables(void)
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_REMOTE))
+	foreach(cell, definition_trigger_list(DEFINITION_REMOTE))
 	{
-		Oid bucket = ((Anchor *) lfirst(cell))->table;
-		Oid table = system_root(bucket);
+		Oid bucket = ((DefinitionTrigger *) lfirst(cell))->table;
+		Oid table = catalog_root(bucket);
 
 		if (table != bucket)
 			tables = list_append_unique_oid(tables, table);
@@ -256,10 +259,10 @@ remote_buckets_on(Oid server)
 	List *buckets = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_REMOTE))
+	foreach(cell, definition_trigger_list(DEFINITION_REMOTE))
 	{
-		if (server_of(((Anchor *) lfirst(cell))->table) == server)
-			buckets = lappend_oid(buckets, ((Anchor *) lfirst(cell))->table);
+		if (server_of(((DefinitionTrigger *) lfirst(cell))->table) == server)
+			buckets = lappend_oid(buckets, ((DefinitionTrigger *) lfirst(cell))->table);
 	}
 	return buckets;
 }
@@ -271,9 +274,9 @@ remote_servers(void)
 	List *servers = NIL;
 	ListCell *cell;
 
-	foreach(cell, anchor_list(ANCHOR_REMOTE))
+	foreach(cell, definition_trigger_list(DEFINITION_REMOTE))
 	{
-		Oid server = server_of(((Anchor *) lfirst(cell))->table);
+		Oid server = server_of(((DefinitionTrigger *) lfirst(cell))->table);
 
 		if (OidIsValid(server))
 			servers = list_append_unique_oid(servers, server);
@@ -291,16 +294,18 @@ remote_hint_home(Oid table)
 
 PG_FUNCTION_INFO_V1(distbucket_remote_bucket);
 
-/* The anchor's function. PostgreSQL does not check that a row belongs in a foreign partition. */
+/* The definition trigger's function. PostgreSQL does not check that a row belongs in a foreign
+ * partition. */
 Datum
 distbucket_remote_bucket(PG_FUNCTION_ARGS)
 {
 	Relation bucket = trigger_data(fcinfo, TRIGGER_TYPE_STATEMENT)->tg_relation;
 
 	if (bucket->rd_rel->relispartition)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot insert directly into \"%s\", which is a bucket on another server",
-					   RelationGetRelationName(bucket)),
-				errhint("Insert into table %s.", sql_table(system_root(RelationGetRelid(bucket)))));
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot insert directly into \"%s\", which is a bucket on another server",
+				   RelationGetRelationName(bucket)),
+			errhint("Insert into table %s.", sql_table(catalog_root(RelationGetRelid(bucket)))));
 	return PointerGetDatum(NULL);
 }

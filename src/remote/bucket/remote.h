@@ -21,12 +21,12 @@ extern Remote *remote_of(Oid bucket);
 extern bool remote_is_bucket(Oid relation);
 extern const char *remote_tag(const Remote *remote);
 extern char *remote_name_for_holder(const char *bucket, const Remote *remote, const char *holder);
-extern char *remote_table(const Remote *remote);
+extern char *remote_qualified_name(const Remote *remote);
 extern char *remote_index_name(const Remote *remote, const char *name);
 
 extern Oid remote_create_bucket(const Layout *layout, const Part *part, const Remote *remote,
 								bool has_rows);
-extern void remote_write_anchor(Oid bucket, const char *holder, TimestampTz filled_at);
+extern void remote_write_trigger(Oid bucket, const char *holder, TimestampTz filled_at);
 extern bool remote_was_filled_since(Oid bucket, TimestampTz time);
 
 extern List *remote_buckets(Oid table);

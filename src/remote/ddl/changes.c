@@ -137,28 +137,28 @@ changes_since(Oid table, CommandId command)
 
 	scope_enter_portable();
 	PushCopiedSnapshot(GetLatestSnapshot());
-	after = shape_read(table, GetActiveSnapshot(), true);
+	after = remote_table_elements(table, GetActiveSnapshot(), true);
 	GetActiveSnapshot()->curcid = command;
-	before = shape_read(table, GetActiveSnapshot(), false);
+	before = remote_table_elements(table, GetActiveSnapshot(), false);
 	PopActiveSnapshot();
 	scope_leave(scope);
 	return compare(table, before, after);
 }
 
 static void
-alter(Link *link, const Remote *remote, const char *action)
+alter(RemoteConnection *link, const Remote *remote, const char *action)
 {
-	link_run(link, psprintf("ALTER TABLE %s %s", remote_table(remote), action));
+	connection_run(link, psprintf("ALTER TABLE %s %s", remote_qualified_name(remote), action));
 }
 
 static void
-drop_element(Link *link, const Remote *remote, const Element *element)
+drop_element(RemoteConnection *link, const Remote *remote, const Element *element)
 {
-	const char *name = shape_remote_name(remote, element);
+	const char *name = remote_table_element_name(remote, element);
 
 	if (element->kind == ELEMENT_INDEX)
-		link_run(link,
-				 psprintf("DROP INDEX IF EXISTS %s.%s", quote_identifier(remote->schema), name));
+		connection_run(
+			link, psprintf("DROP INDEX IF EXISTS %s.%s", quote_identifier(remote->schema), name));
 	else if (element->kind == ELEMENT_COLUMN)
 		alter(link, remote, psprintf("DROP COLUMN IF EXISTS %s CASCADE", name));
 	else
@@ -166,17 +166,17 @@ drop_element(Link *link, const Remote *remote, const Element *element)
 }
 
 static void
-change_column(Link *link, const Remote *remote, Oid table, const Change *change)
+change_column(RemoteConnection *link, const Remote *remote, Oid table, const Change *change)
 {
 	const char *name = quote_identifier(change->new->name);
 
 	if (change->old == NULL && change->filler == NULL)
-		alter(link, remote, psprintf("ADD COLUMN %s", shape_column(table, change->new)));
+		alter(link, remote, psprintf("ADD COLUMN %s", remote_table_column(table, change->new)));
 	else if (change->old == NULL)
 	{
-		alter(
-			link, remote,
-			psprintf("ADD COLUMN %s DEFAULT %s", shape_column(table, change->new), change->filler));
+		alter(link, remote,
+			  psprintf("ADD COLUMN %s DEFAULT %s", remote_table_column(table, change->new),
+					   change->filler));
 		alter(link, remote, psprintf("ALTER COLUMN %s DROP DEFAULT", name));
 	}
 	else if (change->old->strict != change->new->strict)
@@ -188,28 +188,28 @@ change_column(Link *link, const Remote *remote, Oid table, const Change *change)
 }
 
 static void
-apply_change(Link *link, const Remote *remote, Oid table, const Change *change)
+apply_change(RemoteConnection *link, const Remote *remote, Oid table, const Change *change)
 {
 	if (change->new == NULL)
 		drop_element(link, remote, change->old);
 	else if (change->new->kind == ELEMENT_COLUMN)
 		change_column(link, remote, table, change);
 	else if (change->old != NULL && change->old->kind != ELEMENT_CHECK)
-		link_run(link,
-				 psprintf("ALTER INDEX IF EXISTS %s.%s RENAME TO %s",
-						  quote_identifier(remote->schema), shape_remote_name(remote, change->old),
-						  shape_remote_name(remote, change->new)));
+		connection_run(link, psprintf("ALTER INDEX IF EXISTS %s.%s RENAME TO %s",
+									  quote_identifier(remote->schema),
+									  remote_table_element_name(remote, change->old),
+									  remote_table_element_name(remote, change->new)));
 	else
 	{
 		if (change->old != NULL)
 			drop_element(link, remote, change->old);
-		shape_add(link, remote, change->new);
+		remote_table_add(link, remote, change->new);
 	}
 }
 
 /* Call with qualified names. */
 void
-changes_apply(Link *link, const Remote *remote, Oid table, List *changes)
+changes_apply(RemoteConnection *link, const Remote *remote, Oid table, List *changes)
 {
 	ListCell *cell;
 

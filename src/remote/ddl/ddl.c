@@ -100,15 +100,15 @@ refuse_changed_filler(const Node *statement)
 static void
 change_buckets(Oid table, List *changes)
 {
-	Scope scope = scope_enter_as(system_owner(table));
+	Scope scope = scope_enter_as(catalog_owner(table));
 	ListCell *cell;
 
 	foreach(cell, remote_buckets(table))
 	{
-		Link *link = link_join(lfirst_oid(cell));
+		RemoteConnection *link = connection_join(lfirst_oid(cell));
 
 		changes_apply(link, remote_of(lfirst_oid(cell)), table, changes);
-		link_leave(link);
+		connection_leave(link);
 	}
 	scope_leave(scope);
 }
@@ -130,7 +130,7 @@ grants_on(const GrantStmt *statement, Oid table)
 	foreach(cell, statement->objtype == OBJECT_TABLE ? statement->objects : NIL)
 	{
 		if (statement->targtype == ACL_TARGET_OBJECT
-				? system_root(system_find(lfirst(cell))) == table
+				? catalog_root(catalog_find(lfirst(cell))) == table
 				: get_namespace_oid(strVal(lfirst(cell)), true) == get_rel_namespace(table))
 			return true;
 	}
@@ -142,9 +142,9 @@ static bool
 may_add_obstacle(const Node *statement, Oid table)
 {
 	if (IsA(statement, AlterTableStmt))
-		return system_root(system_find(((const AlterTableStmt *) statement)->relation)) == table;
+		return catalog_root(catalog_find(((const AlterTableStmt *) statement)->relation)) == table;
 	if (IsA(statement, CreateTrigStmt))
-		return system_root(system_find(((const CreateTrigStmt *) statement)->relation)) == table;
+		return catalog_root(catalog_find(((const CreateTrigStmt *) statement)->relation)) == table;
 	if (IsA(statement, GrantStmt))
 		return grants_on((const GrantStmt *) statement, table);
 	return is_about_publications(statement);
@@ -169,9 +169,9 @@ follow_command(const Node *statement, CommandId first_command)
 		Oid table = lfirst_oid(cell);
 		List *changes = NIL;
 
-		if (system_is_locked(table) || may_add_obstacle(statement, table))
-			obstacles_check_table(table);
-		if (system_is_locked(table))
+		if (catalog_is_locked(table) || may_add_obstacle(statement, table))
+			move_check_table(table);
+		if (catalog_is_locked(table))
 			changes = changes_since(table, first_command);
 		if (changes == NIL)
 			continue;
@@ -193,7 +193,7 @@ drop_leftovers_after_commit(void)
 	StartTransactionCommand();
 	MemoryContextSwitchTo(caller);
 	PushActiveSnapshot(GetTransactionSnapshot());
-	leftovers_drop();
+	orphan_tables_drop();
 	PopActiveSnapshot();
 }
 

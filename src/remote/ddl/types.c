@@ -29,7 +29,7 @@ type_named(List *name)
 static List *
 changed_row_types(const AlterTableStmt *statement)
 {
-	Oid relation = system_find(statement->relation);
+	Oid relation = catalog_find(statement->relation);
 	List *types = NIL;
 	ListCell *cell;
 

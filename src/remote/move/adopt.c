@@ -26,16 +26,16 @@
 
 /* The bucket's table, under the name that it has now. */
 static Remote
-find_table(Link *link, Oid bucket)
+find_table(RemoteConnection *link, Oid bucket)
 {
 	Remote remote = *remote_find(bucket);
 	const char *tag = remote_tag(&remote);
 
-	remote.name = link_run(link, psprintf("SELECT relname FROM pg_class WHERE relkind = 'r' "
-										  "AND relnamespace = to_regnamespace(%s) "
-										  "AND right(relname, %d) = %s",
-										  quote_literal_cstr(quote_identifier(remote.schema)),
-										  (int) strlen(tag), quote_literal_cstr(tag)));
+	remote.name = connection_run(link, psprintf("SELECT relname FROM pg_class WHERE relkind = 'r' "
+												"AND relnamespace = to_regnamespace(%s) "
+												"AND right(relname, %d) = %s",
+												quote_literal_cstr(quote_identifier(remote.schema)),
+												(int) strlen(tag), quote_literal_cstr(tag)));
 	if (remote.name == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("cannot adopt bucket \"%s\", which is no longer on server \"%s\"",
@@ -46,15 +46,15 @@ find_table(Link *link, Oid bucket)
 }
 
 static void
-adopt_bucket(Link *link, Oid table, Oid bucket)
+adopt_bucket(RemoteConnection *link, Oid table, Oid bucket)
 {
 	Remote old = find_table(link, bucket);
 	Remote new = {old.server, old.schema,
 				  remote_name_for_holder(get_rel_name(bucket), &old, holder_identity())};
 
-	in_doubt_settle_bucket(bucket, remote_table(&old));
+	in_doubt_settle_bucket(bucket, remote_qualified_name(&old));
 	if (strcmp(old.name, new.name) != 0)
-		shape_rename_table(link, &old, &new, table);
+		remote_table_rename(link, &old, &new, table);
 	sql_run("ALTER FOREIGN TABLE %s OPTIONS (SET table_name %s)", sql_table(bucket),
 			quote_literal_cstr(new.name));
 	holder_take(bucket);
@@ -68,7 +68,7 @@ adopt_table(Oid table)
 	List *servers = NIL;
 	List *links = NIL;
 	ListCell *cell;
-	Scope scope = scope_enter_as(system_owner(table));
+	Scope scope = scope_enter_as(catalog_owner(table));
 
 	foreach(cell, layout_leaves(table, AccessExclusiveLock))
 	{
@@ -81,11 +81,11 @@ adopt_table(Oid table)
 		while (list_nth_oid(servers, position) != remote_find(bucket)->server)
 			position++;
 		if (position == list_length(links))
-			links = lappend(links, link_begin(llast_oid(servers)));
+			links = lappend(links, connection_begin(llast_oid(servers)));
 		adopt_bucket(list_nth(links, position), table, bucket);
 	}
 	foreach(cell, links)
-		link_commit(lfirst(cell));
+		connection_commit(lfirst(cell));
 	scope_leave(scope);
 
 	if (links == NIL)

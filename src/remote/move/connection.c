@@ -6,7 +6,7 @@
  * A link that is joined is postgres_fdw's connection, and commits with the local
  * transaction. One that is begun is a connection of dblink, and commits by itself. That
  * closes when the local transaction or subtransaction ends, which rolls back whatever
- * link_commit has not committed.
+ * connection_commit has not committed.
  *
  * Either may wait for a lock while we hold an exclusive one here, and no server would
  * see that deadlock: hence the lock timeout.
@@ -32,7 +32,7 @@
 #define DEFAULT_LOCK_TIMEOUT_MS 10000
 #define LONGEST_POLL_MS 50
 
-struct Link
+struct RemoteConnection
 {
 	const Wire *wire; /* if it is joined */
 
@@ -65,7 +65,7 @@ name_server_in_errors(void *server)
 
 /* Selects from a function of dblink, where $1 is the connection. Returns the first value. */
 static char *
-call(const Link *link, const char *function, const char *argument)
+call(const RemoteConnection *link, const char *function, const char *argument)
 {
 	ErrorContextCallback callback = {error_context_stack, name_server_in_errors, link->server};
 	MemoryContext caller = CurrentMemoryContext;
@@ -86,7 +86,7 @@ call(const Link *link, const char *function, const char *argument)
 
 /* No query can run at the end of a transaction, so this calls the function directly. */
 void
-link_close(Link *link)
+connection_close(RemoteConnection *link)
 {
 	if (link->is_open)
 		DirectFunctionCall1(link->disconnect, CStringGetTextDatum(link->name));
@@ -96,12 +96,12 @@ link_close(Link *link)
 static void
 close_at_end(void *link)
 {
-	link_close(link);
+	connection_close(link);
 }
 
 /* It polls, since before version 17 a wait inside dblink cannot be cancelled. */
 static char *
-run_through_dblink(const Link *link, const char *statement)
+run_through_dblink(const RemoteConnection *link, const char *statement)
 {
 	bool sent = call(link, "dblink_send_query($1, $2)", statement)[0] == '1';
 	char *result;
@@ -125,7 +125,7 @@ run_through_dblink(const Link *link, const char *statement)
 
 /* Runs one statement. Returns the first value of a query of one column, or NULL. */
 char *
-link_run(Link *link, const char *statement)
+connection_run(RemoteConnection *link, const char *statement)
 {
 	List *rows;
 
@@ -136,10 +136,11 @@ link_run(Link *link, const char *statement)
 }
 
 static void
-configure(Link *link)
+configure(RemoteConnection *link)
 {
 	/* We may delete our own copy of what the server says it has committed. */
-	link_run(link, psprintf("SELECT concat(set_config('lock_timeout', '%d', true), "
+	connection_run(link,
+				   psprintf("SELECT concat(set_config('lock_timeout', '%d', true), "
 							"set_config('standard_conforming_strings', 'on', true), "
 							"set_config('array_nulls', 'on', true), "
 							"set_config('xmloption', 'content', true), "
@@ -150,11 +151,11 @@ configure(Link *link)
 							LockTimeout > 0 ? LockTimeout : DEFAULT_LOCK_TIMEOUT_MS));
 }
 
-/* For DDL on the bucket. End it with link_leave. */
-Link *
-link_join(Oid bucket)
+/* For DDL on the bucket. End it with connection_leave. */
+RemoteConnection *
+connection_join(Oid bucket)
 {
-	Link *link = palloc0(sizeof(Link));
+	RemoteConnection *link = palloc0(sizeof(RemoteConnection));
 
 	link->wire = &participants_join(bucket, InvalidOid, USE_DDL, NULL)->wire;
 	configure(link);
@@ -162,17 +163,17 @@ link_join(Oid bucket)
 }
 
 void
-link_leave(Link *link)
+connection_leave(RemoteConnection *link)
 {
-	link_run(link, "SET LOCAL lock_timeout TO DEFAULT");
+	connection_run(link, "SET LOCAL lock_timeout TO DEFAULT");
 }
 
-Link *
-link_begin(Oid server)
+RemoteConnection *
+connection_begin(Oid server)
 {
 	static uint64 connections;
 	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
-	Link *link = palloc0(sizeof(Link));
+	RemoteConnection *link = palloc0(sizeof(RemoteConnection));
 
 	LockDatabaseObject(ForeignServerRelationId, server, 0, AccessShareLock);
 	link->server = GetForeignServer(server)->servername;
@@ -186,20 +187,20 @@ link_begin(Oid server)
 	call(link, "dblink_connect($1, $2)", link->server);
 	link->is_open = true;
 	MemoryContextRegisterResetCallback(CurTransactionContext, &link->at_end);
-	link_run(link, "BEGIN ISOLATION LEVEL READ COMMITTED");
-	link_run(link, "SET LOCAL search_path = pg_catalog, pg_temp");
+	connection_run(link, "BEGIN ISOLATION LEVEL READ COMMITTED");
+	connection_run(link, "SET LOCAL search_path = pg_catalog, pg_temp");
 	configure(link);
 	return link;
 }
 
 /* This also closes the link. */
 void
-link_commit(Link *link)
+connection_commit(RemoteConnection *link)
 {
-	const char *status = link_run(link, "COMMIT");
+	const char *status = connection_run(link, "COMMIT");
 
 	if (status == NULL || strcmp(status, "COMMIT") != 0)
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
 				errmsg("server \"%s\" did not confirm the commit", link->server));
-	link_close(link);
+	connection_close(link);
 }

@@ -5,13 +5,13 @@
 #ifndef DISTBUCKET_CONNECTION_H
 #define DISTBUCKET_CONNECTION_H
 
-typedef struct Link Link;
+typedef struct RemoteConnection RemoteConnection;
 
-extern Link *link_join(Oid bucket);
-extern void link_leave(Link *link);
-extern Link *link_begin(Oid server);
-extern char *link_run(Link *link, const char *statement);
-extern void link_commit(Link *link);
-extern void link_close(Link *link);
+extern RemoteConnection *connection_join(Oid bucket);
+extern void connection_leave(RemoteConnection *link);
+extern RemoteConnection *connection_begin(Oid server);
+extern char *connection_run(RemoteConnection *link, const char *statement);
+extern void connection_commit(RemoteConnection *link);
+extern void connection_close(RemoteConnection *link);
 
 #endif

@@ -31,14 +31,14 @@ typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
 
 typedef struct Sender
 {
-	Link *link;
+	RemoteConnection *link;
 	StringInfoData insert;
 	int empty_length; /* of the statement without rows */
 } Sender;
 
 typedef struct Receiver
 {
-	Writer *writer;
+	RewriteHeap *writer;
 	ResultRelInfo *bucket;
 	EState *estate;
 } Receiver;
@@ -97,7 +97,7 @@ flush(Sender *sender)
 {
 	if (sender->insert.len == sender->empty_length)
 		return;
-	link_run(sender->link, sender->insert.data);
+	connection_run(sender->link, sender->insert.data);
 	sender->insert.len = sender->empty_length;
 }
 
@@ -129,7 +129,7 @@ send_row(TupleTableSlot *row, void *argument)
  * that the table, its rows and its indexes are one transaction on the other server.
  */
 int64
-copy_away(Oid bucket, Link *link, const Remote *remote)
+copy_away(Oid bucket, RemoteConnection *link, const Remote *remote)
 {
 	Relation relation = table_open(bucket, NoLock);
 	Sender sender = {.link = link};
@@ -146,7 +146,7 @@ copy_away(Oid bucket, Link *link, const Remote *remote)
 	table_close(relation, NoLock);
 
 	initStringInfo(&sender.insert);
-	appendStringInfo(&sender.insert, "INSERT INTO %s (%s) VALUES ", remote_table(remote),
+	appendStringInfo(&sender.insert, "INSERT INTO %s (%s) VALUES ", remote_qualified_name(remote),
 					 sql_join(columns, ", "));
 	sender.empty_length = sender.insert.len;
 	rows = read_rows(bucket, columns, send_row, &sender);
@@ -165,7 +165,7 @@ receive_row(TupleTableSlot *row, void *argument)
 	ResetPerTupleExprContext(receiver->estate);
 	ExecPartitionCheck(receiver->bucket, row, receiver->estate, true);
 	HeapTupleHeaderSetXmin(&version.header, GetCurrentTransactionId());
-	writer_add(receiver->writer, &version);
+	rewrite_heap_add(receiver->writer, &version);
 }
 
 /* The new bucket was created just now, and so has no dropped columns. This builds its indexes. */
@@ -173,9 +173,9 @@ void
 copy_home(Oid bucket, Oid new_bucket)
 {
 	Relation relation = table_open(new_bucket, NoLock);
-	Receiver receiver = {
-		writer_begin(new_bucket, RelationGetDescr(relation), GetAccessStrategy(BAS_BULKWRITE)),
-		makeNode(ResultRelInfo), CreateExecutorState()};
+	Receiver receiver = {rewrite_heap_begin(new_bucket, RelationGetDescr(relation),
+											GetAccessStrategy(BAS_BULKWRITE)),
+						 makeNode(ResultRelInfo), CreateExecutorState()};
 	ReindexParams params = {0};
 	List *columns = NIL;
 
@@ -193,7 +193,7 @@ copy_home(Oid bucket, Oid new_bucket)
 	FreeExecutorState(receiver.estate);
 	table_close(relation, NoLock);
 
-	writer_end(receiver.writer);
+	rewrite_heap_end(receiver.writer);
 	CommandCounterIncrement();
 	compat_reindex(new_bucket, REINDEX_REL_SUPPRESS_INDEX_USE | REINDEX_REL_CHECK_CONSTRAINTS,
 				   &params);

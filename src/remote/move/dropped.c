@@ -3,7 +3,7 @@
  *	  List the tables of dropped foreign buckets as leftovers.
  *
  * A DROP can still roll back, so it touches no other server. We note each bucket as
- * its anchor goes, and at the end of the command see whether it is gone too.
+ * its definition trigger goes, and at the end of the command see whether it is gone too.
  */
 #include "postgres.h"
 
@@ -33,12 +33,12 @@ typedef struct Dropped
 
 static List *noted; /* in TopTransactionContext */
 
-/* Call as its anchor is about to be dropped. */
+/* Call as its definition trigger is about to be dropped. */
 void
 dropped_note(Oid bucket)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Dropped dropped = {bucket, system_root(bucket), system_owner(bucket), remote_of(bucket),
+	Dropped dropped = {bucket, catalog_root(bucket), catalog_owner(bucket), remote_of(bucket),
 					   holder_is_here(bucket)};
 
 	/* A restore drops a table to create it again, and a dump of version 0.1 lacks these rows. */
@@ -57,7 +57,7 @@ list_leftover(const Dropped *dropped)
 	if (dropped->held_here)
 		orphan_list_add(dropped->remote, dropped->owner, InvalidOid);
 	else
-		leftovers_warn_of_stranger(dropped->remote);
+		orphan_tables_warn_of_stranger(dropped->remote);
 	return dropped->held_here;
 }
 
@@ -84,6 +84,6 @@ dropped_finish(void)
 		tables = list_append_unique_oid(tables, dropped->table);
 	}
 	foreach(cell, tables)
-		keys_settle(lfirst_oid(cell));
+		unique_indexes_revalidate(lfirst_oid(cell));
 	return listed;
 }

@@ -60,7 +60,7 @@ check_constraints(Oid table)
 
 /* Also after DDL on a table that has buckets there already. */
 void
-obstacles_check_table(Oid table)
+move_check_table(Oid table)
 {
 	List *obstacles = sql_select("SELECT * FROM distbucket.remote_obstacles($1)", table);
 
@@ -86,10 +86,10 @@ check_collation(const char *server, const char *theirs)
 
 /* This connects, so that a server that is down stops a spread before its first move. */
 void
-obstacles_check_server(Oid server)
+move_check_server(Oid server)
 {
 	const ForeignServer *form = GetForeignServer(server);
-	Link *link;
+	RemoteConnection *link;
 
 	if (sql_select("SELECT FROM pg_foreign_data_wrapper w JOIN pg_proc p ON p.oid = fdwhandler "
 				   "WHERE w.oid = $1 AND prosrc = 'postgres_fdw_handler'",
@@ -104,20 +104,20 @@ obstacles_check_server(Oid server)
 			errhint("Run GRANT USAGE ON FOREIGN SERVER %s TO %s.",
 					quote_identifier(form->servername),
 					quote_identifier(GetUserNameFromId(GetUserId(), false))));
-	link = link_begin(server);
-	check_collation(form->servername, link_run(link, DEFAULT_COLLATION_QUERY));
-	if (strcmp(link_run(link, "SHOW max_prepared_transactions"), "0") == 0)
+	link = connection_begin(server);
+	check_collation(form->servername, connection_run(link, DEFAULT_COLLATION_QUERY));
+	if (strcmp(connection_run(link, "SHOW max_prepared_transactions"), "0") == 0)
 		ereport(
 			WARNING, errmsg("server \"%s\" has prepared transactions disabled", form->servername),
 			errdetail(
 				"A transaction that writes there and on another server, this one included, will be refused. So will DDL on the table."),
 			two_phase_hint_enable(form->servername));
-	link_close(link);
+	connection_close(link);
 }
 
 /* The bucket is about to be dropped and made anew. */
 void
-obstacles_check_bucket(Oid bucket)
+move_check_bucket(Oid bucket)
 {
 	List *obstacles = sql_select(
 		psprintf("SELECT * FROM distbucket.part_obstacles(ARRAY[$1], foreign_allowed => %s)",

@@ -5,8 +5,8 @@
 #ifndef DISTBUCKET_MOVE_CHECKS_H
 #define DISTBUCKET_MOVE_CHECKS_H
 
-extern void obstacles_check_table(Oid table);
-extern void obstacles_check_server(Oid server);
-extern void obstacles_check_bucket(Oid bucket);
+extern void move_check_table(Oid table);
+extern void move_check_server(Oid server);
+extern void move_check_bucket(Oid bucket);
 
 #endif

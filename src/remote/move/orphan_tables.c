@@ -38,7 +38,7 @@ reservation(const Remote *remote)
 
 /* Lasts across commits, until it is released or a transaction aborts. */
 void
-leftovers_reserve(const Remote *remote)
+orphan_tables_reserve(const Remote *remote)
 {
 	LOCKTAG tag = reservation(remote);
 
@@ -46,7 +46,7 @@ leftovers_reserve(const Remote *remote)
 }
 
 void
-leftovers_release(const Remote *remote)
+orphan_tables_release(const Remote *remote)
 {
 	LOCKTAG tag = reservation(remote);
 
@@ -68,25 +68,25 @@ static void
 require_original(Oid bucket)
 {
 	const Remote *original = remote_of(bucket);
-	Link *link;
+	RemoteConnection *link;
 
 	if (original == NULL)
 		return;
-	link = link_begin(original->server);
-	if (link_run(link, psprintf("SELECT to_regclass(%s)::text",
-								quote_literal_cstr(remote_table(original)))) == NULL)
+	link = connection_begin(original->server);
+	if (connection_run(link, psprintf("SELECT to_regclass(%s)::text",
+									  quote_literal_cstr(remote_qualified_name(original)))) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("it may be the only copy of bucket %s, whose own table is missing",
 					   sql_table(bucket)));
-	link_close(link);
+	connection_close(link);
 }
 
 /* For a table that we would drop, were this database not a copy. */
 void
-leftovers_warn_of_stranger(const Remote *remote)
+orphan_tables_warn_of_stranger(const Remote *remote)
 {
 	ereport(WARNING,
-			errmsg("table %s stays on server \"%s\"", remote_table(remote),
+			errmsg("table %s stays on server \"%s\"", remote_qualified_name(remote),
 				   GetForeignServer(remote->server)->servername),
 			errdetail("It belongs to the database that this one is a copy of."),
 			errhint("Drop it there once that database no longer needs it."));
@@ -95,8 +95,8 @@ leftovers_warn_of_stranger(const Remote *remote)
 static void
 drop_one(void *argument)
 {
-	const Leftover *leftover = argument;
-	const Remote *remote = &leftover->remote;
+	const OrphanTable *orphan = argument;
+	const Remote *remote = &orphan->remote;
 	LOCKTAG tag = reservation(remote);
 	bool exists;
 
@@ -104,19 +104,19 @@ drop_one(void *argument)
 		orphan_list_read(remote->name) == NIL)
 		return;
 	exists = SearchSysCacheExists1(FOREIGNSERVEROID, ObjectIdGetDatum(remote->server));
-	if (exists && !leftover->is_ours)
-		leftovers_warn_of_stranger(remote);
+	if (exists && !orphan->is_ours)
+		orphan_tables_warn_of_stranger(remote);
 	else if (exists && !is_in_use(remote))
 	{
-		Scope scope = scope_enter_as(
-			SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(leftover->owner)) ? leftover->owner
-																			  : GetUserId());
-		Link *link;
+		Scope scope = scope_enter_as(SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(orphan->owner))
+										 ? orphan->owner
+										 : GetUserId());
+		RemoteConnection *link;
 
-		require_original(leftover->copy_of);
-		link = link_begin(remote->server);
-		shape_drop_table(link, remote);
-		link_commit(link);
+		require_original(orphan->copy_of);
+		link = connection_begin(remote->server);
+		remote_table_drop(link, remote);
+		connection_commit(link);
 		scope_leave(scope);
 	}
 	orphan_list_remove(remote);
@@ -127,28 +127,28 @@ drop_one(void *argument)
  * a transaction that has listed none, as that could still roll back.
  */
 void
-leftovers_drop(void)
+orphan_tables_drop(void)
 {
 	List *failed_servers = NIL;
 	ListCell *cell;
 
 	foreach(cell, orphan_list_read(NULL))
 	{
-		Leftover *leftover = lfirst(cell);
+		OrphanTable *orphan = lfirst(cell);
 		ErrorData *error;
 
-		if (!has_privs_of_role(GetUserId(), leftover->owner) ||
-			list_member_oid(failed_servers, leftover->remote.server))
+		if (!has_privs_of_role(GetUserId(), orphan->owner) ||
+			list_member_oid(failed_servers, orphan->remote.server))
 			continue;
-		error = scope_try_optional(drop_one, leftover);
+		error = scope_try_optional(drop_one, orphan);
 		if (error == NULL)
 			continue;
 		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION)
-			failed_servers = lappend_oid(failed_servers, leftover->remote.server);
+			failed_servers = lappend_oid(failed_servers, orphan->remote.server);
 		ereport(WARNING,
 				errmsg("could not drop leftover table %s on server \"%s\"",
-					   remote_table(&leftover->remote),
-					   GetForeignServer(leftover->remote.server)->servername),
+					   remote_qualified_name(&orphan->remote),
+					   GetForeignServer(orphan->remote.server)->servername),
 				errdetail_internal("%s", error->message),
 				errhint("No bucket uses it. CALL distbucket.drop_leftovers() tries again."));
 	}

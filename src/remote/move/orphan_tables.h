@@ -7,9 +7,9 @@
 
 #include "remote/bucket/remote.h"
 
-extern void leftovers_reserve(const Remote *remote);
-extern void leftovers_release(const Remote *remote);
-extern void leftovers_warn_of_stranger(const Remote *remote);
-extern void leftovers_drop(void);
+extern void orphan_tables_reserve(const Remote *remote);
+extern void orphan_tables_release(const Remote *remote);
+extern void orphan_tables_warn_of_stranger(const Remote *remote);
+extern void orphan_tables_drop(void);
 
 #endif

@@ -56,15 +56,15 @@ relocate_commit(void)
 static bool
 make_copy(const Layout *layout, Oid bucket, const Remote *target)
 {
-	List *shape = shape_read(layout->table, GetLatestSnapshot(), true);
-	Link *link = link_begin(target->server);
+	List *shape = remote_table_elements(layout->table, GetLatestSnapshot(), true);
+	RemoteConnection *link = connection_begin(target->server);
 	int64 rows;
 
-	shape_create_table(link, target, layout, shape);
+	remote_table_create(link, target, layout, shape);
 	rows = copy_away(bucket, link, target);
 	progress_phase(layout->table, "building indexes", PROGRESS_UNKNOWN);
-	shape_finish_table(link, target, layout, shape);
-	link_commit(link);
+	remote_table_finish(link, target, layout, shape);
+	connection_commit(link);
 	return rows > 0;
 }
 
@@ -77,14 +77,14 @@ replace_part(Layout *layout, const Part *part, const Remote *target, bool has_ro
 
 	/* PostgreSQL warns that it cannot look for this bucket's rows in a foreign DEFAULT one. */
 	scope_set("client_min_messages", "error");
-	wiring_release_leaves(layout->table, list_make1_oid(part->relation));
-	retire_parts(list_make1(unconstify(Part *, part)));
+	trigger_setup_release_leaves(layout->table, list_make1_oid(part->relation));
+	detach_children(list_make1(unconstify(Part *, part)));
 	if (target != NULL)
 	{
-		List *hidden = keys_hide(part->parent->relation);
+		List *hidden = unique_indexes_hide(part->parent->relation);
 
 		bucket = remote_create_bucket(layout, part, target, has_rows);
-		keys_reveal(hidden);
+		unique_indexes_reveal(hidden);
 		layout->created = list_make1_oid(bucket);
 	}
 	else
@@ -102,11 +102,11 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	float4 estimate;
 	Oid bucket;
 
-	exclusive_lock(layout->table);
-	keys_lock_indexes(layout->table);
-	obstacles_check_bucket(part->relation);
+	lock_tree(layout->table);
+	unique_indexes_lock_indexes(layout->table);
+	move_check_bucket(part->relation);
 	if (target != NULL)
-		obstacles_check_table(layout->table);
+		move_check_table(layout->table);
 
 	/*
 	 * A writer that died here while it committed may still be committing there, or be in
@@ -114,10 +114,10 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	 */
 	source = remote_of(part->relation);
 	if (source != NULL && holder_is_here(part->relation))
-		link_run(link_begin(source->server),
-				 psprintf("LOCK TABLE %s IN EXCLUSIVE MODE", remote_table(source)));
+		connection_run(connection_begin(source->server),
+					   psprintf("LOCK TABLE %s IN EXCLUSIVE MODE", remote_qualified_name(source)));
 
-	estimate = system_class(part->relation)->reltuples;
+	estimate = catalog_class(part->relation)->reltuples;
 	progress_phase(layout->table, "moving a bucket",
 				   estimate < 0 ? PROGRESS_UNKNOWN : (int64) estimate);
 	if (target != NULL)
@@ -129,10 +129,10 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	if (target == NULL)
 		copy_home(part->relation, bucket);
 
-	retire_drop(list_make1_oid(part->relation));
+	drop_detached(list_make1_oid(part->relation));
 	dropped_finish();
-	follow_created(layout);
-	keys_settle(layout->table);
+	propagate_created(layout);
+	unique_indexes_revalidate(layout->table);
 	progress_end();
 	return bucket;
 }
@@ -158,14 +158,14 @@ gather_statistics(Oid bucket)
 void
 relocate_bucket(Layout *layout, const Part *part, Oid server)
 {
-	Oid owner = system_owner(layout->table);
+	Oid owner = catalog_owner(layout->table);
 	const Remote *target = OidIsValid(server) ? remote_choose(part->relation, server) : NULL;
 	Scope scope;
 	Oid bucket;
 
 	if (target != NULL)
 	{
-		leftovers_reserve(target);
+		orphan_tables_reserve(target);
 		orphan_list_add(target, owner, part->relation);
 		relocate_commit();
 	}
@@ -179,9 +179,9 @@ relocate_bucket(Layout *layout, const Part *part, Oid server)
 	ForceSyncCommit();
 	relocate_commit();
 	if (target != NULL)
-		leftovers_release(target);
+		orphan_tables_release(target);
 
 	gather_statistics(bucket);
-	leftovers_drop();
+	orphan_tables_drop();
 	relocate_commit();
 }

@@ -35,7 +35,7 @@ make_element(HeapTuple row, TupleDesc type)
 
 /* Columns come first. Definitions can be had only for a snapshot that sees the present. */
 List *
-shape_read(Oid table, Snapshot snapshot, bool with_definitions)
+remote_table_elements(Oid table, Snapshot snapshot, bool with_definitions)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	List *shape = NIL;
@@ -58,7 +58,7 @@ shape_read(Oid table, Snapshot snapshot, bool with_definitions)
 }
 
 char *
-shape_column(Oid table, const Element *column)
+remote_table_column(Oid table, const Element *column)
 {
 	Oid type;
 	int32 typmod;
@@ -73,7 +73,7 @@ shape_column(Oid table, const Element *column)
 
 /* Quoted. */
 char *
-shape_remote_name(const Remote *remote, const Element *element)
+remote_table_element_name(const Remote *remote, const Element *element)
 {
 	bool is_index = element->kind == ELEMENT_KEY || element->kind == ELEMENT_INDEX;
 
@@ -83,29 +83,30 @@ shape_remote_name(const Remote *remote, const Element *element)
 
 /* Adds a constraint or an index. */
 void
-shape_add(Link *link, const Remote *remote, const Element *element)
+remote_table_add(RemoteConnection *link, const Remote *remote, const Element *element)
 {
-	const char *name = shape_remote_name(remote, element);
+	const char *name = remote_table_element_name(remote, element);
 
 	if (element->kind == ELEMENT_INDEX)
-		link_run(link, psprintf("CREATE %sINDEX %s ON %s %s", element->strict ? "UNIQUE " : "",
-								name, remote_table(remote), element->definition));
+		connection_run(link,
+					   psprintf("CREATE %sINDEX %s ON %s %s", element->strict ? "UNIQUE " : "",
+								name, remote_qualified_name(remote), element->definition));
 	else
-		link_run(link, psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s", remote_table(remote), name,
-								element->definition));
+		connection_run(link, psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s",
+									  remote_qualified_name(remote), name, element->definition));
 }
 
 /* A drop must not overtake a creation whose client has died, but whose commit is on its way. */
 static void
-lock_name(Link *link, const Remote *remote)
+lock_name(RemoteConnection *link, const Remote *remote)
 {
-	link_run(link, psprintf("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))::text",
-							quote_literal_cstr(remote->name)));
+	connection_run(link, psprintf("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))::text",
+								  quote_literal_cstr(remote->name)));
 }
 
 /* With its columns only, ready for the rows. */
 void
-shape_create_table(Link *link, const Remote *remote, const Layout *layout, List *shape)
+remote_table_create(RemoteConnection *link, const Remote *remote, const Layout *layout, List *shape)
 {
 	List *options = layout->definition->storage_options;
 	List *columns = NIL;
@@ -114,17 +115,18 @@ shape_create_table(Link *link, const Remote *remote, const Layout *layout, List 
 	foreach(cell, shape)
 	{
 		if (((Element *) lfirst(cell))->kind == ELEMENT_COLUMN)
-			columns = lappend(columns, shape_column(layout->table, lfirst(cell)));
+			columns = lappend(columns, remote_table_column(layout->table, lfirst(cell)));
 	}
 	lock_name(link, remote);
 
 	/* IF NOT EXISTS would need the right to create it in any case. */
-	if (link_run(link, psprintf("SELECT nspname FROM pg_namespace WHERE nspname = %s",
-								quote_literal_cstr(remote->schema))) == NULL)
-		link_run(link, psprintf("CREATE SCHEMA %s", quote_identifier(remote->schema)));
-	link_run(link,
-			 psprintf("CREATE TABLE %s (%s)%s", remote_table(remote), sql_join(columns, ", "),
-					  options != NIL ? psprintf(" WITH (%s)", sql_options(options, false)) : ""));
+	if (connection_run(link, psprintf("SELECT nspname FROM pg_namespace WHERE nspname = %s",
+									  quote_literal_cstr(remote->schema))) == NULL)
+		connection_run(link, psprintf("CREATE SCHEMA %s", quote_identifier(remote->schema)));
+	connection_run(
+		link,
+		psprintf("CREATE TABLE %s (%s)%s", remote_qualified_name(remote), sql_join(columns, ", "),
+				 options != NIL ? psprintf(" WITH (%s)", sql_options(options, false)) : ""));
 }
 
 /*
@@ -132,7 +134,7 @@ shape_create_table(Link *link, const Remote *remote, const Layout *layout, List 
  * lookup finds it. A trigger here would keep any UPDATE from being sent whole.
  */
 static void
-pin_keys(Link *link, const Remote *remote, const TableDefinition *definition)
+pin_keys(RemoteConnection *link, const Remote *remote, const TableDefinition *definition)
 {
 	List *changes = NIL;
 	ListCell *cell;
@@ -148,20 +150,21 @@ pin_keys(Link *link, const Remote *remote, const TableDefinition *definition)
 	}
 	if (changes == NIL)
 		return;
-	link_run(link,
-			 psprintf("CREATE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-					  "RAISE feature_not_supported USING MESSAGE = 'cannot change the bucket or "
-					  "partition key of a row on another server', "
-					  "HINT = 'Delete the row, and insert it with the new key.'; END $$",
-					  remote_table(remote)));
-	link_run(link, psprintf("CREATE TRIGGER distbucket_keys AFTER UPDATE ON %s FOR EACH ROW "
-							"WHEN (%s) EXECUTE FUNCTION %s()",
-							remote_table(remote), sql_join(changes, " OR "), remote_table(remote)));
+	connection_run(
+		link, psprintf("CREATE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+					   "RAISE feature_not_supported USING MESSAGE = 'cannot change the bucket or "
+					   "partition key of a row on another server', "
+					   "HINT = 'Delete the row, and insert it with the new key.'; END $$",
+					   remote_qualified_name(remote)));
+	connection_run(link, psprintf("CREATE TRIGGER distbucket_keys AFTER UPDATE ON %s FOR EACH ROW "
+								  "WHEN (%s) EXECUTE FUNCTION %s()",
+								  remote_qualified_name(remote), sql_join(changes, " OR "),
+								  remote_qualified_name(remote)));
 }
 
 /* Adds what is cheaper to add once the rows are in. */
 void
-shape_finish_table(Link *link, const Remote *remote, const Layout *layout, List *shape)
+remote_table_finish(RemoteConnection *link, const Remote *remote, const Layout *layout, List *shape)
 {
 	const char *clustered = layout->definition->clustered.relation;
 	ListCell *cell;
@@ -172,42 +175,44 @@ shape_finish_table(Link *link, const Remote *remote, const Layout *layout, List 
 
 		if (element->kind == ELEMENT_COLUMN)
 			continue;
-		shape_add(link, remote, element);
+		remote_table_add(link, remote, element);
 		if (element->kind != ELEMENT_CHECK && clustered != NULL &&
 			strcmp(element->name, clustered) == 0)
-			link_run(link, psprintf("ALTER TABLE %s CLUSTER ON %s", remote_table(remote),
-									shape_remote_name(remote, element)));
+			connection_run(link,
+						   psprintf("ALTER TABLE %s CLUSTER ON %s", remote_qualified_name(remote),
+									remote_table_element_name(remote, element)));
 	}
 	pin_keys(link, remote, layout->definition);
-	link_run(link, psprintf("ANALYZE %s", remote_table(remote)));
+	connection_run(link, psprintf("ANALYZE %s", remote_qualified_name(remote)));
 }
 
 /* With all that is named after it. */
 void
-shape_rename_table(Link *link, const Remote *old, const Remote *new, Oid table)
+remote_table_rename(RemoteConnection *link, const Remote *old, const Remote *new, Oid table)
 {
 	const char *name = quote_identifier(new->name);
 	ListCell *cell;
 
-	link_run(link, psprintf("ALTER TABLE %s RENAME TO %s", remote_table(old), name));
-	foreach(cell, system_indexes(table))
+	connection_run(link, psprintf("ALTER TABLE %s RENAME TO %s", remote_qualified_name(old), name));
+	foreach(cell, catalog_indexes(table))
 	{
 		const char *index = get_rel_name(lfirst_oid(cell));
 
-		link_run(link,
-				 psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
-						  quote_qualified_identifier(old->schema, remote_index_name(old, index)),
-						  quote_identifier(remote_index_name(new, index))));
+		connection_run(
+			link, psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
+						   quote_qualified_identifier(old->schema, remote_index_name(old, index)),
+						   quote_identifier(remote_index_name(new, index))));
 	}
-	if (link_run(link, psprintf("SELECT to_regproc(%s)::text",
-								quote_literal_cstr(remote_table(old)))) != NULL)
-		link_run(link, psprintf("ALTER FUNCTION %s() RENAME TO %s", remote_table(old), name));
+	if (connection_run(link, psprintf("SELECT to_regproc(%s)::text",
+									  quote_literal_cstr(remote_qualified_name(old)))) != NULL)
+		connection_run(
+			link, psprintf("ALTER FUNCTION %s() RENAME TO %s", remote_qualified_name(old), name));
 }
 
 void
-shape_drop_table(Link *link, const Remote *remote)
+remote_table_drop(RemoteConnection *link, const Remote *remote)
 {
 	lock_name(link, remote);
-	link_run(link, psprintf("DROP TABLE IF EXISTS %s", remote_table(remote)));
-	link_run(link, psprintf("DROP FUNCTION IF EXISTS %s()", remote_table(remote)));
+	connection_run(link, psprintf("DROP TABLE IF EXISTS %s", remote_qualified_name(remote)));
+	connection_run(link, psprintf("DROP FUNCTION IF EXISTS %s()", remote_qualified_name(remote)));
 }

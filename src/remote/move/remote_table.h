@@ -29,14 +29,17 @@ typedef struct Element
 	char *definition; /* for a column, only its collation and generation */
 } Element;
 
-extern List *shape_read(Oid table, Snapshot snapshot, bool with_definitions);
-extern char *shape_column(Oid table, const Element *column);
-extern char *shape_remote_name(const Remote *remote, const Element *element);
-extern void shape_add(Link *link, const Remote *remote, const Element *element);
+extern List *remote_table_elements(Oid table, Snapshot snapshot, bool with_definitions);
+extern char *remote_table_column(Oid table, const Element *column);
+extern char *remote_table_element_name(const Remote *remote, const Element *element);
+extern void remote_table_add(RemoteConnection *link, const Remote *remote, const Element *element);
 
-extern void shape_create_table(Link *link, const Remote *remote, const Layout *layout, List *shape);
-extern void shape_finish_table(Link *link, const Remote *remote, const Layout *layout, List *shape);
-extern void shape_rename_table(Link *link, const Remote *old, const Remote *new, Oid table);
-extern void shape_drop_table(Link *link, const Remote *remote);
+extern void remote_table_create(RemoteConnection *link, const Remote *remote, const Layout *layout,
+								List *shape);
+extern void remote_table_finish(RemoteConnection *link, const Remote *remote, const Layout *layout,
+								List *shape);
+extern void remote_table_rename(RemoteConnection *link, const Remote *old, const Remote *new,
+								Oid table);
+extern void remote_table_drop(RemoteConnection *link, const Remote *remote);
 
 #endif

@@ -47,7 +47,7 @@ add_share(Oid bucket, Oid parent, Oid parent_index)
 static void
 require_owner(Oid table)
 {
-	if (!compat_owns_table(system_class(table)->oid, GetUserId()))
+	if (!compat_owns_table(catalog_class(table)->oid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
 }
 
@@ -67,14 +67,14 @@ distbucket_index_bucket(PG_FUNCTION_ARGS)
 	LockRelationOid(bucket, ShareLock);
 	if (get_rel_relkind(bucket) != RELKIND_RELATION || !get_rel_relispartition(bucket))
 		PG_RETURN_VOID();
-	table = system_root(bucket);
+	table = catalog_root(bucket);
 	parent = get_partition_parent(bucket, false);
 	require_owner(table);
 
-	scope = scope_enter_as(system_owner(table));
-	foreach(cell, system_indexes(parent))
+	scope = scope_enter_as(catalog_owner(table));
+	foreach(cell, catalog_indexes(parent))
 		add_share(bucket, parent, lfirst_oid(cell));
-	follow_indexes_of(table, bucket);
+	propagate_indexes_of(table, bucket);
 	scope_leave(scope);
 	PG_RETURN_VOID();
 }

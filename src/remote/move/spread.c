@@ -65,7 +65,7 @@ end_procedure(void)
 static void
 require_owner(Oid table)
 {
-	if (!compat_owns_table(system_class(table)->oid, GetUserId()))
+	if (!compat_owns_table(catalog_class(table)->oid, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
 }
 
@@ -114,7 +114,7 @@ server_of(const Part *part)
 static void
 check_moves(const Job *job, List *moving, const Oid *servers)
 {
-	Scope scope = scope_enter_as(system_owner(job->layout->table));
+	Scope scope = scope_enter_as(catalog_owner(job->layout->table));
 	List *targets = NIL;
 	ListCell *cell;
 
@@ -122,17 +122,17 @@ check_moves(const Job *job, List *moving, const Oid *servers)
 	{
 		const Part *part = lfirst(cell);
 
-		obstacles_check_bucket(part->relation);
+		move_check_bucket(part->relation);
 		if (OidIsValid(servers[part->bucket]))
 			targets = list_append_unique_oid(targets, servers[part->bucket]);
 	}
 	if (targets != NIL)
 	{
 		fdw_require_wrapped();
-		obstacles_check_table(job->layout->table);
+		move_check_table(job->layout->table);
 	}
 	foreach(cell, targets)
-		obstacles_check_server(lfirst_oid(cell));
+		move_check_server(lfirst_oid(cell));
 	scope_leave(scope);
 }
 
@@ -153,7 +153,7 @@ run_job(Job *job, const Oid *servers)
 			moving = lappend(moving, lfirst(cell));
 	}
 	check_moves(job, moving, servers);
-	leftovers_drop();
+	orphan_tables_drop();
 	relocate_commit();
 
 	foreach(cell, moving)
@@ -300,7 +300,7 @@ distbucket_adopt(PG_FUNCTION_ARGS)
 	refuse_null(fcinfo, 0, "table");
 	begin_procedure(fcinfo, "adopt");
 	require_owner(table);
-	exclusive_lock(table);
+	lock_tree(table);
 	require_owner(table);
 	adopt_table(table);
 	end_procedure();
@@ -311,7 +311,7 @@ Datum
 distbucket_drop_leftovers(PG_FUNCTION_ARGS)
 {
 	begin_procedure(fcinfo, "drop_leftovers");
-	leftovers_drop();
+	orphan_tables_drop();
 	end_procedure();
 	PG_RETURN_VOID();
 }

@@ -28,7 +28,7 @@
 
 /* Returns them. ALTER INDEX ... RENAME takes no lock on their table. */
 List *
-keys_lock_indexes(Oid relation)
+unique_indexes_lock_indexes(Oid relation)
 {
 	Relation table = table_open(relation, NoLock);
 	List *indexes = RelationGetIndexList(table);
@@ -69,15 +69,15 @@ store(HeapTuple row)
 
 /*
  * PostgreSQL adds no foreign partition below a unique index, even an invalid one.
- * So for that one command they are not unique. Returns them, for keys_reveal.
+ * So for that one command they are not unique. Returns them, for unique_indexes_reveal.
  */
 List *
-keys_hide(Oid parent)
+unique_indexes_hide(Oid parent)
 {
 	List *hidden = NIL;
 	ListCell *cell;
 
-	foreach(cell, keys_lock_indexes(parent))
+	foreach(cell, unique_indexes_lock_indexes(parent))
 	{
 		HeapTuple row = index_row(lfirst_oid(cell));
 
@@ -91,7 +91,7 @@ keys_hide(Oid parent)
 }
 
 void
-keys_reveal(List *indexes)
+unique_indexes_reveal(List *indexes)
 {
 	ListCell *cell;
 
@@ -123,7 +123,7 @@ is_whole(const FormData_pg_index *index, List *partitions)
  * have come or gone. A restore leaves even those that are not unique invalid.
  */
 void
-keys_settle(Oid table)
+unique_indexes_revalidate(Oid table)
 {
 	List *partitions;
 	ListCell *cell;
@@ -134,9 +134,9 @@ keys_settle(Oid table)
 	LockRelationOid(table, AccessExclusiveLock);
 	partitions = find_inheritance_children(table, NoLock);
 	foreach(cell, partitions)
-		keys_settle(lfirst_oid(cell));
+		unique_indexes_revalidate(lfirst_oid(cell));
 
-	foreach(cell, keys_lock_indexes(table))
+	foreach(cell, unique_indexes_lock_indexes(table))
 	{
 		HeapTuple row = index_row(lfirst_oid(cell));
 		Form_pg_index index = form_of(row);

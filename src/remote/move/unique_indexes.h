@@ -7,9 +7,9 @@
 
 #include "nodes/pg_list.h"
 
-extern List *keys_lock_indexes(Oid relation);
-extern List *keys_hide(Oid parent);
-extern void keys_reveal(List *indexes);
-extern void keys_settle(Oid table);
+extern List *unique_indexes_lock_indexes(Oid relation);
+extern List *unique_indexes_hide(Oid parent);
+extern void unique_indexes_reveal(List *indexes);
+extern void unique_indexes_revalidate(Oid table);
 
 #endif

@@ -42,7 +42,7 @@ may_write_remotely(const Query *query)
 
 /* False for plain tables, and for statements that read nothing but their target. */
 bool
-own_writes_need_care(const Query *query)
+halloween_need_care(const Query *query)
 {
 	int entries = list_length(query->rtable);
 	bool only_values = entries == 2 && query->resultRelation == 1 &&
@@ -279,7 +279,7 @@ hide_writes_of(PlannedStmt *plan, ModifyTable *write)
 	/* A statement that is sent whole writes as it is read, so no barrier would hold it up. */
 	if (sends_statements)
 		return only_sends_statements(plan, write) ? InvalidOid : bucket;
-	outerPlan(write) = barrier_over(outerPlan(write));
+	outerPlan(write) = spool_node_over(outerPlan(write));
 	if (write->operation != CMD_INSERT)
 		compat_keep_rechecks_from_pruning(plan);
 	return InvalidOid;
@@ -290,7 +290,7 @@ hide_writes_of(PlannedStmt *plan, ModifyTable *write)
  * read its own writes, or InvalidOid.
  */
 Oid
-own_writes_hide(PlannedStmt *plan)
+halloween_hide(PlannedStmt *plan)
 {
 	Oid bucket = InvalidOid;
 	ListCell *cell;
@@ -304,12 +304,12 @@ own_writes_hide(PlannedStmt *plan)
 }
 
 void
-own_writes_refuse(Oid bucket)
+halloween_refuse(Oid bucket)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		errmsg("cannot both write to table \"%s\" and read it in this statement",
-			   get_rel_name(system_root(bucket))),
+			   get_rel_name(catalog_root(bucket))),
 		errdetail(
 			"Bucket \"%s\" is on another server, where the statement would read its own writes.",
 			get_rel_name(bucket)),

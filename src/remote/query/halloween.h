@@ -7,8 +7,8 @@
 
 #include "nodes/plannodes.h"
 
-extern bool own_writes_need_care(const Query *query);
-extern Oid own_writes_hide(PlannedStmt *plan);
-extern void own_writes_refuse(Oid bucket);
+extern bool halloween_need_care(const Query *query);
+extern Oid halloween_hide(PlannedStmt *plan);
+extern void halloween_refuse(Oid bucket);
 
 #endif

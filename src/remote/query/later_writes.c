@@ -173,7 +173,7 @@ refuse_if_written(Oid bucket, List *written)
 			ereport(
 				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot read table \"%s\" as it was before this transaction wrote to it",
-					   get_rel_name(system_root(bucket))),
+					   get_rel_name(catalog_root(bucket))),
 				errdetail(
 					"Bucket \"%s\" is on another server, where a cursor or a STABLE function would see later writes.",
 					get_rel_name(bucket)),
@@ -283,5 +283,5 @@ later_writes_note_copy(const Node *statement)
 	const CopyStmt *copy = (const CopyStmt *) statement;
 
 	if (IsA(statement, CopyStmt) && copy->is_from)
-		note_finished_write(system_find(copy->relation), GetCurrentCommandId(true));
+		note_finished_write(catalog_find(copy->relation), GetCurrentCommandId(true));
 }

@@ -47,7 +47,7 @@ check_bucket(PlannerInfo *root, Oid bucket, const RelOptInfo *relation)
 
 	participants_check_mapping(bucket, relation->userid, USE_READ);
 	if (IsolationUsesXactSnapshot() || !fdw_is_wrapped())
-		stale_check(root, bucket, relation->userid);
+		check_remote_snapshot(root, bucket, relation->userid);
 }
 
 /* Checks a relation that the planner is about to scan, if it is a bucket on another server. */

@@ -75,7 +75,7 @@ sees_first_row(Oid bucket, Oid user)
 
 /* Call as a scan of a foreign table is planned. InvalidOid stands for the current user. */
 void
-stale_check(PlannerInfo *root, Oid bucket, Oid user)
+check_remote_snapshot(PlannerInfo *root, Oid bucket, Oid user)
 {
 	Probe probe = {bucket, OidIsValid(user) ? user : GetUserId()};
 

@@ -7,6 +7,6 @@
 
 #include "nodes/pathnodes.h"
 
-extern void stale_check(PlannerInfo *root, Oid bucket, Oid user);
+extern void check_remote_snapshot(PlannerInfo *root, Oid bucket, Oid user);
 
 #endif

@@ -98,7 +98,7 @@ create_state(CustomScan *plan)
 static const CustomScanMethods plan_methods = {NODE_NAME, create_state};
 
 void
-barrier_register(void)
+spool_node_register(void)
 {
 	RegisterCustomScanMethods(&plan_methods);
 }
@@ -115,7 +115,7 @@ pass_column(TargetEntry *column, int source)
 }
 
 Plan *
-barrier_over(Plan *input)
+spool_node_over(Plan *input)
 {
 	CustomScan *barrier = makeNode(CustomScan);
 	Plan *plan = &barrier->scan.plan;

@@ -7,7 +7,7 @@
 
 #include "nodes/plannodes.h"
 
-extern void barrier_register(void);
-extern Plan *barrier_over(Plan *input);
+extern void spool_node_register(void);
+extern Plan *spool_node_over(Plan *input);
 
 #endif

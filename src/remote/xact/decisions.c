@@ -78,13 +78,13 @@ lock_tag(const char *gid)
 	return tag;
 }
 
-static Records
+static StateScan
 open_one(LOCKMODE lock, Oid server, const char *gid)
 {
 	ScanKeyData key;
 
 	ScanKeyInit(&key, COLUMN_GID + 1, BTEqualStrategyNumber, F_TEXTEQ, CStringGetTextDatum(gid));
-	return records_open(DECISIONS, lock, NULL, server, &key);
+	return state_scan_open(DECISIONS, lock, NULL, server, &key);
 }
 
 /* Returns a new gid. Another server will act on the commit, so a crash must not take it back. */
@@ -92,7 +92,7 @@ char *
 decisions_add(Oid server, Oid user)
 {
 	uint64 random;
-	Records records;
+	StateScan records;
 	LOCKTAG tag;
 	char *gid;
 
@@ -107,9 +107,9 @@ decisions_add(Oid server, Oid user)
 	(void) LockAcquire(&tag, ExclusiveLock, false, false);
 
 	records = open_one(RowExclusiveLock, server, gid);
-	records_put(&records, (Datum[]){ObjectIdGetDatum(server), CStringGetTextDatum(gid)},
-				(bool[]){false, false});
-	records_close(&records);
+	state_scan_put(&records, (Datum[]){ObjectIdGetDatum(server), CStringGetTextDatum(gid)},
+				   (bool[]){false, false});
+	state_scan_close(&records);
 	ForceSyncCommit();
 	return gid;
 }
@@ -119,7 +119,7 @@ Decision
 decisions_find(Oid server, const char *gid)
 {
 	LOCKTAG tag = lock_tag(gid);
-	Records records;
+	StateScan records;
 	bool found;
 
 	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
@@ -127,8 +127,8 @@ decisions_find(Oid server, const char *gid)
 	LockRelease(&tag, ShareLock, false);
 
 	records = open_one(AccessShareLock, server, gid);
-	found = records_next(&records) != NULL;
-	records_close(&records);
+	found = state_scan_next(&records) != NULL;
+	state_scan_close(&records);
 	return found ? DECISION_COMMIT : DECISION_ROLLBACK;
 }
 
@@ -139,7 +139,7 @@ decisions_statement(const char *gid, bool commit)
 }
 
 static Datum
-column_of(const Records *records, HeapTuple tuple, int column)
+column_of(const StateScan *records, HeapTuple tuple, int column)
 {
 	bool isnull;
 
@@ -149,14 +149,14 @@ column_of(const Records *records, HeapTuple tuple, int column)
 List *
 decisions_servers(void)
 {
-	Records records = records_open(DECISIONS, AccessShareLock, NULL, InvalidOid, NULL);
+	StateScan records = state_scan_open(DECISIONS, AccessShareLock, NULL, InvalidOid, NULL);
 	List *servers = NIL;
 	HeapTuple tuple;
 
-	while ((tuple = records_next(&records)) != NULL)
+	while ((tuple = state_scan_next(&records)) != NULL)
 		servers = list_append_unique_oid(
 			servers, DatumGetObjectId(column_of(&records, tuple, COLUMN_SERVER)));
-	records_close(&records);
+	state_scan_close(&records);
 	return servers;
 }
 
@@ -164,13 +164,13 @@ decisions_servers(void)
 List *
 decisions_list(Oid server, Snapshot snapshot)
 {
-	Records records = records_open(DECISIONS, AccessShareLock, snapshot, server, NULL);
+	StateScan records = state_scan_open(DECISIONS, AccessShareLock, snapshot, server, NULL);
 	List *gids = NIL;
 	HeapTuple tuple;
 
-	while ((tuple = records_next(&records)) != NULL)
+	while ((tuple = state_scan_next(&records)) != NULL)
 		gids = lappend(gids, TextDatumGetCString(column_of(&records, tuple, COLUMN_GID)));
-	records_close(&records);
+	state_scan_close(&records);
 	return gids;
 }
 
@@ -182,11 +182,11 @@ decisions_list(Oid server, Snapshot snapshot)
 bool
 decisions_forget(Oid server, Snapshot snapshot, List *unfinished)
 {
-	Records records = records_open(DECISIONS, RowExclusiveLock, snapshot, server, NULL);
+	StateScan records = state_scan_open(DECISIONS, RowExclusiveLock, snapshot, server, NULL);
 	bool found = false;
 	HeapTuple tuple;
 
-	while ((tuple = records_next(&records)) != NULL)
+	while ((tuple = state_scan_next(&records)) != NULL)
 	{
 		char *gid = TextDatumGetCString(column_of(&records, tuple, COLUMN_GID));
 
@@ -195,6 +195,6 @@ decisions_forget(Oid server, Snapshot snapshot, List *unfinished)
 		pfree(gid);
 		found = true;
 	}
-	records_close(&records);
+	state_scan_close(&records);
 	return found;
 }

@@ -49,7 +49,7 @@ name_own_constraint(const ErrorData *error, const Remote *remote, Oid table)
 	const char *constraint = NULL;
 	ListCell *cell;
 
-	foreach(cell, system_indexes(table))
+	foreach(cell, catalog_indexes(table))
 	{
 		const char *name = get_rel_name(lfirst_oid(cell));
 
@@ -59,7 +59,7 @@ name_own_constraint(const ErrorData *error, const Remote *remote, Oid table)
 		constraint = name;
 	}
 	foreach(cell, error->sqlerrcode == ERRCODE_CHECK_VIOLATION
-					  ? system_dependents(RelationRelationId, table, ConstraintRelationId)
+					  ? catalog_dependents(RelationRelationId, table, ConstraintRelationId)
 					  : NIL)
 	{
 		const char *name = get_constraint_name(lfirst_oid(cell));
@@ -79,7 +79,7 @@ static void
 reword_for(const ErrorData *error, Oid bucket)
 {
 	const Remote *remote = remote_of(bucket);
-	Oid table = system_root(bucket);
+	Oid table = catalog_root(bucket);
 
 	if (remote == NULL)
 		return;

@@ -146,7 +146,7 @@ truncate_tables(List *tables, DropBehavior behavior, bool restart_sequences)
 
 		participant = participants_join(table, InvalidOid, USE_COMMAND, NULL);
 		if (remote_of(table) != NULL && server_allows(table, "truncatable"))
-			buckets = lappend(buckets, remote_table(remote_of(table)));
+			buckets = lappend(buckets, remote_qualified_name(remote_of(table)));
 		else
 			others = lappend(others, lfirst(cell));
 	}

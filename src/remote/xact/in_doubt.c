@@ -104,7 +104,7 @@ settle_as_its_user(Oid table, const char *gid)
 							"AND %u IN (SELECT oid FROM pg_roles)",
 							user, user),
 				   server) == NIL)
-		user = system_owner(table);
+		user = catalog_owner(table);
 	wire = borrow_connection(table, user);
 	return settle(&wire, server, gid);
 }
@@ -114,9 +114,9 @@ settle_as_its_user(Oid table, const char *gid)
  * has the decisions of its original. Call in a transaction that has not used the server.
  */
 void
-in_doubt_settle_bucket(Oid bucket, const char *remote_table)
+in_doubt_settle_bucket(Oid bucket, const char *remote_qualified_name)
 {
-	Wire wire = borrow_connection(bucket, system_owner(bucket));
+	Wire wire = borrow_connection(bucket, catalog_owner(bucket));
 	ListCell *cell;
 
 	foreach(cell,
@@ -125,7 +125,7 @@ in_doubt_settle_bucket(Oid bucket, const char *remote_table)
 									 "SELECT own.transactionid FROM pg_locks own "
 									 "JOIN pg_locks held USING (virtualtransaction) "
 									 "WHERE own.pid IS NULL AND held.relation = %s::regclass)",
-									 quote_literal_cstr(remote_table))))
+									 quote_literal_cstr(remote_qualified_name))))
 		(void) settle_as_its_user(bucket, gid_of(cell));
 }
 
@@ -158,7 +158,7 @@ static void
 list_prepared(void *argument)
 {
 	Listing *listing = argument;
-	Wire wire = borrow_connection(listing->table, system_owner(listing->table));
+	Wire wire = borrow_connection(listing->table, catalog_owner(listing->table));
 
 	listing->rows = wire_run(&wire, LIST_PREPARED);
 }

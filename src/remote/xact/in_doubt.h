@@ -8,7 +8,7 @@
 #include "remote/xact/wire.h"
 
 extern void in_doubt_settle_connection(const Wire *wire, Oid server);
-extern void in_doubt_settle_bucket(Oid bucket, const char *remote_table);
+extern void in_doubt_settle_bucket(Oid bucket, const char *remote_qualified_name);
 extern List *in_doubt_servers(void);
 extern bool in_doubt_settle_server(Oid server);
 

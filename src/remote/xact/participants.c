@@ -170,7 +170,7 @@ participants_check_mapping(Oid bucket, Oid user, Use use)
 				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot change table \"%s\" and use it through another user mapping in "
 					   "one transaction",
-					   get_rel_name(system_root(bucket))),
+					   get_rel_name(catalog_root(bucket))),
 				errdetail("DDL on other servers goes through the mapping of the table's owner."),
 				errhint("SET ROLE to the owner for the whole transaction."));
 	}
