@@ -172,14 +172,13 @@ $$;
 CREATE PROCEDURE distbucket.adopt(table_name regclass)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_adopt';
 
--- Dumps call these two: see dump_buckets.c.
+-- Dumps call this: see dump_buckets.c.
 CREATE PROCEDURE distbucket.index_bucket(bucket regclass)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_index_bucket';
+GRANT EXECUTE ON PROCEDURE distbucket.adopt, distbucket.index_bucket TO PUBLIC;
+
 CREATE PROCEDURE distbucket.keep_bucket(bucket regclass)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_keep_bucket';
-GRANT EXECUTE ON PROCEDURE distbucket.adopt, distbucket.index_bucket TO PUBLIC;
-REVOKE EXECUTE ON PROCEDURE distbucket.keep_bucket FROM PUBLIC;
-
 DO $$
 DECLARE
     bucket regclass;
@@ -189,6 +188,7 @@ BEGIN
     END LOOP;
 END
 $$;
+DROP PROCEDURE distbucket.keep_bucket;
 
 -- See decisions.c.
 CREATE MATERIALIZED VIEW distbucket.commit_decisions WITH (vacuum_truncate = off) AS

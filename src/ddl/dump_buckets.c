@@ -6,8 +6,8 @@
  * change the answers to three of pg_dump's queries: its lists of tables, of triggers and
  * of dependencies. Then we let it lock and read the bucket as if it were plain.
  *
- * In place of the bucket's definition trigger, the dump gets a call that builds its indexes. For
- * pg_upgrade the bucket stays foreign, and a call hands it to the new cluster.
+ * In place of the bucket's definition trigger, the dump gets a call that builds its
+ * indexes. For pg_upgrade the bucket stays foreign.
  */
 #include "postgres.h"
 
@@ -28,9 +28,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "ddl/dump_buckets.h"
 #include "ddl/dumps.h"
-#include "remote/bucket/holder.h"
 #include "remote/bucket/remote.h"
-#include "remote/xact/decisions.h"
 #include "util/sql.h"
 
 /* By these, the queries are known. */
@@ -43,12 +41,12 @@
 static bool
 may_have_buckets(void)
 {
-	return OidIsValid(get_extension_oid("postgres_fdw", true));
+	return !IsBinaryUpgrade && OidIsValid(get_extension_oid("postgres_fdw", true));
 }
 
 /* The definition triggers of buckets, as the dump's snapshot sees them. */
 static char *
-select_anchors(const char *columns)
+select_triggers(const char *columns)
 {
 	return psprintf("SELECT %s FROM pg_trigger a JOIN pg_foreign_table ON ftrelid = a.tgrelid "
 					"WHERE a.tgfoid = %u",
@@ -96,8 +94,8 @@ options_array(List *options, bool of_toast)
 }
 
 /*
- * Returns the query for all relations, as it is to run. A foreign table has no access method or
- * storage parameters, so they are its table's.
+ * Returns the query for all relations, as it is to run. A foreign table has no tablespace, access
+ * method or storage parameters, so they are its table's.
  */
 char *
 dump_buckets_list_tables(const Query *query, char *text)
@@ -108,7 +106,7 @@ dump_buckets_list_tables(const Query *query, char *text)
 	char *storage;
 	ListCell *cell;
 
-	if (!may_have_buckets() || IsBinaryUpgrade)
+	if (!may_have_buckets())
 		return text;
 
 	foreach(cell, remote_spread_tables())
@@ -132,7 +130,10 @@ dump_buckets_list_tables(const Query *query, char *text)
 											 psprintf("(SELECT options %s)", storage));
 	values = definition_trigger_add_argument(values, "toast_reloptions",
 											 psprintf("(SELECT toast %s)", storage));
-	return override_columns(query, text, psprintf("d.oid IN (%s)", select_anchors("a.tgrelid")),
+	values = definition_trigger_add_argument(
+		values, "reltablespace",
+		"(SELECT spcname FROM pg_tablespace s JOIN pg_class c ON c.reltablespace = s.oid WHERE c.oid = pg_partition_root(d.oid))");
+	return override_columns(query, text, psprintf("d.oid IN (%s)", select_triggers("a.tgrelid")),
 							values);
 }
 
@@ -143,28 +144,8 @@ list_triggers(const Query *query, const char *text)
 
 	values = definition_trigger_add_argument(
 		values, "tgdef", "format('CALL distbucket.index_bucket(%L)', d.tgrelid::regclass)");
-	return override_columns(query, text, psprintf("d.oid IN (%s)", select_anchors("a.oid")),
+	return override_columns(query, text, psprintf("d.oid IN (%s)", select_triggers("a.oid")),
 							values);
-}
-
-static char *
-list_triggers_for_upgrade(const Query *query, const char *text)
-{
-	List *held = NIL;
-	ListCell *cell;
-
-	foreach(cell, definition_trigger_list(DEFINITION_REMOTE))
-	{
-		const DefinitionTrigger *def_trigger = lfirst(cell);
-
-		if (holder_is_here(def_trigger->table))
-			held = lappend(held, psprintf("%u", def_trigger->trigger));
-	}
-	return override_columns(
-		query, text, psprintf("d.oid = ANY ('{%s}'::oid[])", sql_join(held, ",")),
-		definition_trigger_add_argument(
-			NIL, "tgdef",
-			"format('%s; CALL distbucket.keep_bucket(%L)', d.tgdef, d.tgrelid::regclass)"));
 }
 
 /* The call in a definition trigger's place must follow the indexes and the layout of the tables
@@ -174,15 +155,15 @@ list_dependencies(const char *text)
 {
 	return psprintf(
 		"SELECT * FROM (%s) d UNION ALL "
-		"SELECT 'pg_trigger'::regclass, anchor.oid, needed.*, 'n' "
-		"FROM (%s) anchor, pg_partition_ancestors(anchor.tgrelid) above, LATERAL ("
+		"SELECT 'pg_trigger'::regclass, own.oid, needed.*, 'n' "
+		"FROM (%s) own, pg_partition_ancestors(own.tgrelid) above, LATERAL ("
 		"SELECT 'pg_class'::regclass, above UNION ALL "
 		"SELECT 'pg_class'::regclass, indexrelid FROM pg_index WHERE indrelid = above UNION ALL "
 		"SELECT 'pg_constraint'::regclass, oid FROM pg_constraint "
 		"WHERE conrelid = above AND conindid <> 0 UNION ALL "
 		"SELECT 'pg_trigger'::regclass, oid FROM pg_trigger WHERE tgrelid = above AND tgfoid = %u"
-		") needed WHERE above <> anchor.tgrelid ORDER BY 1, 2",
-		text, select_anchors("a.oid, a.tgrelid"), extension_function("layout"));
+		") needed WHERE above <> own.tgrelid ORDER BY 1, 2",
+		text, select_triggers("a.oid, a.tgrelid"), extension_function("layout"));
 }
 
 /* pg_dump asks for the options of each foreign table that it dumps. */
@@ -205,10 +186,6 @@ dump_buckets_rewrite_query(const Query *query, const char *text)
 {
 	if (!may_have_buckets())
 		return NULL;
-	if (IsBinaryUpgrade)
-		return strstr(text, TRIGGERS_QUERY) != NULL && decisions_are_kept()
-				   ? list_triggers_for_upgrade(query, text)
-				   : NULL;
 
 	if (strstr(text, TRIGGERS_QUERY) != NULL)
 		return list_triggers(query, text);
@@ -282,8 +259,7 @@ table_of_cursor(const Query *query)
 	return linitial_node(RangeTblEntry, query->rtable)->relid;
 }
 
-/* A restore with --clean has dropped the definition trigger, and takes the bucket for a plain
- * table. */
+/* A restore with --clean has dropped the layout, and takes the bucket for a plain table. */
 static Node *
 drop_as_foreign_table(DropStmt *statement)
 {
@@ -291,7 +267,7 @@ drop_as_foreign_table(DropStmt *statement)
 					? catalog_find(makeRangeVarFromNameList(linitial(statement->objects)))
 					: InvalidOid;
 
-	if (remote_is_bucket(table) && remote_of(table) == NULL)
+	if (remote_has_tag(table) && definition_read_layout(catalog_root(table)) == NULL)
 	{
 		statement = copyObject(statement);
 		statement->removeType = OBJECT_FOREIGN_TABLE;

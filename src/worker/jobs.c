@@ -14,6 +14,7 @@
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
@@ -42,6 +43,7 @@
 #define MIN_TRIM_POLL_MS 5000
 #define IN_DOUBT_BUSY_MS 2000 /* while commits go on, or a server cannot be reached */
 #define IN_DOUBT_IDLE_MS 60000
+#define IN_DOUBT_TIMEOUT_MS 10000 /* for one server */
 
 /* Between those bounds, a job that polls takes 1/n of the time. */
 #define POLL_DUTY 20
@@ -446,7 +448,9 @@ run_settle(void)
 	{
 		Visit visit = {lfirst_oid(cell), false};
 
+		enable_timeout_after(STATEMENT_TIMEOUT, IN_DOUBT_TIMEOUT_MS);
 		is_busy |= report_settle_failure(in_transaction(settle_server, &visit));
+		disable_timeout(STATEMENT_TIMEOUT, false);
 		is_busy |= visit.is_busy;
 	}
 

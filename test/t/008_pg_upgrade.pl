@@ -89,7 +89,10 @@ $new->safe_psql('quiet', 'ALTER MATERIALIZED TABLE suspended RESUME');
 wait_for($new, 'TABLE suspended', '3', dbname => 'quiet', name => 'and loses nothing');
 goes_on_working($new, "upgraded $versions");
 
+# The old cluster can still be started, so the new one is a copy until it says otherwise.
+like(($new->psql('postgres', 'TRUNCATE aside.remote'))[2], qr/distbucket.adopt/, 'a rehearsal changes no bucket');
 is($new->safe_psql('postgres', <<~'SQL'), '100|5050', 'the bucket on another server takes writes, and comes home');
+	CALL distbucket.adopt('aside.remote');
 	INSERT INTO aside.remote SELECT generate_series(51, 100);
 	CALL distbucket.spread('aside.remote', NULL);
 	SELECT count(*), sum(id) FROM aside.remote

@@ -59,7 +59,7 @@ $db->query('ALTER TABLE moved.u SET SCHEMA public; ALTER TABLE u RENAME TO t');
 
 # What fails on one server changes none.
 my $on_west = $db->query('SELECT min(w) FROM t_b1');
-fails($db, "ALTER TABLE t ADD CHECK (w <> $on_west)", qr/is violated by some row.*server "west"/s);
+fails($db, "ALTER TABLE t ADD CHECK (w <> $on_west)", qr/of relation "t" is violated by some row.*server "west"/s);
 $db->query(<<'SQL');
 BEGIN; SELECT count(*) FROM t; ALTER TABLE t ADD x int; UPDATE t SET x = w; CREATE INDEX ON t (x); ROLLBACK;
 DO $$ BEGIN CREATE INDEX ON t (w); RAISE 'undo'; EXCEPTION WHEN raise_exception THEN NULL; END $$;

@@ -124,6 +124,9 @@ for my $mode (qw(auto force_generic_plan))
 	  for 'by_key(1, 4)', 'by_day(2)', 'doubling';
 }
 
+like(outcome('CREATE TABLE child (day int, id int, FOREIGN KEY (day, id) REFERENCES days_p1 (day, id))', 't'),
+	qr/cannot reference table "days_p1", which has buckets/, 'a partition is refused as its table is');
+
 # A key that could fail is not computed unless its guard holds.
 my $guarded = q{SELECT v FROM t WHERE $1 ~ '^[0-9]+$' AND id = $1::int};
 $db->query("PREPARE guarded(text) AS $guarded");
@@ -140,6 +143,19 @@ like(outcome($_->[0], 't'), $_->[1], "refused: $_->[0]") for
 	[ 'WITH w AS (INSERT INTO @_view VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET v = 0) SELECT', qr/ON CONFLICT with a key/ ],
 	[ 'UPDATE @ SET id = 10000 WHERE v = 12', qr/cannot move a row into bucket "t_b1".*insert it with the new key/s ];
 is($db->query('SELECT id FROM t WHERE id = 3 FOR UPDATE NOWAIT'), 3, 'a local bucket takes NOWAIT');
+
+# A user's condition does not run on the rows that a security barrier hides.
+$db->query(<<'SQL');
+CREATE TABLE documents DISTRIBUTED BY (id) INTO 2 AS
+    SELECT id, CASE id WHEN 1 THEN ' ME' ELSE 'other' END tenant, CASE id WHEN 1 THEN '1 kB' ELSE 'secret' END body
+    FROM generate_series(1, 9) id;
+CALL distbucket.spread('documents', '{east}');
+CREATE VIEW mine WITH (security_barrier) AS SELECT * FROM documents WHERE lower(btrim(tenant)) = 'me';
+SQL
+is($db->query("BEGIN; $_ RETURNING mine.id; ROLLBACK"), 1, "only the view's rows: $_") for
+	'UPDATE mine SET body = body WHERE pg_size_bytes(body) > 0',
+	'DELETE FROM mine WHERE pg_size_bytes(body) > 0',
+	'DELETE FROM mine USING documents d WHERE d.id = mine.id AND pg_size_bytes(mine.body) > 0';
 
 # An error names what the table has here.
 is($db->query(<<'SQL') . $db->messages, 'NOTICE:  t t_pkey', 'a driver can tell which constraint is broken');

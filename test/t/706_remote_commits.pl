@@ -83,7 +83,11 @@ fails($db, 'BEGIN;' . $add->(1) . q{PREPARE TRANSACTION 'own'}, qr/cannot PREPAR
 # postgres_fdw may close its connections before the local commit.
 my $balances = q{SELECT string_agg(balance::text, ' ' ORDER BY id) FROM accounts WHERE id IN (1, 2)};
 $db->query(q{UPDATE accounts SET balance = 0; ALTER SERVER east OPTIONS (keep_connections 'off', parallel_commit 'on')});
-is($db->query('BEGIN;' . $add->(1, 2) . "COMMIT; $balances"), '1 1', 'a commit is whole without kept connections');
+my $watcher = session($east);
+$db->query('BEGIN;' . $add->(1, 2) . 'COMMIT');
+is($watcher->query('SELECT count(*) FROM pg_prepared_xacts') . $db->messages, 0, 'a commit ends without kept connections');
+$watcher->close;
+is($db->query($balances), '1 1', 'and is whole');
 $db->query('ALTER SERVER east OPTIONS (DROP keep_connections)');
 
 # Savepoints
@@ -91,6 +95,11 @@ is($db->query(<<"SQL"), '2 3', 'savepoints roll back their own part');
 BEGIN; SAVEPOINT a; SAVEPOINT b; SELECT FROM accounts WHERE id = 1 \\g /dev/null
 @{[ $add->(1, 2) ]} ROLLBACK TO b; @{[ $add->(2) ]} RELEASE a;
 SAVEPOINT c; @{[ $add->(1) ]} ROLLBACK TO c; @{[ $add->(1, 2) ]} COMMIT; $balances
+SQL
+
+fails($db, 'BEGIN;' . $add->(1) . <<'SQL', qr/division by zero.*cannot commit, as the transaction has failed on server "east"/s);
+DECLARE c CURSOR FOR SELECT FROM accounts WHERE id = 1 AND 1 / (balance - 3) > 0;
+SAVEPOINT a; FETCH c; ROLLBACK TO a; COMMIT
 SQL
 
 # Each statement sees what was committed before it began.
@@ -104,6 +113,10 @@ for my $first ($read, "EXPLAIN $read", $add->(4), 'DECLARE c CURSOR FOR TABLE ac
 		is($other->query($add->(1) . $read), $db->query("$then; ROLLBACK"), "READ COMMITTED: $first, then $then");
 	}
 }
+is($db->try("SELECT count(*), query_to_xml('$read', true, true, '') FROM accounts"), '', 'a query can run inside another');
+my $script = $main->basedir . '/portals.sql';
+append_to_file($script, "BEGIN;\n$read;\n" . $add->(1) . "\n$read;\nCOMMIT;\n");
+$main->command_ok([ qw(pgbench -n -t3 -Mprepared -f), $script, 'postgres' ], 'so can a driver\'s statements after another');
 my $seen = $db->query("BEGIN ISOLATION LEVEL REPEATABLE READ; $read");
 $other->query($add->(1));
 is($db->query($read), $seen, 'REPEATABLE READ keeps its snapshot');
@@ -131,6 +144,18 @@ $db->send(q{SET enable_async_append = off; BEGIN; SELECT sum(n) FROM pair WHERE 
 wait_for($main, 'SELECT count(*) FROM pg_locks WHERE NOT granted', 1, name => 'a query is between two buckets');
 $other->query('UPDATE pair SET n = n + 1 - 2 * id; SELECT pg_advisory_unlock(0)');
 is($db->finish, 0, 'and does not see half of a transaction');
+
+# Another mapping is another transaction there, which would miss this one's writes.
+$db->query(<<'SQL');
+CREATE ROLE viewer;
+CREATE USER MAPPING FOR viewer SERVER east OPTIONS (user 'shard', password 'secret');
+GRANT SELECT ON accounts TO viewer;
+CREATE VIEW first AS SELECT * FROM accounts WHERE id = 1;
+ALTER VIEW first OWNER TO viewer;
+SQL
+fails($db, "BEGIN; $_; TABLE first; ROLLBACK", qr/another user mapping in one transaction.*FOR PUBLIC/s)
+  for $add->(1), 'TRUNCATE accounts';
+$db->query('DROP VIEW first');
 
 # A server that cannot prepare takes writes by itself, and no others.
 $_->close for $db, $other;

@@ -35,6 +35,8 @@ CREATE TABLE events (day int, id int, UNIQUE (day, id)) PARTITIONED BY (day) DIS
 CREATE INDEX ON events (id);
 ALTER TABLE events ADD PARTITION (1), PARTITION (2);
 INSERT INTO events SELECT 1 + i % 2, i FROM generate_series(1, 100) i;
+CREATE FUNCTION after_insert() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER after_insert AFTER INSERT ON events FOR EACH ROW EXECUTE FUNCTION after_insert();
 GRANT SELECT (id) ON t TO stranger;
 SQL
 
@@ -86,6 +88,23 @@ for my $case (
 	is(rows_in($main, 'copy') . $main->safe_psql('copy', $standing), "${rows}0|t", "$name: all rows are at home");
 	is(schema_of('copy'), $schema, "$name: in the tables that they were in before the spread");
 }
+
+# PostgreSQL would give the indexes of these buckets one name, and number it.
+my $long = 'long' x 10;
+$main->safe_psql('postgres', <<"SQL");
+CREATE TABLE $long (${long}_a int, ${long}_b int, UNIQUE (${long}_a, ${long}_b)) DISTRIBUTED BY (${long}_a) INTO 4;
+CALL distbucket.move_bucket('$long', 3, 'east');
+SQL
+new_database();
+$main->command_ok([ 'pg_dump', '-Fc', '-t', "$long*", '-f', "$directory/long", 'postgres' ], 'long names: pg_dump');
+my ($contents) = run_command([ 'pg_restore', '-l', "$directory/long" ]);
+my @entries = split /^/, "$contents\n";
+append_to_file("$directory/order", join '', grep({ /TABLE|CONSTRAINT public $long / } @entries),
+	grep({ /TRIGGER/ } @entries), grep({ /CONSTRAINT public ${long}_b|INDEX ATTACH/ } @entries));
+$main->safe_psql('copy', 'CREATE EXTENSION distbucket');
+$main->command_ok([ qw(pg_restore -e -d copy -L), "$directory/order", "$directory/long" ], 'long names: in any order of a parallel restore');
+is($main->safe_psql('copy', $standing), '0|t', 'long names: the key is whole');
+$main->safe_psql('postgres', "DROP TABLE $long");
 
 new_database();
 $main->command_ok([ 'pg_dump', '-s', '-f', "$directory/schema", 'postgres' ], 'a schema-only dump');
@@ -185,6 +204,7 @@ my $heir = session($standby);
 is($heir->query('SELECT count(*) FROM distbucket.in_doubt'), 2, 'the promoted standby sees what is in doubt');
 fails($heir, $changes[0], $refusal);
 fails($heir, "SET ROLE stranger; CALL distbucket.adopt('t'); RESET ROLE", qr/must be owner/);
+fails($heir, "CALL distbucket.adopt('t_b1')", qr/without the rest of its table.*adopt\('public.t'\)/s);
 $heir->query("CALL distbucket.adopt('t'); CALL distbucket.adopt('t')");
 is($heir->query("SELECT count(*) FROM t WHERE v = 'last'"), 3000, 'adopting completes the commit');
 is($heir->try("$changes[0]; $changes[4]; ALTER INDEX t_pkey RENAME TO t_key; DROP INDEX t_by_v"), '', 'and allows writes and DDL');
@@ -203,8 +223,13 @@ $former->query('DROP TABLE t');
 is($standby->safe_psql('postgres', 'SELECT count(*) FROM t'), $adopted =~ s/\|.*//r, 'and drops none of what was');
 
 # A copy that is out of date adopts nothing.
-$former->query("CALL distbucket.move_bucket('events', 1, NULL)");
 $heir = session($standby);
+$heir->query('BEGIN; TABLE events');
+$former->query("SET lock_timeout = '1s'; CALL distbucket.move_bucket('events', 1, NULL); RESET lock_timeout");
+like($former->messages, qr/could not drop leftover/, 'a reader keeps the old tables of a move from being dropped');
+$heir->query('ROLLBACK');
+fails($heir, "CALL distbucket.adopt('events')", qr/has been moved since this copy.*newer copy/s);
+$former->query('CALL distbucket.drop_leftovers()');
 fails($heir, "CALL distbucket.adopt('events')", qr/no longer on server "west".*newer copy/s);
 is($former->query('SELECT count(*) FROM events'), 100, 'and takes nothing from the holder');
 $heir->query('DROP TABLE t');

@@ -90,7 +90,7 @@ holder_require(Oid bucket)
 			errmsg("cannot change table \"%s\", whose buckets on other servers belong to another "
 				   "database",
 				   get_rel_name(table)),
-			errdetail("This database is a copy, or has moved to another host or directory. CALL "
+			errdetail("This database is a copy, or has been upgraded or moved. CALL "
 					  "distbucket.spread(%s, NULL) gives it rows of its own.",
 					  quote_literal_cstr(sql_table(table))),
 			holder_hint_adopt(table));
@@ -135,14 +135,13 @@ holder_note_restored(Oid bucket)
 
 PG_FUNCTION_INFO_V1(distbucket_keep_bucket);
 
-/* For the update from version 0.1, and for pg_upgrade. Both leave a copy what it was. */
+/* Names the bucket's holder, for the update from version 0.1. A copy stays a copy. */
 Datum
 distbucket_keep_bucket(PG_FUNCTION_ARGS)
 {
 	Oid bucket = PG_GETARG_OID(0);
 
 	if (remote_of(bucket) != NULL)
-		set_holder(bucket,
-				   IsBinaryUpgrade || holder_is_here(bucket) ? holder_identity() : NO_HOLDER);
+		set_holder(bucket, holder_is_here(bucket) ? holder_identity() : NO_HOLDER);
 	PG_RETURN_VOID();
 }

@@ -108,18 +108,24 @@ remote_tag(const Remote *remote)
 	return tag != NULL ? tag : remote->name;
 }
 
-/* A restore loads rows before it brings the definition trigger back, so the name counts too. */
+/* Is this a foreign table that points to a table with a name like ours? */
 bool
-remote_is_bucket(Oid relation)
+remote_has_tag(Oid relation)
 {
 	const Remote *remote = remote_find(relation);
 
-	if (remote == NULL)
-		return false;
-	if (get_rel_relispartition(relation) && strlen(remote_tag(remote)) == TAG_DIGITS + 1 &&
-		strspn(remote_tag(remote), "_0123456789abcdef") == TAG_DIGITS + 1)
-		return extension_is_installed();
-	return definition_trigger_read(relation, DEFINITION_REMOTE) != NULL;
+	return remote != NULL && strlen(remote_tag(remote)) == TAG_DIGITS + 1 &&
+		   strspn(remote_tag(remote), "_0123456789abcdef") == TAG_DIGITS + 1 &&
+		   extension_is_installed();
+}
+
+/* Is this a bucket on another server? A restore loads rows before triggers, so the name counts too.
+ */
+bool
+remote_is_bucket(Oid relation)
+{
+	return (get_rel_relispartition(relation) && remote_has_tag(relation)) ||
+		   remote_of(relation) != NULL;
 }
 
 /* A name with the same tag, which differs for each holder. */

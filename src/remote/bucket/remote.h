@@ -18,6 +18,7 @@ typedef struct Remote
 extern Remote *remote_choose(Oid bucket, Oid server);
 extern Remote *remote_find(Oid relation);
 extern Remote *remote_of(Oid bucket);
+extern bool remote_has_tag(Oid relation);
 extern bool remote_is_bucket(Oid relation);
 extern const char *remote_tag(const Remote *remote);
 extern char *remote_name_for_holder(const char *bucket, const Remote *remote, const char *holder);

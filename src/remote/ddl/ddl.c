@@ -25,6 +25,7 @@
 #include "remote/move/move_checks.h"
 #include "remote/move/orphan_tables.h"
 #include "remote/query/refusals.h"
+#include "remote/xact/errors.h"
 #include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -106,8 +107,11 @@ change_buckets(Oid table, List *changes)
 	foreach(cell, remote_buckets(table))
 	{
 		RemoteConnection *link = connection_join(lfirst_oid(cell));
+		ErrorContextCallback guard;
 
+		errors_begin(&guard, lfirst_oid(cell));
 		changes_apply(link, remote_of(lfirst_oid(cell)), table, changes);
+		errors_end(&guard);
 		connection_leave(link);
 	}
 	scope_leave(scope);

@@ -45,6 +45,26 @@ find_table(RemoteConnection *link, Oid bucket)
 	return remote;
 }
 
+/* Refuses a table that the holder has replaced by a move, and failed to drop. */
+static void
+refuse_replaced(RemoteConnection *link, Oid bucket, const Remote *remote)
+{
+	const char *name = remote_qualified_name(remote);
+	const char *comment =
+		connection_run(link, psprintf("SELECT obj_description(%s::regclass, 'pg_class')",
+									  quote_literal_cstr(name)));
+
+	if (comment != NULL && strcmp(comment, REPLACED_COMMENT) == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"cannot adopt bucket \"%s\", which has been moved since this copy of the database was made",
+				get_rel_name(bucket)),
+			errhint(
+				"Use a newer copy. If the move never committed, remove the comment from table %s on server \"%s\".",
+				name, GetForeignServer(remote->server)->servername));
+}
+
 static void
 adopt_bucket(RemoteConnection *link, Oid table, Oid bucket)
 {
@@ -52,6 +72,7 @@ adopt_bucket(RemoteConnection *link, Oid table, Oid bucket)
 	Remote new = {old.server, old.schema,
 				  remote_name_for_holder(get_rel_name(bucket), &old, holder_identity())};
 
+	refuse_replaced(link, bucket, &old);
 	in_doubt_settle_bucket(bucket, remote_qualified_name(&old));
 	if (strcmp(old.name, new.name) != 0)
 		remote_table_rename(link, &old, &new, table);

@@ -5,6 +5,9 @@
 #ifndef DISTBUCKET_ADOPT_H
 #define DISTBUCKET_ADOPT_H
 
+/* The comment on a table that a move has replaced, until it is dropped. */
+#define REPLACED_COMMENT "distbucket: replaced by a move"
+
 extern void adopt_table(Oid table);
 
 #endif

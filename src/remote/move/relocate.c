@@ -32,6 +32,7 @@
 #include "distribution/rewrite/move.h"
 #include "remote/bucket/holder.h"
 #include "remote/bucket/orphan_list.h"
+#include "remote/move/adopt.h"
 #include "remote/move/copy.h"
 #include "remote/move/dropped.h"
 #include "remote/move/move_checks.h"
@@ -97,6 +98,7 @@ replace_part(Layout *layout, const Part *part, const Remote *target, bool has_ro
 static Oid
 switch_bucket(Layout *layout, const Part *part, const Remote *target)
 {
+	RemoteConnection *at_source = NULL;
 	const Remote *source;
 	bool has_rows = false;
 	float4 estimate;
@@ -114,8 +116,11 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	 */
 	source = remote_of(part->relation);
 	if (source != NULL && holder_is_here(part->relation))
-		connection_run(connection_begin(source->server),
+	{
+		at_source = connection_begin(source->server);
+		connection_run(at_source,
 					   psprintf("LOCK TABLE %s IN EXCLUSIVE MODE", remote_qualified_name(source)));
+	}
 
 	estimate = catalog_class(part->relation)->reltuples;
 	progress_phase(layout->table, "moving a bucket",
@@ -134,6 +139,14 @@ switch_bucket(Layout *layout, const Part *part, const Remote *target)
 	propagate_created(layout);
 	unique_indexes_revalidate(layout->table);
 	progress_end();
+
+	/* The drop may fail, and an older copy of this database must not adopt the table then. */
+	if (at_source != NULL)
+	{
+		connection_run(at_source, psprintf("COMMENT ON TABLE %s IS '" REPLACED_COMMENT "'",
+										   remote_qualified_name(source)));
+		connection_commit(at_source);
+	}
 	return bucket;
 }
 

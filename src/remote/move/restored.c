@@ -10,7 +10,9 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
+#include "nodes/parsenodes.h"
 #include "parser/parse_utilcmd.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -20,6 +22,27 @@
 #include "distribution/partition/propagate.h"
 #include "util/scope.h"
 #include "util/sql.h"
+
+/*
+ * Returns a name for the bucket's index, or NULL if PostgreSQL's choice will do. If that had to
+ * be cut short, it could be the name of another bucket's index that is yet to be restored.
+ */
+static char *
+choose_name(const IndexStmt *statement, Oid bucket, Oid parent_index)
+{
+	char *both = psprintf("%s.%s", get_rel_name(bucket), get_rel_name(parent_index));
+	size_t length = strlen(get_rel_name(bucket)) + strlen("_excl99");
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(statement->indexParams, statement->indexIncludingParams))
+		length += 1 + strlen(lfirst_node(IndexElem, cell)->indexcolname);
+	if (length < NAMEDATALEN)
+		return NULL;
+	return makeObjectName(get_rel_name(bucket), NULL,
+						  psprintf("%012llx", (unsigned long long) hash_bytes_extended(
+												  (unsigned char *) both, (int) strlen(both), 0) >>
+												  16));
+}
 
 /* Attaching it, unlike creating it attached, makes the index above valid once it is whole. */
 static void
@@ -39,6 +62,7 @@ add_share(Oid bucket, Oid parent, Oid parent_index)
 	table_close(relation, NoLock);
 	if (has_share)
 		return;
+	statement->idxname = choose_name(statement, bucket, parent_index);
 	index = compat_define_index(bucket, statement, InvalidOid, InvalidOid, false).objectId;
 	CommandCounterIncrement();
 	sql_run("ALTER INDEX %s ATTACH PARTITION %s", sql_table(parent_index), sql_table(index));

@@ -23,6 +23,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
 #include "distribution/alter/lock_tree.h"
+#include "remote/bucket/holder.h"
 #include "remote/move/adopt.h"
 #include "remote/move/balance.h"
 #include "remote/move/move_checks.h"
@@ -302,6 +303,10 @@ distbucket_adopt(PG_FUNCTION_ARGS)
 	require_owner(table);
 	lock_tree(table);
 	require_owner(table);
+	if (get_rel_relispartition(table))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot adopt \"%s\" without the rest of its table", get_rel_name(table)),
+				holder_hint_adopt(catalog_root(table)));
 	adopt_table(table);
 	end_procedure();
 	PG_RETURN_VOID();

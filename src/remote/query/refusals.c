@@ -20,7 +20,8 @@ static bool
 is_spread(Oid table)
 {
 	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE &&
-		   list_member_oid(remote_spread_tables(), table);
+		   list_member_oid(remote_spread_tables(), catalog_root(table)) &&
+		   remote_buckets(table) != NIL;
 }
 
 /* For a query that writes, before it is planned. */

@@ -47,8 +47,7 @@ connection_for_insert(Relation relation, Oid user, EState *estate)
 
 	routine->BeginForeignInsert(modify, target);
 	state = target->ri_FdwState;
-	connection =
-		state->relation == relation && state->input_functions == NULL ? state->connection : NULL;
+	connection = state->relation == relation ? state->connection : NULL;
 	routine->EndForeignInsert(estate, target);
 
 	/* Ending the insert clears the pointer, which shows that it was the right one. */

@@ -18,6 +18,7 @@
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
@@ -27,6 +28,7 @@
 #include "remote/xact/errors.h"
 #include "remote/xact/fdw.h"
 #include "remote/xact/participants.h"
+#include "remote/xact/security_quals.h"
 #include "util/sql.h"
 
 static bool is_installed;
@@ -144,31 +146,54 @@ truncate_tables(List *tables, DropBehavior behavior, bool restart_sequences)
 	{
 		Oid table = RelationGetRelid((Relation) lfirst(cell));
 
-		participant = participants_join(table, InvalidOid, USE_COMMAND, NULL);
+		participant = participants_join(table, InvalidOid, USE_DDL, NULL);
 		if (remote_of(table) != NULL && server_allows(table, "truncatable"))
 			buckets = lappend(buckets, remote_qualified_name(remote_of(table)));
 		else
 			others = lappend(others, lfirst(cell));
 	}
 	if (buckets != NIL)
-		wire_run(&participant->wire, psprintf("TRUNCATE %s", sql_join(buckets, ", ")));
+		wire_run(
+			&participant->wire,
+			psprintf("SET LOCAL lock_timeout = %d; TRUNCATE %s; SET LOCAL lock_timeout TO DEFAULT",
+					 LockTimeout, sql_join(buckets, ", ")));
 	if (others != NIL)
 		original.ExecForeignTruncate(others, behavior, restart_sequences);
 }
 
-/*
- * The rest only have errors.c look over the other server's errors.
- */
-
+/* This is where postgres_fdw sorts the conditions, and finds the columns that local ones need. */
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *relation, Oid table)
 {
 	ErrorContextCallback guard;
 
+	relation->baserestrictinfo =
+		security_quals_keep_local(root, relation, relation->baserestrictinfo);
 	errors_begin(&guard, table);
 	original.GetForeignRelSize(root, relation, table);
 	errors_end(&guard);
 }
+
+/* Join clauses reach a parameterized scan only here. */
+static ForeignScan *
+plan_scan(PlannerInfo *root, RelOptInfo *relation, Oid table, ForeignPath *path, List *targets,
+		  List *clauses, Plan *outer)
+{
+	return original.GetForeignPlan(root, relation, table, path, targets,
+								   security_quals_keep_local(root, relation, clauses), outer);
+}
+
+static void
+add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+			   JoinType type, JoinPathExtraData *extra)
+{
+	if (!security_quals_in_join(root, join))
+		original.GetForeignJoinPaths(root, join, outer, inner, type, extra);
+}
+
+/*
+ * The rest only have errors.c look over the other server's errors.
+ */
 
 static TupleTableSlot *
 iterate_scan(ForeignScanState *node)
@@ -249,6 +274,8 @@ wrapping_handler(PG_FUNCTION_ARGS)
 	routine->BeginForeignInsert = begin_insert;
 	routine->IsForeignRelUpdatable = allowed_commands;
 	routine->ExecForeignTruncate = truncate_tables;
+	routine->GetForeignPlan = plan_scan;
+	routine->GetForeignJoinPaths = add_join_paths;
 	routine->GetForeignRelSize = estimate_size;
 	routine->IterateForeignScan = iterate_scan;
 	routine->IterateDirectModify = iterate_direct_modify;

@@ -16,11 +16,13 @@
 #include "foreign/foreign.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
+#include "utils/wait_event.h"
 
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
@@ -31,10 +33,14 @@
 #include "remote/xact/in_doubt.h"
 #include "util/scope.h"
 #include "util/sql.h"
+#include "util/worker_slots.h"
 
 #define LIST_PREPARED                                                                              \
-	"SELECT gid, prepared FROM pg_prepared_xacts "                                                 \
+	"SELECT gid, prepared, owner IS NOT DISTINCT FROM current_user FROM pg_prepared_xacts "        \
 	"WHERE database = current_database() AND starts_with(gid, '" GID_PREFIX "')"
+
+#define POLL_MS 50
+#define PATIENCE_MS 15000
 
 /* What one server has prepared. */
 typedef struct Listing
@@ -77,19 +83,49 @@ settle(const Wire *wire, Oid server, const char *gid)
 	return true;
 }
 
-/* For a new connection, in its first transaction: those that its role has prepared. */
+/* Settles those that the connection's role has prepared. Returns whether any commit is left. */
+static bool
+settle_own(const Wire *wire, Oid server)
+{
+	bool has_commits = false;
+	ListCell *cell;
+
+	foreach(cell, wire_run(wire, LIST_PREPARED))
+	{
+		bool is_own = strcmp(((char **) lfirst(cell))[2], "t") == 0;
+
+		if (decisions_gid_is_ours(gid_of(cell), server) &&
+			!(is_own && settle(wire, server, gid_of(cell))))
+			has_commits |= decisions_find(server, gid_of(cell)) == DECISION_COMMIT;
+	}
+	return has_commits;
+}
+
+/*
+ * Makes sure that a new connection, in its first transaction, sees all that has committed here.
+ * What another role has prepared is left to a worker, and waited for.
+ */
 void
 in_doubt_settle_connection(const Wire *wire, Oid server)
 {
-	ListCell *cell;
-
 	if (RecoveryInProgress() || !decisions_are_kept())
 		return;
-	foreach(cell, wire_run(wire, LIST_PREPARED " AND owner = current_user"))
+	for (int waited = 0; settle_own(wire, server); waited += POLL_MS)
 	{
-		if (decisions_gid_is_ours(gid_of(cell), server))
-			(void) settle(wire, server, gid_of(cell));
+		if (waited >= PATIENCE_MS)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("server \"%s\" has not yet committed a transaction that is in doubt",
+					   wire->server),
+				errhint("See distbucket.in_doubt, and that distbucket.max_workers is above 0."));
+		if (waited == 0)
+			slots_hasten(TIMER_IN_DOUBT);
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS, PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
 	}
+
+	/* The planner may have had it take a snapshot before a worker settled one. */
+	wire_restart(wire, Max(XactIsoLevel, XACT_REPEATABLE_READ));
 }
 
 /* Through the mapping of the role that prepared it, if that role is still there. */

@@ -43,12 +43,17 @@ on_connection_event(PGEventId event, void *information, void *unused)
 {
 	ListCell *cell;
 
-	foreach(cell, event == PGEVT_CONNDESTROY ? participants : NIL)
+	if (event != PGEVT_CONNDESTROY)
+		return true;
+	foreach(cell, participants)
 	{
-		Wire *wire = &((Participant *) lfirst(cell))->wire;
+		Participant *participant = lfirst(cell);
 
-		if (wire->connection == ((PGEventConnDestroy *) information)->conn)
-			wire->connection = NULL;
+		if (participant->wire.connection != ((PGEventConnDestroy *) information)->conn)
+			continue;
+		if (participant->gid != NULL)
+			participant->closed_with = PQconninfo(participant->wire.connection);
+		participant->wire.connection = NULL;
 	}
 	return true;
 }
@@ -91,7 +96,10 @@ find_or_add(Oid foreign_table, Oid user, bool is_bucket)
 	return llast(participants);
 }
 
-/* Is it a client's SELECT, not a cursor, that calls only what is built in? */
+/*
+ * Is it a client's SELECT that calls only what is built in, and ends before the next begins? In a
+ * transaction block, a portal of the extended protocol stays open like a cursor.
+ */
 static bool
 runs_alone(const EState *reader)
 {
@@ -99,7 +107,7 @@ runs_alone(const EState *reader)
 
 	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
 		   ActivePortal->sourceText == reader->es_sourceText &&
-		   (ActivePortal->name[0] == '\0' || !ActivePortal->visible) &&
+		   (!ActivePortal->visible || (ActivePortal->name[0] == '\0' && !IsTransactionBlock())) &&
 		   plan->commandType == CMD_SELECT && !plan->hasModifyingCTE && plan->rowMarks == NIL &&
 		   plan->invalItems == NIL;
 }
@@ -134,11 +142,13 @@ read_committed(Participant *participant, Oid foreign_table, const EState *reader
 
 	if (sole_reader != NULL && participant->snapshot_of == sole_readers)
 	{
-		if (!alone)
+		/* A built-in function such as query_to_xml can read under its caller's snapshot. */
+		if (reader == NULL || ActivePortal == NULL ||
+			ActivePortal->sourceText != sole_reader->es_sourceText)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("cannot use server \"%s\" in the middle of another query",
 						   participant->wire.server),
-					errhint("Make that query a cursor, or give its portal a name."));
+					errhint("Run both in a transaction block."));
 		return;
 	}
 
@@ -153,7 +163,10 @@ read_committed(Participant *participant, Oid foreign_table, const EState *reader
 	participant->snapshot_of = alone ? sole_readers : 0;
 }
 
-/* Two connections of one session would wait for each other, and no server would see it. */
+/*
+ * Refuses to use a bucket through two connections, if one writes. The other would miss those
+ * writes, or wait for their locks, and no server would see that deadlock.
+ */
 void
 participants_check_mapping(Oid bucket, Oid user, Use use)
 {
@@ -163,7 +176,7 @@ participants_check_mapping(Oid bucket, Oid user, Use use)
 	{
 		const Participant *other = lfirst(cell);
 
-		if (list_member_oid(use == USE_DDL ? other->used : other->altered, bucket) &&
+		if (list_member_oid(use == USE_DDL ? other->used : other->written, bucket) &&
 			GetUserMapping(OidIsValid(user) ? user : GetUserId(), other->server)->umid !=
 				other->mapping)
 			ereport(
@@ -171,8 +184,10 @@ participants_check_mapping(Oid bucket, Oid user, Use use)
 				errmsg("cannot change table \"%s\" and use it through another user mapping in "
 					   "one transaction",
 					   get_rel_name(catalog_root(bucket))),
-				errdetail("DDL on other servers goes through the mapping of the table's owner."),
-				errhint("SET ROLE to the owner for the whole transaction."));
+				errdetail(
+					"A view uses the mapping of its owner, and DDL that of the table's owner."),
+				errhint(
+					"Give the roles one mapping, FOR PUBLIC, or SET ROLE to the owner for the whole transaction."));
 	}
 }
 
@@ -182,9 +197,8 @@ note_use(Participant *participant, Oid bucket, Use use)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
 	participant->used = list_append_unique_oid(participant->used, bucket);
-	if (use == USE_DDL)
-		participant->altered = list_append_unique_oid(participant->altered, bucket);
-	participant->may_have_written |= use != USE_READ;
+	if (use != USE_READ)
+		participant->written = list_append_unique_oid(participant->written, bucket);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -212,8 +226,9 @@ participants_join(Oid foreign_table, Oid user, Use use, EState *reader)
 
 	if (!IsolationUsesXactSnapshot() && !participant->reads_committed)
 		read_committed(participant, foreign_table, use == USE_READ ? reader : NULL);
-	else if (use >= USE_COMMAND)
+	else if (use == USE_DDL)
 		(void) borrow_connection(foreign_table, participant->user);
+	participant->may_have_written |= use != USE_READ;
 	if (is_bucket)
 		note_use(participant, foreign_table, use);
 	return participant;

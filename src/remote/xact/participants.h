@@ -12,9 +12,8 @@
 typedef enum Use
 {
 	USE_READ,
-	USE_WRITE,	 /* or lock rows */
-	USE_COMMAND, /* the caller sends a statement of its own, which writes */
-	USE_DDL		 /* the same, and it changes the table */
+	USE_WRITE, /* or lock rows */
+	USE_DDL	   /* or TRUNCATE: the caller sends a statement of its own */
 } Use;
 
 /* The transaction on the connection of one user mapping. */
@@ -25,12 +24,13 @@ typedef struct Participant
 	Oid user;  /* a role that has this mapping */
 	Wire wire; /* no connection if the server has no buckets, or postgres_fdw has closed it */
 
-	bool reads_committed;  /* has left REPEATABLE READ for good */
-	uint64 snapshot_of;	   /* the number of the query that its snapshot was taken for */
-	bool may_have_written; /* to a bucket */
-	List *used;			   /* buckets */
-	List *altered;
-	char *gid; /* once it has been asked to prepare */
+	bool reads_committed; /* has left REPEATABLE READ for good */
+	uint64 snapshot_of;	  /* the number of the query that its snapshot was taken for */
+	bool may_have_written;
+	List *used;					   /* buckets */
+	List *written;				   /* those of them that it may have written to or locked rows of */
+	PQconninfoOption *closed_with; /* if postgres_fdw has closed it after it prepared */
+	char *gid;					   /* once it has been asked to prepare */
 } Participant;
 
 extern const Participant *participants_join(Oid foreign_table, Oid user, Use use, EState *reader);

@@ -55,6 +55,20 @@ refuse_without_two_phase(const Participant *participant)
 		two_phase_hint_enable(participant->wire.server));
 }
 
+/*
+ * Raises an error if the remote transaction has failed, which its COMMIT would not report. A local
+ * savepoint can catch the error of a cursor's FETCH, for which postgres_fdw sets none there.
+ */
+static void
+require_intact(const Wire *wire)
+{
+	if (PQtransactionStatus(wire->connection) != PQTRANS_INTRANS)
+		ereport(
+			ERROR, errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
+			errmsg("cannot commit, as the transaction has failed on server \"%s\"", wire->server),
+			errdetail("Rolling back to a savepoint here has not undone an error there."));
+}
+
 /* Those that have written or locked rows, if the commit must be in two phases. */
 static List *
 find_writers(void)
@@ -71,6 +85,8 @@ find_writers(void)
 
 		if (participant->wire.connection != NULL)
 			connected = lappend(connected, participant);
+		if (participant->may_have_written)
+			require_intact(&participant->wire);
 		may_have_written |= participant->may_have_written;
 	}
 	if (!may_have_written || list_length(connected) + has_written_here() < 2)
@@ -135,6 +151,34 @@ leave_transaction(const Wire *wire, TimestampTz deadline)
 	}
 }
 
+/*
+ * Opens a connection like one that postgres_fdw has closed on committing, as it does if
+ * keep_connections is off or the server has been altered. Frees the options.
+ */
+static PGconn *
+connect_again(PQconninfoOption *options)
+{
+	const char **keywords;
+	const char **values;
+	PGconn *connection;
+	int count = 0;
+
+	while (options[count].keyword != NULL)
+		count++;
+	keywords = palloc0((count + 2) * sizeof(char *));
+	values = palloc0((count + 2) * sizeof(char *));
+	for (int i = 0; i < count; i++)
+	{
+		keywords[i] = options[i].keyword;
+		values[i] = options[i].val;
+	}
+	keywords[count] = "connect_timeout";
+	values[count] = psprintf("%d", FINISH_TIMEOUT_MS / 1000);
+	connection = PQconnectdbParams(keywords, values, false);
+	PQconninfoFree(options);
+	return connection;
+}
+
 /* The local transaction has ended, so this must not fail. */
 static void
 finish_all(bool commit)
@@ -147,20 +191,22 @@ finish_all(bool commit)
 	{
 		Participant *participant = lfirst(cell);
 
-		/* postgres_fdw closes a connection early if keep_connections is off. */
-		if (participant->gid != NULL && participant->wire.connection == NULL)
-			slots_hasten(TIMER_IN_DOUBT);
-		if (participant->gid == NULL || participant->wire.connection == NULL)
+		if (participant->gid == NULL)
 			continue;
+		if (participant->closed_with != NULL)
+			participant->wire.connection = connect_again(participant->closed_with);
 		leave_transaction(&participant->wire, deadline);
 		wire_send(&participant->wire, decisions_statement(participant->gid, commit));
 		told = lappend(told, participant);
 	}
 	foreach(cell, told)
 	{
-		const Wire *wire = &((Participant *) lfirst(cell))->wire;
+		const Participant *participant = lfirst(cell);
+		const Wire *wire = &participant->wire;
 		Reply reply = wire_receive(wire, deadline);
 
+		if (participant->closed_with != NULL)
+			PQfinish(wire->connection);
 		if (reply.sqlerrcode == 0 || (!commit && reply.sqlerrcode == ERRCODE_UNDEFINED_OBJECT))
 			continue;
 		slots_hasten(TIMER_IN_DOUBT);
