@@ -36,11 +36,16 @@ void
 lock_marker_check(Oid table)
 {
 	LOCKTAG tag = lock_tag(table, LOCK_FOR_MARKER);
+	int holders;
 
-	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+	/*
+	 * A transaction that has ended releases its locks one by one, so it may still hold this one
+	 * when we get another. GetLockConflicts passes over such a holder.
+	 */
+	(void) GetLockConflicts(&tag, ShareLock, &holders);
+	if (holders > 0)
 		ereport(
 			ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 			errmsg("the layout of table \"%s\" is being changed", get_rel_name(table)),
 			errhint("Run the statement again when distbucket.progress no longer lists the table."));
-	LockRelease(&tag, ShareLock, false);
 }
