@@ -44,7 +44,7 @@ may_have_buckets(void)
 	return !IsBinaryUpgrade && OidIsValid(get_extension_oid("postgres_fdw", true));
 }
 
-/* The definition triggers of buckets, as the dump's snapshot sees them. */
+/* Returns a query for the definition triggers of buckets, as the dump's snapshot sees them. */
 static char *
 select_triggers(const char *columns)
 {
@@ -53,7 +53,7 @@ select_triggers(const char *columns)
 					columns, extension_function("remote_bucket"));
 }
 
-/* The query, with other values for some columns where the condition holds. It is called "d". */
+/* Wraps the query, as "d", so that some columns get other values where the condition holds. */
 static char *
 override_columns(const Query *query, const char *text, const char *condition, List *values)
 {
@@ -148,8 +148,10 @@ list_triggers(const Query *query, const char *text)
 							values);
 }
 
-/* The call in a definition trigger's place must follow the indexes and the layout of the tables
- * above. */
+/*
+ * Adds dependencies, so that index_bucket is called after the indexes and the layout of the
+ * tables above.
+ */
 static char *
 list_dependencies(const char *text)
 {
@@ -166,7 +168,10 @@ list_dependencies(const char *text)
 		text, select_triggers("a.oid, a.tgrelid"), extension_function("layout"));
 }
 
-/* pg_dump asks for the options of each foreign table that it dumps. */
+/*
+ * Fails the dump if pg_dump asks for a bucket's options, as it does for each foreign table that
+ * it dumps.
+ */
 static void
 refuse_foreign_bucket(const char *text)
 {
@@ -202,7 +207,10 @@ require_select(const RangeVar *name, Oid bucket, Oid previous, void *unused)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(bucket));
 }
 
-/* PostgreSQL locks no foreign table by name. Returns the statement for the others. */
+/*
+ * Locks the buckets that a LOCK names, as PostgreSQL locks no foreign table. Returns a LOCK for
+ * the other tables.
+ */
 static Node *
 lock_buckets(const LockStmt *statement)
 {
@@ -220,7 +228,10 @@ lock_buckets(const LockStmt *statement)
 	return (Node *) rest;
 }
 
-/* COPY reads a foreign table only through a query. */
+/*
+ * Rewrites a COPY of a bucket as a COPY of a query, which is the only form that reads a foreign
+ * table.
+ */
 static Node *
 copy_through_query(const CopyStmt *statement, Oid bucket)
 {
@@ -238,7 +249,10 @@ copy_through_query(const CopyStmt *statement, Oid bucket)
 	return (Node *) copy;
 }
 
-/* The table, if the query only lists its columns: it will run as the owner. */
+/*
+ * Returns the query's table if the query only lists its columns, and so is safe to run as the
+ * owner.
+ */
 static Oid
 table_of_cursor(const Query *query)
 {
@@ -259,7 +273,10 @@ table_of_cursor(const Query *query)
 	return linitial_node(RangeTblEntry, query->rtable)->relid;
 }
 
-/* A restore with --clean has dropped the layout, and takes the bucket for a plain table. */
+/*
+ * Rewrites the DROP TABLE of a bucket that a restore with --clean sends once it has dropped the
+ * layout.
+ */
 static Node *
 drop_as_foreign_table(DropStmt *statement)
 {
@@ -276,8 +293,9 @@ drop_as_foreign_table(DropStmt *statement)
 }
 
 /*
- * A bucket is read as its owner, whose user mapping reaches it and whose domains check its
- * values. That also makes it safe to lift pg_dump's ban on reading foreign tables.
+ * Prepares for a utility statement, in case it is pg_dump's and names a bucket. A bucket is read
+ * as its owner, whose user mapping reaches it and whose domains check its values. That also
+ * makes it safe to lift pg_dump's ban on reading foreign tables.
  */
 DumpStep
 dump_buckets_before(Node *statement, const char *text)
@@ -312,7 +330,10 @@ dump_buckets_before(Node *statement, const char *text)
 	return step;
 }
 
-/* The cursor of --inserts is filled now, as its FETCH would not run as the owner. */
+/*
+ * Ends what dump_buckets_before began. The cursor of --inserts is filled now, as its FETCH would
+ * not run as the owner.
+ */
 void
 dump_buckets_after(const DumpStep *step)
 {

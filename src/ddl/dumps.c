@@ -49,7 +49,7 @@ may_be_dump(void)
 		   extension_is_installed();
 }
 
-/* Under the transaction's snapshot; '\0' if that cannot see the relation. */
+/* Returns the relkind under the transaction's snapshot; '\0' if that cannot see the relation. */
 static char
 listed_kind(Oid relation)
 {
@@ -58,7 +58,10 @@ listed_kind(Oid relation)
 	return listed != NULL ? listed->relkind : '\0';
 }
 
-/* Only the client's own statements count, and pg_dump turns synchronize_seqscans off. */
+/*
+ * Might pg_dump have sent this statement? Only the client's own statements count, and pg_dump
+ * turns synchronize_seqscans off.
+ */
 bool
 dumps_sent(const char *text)
 {
@@ -154,7 +157,10 @@ before_rows_are_dumped(const char *text)
 	return psprintf("%s UNION SELECT unnest('{%s}'::oid[])", text, sql_join(via_root, ","));
 }
 
-/* No other materialized view lacks a query. */
+/*
+ * Takes logs and stores out of pg_dump's list of relations. No other materialized view lacks a
+ * query.
+ */
 static char *
 without_internal_relations(const char *text)
 {

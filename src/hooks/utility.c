@@ -79,12 +79,12 @@ may_concern_tables(const Node *statement)
 }
 
 /*
- * Runs the statement if it is ours, or only looks like PostgreSQL's. Otherwise leaves in "stock"
+ * Runs the statement if it is ours, or only looks like PostgreSQL's. Otherwise leaves in "standard"
  * what PostgreSQL is to run.
  */
 static bool
 run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext context,
-			QueryCompletion *completion, Node **stock)
+			QueryCompletion *completion, Node **standard)
 {
 	int offset = Max(wrapper->stmt_location, 0);
 	const char *carried = wrapper_node_open_utility(wrapper->utilityStmt, &offset);
@@ -104,7 +104,7 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 		extension_require();
 		if (completion != NULL)
 			SetQueryCompletion(completion, CMDTAG_CREATE_DATABASE, 0);
-		*stock = statement->stock;
+		*standard = statement->stock;
 		return false;
 	}
 
@@ -228,7 +228,10 @@ distbucket_watch_ddl(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* EXECUTE is as frequent as a query, and any DDL that it leads to comes here by itself. */
+/*
+ * The utility hook. EXECUTE is as frequent as a query, and any DDL that it leads to comes here
+ * by itself.
+ */
 static void
 process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo parameters,
@@ -270,7 +273,10 @@ query_for(const char *text)
 	return psprintf("SELECT * FROM distbucket.describe(%s)", quote_literal_cstr(text));
 }
 
-/* The parser cannot tell whether the extension exists, so the real query is put in here. */
+/*
+ * The analysis hook: puts the real query in the place of a SHOW, a DESCRIBE or one of pg_dump's.
+ * The parser cannot, as it does not know whether the extension exists.
+ */
 static void
 after_analysis(ParseState *state, Query *query, JumbleState *jumble)
 {

@@ -28,9 +28,9 @@
 #define NO_HOLDER "none"
 
 /*
- * A dump or a template gives another system identifier or database. A base backup gives another
- * file, a promotion or a point-in-time recovery another timeline, and a snapshot of the disk
- * another directory or host.
+ * Returns this database's name as a holder, which no copy shares. A dump or a template gives
+ * another system identifier or database. A base backup gives another file, a promotion or a
+ * point-in-time recovery another timeline, and a snapshot of the disk another directory or host.
  */
 const char *
 holder_identity(void)
@@ -54,7 +54,10 @@ holder_identity(void)
 	return identity;
 }
 
-/* Until the extension is updated, a definition trigger of version 0.1 has only "made_in". */
+/*
+ * Does this database hold the bucket? Until the extension is updated, a definition trigger of
+ * version 0.1 has only "made_in".
+ */
 bool
 holder_is_here(Oid bucket)
 {
@@ -69,7 +72,7 @@ holder_is_here(Oid bucket)
 		   strcmp(maker, psprintf(UINT64_FORMAT "/%u", GetSystemIdentifier(), MyDatabaseId)) == 0;
 }
 
-/* For use inside ereport. */
+/* Adds the hint to adopt the table, inside ereport. */
 int
 holder_hint_adopt(Oid table)
 {
@@ -96,7 +99,7 @@ holder_require(Oid bucket)
 			holder_hint_adopt(table));
 }
 
-/* fdw.c says why. */
+/* Turns off one of the options by which postgres_fdw allows writes. fdw.c says why. */
 static void
 mark_read_only(Oid bucket, const char *option)
 {
@@ -123,7 +126,10 @@ holder_take(Oid bucket)
 	set_holder(bucket, holder_identity());
 }
 
-/* A dump that version 0.1 made does not say enough for any database to hold the bucket. */
+/*
+ * Gives a restored bucket no holder, if its dump names none. That is so of dumps that version
+ * 0.1 made.
+ */
 void
 holder_note_restored(Oid bucket)
 {

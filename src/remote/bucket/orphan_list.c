@@ -34,7 +34,7 @@ open_list(LOCKMODE lock)
 	return table_open(extension_relation("leftover_tables"), lock);
 }
 
-/* Those that are listed now; all of them if the name is NULL. */
+/* Returns the orphan tables of this name that are listed now, or all if the name is NULL. */
 List *
 orphan_list_read(const char *name)
 {
@@ -70,7 +70,7 @@ orphan_list_read(const char *name)
 	return orphans;
 }
 
-/* Another server will act on this commit, so a crash must not take it back. */
+/* Lists a table. Another server will act on this commit, so a crash must not take it back. */
 void
 orphan_list_add(const Remote *remote, Oid owner, Oid copy_of)
 {
@@ -86,7 +86,7 @@ orphan_list_add(const Remote *remote, Oid owner, Oid copy_of)
 	ForceSyncCommit();
 }
 
-/* The caller has reserved it. */
+/* Takes a table off the list. The caller has reserved it. */
 void
 orphan_list_remove(const Remote *remote)
 {

@@ -36,7 +36,7 @@
 
 #define TAG_DIGITS 12
 
-/* The name, cut short if need be, and then some of the tag's digits. */
+/* Returns the name, cut short if need be, followed by some of the tag's digits. */
 static char *
 name_with_tag(const char *name, uint64 tag)
 {
@@ -45,7 +45,10 @@ name_with_tag(const char *name, uint64 tag)
 					TAG_DIGITS, (unsigned long long) (tag >> (64 - 4 * TAG_DIGITS)));
 }
 
-/* The indexes of all buckets on a server share one schema. */
+/*
+ * Returns the name that an index has on the bucket's server. The indexes of all buckets on a
+ * server share one schema.
+ */
 char *
 remote_index_name(const Remote *remote, const char *name)
 {
@@ -54,7 +57,7 @@ remote_index_name(const Remote *remote, const char *name)
 	return name_with_tag(name, hash_bytes_extended((unsigned char *) both, (int) strlen(both), 0));
 }
 
-/* A place for a new copy of the bucket. */
+/* Chooses a schema and an unused name for a new copy of the bucket. */
 Remote *
 remote_choose(Oid bucket, Oid server)
 {
@@ -68,7 +71,7 @@ remote_choose(Oid bucket, Oid server)
 	return remote;
 }
 
-/* What the foreign table points to; NULL for any other relation. */
+/* Returns the table that a foreign table points to; NULL for any other relation. */
 Remote *
 remote_find(Oid relation)
 {
@@ -89,7 +92,7 @@ remote_find(Oid relation)
 	return remote;
 }
 
-/* The same, but NULL unless it has a definition trigger. */
+/* Returns the table that a bucket points to; NULL unless it has our definition trigger. */
 Remote *
 remote_of(Oid bucket)
 {
@@ -99,7 +102,7 @@ remote_of(Oid bucket)
 																						: NULL;
 }
 
-/* The end of the name, from its last underscore on. */
+/* Returns the end of the table's name, from its last underscore on. */
 const char *
 remote_tag(const Remote *remote)
 {
@@ -128,7 +131,7 @@ remote_is_bucket(Oid relation)
 		   remote_of(relation) != NULL;
 }
 
-/* A name with the same tag, which differs for each holder. */
+/* Returns a name with the table's tag, which differs for each holder. */
 char *
 remote_name_for_holder(const char *bucket, const Remote *remote, const char *holder)
 {
@@ -155,7 +158,7 @@ remote_write_trigger(Oid bucket, const char *holder, TimestampTz filled_at)
 									  "filled_at", filled_at));
 }
 
-/* What the server sets is left to the server. */
+/* Returns the OPTIONS of a bucket's foreign table. What the server sets is left to the server. */
 static char *
 table_options(const Remote *remote)
 {
@@ -216,7 +219,7 @@ remote_was_filled_since(Oid bucket, TimestampTz time)
 	return def_trigger != NULL && definition_trigger_get_number(def_trigger, "filled_at") >= time;
 }
 
-/* The table's foreign tables that are ours. */
+/* Returns the table's buckets that are on other servers. */
 List *
 remote_buckets(Oid table)
 {
@@ -231,7 +234,7 @@ remote_buckets(Oid table)
 	return buckets;
 }
 
-/* All tables of this database that have some. */
+/* Returns the tables of this database that have buckets on other servers. */
 List *
 remote_spread_tables(void)
 {
@@ -258,7 +261,7 @@ server_of(Oid bucket)
 	return tuple != NULL ? ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftserver : InvalidOid;
 }
 
-/* Those of all tables. */
+/* Returns the buckets of all tables that are on one server. */
 List *
 remote_buckets_on(Oid server)
 {
@@ -273,7 +276,7 @@ remote_buckets_on(Oid server)
 	return buckets;
 }
 
-/* Those that have buckets. */
+/* Returns the servers that have buckets. */
 List *
 remote_servers(void)
 {
@@ -290,7 +293,7 @@ remote_servers(void)
 	return servers;
 }
 
-/* For use inside ereport. */
+/* Adds the hint to bring the table's buckets home, inside ereport. */
 int
 remote_hint_home(Oid table)
 {
@@ -300,8 +303,10 @@ remote_hint_home(Oid table)
 
 PG_FUNCTION_INFO_V1(distbucket_remote_bucket);
 
-/* The definition trigger's function. PostgreSQL does not check that a row belongs in a foreign
- * partition. */
+/*
+ * Refuses an INSERT that names the bucket, as PostgreSQL does not check that a row belongs in a
+ * foreign partition. This is the definition trigger's function.
+ */
 Datum
 distbucket_remote_bucket(PG_FUNCTION_ARGS)
 {

@@ -41,7 +41,10 @@ find_element(List *shape, const Element *wanted)
 	return NULL;
 }
 
-/* NULL for a null, or for a generated column. The default runs under the session's settings. */
+/*
+ * Returns the literal that existing rows get in a new column; NULL for a null, or for a
+ * generated column. The default runs under the session's settings.
+ */
 static char *
 find_filler(Oid table, const Element *column)
 {
@@ -75,7 +78,10 @@ find_filler(Oid table, const Element *column)
 	return quote_literal_cstr(text);
 }
 
-/* A transaction that has been to the server would find the rewritten bucket empty. */
+/*
+ * Refuses a new column that would rewrite the bucket. A transaction that has been to the server
+ * would find the rewritten bucket empty.
+ */
 static void
 refuse_rewrite(Oid table, const Element *column)
 {
@@ -127,7 +133,10 @@ compare(Oid table, List *before, List *after)
 	return changes;
 }
 
-/* What this transaction has changed from that command on. Drops come first, then columns. */
+/*
+ * Returns what this transaction has changed in the table from that command on. Drops come first,
+ * then columns.
+ */
 List *
 changes_since(Oid table, CommandId command)
 {
@@ -146,73 +155,75 @@ changes_since(Oid table, CommandId command)
 }
 
 static void
-alter(RemoteConnection *link, const Remote *remote, const char *action)
+alter(RemoteConnection *connection, const Remote *remote, const char *action)
 {
-	connection_run(link, psprintf("ALTER TABLE %s %s", remote_qualified_name(remote), action));
+	connection_run(connection,
+				   psprintf("ALTER TABLE %s %s", remote_qualified_name(remote), action));
 }
 
 static void
-drop_element(RemoteConnection *link, const Remote *remote, const Element *element)
+drop_element(RemoteConnection *connection, const Remote *remote, const Element *element)
 {
 	const char *name = remote_table_element_name(remote, element);
 
 	if (element->kind == ELEMENT_INDEX)
-		connection_run(
-			link, psprintf("DROP INDEX IF EXISTS %s.%s", quote_identifier(remote->schema), name));
+		connection_run(connection, psprintf("DROP INDEX IF EXISTS %s.%s",
+											quote_identifier(remote->schema), name));
 	else if (element->kind == ELEMENT_COLUMN)
-		alter(link, remote, psprintf("DROP COLUMN IF EXISTS %s CASCADE", name));
+		alter(connection, remote, psprintf("DROP COLUMN IF EXISTS %s CASCADE", name));
 	else
-		alter(link, remote, psprintf("DROP CONSTRAINT IF EXISTS %s", name));
+		alter(connection, remote, psprintf("DROP CONSTRAINT IF EXISTS %s", name));
 }
 
 static void
-change_column(RemoteConnection *link, const Remote *remote, Oid table, const Change *change)
+change_column(RemoteConnection *connection, const Remote *remote, Oid table, const Change *change)
 {
 	const char *name = quote_identifier(change->new->name);
 
 	if (change->old == NULL && change->filler == NULL)
-		alter(link, remote, psprintf("ADD COLUMN %s", remote_table_column(table, change->new)));
+		alter(connection, remote,
+			  psprintf("ADD COLUMN %s", remote_table_column(table, change->new)));
 	else if (change->old == NULL)
 	{
-		alter(link, remote,
+		alter(connection, remote,
 			  psprintf("ADD COLUMN %s DEFAULT %s", remote_table_column(table, change->new),
 					   change->filler));
-		alter(link, remote, psprintf("ALTER COLUMN %s DROP DEFAULT", name));
+		alter(connection, remote, psprintf("ALTER COLUMN %s DROP DEFAULT", name));
 	}
 	else if (change->old->strict != change->new->strict)
-		alter(link, remote,
+		alter(connection, remote,
 			  psprintf("ALTER COLUMN %s %s NOT NULL", name, change->new->strict ? "SET" : "DROP"));
 	else
-		alter(link, remote,
+		alter(connection, remote,
 			  psprintf("RENAME COLUMN %s TO %s", quote_identifier(change->old->name), name));
 }
 
 static void
-apply_change(RemoteConnection *link, const Remote *remote, Oid table, const Change *change)
+apply_change(RemoteConnection *connection, const Remote *remote, Oid table, const Change *change)
 {
 	if (change->new == NULL)
-		drop_element(link, remote, change->old);
+		drop_element(connection, remote, change->old);
 	else if (change->new->kind == ELEMENT_COLUMN)
-		change_column(link, remote, table, change);
+		change_column(connection, remote, table, change);
 	else if (change->old != NULL && change->old->kind != ELEMENT_CHECK)
-		connection_run(link, psprintf("ALTER INDEX IF EXISTS %s.%s RENAME TO %s",
-									  quote_identifier(remote->schema),
-									  remote_table_element_name(remote, change->old),
-									  remote_table_element_name(remote, change->new)));
+		connection_run(connection, psprintf("ALTER INDEX IF EXISTS %s.%s RENAME TO %s",
+											quote_identifier(remote->schema),
+											remote_table_element_name(remote, change->old),
+											remote_table_element_name(remote, change->new)));
 	else
 	{
 		if (change->old != NULL)
-			drop_element(link, remote, change->old);
-		remote_table_add(link, remote, change->new);
+			drop_element(connection, remote, change->old);
+		remote_table_add(connection, remote, change->new);
 	}
 }
 
-/* Call with qualified names. */
+/* Makes the changes to one bucket's table. Call with qualified names. */
 void
-changes_apply(RemoteConnection *link, const Remote *remote, Oid table, List *changes)
+changes_apply(RemoteConnection *connection, const Remote *remote, Oid table, List *changes)
 {
 	ListCell *cell;
 
 	foreach(cell, changes)
-		apply_change(link, remote, table, lfirst(cell));
+		apply_change(connection, remote, table, lfirst(cell));
 }

@@ -8,6 +8,7 @@
 #include "remote/move/remote_table.h"
 
 extern List *changes_since(Oid table, CommandId command);
-extern void changes_apply(RemoteConnection *link, const Remote *remote, Oid table, List *changes);
+extern void changes_apply(RemoteConnection *connection, const Remote *remote, Oid table,
+						  List *changes);
 
 #endif

@@ -68,7 +68,7 @@ ddl_before(const Node *statement)
 	return GetCurrentCommandId(false);
 }
 
-/* Renaming an index does not lock its table. */
+/* Locks the spread table whose index was renamed, as the rename does not. */
 static void
 lock_table_of_renamed_index(const RenameStmt *statement, List *spread)
 {
@@ -84,7 +84,10 @@ lock_table_of_renamed_index(const RenameStmt *statement, List *spread)
 		LockRelationOid(table, ShareUpdateExclusiveLock);
 }
 
-/* The default that filled the local buckets would no longer be known. */
+/*
+ * Refuses to add a column and change a default in one statement. The default that filled the
+ * local buckets would no longer be known.
+ */
 static void
 refuse_changed_filler(const Node *statement)
 {
@@ -106,18 +109,21 @@ change_buckets(Oid table, List *changes)
 
 	foreach(cell, remote_buckets(table))
 	{
-		RemoteConnection *link = connection_join(lfirst_oid(cell));
+		RemoteConnection *connection = connection_join(lfirst_oid(cell));
 		ErrorContextCallback guard;
 
 		errors_begin(&guard, lfirst_oid(cell));
-		changes_apply(link, remote_of(lfirst_oid(cell)), table, changes);
+		changes_apply(connection, remote_of(lfirst_oid(cell)), table, changes);
 		errors_end(&guard);
-		connection_leave(link);
+		connection_leave(connection);
 	}
 	scope_leave(scope);
 }
 
-/* A dump that version 0.1 made has foreign buckets. What it adds, their servers have already. */
+/*
+ * Is pg_restore bringing this table back? A dump that version 0.1 made has foreign buckets. What
+ * it adds, their servers have already.
+ */
 static bool
 is_being_restored(Oid table)
 {
@@ -131,7 +137,9 @@ grants_on(const GrantStmt *statement, Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, statement->objtype == OBJECT_TABLE ? statement->objects : NIL)
+	if (statement->objtype != OBJECT_TABLE)
+		return false;
+	foreach(cell, statement->objects)
 	{
 		if (statement->targtype == ACL_TARGET_OBJECT
 				? catalog_root(catalog_find(lfirst(cell))) == table
@@ -141,7 +149,10 @@ grants_on(const GrantStmt *statement, Oid table)
 	return false;
 }
 
-/* These statements do not lock the table. Nor do those on one of its buckets or partitions. */
+/*
+ * Could the statement have made the table unfit for other servers without locking it? Those on
+ * one of its buckets or partitions can too.
+ */
 static bool
 may_add_obstacle(const Node *statement, Oid table)
 {
@@ -184,9 +195,12 @@ follow_command(const Node *statement, CommandId first_command)
 	}
 }
 
-/* Like VACUUM, this commits the command and leaves a new transaction for the caller to commit. */
+/*
+ * Commits the command and drops the orphan tables. Like VACUUM, this leaves a new transaction
+ * for the caller to commit.
+ */
 static void
-drop_leftovers_after_commit(void)
+drop_orphans_after_commit(void)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -201,15 +215,18 @@ drop_leftovers_after_commit(void)
 	PopActiveSnapshot();
 }
 
-/* Call last of all, since it may commit. */
+/*
+ * Carries what the command has changed to the other servers. Call last of all, since it may
+ * commit.
+ */
 void
 ddl_after(const Node *statement, CommandId first_command, bool top_level)
 {
-	bool has_leftovers;
+	bool has_orphans;
 
 	if (first_command == InvalidCommandId)
 		return;
-	has_leftovers = dropped_finish();
+	has_orphans = dropped_finish();
 	CommandCounterIncrement();
 
 	if (extension_is_installed())
@@ -219,9 +236,9 @@ ddl_after(const Node *statement, CommandId first_command, bool top_level)
 		PopActiveSnapshot();
 	}
 
-	if (has_leftovers && !IsInTransactionBlock(top_level))
-		drop_leftovers_after_commit();
-	else if (has_leftovers)
+	if (has_orphans && !IsInTransactionBlock(top_level))
+		drop_orphans_after_commit();
+	else if (has_orphans)
 		ereport(NOTICE, errmsg("the dropped buckets' tables stay on their servers for now"),
 				errhint("After the commit, CALL distbucket.drop_leftovers() drops them."));
 }

@@ -41,7 +41,10 @@ changed_row_types(const AlterTableStmt *statement)
 	return types;
 }
 
-/* A new label, or a dropped constraint, leaves all values readable. */
+/*
+ * Returns the types whose stored values the statement could make unreadable. A new label, or a
+ * dropped constraint, leaves all values readable.
+ */
 static List *
 changed_types(const Node *statement)
 {
@@ -57,7 +60,7 @@ changed_types(const Node *statement)
 	return NIL;
 }
 
-/* The tables are those that have buckets on other servers. */
+/* Refuses a change to a type that one of the spread tables holds. */
 void
 types_check_statement(const Node *statement, List *spread)
 {

@@ -24,18 +24,19 @@
 #include "util/sql.h"
 #include "util/worker_slots.h"
 
-/* The bucket's table, under the name that it has now. */
+/* Finds the bucket's table, under the name that it has now. */
 static Remote
-find_table(RemoteConnection *link, Oid bucket)
+find_table(RemoteConnection *connection, Oid bucket)
 {
 	Remote remote = *remote_find(bucket);
 	const char *tag = remote_tag(&remote);
 
-	remote.name = connection_run(link, psprintf("SELECT relname FROM pg_class WHERE relkind = 'r' "
-												"AND relnamespace = to_regnamespace(%s) "
-												"AND right(relname, %d) = %s",
-												quote_literal_cstr(quote_identifier(remote.schema)),
-												(int) strlen(tag), quote_literal_cstr(tag)));
+	remote.name =
+		connection_run(connection, psprintf("SELECT relname FROM pg_class WHERE relkind = 'r' "
+											"AND relnamespace = to_regnamespace(%s) "
+											"AND right(relname, %d) = %s",
+											quote_literal_cstr(quote_identifier(remote.schema)),
+											(int) strlen(tag), quote_literal_cstr(tag)));
 	if (remote.name == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("cannot adopt bucket \"%s\", which is no longer on server \"%s\"",
@@ -47,12 +48,12 @@ find_table(RemoteConnection *link, Oid bucket)
 
 /* Refuses a table that the holder has replaced by a move, and failed to drop. */
 static void
-refuse_replaced(RemoteConnection *link, Oid bucket, const Remote *remote)
+refuse_replaced(RemoteConnection *connection, Oid bucket, const Remote *remote)
 {
 	const char *name = remote_qualified_name(remote);
 	const char *comment =
-		connection_run(link, psprintf("SELECT obj_description(%s::regclass, 'pg_class')",
-									  quote_literal_cstr(name)));
+		connection_run(connection, psprintf("SELECT obj_description(%s::regclass, 'pg_class')",
+											quote_literal_cstr(name)));
 
 	if (comment != NULL && strcmp(comment, REPLACED_COMMENT) == 0)
 		ereport(
@@ -66,31 +67,34 @@ refuse_replaced(RemoteConnection *link, Oid bucket, const Remote *remote)
 }
 
 static void
-adopt_bucket(RemoteConnection *link, Oid table, Oid bucket)
+adopt_bucket(RemoteConnection *connection, Oid table, Oid bucket)
 {
-	Remote old = find_table(link, bucket);
+	Remote old = find_table(connection, bucket);
 	Remote new = {old.server, old.schema,
 				  remote_name_for_holder(get_rel_name(bucket), &old, holder_identity())};
 
-	refuse_replaced(link, bucket, &old);
+	refuse_replaced(connection, bucket, &old);
 	in_doubt_settle_bucket(bucket, remote_qualified_name(&old));
 	if (strcmp(old.name, new.name) != 0)
-		remote_table_rename(link, &old, &new, table);
+		remote_table_rename(connection, &old, &new, table);
 	sql_run("ALTER FOREIGN TABLE %s OPTIONS (SET table_name %s)", sql_table(bucket),
 			quote_literal_cstr(new.name));
 	holder_take(bucket);
 }
 
-/* Call in a transaction of its own, with the table locked. No server commits until all have the
- * table. */
+/*
+ * Makes this database the holder of the table's buckets. Call in a transaction of its own, with
+ * the table locked. No server commits until all have the table.
+ */
 void
 adopt_table(Oid table)
 {
 	List *servers = NIL;
-	List *links = NIL;
+	List *connections = NIL;
 	ListCell *cell;
 	Scope scope = scope_enter_as(catalog_owner(table));
 
+	Assert(catalog_is_locked(table));
 	foreach(cell, layout_leaves(table, AccessExclusiveLock))
 	{
 		Oid bucket = lfirst_oid(cell);
@@ -101,15 +105,15 @@ adopt_table(Oid table)
 		servers = list_append_unique_oid(servers, remote_find(bucket)->server);
 		while (list_nth_oid(servers, position) != remote_find(bucket)->server)
 			position++;
-		if (position == list_length(links))
-			links = lappend(links, connection_begin(llast_oid(servers)));
-		adopt_bucket(list_nth(links, position), table, bucket);
+		if (position == list_length(connections))
+			connections = lappend(connections, connection_begin(llast_oid(servers)));
+		adopt_bucket(list_nth(connections, position), table, bucket);
 	}
-	foreach(cell, links)
+	foreach(cell, connections)
 		connection_commit(lfirst(cell));
 	scope_leave(scope);
 
-	if (links == NIL)
+	if (connections == NIL)
 		ereport(NOTICE,
 				errmsg("table \"%s\" has no buckets on other servers", get_rel_name(table)));
 	slots_wake_at_commit();

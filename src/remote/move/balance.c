@@ -9,7 +9,10 @@
 
 #include "remote/move/balance.h"
 
-/* The odd buckets go to servers that have one too many already, as each saves a move. */
+/*
+ * Returns how many buckets each server is to have. The odd buckets go to servers that have one
+ * too many already, as each saves a move.
+ */
 static int *
 find_quotas(const int *places, int buckets, int servers)
 {
@@ -36,7 +39,10 @@ find_quotas(const int *places, int buckets, int servers)
 	return quotas;
 }
 
-/* A place is a position in the list of servers, or NOWHERE. Changes each to where it should be. */
+/*
+ * Changes each bucket's place to where it should be. A place is a position in the list of
+ * servers, or NOWHERE.
+ */
 void
 balance_buckets(int *places, int buckets, int servers)
 {

@@ -3,7 +3,7 @@
  *	  Run statements in a transaction on a foreign server, through the current user's
  *	  mapping.
  *
- * A link that is joined is postgres_fdw's connection, and commits with the local
+ * A connection that is joined is postgres_fdw's connection, and commits with the local
  * transaction. One that is begun is a connection of dblink, and commits by itself. That
  * closes when the local transaction or subtransaction ends, which rolls back whatever
  * connection_commit has not committed.
@@ -65,17 +65,19 @@ name_server_in_errors(void *server)
 
 /* Selects from a function of dblink, where $1 is the connection. Returns the first value. */
 static char *
-call(const RemoteConnection *link, const char *function, const char *argument)
+call(const RemoteConnection *connection, const char *function, const char *argument)
 {
-	ErrorContextCallback callback = {error_context_stack, name_server_in_errors, link->server};
+	ErrorContextCallback callback = {error_context_stack, name_server_in_errors,
+									 connection->server};
 	MemoryContext caller = CurrentMemoryContext;
 	char *result = NULL;
 
 	error_context_stack = &callback;
 	SPI_connect();
 	SPI_execute_with_args(
-		psprintf("SELECT * FROM %s.%s", link->schema, function), 2, (Oid[]){TEXTOID, TEXTOID},
-		(Datum[]){CStringGetTextDatum(link->name), CStringGetTextDatum(argument)}, NULL, false, 0);
+		psprintf("SELECT * FROM %s.%s", connection->schema, function), 2, (Oid[]){TEXTOID, TEXTOID},
+		(Datum[]){CStringGetTextDatum(connection->name), CStringGetTextDatum(argument)}, NULL,
+		false, 0);
 	MemoryContextSwitchTo(caller);
 	if (SPI_processed > 0)
 		result = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
@@ -84,29 +86,35 @@ call(const RemoteConnection *link, const char *function, const char *argument)
 	return result;
 }
 
-/* No query can run at the end of a transaction, so this calls the function directly. */
+/*
+ * Disconnects, which rolls back. No query can run at the end of a transaction, so this calls
+ * dblink's function directly.
+ */
 void
-connection_close(RemoteConnection *link)
+connection_close(RemoteConnection *connection)
 {
-	if (link->is_open)
-		DirectFunctionCall1(link->disconnect, CStringGetTextDatum(link->name));
-	link->is_open = false;
+	if (connection->is_open)
+		DirectFunctionCall1(connection->disconnect, CStringGetTextDatum(connection->name));
+	connection->is_open = false;
 }
 
 static void
-close_at_end(void *link)
+close_at_end(void *connection)
 {
-	connection_close(link);
+	connection_close(connection);
 }
 
-/* It polls, since before version 17 a wait inside dblink cannot be cancelled. */
+/*
+ * Runs one statement through dblink. It polls, since before version 17 a wait inside dblink
+ * cannot be cancelled.
+ */
 static char *
-run_through_dblink(const RemoteConnection *link, const char *statement)
+run_through_dblink(const RemoteConnection *connection, const char *statement)
 {
-	bool sent = call(link, "dblink_send_query($1, $2)", statement)[0] == '1';
+	bool sent = call(connection, "dblink_send_query($1, $2)", statement)[0] == '1';
 	char *result;
 
-	for (long polls = 0; sent && call(link, "dblink_is_busy($1)", "")[0] == '1'; polls++)
+	for (long polls = 0; sent && call(connection, "dblink_is_busy($1)", "")[0] == '1'; polls++)
 	{
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 Min(1 + polls / 10, LONGEST_POLL_MS), PG_WAIT_EXTENSION);
@@ -115,31 +123,31 @@ run_through_dblink(const RemoteConnection *link, const char *statement)
 	}
 	if (!sent)
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("lost the connection to server \"%s\"", link->server));
+				errmsg("lost the connection to server \"%s\"", connection->server));
 
 	/* libpq ends each statement's results with an empty one. */
-	result = call(link, "dblink_get_result($1) AS result (value text)", "");
-	call(link, "dblink_get_result($1) AS result (value text)", "");
+	result = call(connection, "dblink_get_result($1) AS result (value text)", "");
+	call(connection, "dblink_get_result($1) AS result (value text)", "");
 	return result;
 }
 
 /* Runs one statement. Returns the first value of a query of one column, or NULL. */
 char *
-connection_run(RemoteConnection *link, const char *statement)
+connection_run(RemoteConnection *connection, const char *statement)
 {
 	List *rows;
 
-	if (link->wire == NULL)
-		return run_through_dblink(link, statement);
-	rows = wire_run(link->wire, statement);
+	if (connection->wire == NULL)
+		return run_through_dblink(connection, statement);
+	rows = wire_run(connection->wire, statement);
 	return rows != NIL ? ((char **) linitial(rows))[0] : NULL;
 }
 
 static void
-configure(RemoteConnection *link)
+configure(RemoteConnection *connection)
 {
 	/* We may delete our own copy of what the server says it has committed. */
-	connection_run(link,
+	connection_run(connection,
 				   psprintf("SELECT concat(set_config('lock_timeout', '%d', true), "
 							"set_config('standard_conforming_strings', 'on', true), "
 							"set_config('array_nulls', 'on', true), "
@@ -151,21 +159,24 @@ configure(RemoteConnection *link)
 							LockTimeout > 0 ? LockTimeout : DEFAULT_LOCK_TIMEOUT_MS));
 }
 
-/* For DDL on the bucket. End it with connection_leave. */
+/*
+ * Returns postgres_fdw's connection, set up for DDL on the bucket. End that with
+ * connection_leave.
+ */
 RemoteConnection *
 connection_join(Oid bucket)
 {
-	RemoteConnection *link = palloc0(sizeof(RemoteConnection));
+	RemoteConnection *connection = palloc0(sizeof(RemoteConnection));
 
-	link->wire = &participants_join(bucket, InvalidOid, USE_DDL, NULL)->wire;
-	configure(link);
-	return link;
+	connection->wire = &participants_join(bucket, InvalidOid, USE_DDL, NULL)->wire;
+	configure(connection);
+	return connection;
 }
 
 void
-connection_leave(RemoteConnection *link)
+connection_leave(RemoteConnection *connection)
 {
-	connection_run(link, "SET LOCAL lock_timeout TO DEFAULT");
+	connection_run(connection, "SET LOCAL lock_timeout TO DEFAULT");
 }
 
 RemoteConnection *
@@ -173,34 +184,34 @@ connection_begin(Oid server)
 {
 	static uint64 connections;
 	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
-	RemoteConnection *link = palloc0(sizeof(RemoteConnection));
+	RemoteConnection *connection = palloc0(sizeof(RemoteConnection));
 
 	LockDatabaseObject(ForeignServerRelationId, server, 0, AccessShareLock);
-	link->server = GetForeignServer(server)->servername;
-	link->name = psprintf("distbucket_" UINT64_FORMAT, ++connections);
-	link->schema = dblink_schema();
-	link->disconnect =
+	connection->server = GetForeignServer(server)->servername;
+	connection->name = psprintf("distbucket_" UINT64_FORMAT, ++connections);
+	connection->schema = dblink_schema();
+	connection->disconnect =
 		(PGFunction) load_external_function("$libdir/dblink", "dblink_disconnect", true, NULL);
-	link->at_end = (MemoryContextCallback){close_at_end, link, NULL};
+	connection->at_end = (MemoryContextCallback){close_at_end, connection, NULL};
 	MemoryContextSwitchTo(caller);
 
-	call(link, "dblink_connect($1, $2)", link->server);
-	link->is_open = true;
-	MemoryContextRegisterResetCallback(CurTransactionContext, &link->at_end);
-	connection_run(link, "BEGIN ISOLATION LEVEL READ COMMITTED");
-	connection_run(link, "SET LOCAL search_path = pg_catalog, pg_temp");
-	configure(link);
-	return link;
+	call(connection, "dblink_connect($1, $2)", connection->server);
+	connection->is_open = true;
+	MemoryContextRegisterResetCallback(CurTransactionContext, &connection->at_end);
+	connection_run(connection, "BEGIN ISOLATION LEVEL READ COMMITTED");
+	connection_run(connection, "SET LOCAL search_path = pg_catalog, pg_temp");
+	configure(connection);
+	return connection;
 }
 
-/* This also closes the link. */
+/* Commits, and closes the connection. */
 void
-connection_commit(RemoteConnection *link)
+connection_commit(RemoteConnection *connection)
 {
-	const char *status = connection_run(link, "COMMIT");
+	const char *status = connection_run(connection, "COMMIT");
 
 	if (status == NULL || strcmp(status, "COMMIT") != 0)
 		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("server \"%s\" did not confirm the commit", link->server));
-	connection_close(link);
+				errmsg("server \"%s\" did not confirm the commit", connection->server));
+	connection_close(connection);
 }

@@ -8,10 +8,10 @@
 typedef struct RemoteConnection RemoteConnection;
 
 extern RemoteConnection *connection_join(Oid bucket);
-extern void connection_leave(RemoteConnection *link);
+extern void connection_leave(RemoteConnection *connection);
 extern RemoteConnection *connection_begin(Oid server);
-extern char *connection_run(RemoteConnection *link, const char *statement);
-extern void connection_commit(RemoteConnection *link);
-extern void connection_close(RemoteConnection *link);
+extern char *connection_run(RemoteConnection *connection, const char *statement);
+extern void connection_commit(RemoteConnection *connection);
+extern void connection_close(RemoteConnection *connection);
 
 #endif

@@ -31,7 +31,7 @@ typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
 
 typedef struct Sender
 {
-	RemoteConnection *link;
+	RemoteConnection *connection;
 	StringInfoData insert;
 	int empty_length; /* of the statement without rows */
 } Sender;
@@ -43,7 +43,10 @@ typedef struct Receiver
 	EState *estate;
 } Receiver;
 
-/* The handler runs in a memory context that lasts for one row. Returns the number of rows. */
+/*
+ * Passes each row of the bucket to the handler. The handler runs in a memory context that lasts
+ * for one row. Returns the number of rows.
+ */
 static int64
 read_rows(Oid bucket, List *columns, RowHandler handler, void *argument)
 {
@@ -97,7 +100,7 @@ flush(Sender *sender)
 {
 	if (sender->insert.len == sender->empty_length)
 		return;
-	connection_run(sender->link, sender->insert.data);
+	connection_run(sender->connection, sender->insert.data);
 	sender->insert.len = sender->empty_length;
 }
 
@@ -125,14 +128,14 @@ send_row(TupleTableSlot *row, void *argument)
 }
 
 /*
- * Returns the number of rows. They go over the link and not through postgres_fdw, so
+ * Returns the number of rows. They go over the connection and not through postgres_fdw, so
  * that the table, its rows and its indexes are one transaction on the other server.
  */
 int64
-copy_away(Oid bucket, RemoteConnection *link, const Remote *remote)
+copy_away(Oid bucket, RemoteConnection *connection, const Remote *remote)
 {
 	Relation relation = table_open(bucket, NoLock);
-	Sender sender = {.link = link};
+	Sender sender = {.connection = connection};
 	List *columns = NIL;
 	int64 rows;
 
@@ -154,7 +157,10 @@ copy_away(Oid bucket, RemoteConnection *link, const Remote *remote)
 	return rows;
 }
 
-/* The rows are frozen: an older snapshot saw them on the other server, and must go on doing so. */
+/*
+ * Writes a row to the new local bucket. The rows are frozen: an older snapshot saw them on the
+ * other server, and must go on doing so.
+ */
 static void
 receive_row(TupleTableSlot *row, void *argument)
 {
@@ -168,7 +174,10 @@ receive_row(TupleTableSlot *row, void *argument)
 	rewrite_heap_add(receiver->writer, &version);
 }
 
-/* The new bucket was created just now, and so has no dropped columns. This builds its indexes. */
+/*
+ * Copies a foreign bucket's rows to a new local one, and builds its indexes. The new bucket was
+ * created just now, and so has no dropped columns.
+ */
 void
 copy_home(Oid bucket, Oid new_bucket)
 {

@@ -8,7 +8,7 @@
 #include "remote/bucket/remote.h"
 #include "remote/move/connection.h"
 
-extern int64 copy_away(Oid bucket, RemoteConnection *link, const Remote *remote);
+extern int64 copy_away(Oid bucket, RemoteConnection *connection, const Remote *remote);
 extern void copy_home(Oid bucket, Oid new_bucket);
 
 #endif

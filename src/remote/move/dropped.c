@@ -1,6 +1,6 @@
 /*
  * dropped.c
- *	  List the tables of dropped foreign buckets as leftovers.
+ *	  List the tables of dropped foreign buckets as orphan tables.
  *
  * A DROP can still roll back, so it touches no other server. We note each bucket as
  * its definition trigger goes, and at the end of the command see whether it is gone too.
@@ -33,7 +33,7 @@ typedef struct Dropped
 
 static List *noted; /* in TopTransactionContext */
 
-/* Call as its definition trigger is about to be dropped. */
+/* Notes a foreign bucket whose definition trigger is about to be dropped. */
 void
 dropped_note(Oid bucket)
 {
@@ -48,7 +48,7 @@ dropped_note(Oid bucket)
 }
 
 static bool
-list_leftover(const Dropped *dropped)
+list_orphan(const Dropped *dropped)
 {
 	const ForeignServer *server = GetForeignServerExtended(dropped->remote->server, FSV_MISSING_OK);
 
@@ -80,7 +80,7 @@ dropped_finish(void)
 
 		if (get_rel_relkind(dropped->bucket) != '\0')
 			continue;
-		listed |= list_leftover(dropped);
+		listed |= list_orphan(dropped);
 		tables = list_append_unique_oid(tables, dropped->table);
 	}
 	foreach(cell, tables)

@@ -37,8 +37,9 @@ refuse_table(Oid table, const char *reason)
 }
 
 /*
- * The other server would check a row under other settings. And a domain checks a
- * value each time it is read from there, so a row could be stranded.
+ * Refuses checks that are not immutable. The other server would check a row under other
+ * settings. And a domain checks a value each time it is read from there, so a row could be
+ * stranded.
  */
 static void
 check_constraints(Oid table)
@@ -58,7 +59,10 @@ check_constraints(Oid table)
 	}
 }
 
-/* Also after DDL on a table that has buckets there already. */
+/*
+ * Refuses a table that cannot have buckets on other servers. This also runs after DDL on one
+ * that has some.
+ */
 void
 move_check_table(Oid table)
 {
@@ -69,7 +73,10 @@ move_check_table(Oid table)
 	check_constraints(table);
 }
 
-/* postgres_fdw has the other server compare and sort text, and takes its word for the result. */
+/*
+ * Refuses a server with another encoding or locale. postgres_fdw has the other server compare
+ * and sort text, and takes its word for the result.
+ */
 static void
 check_collation(const char *server, const char *theirs)
 {
@@ -89,7 +96,7 @@ void
 move_check_server(Oid server)
 {
 	const ForeignServer *form = GetForeignServer(server);
-	RemoteConnection *link;
+	RemoteConnection *connection;
 
 	if (sql_select("SELECT FROM pg_foreign_data_wrapper w JOIN pg_proc p ON p.oid = fdwhandler "
 				   "WHERE w.oid = $1 AND prosrc = 'postgres_fdw_handler'",
@@ -104,18 +111,18 @@ move_check_server(Oid server)
 			errhint("Run GRANT USAGE ON FOREIGN SERVER %s TO %s.",
 					quote_identifier(form->servername),
 					quote_identifier(GetUserNameFromId(GetUserId(), false))));
-	link = connection_begin(server);
-	check_collation(form->servername, connection_run(link, DEFAULT_COLLATION_QUERY));
-	if (strcmp(connection_run(link, "SHOW max_prepared_transactions"), "0") == 0)
+	connection = connection_begin(server);
+	check_collation(form->servername, connection_run(connection, DEFAULT_COLLATION_QUERY));
+	if (strcmp(connection_run(connection, "SHOW max_prepared_transactions"), "0") == 0)
 		ereport(
 			WARNING, errmsg("server \"%s\" has prepared transactions disabled", form->servername),
 			errdetail(
 				"A transaction that writes there and on another server, this one included, will be refused. So will DDL on the table."),
 			two_phase_hint_enable(form->servername));
-	connection_close(link);
+	connection_close(connection);
 }
 
-/* The bucket is about to be dropped and made anew. */
+/* Refuses a bucket that would lose something by being dropped and made anew. */
 void
 move_check_bucket(Oid bucket)
 {

@@ -25,7 +25,10 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-/* An object lock on a part of a server, which nothing else takes. */
+/*
+ * Returns the lock that reserves a table: an object lock on a part of a server, which nothing
+ * else takes.
+ */
 static LOCKTAG
 reservation(const Remote *remote)
 {
@@ -53,7 +56,10 @@ orphan_tables_release(const Remote *remote)
 	LockRelease(&tag, ExclusiveLock, true);
 }
 
-/* Someone may have pointed a foreign table at it since, by hand or by restoring a dump. */
+/*
+ * Does a foreign table point to this table? Someone may have made one since, by hand or by
+ * restoring a dump.
+ */
 static bool
 is_in_use(const Remote *remote)
 {
@@ -63,25 +69,29 @@ is_in_use(const Remote *remote)
 			   InvalidOid) != NIL;
 }
 
-/* After a failover or a recovery to the middle of a move, the copy may be all that is left. */
+/*
+ * Raises an error if the bucket's own table is missing. After a failover or a recovery to the
+ * middle of a move, the copy may be all that is left.
+ */
 static void
 require_original(Oid bucket)
 {
 	const Remote *original = remote_of(bucket);
-	RemoteConnection *link;
+	RemoteConnection *connection;
 
 	if (original == NULL)
 		return;
-	link = connection_begin(original->server);
-	if (connection_run(link, psprintf("SELECT to_regclass(%s)::text",
-									  quote_literal_cstr(remote_qualified_name(original)))) == NULL)
+	connection = connection_begin(original->server);
+	if (connection_run(connection, psprintf("SELECT to_regclass(%s)::text",
+											quote_literal_cstr(remote_qualified_name(original)))) ==
+		NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("it may be the only copy of bucket %s, whose own table is missing",
 					   sql_table(bucket)));
-	connection_close(link);
+	connection_close(connection);
 }
 
-/* For a table that we would drop, were this database not a copy. */
+/* Warns of a table that we would drop, were this database not a copy. */
 void
 orphan_tables_warn_of_stranger(const Remote *remote)
 {
@@ -111,12 +121,12 @@ drop_one(void *argument)
 		Scope scope = scope_enter_as(SearchSysCacheExists1(AUTHOID, ObjectIdGetDatum(orphan->owner))
 										 ? orphan->owner
 										 : GetUserId());
-		RemoteConnection *link;
+		RemoteConnection *connection;
 
 		require_original(orphan->copy_of);
-		link = connection_begin(remote->server);
-		remote_table_drop(link, remote);
-		connection_commit(link);
+		connection = connection_begin(remote->server);
+		remote_table_drop(connection, remote);
+		connection_commit(connection);
 		scope_leave(scope);
 	}
 	orphan_list_remove(remote);

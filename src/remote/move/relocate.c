@@ -4,7 +4,7 @@
  *
  * A move is three local transactions:
  *
- *	1. List the new copy as a leftover, before it exists.
+ *	1. List the new copy as an orphan table, before it exists.
  *	2. Lock the table. Make the copy, and commit it on its server. Replace the
  *	   partition, strike the new copy off the list, and list the old one.
  *	3. Drop what is listed.
@@ -58,14 +58,14 @@ static bool
 make_copy(const Layout *layout, Oid bucket, const Remote *target)
 {
 	List *shape = remote_table_elements(layout->table, GetLatestSnapshot(), true);
-	RemoteConnection *link = connection_begin(target->server);
+	RemoteConnection *connection = connection_begin(target->server);
 	int64 rows;
 
-	remote_table_create(link, target, layout, shape);
-	rows = copy_away(bucket, link, target);
+	remote_table_create(connection, target, layout, shape);
+	rows = copy_away(bucket, connection, target);
 	progress_phase(layout->table, "building indexes", PROGRESS_UNKNOWN);
-	remote_table_finish(link, target, layout, shape);
-	connection_commit(link);
+	remote_table_finish(connection, target, layout, shape);
+	connection_commit(connection);
 	return rows > 0;
 }
 
@@ -156,7 +156,10 @@ analyze(void *bucket)
 	sql_run("ANALYZE %s", sql_table(*(Oid *) bucket));
 }
 
-/* Autovacuum passes over foreign tables. The move is complete whether or not this works. */
+/*
+ * Analyzes a bucket that has moved. Autovacuum passes over foreign tables. The move is complete
+ * whether or not this works.
+ */
 static void
 gather_statistics(Oid bucket)
 {
@@ -167,7 +170,7 @@ gather_statistics(Oid bucket)
 				errdetail_internal("%s", error->message));
 }
 
-/* InvalidOid stands for this server. */
+/* Moves a bucket to a server. InvalidOid stands for this server. */
 void
 relocate_bucket(Layout *layout, const Part *part, Oid server)
 {

@@ -33,7 +33,10 @@ make_element(HeapTuple row, TupleDesc type)
 	return element;
 }
 
-/* Columns come first. Definitions can be had only for a snapshot that sees the present. */
+/*
+ * Returns the columns, constraints and indexes that a bucket has on another server. Columns come
+ * first. Definitions can be had only for a snapshot that sees the present.
+ */
 List *
 remote_table_elements(Oid table, Snapshot snapshot, bool with_definitions)
 {
@@ -42,7 +45,7 @@ remote_table_elements(Oid table, Snapshot snapshot, bool with_definitions)
 	Scope scope = scope_enter();
 	SPIPlanPtr plan;
 
-	/* That is how a link reads them. */
+	/* That is how a connection reads them. */
 	scope_set("standard_conforming_strings", "on");
 	SPI_connect();
 	plan = SPI_prepare("SELECT * FROM distbucket.remote_elements($1, $2) ORDER BY kind, id", 2,
@@ -71,7 +74,7 @@ remote_table_column(Oid table, const Element *column)
 					column->strict ? " NOT NULL" : "");
 }
 
-/* Quoted. */
+/* Returns the quoted name that the element has on the bucket's server. */
 char *
 remote_table_element_name(const Remote *remote, const Element *element)
 {
@@ -83,30 +86,36 @@ remote_table_element_name(const Remote *remote, const Element *element)
 
 /* Adds a constraint or an index. */
 void
-remote_table_add(RemoteConnection *link, const Remote *remote, const Element *element)
+remote_table_add(RemoteConnection *connection, const Remote *remote, const Element *element)
 {
 	const char *name = remote_table_element_name(remote, element);
 
 	if (element->kind == ELEMENT_INDEX)
-		connection_run(link,
+		connection_run(connection,
 					   psprintf("CREATE %sINDEX %s ON %s %s", element->strict ? "UNIQUE " : "",
 								name, remote_qualified_name(remote), element->definition));
 	else
-		connection_run(link, psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s",
-									  remote_qualified_name(remote), name, element->definition));
+		connection_run(connection,
+					   psprintf("ALTER TABLE %s ADD CONSTRAINT %s %s",
+								remote_qualified_name(remote), name, element->definition));
 }
 
-/* A drop must not overtake a creation whose client has died, but whose commit is on its way. */
+/*
+ * Locks the table's name on its server. A drop must not overtake a creation whose client has
+ * died, but whose commit is on its way.
+ */
 static void
-lock_name(RemoteConnection *link, const Remote *remote)
+lock_name(RemoteConnection *connection, const Remote *remote)
 {
-	connection_run(link, psprintf("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))::text",
-								  quote_literal_cstr(remote->name)));
+	connection_run(connection,
+				   psprintf("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))::text",
+							quote_literal_cstr(remote->name)));
 }
 
-/* With its columns only, ready for the rows. */
+/* Creates the table with its columns only, ready for the rows. */
 void
-remote_table_create(RemoteConnection *link, const Remote *remote, const Layout *layout, List *shape)
+remote_table_create(RemoteConnection *connection, const Remote *remote, const Layout *layout,
+					List *shape)
 {
 	List *options = layout->definition->storage_options;
 	List *columns = NIL;
@@ -117,24 +126,25 @@ remote_table_create(RemoteConnection *link, const Remote *remote, const Layout *
 		if (((Element *) lfirst(cell))->kind == ELEMENT_COLUMN)
 			columns = lappend(columns, remote_table_column(layout->table, lfirst(cell)));
 	}
-	lock_name(link, remote);
+	lock_name(connection, remote);
 
 	/* IF NOT EXISTS would need the right to create it in any case. */
-	if (connection_run(link, psprintf("SELECT nspname FROM pg_namespace WHERE nspname = %s",
-									  quote_literal_cstr(remote->schema))) == NULL)
-		connection_run(link, psprintf("CREATE SCHEMA %s", quote_identifier(remote->schema)));
+	if (connection_run(connection, psprintf("SELECT nspname FROM pg_namespace WHERE nspname = %s",
+											quote_literal_cstr(remote->schema))) == NULL)
+		connection_run(connection, psprintf("CREATE SCHEMA %s", quote_identifier(remote->schema)));
 	connection_run(
-		link,
+		connection,
 		psprintf("CREATE TABLE %s (%s)%s", remote_qualified_name(remote), sql_join(columns, ", "),
 				 options != NIL ? psprintf(" WITH (%s)", sql_options(options, false)) : ""));
 }
 
 /*
- * PostgreSQL would leave a row whose key changes in its foreign partition, where no
- * lookup finds it. A trigger here would keep any UPDATE from being sent whole.
+ * Adds a trigger there that refuses to change a row's bucket or partition key. PostgreSQL would
+ * leave a row whose key changes in its foreign partition, where no lookup finds it. A trigger
+ * here would keep any UPDATE from being sent whole.
  */
 static void
-pin_keys(RemoteConnection *link, const Remote *remote, const TableDefinition *definition)
+pin_keys(RemoteConnection *connection, const Remote *remote, const TableDefinition *definition)
 {
 	List *changes = NIL;
 	ListCell *cell;
@@ -151,20 +161,23 @@ pin_keys(RemoteConnection *link, const Remote *remote, const TableDefinition *de
 	if (changes == NIL)
 		return;
 	connection_run(
-		link, psprintf("CREATE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
-					   "RAISE feature_not_supported USING MESSAGE = 'cannot change the bucket or "
-					   "partition key of a row on another server', "
-					   "HINT = 'Delete the row, and insert it with the new key.'; END $$",
-					   remote_qualified_name(remote)));
-	connection_run(link, psprintf("CREATE TRIGGER distbucket_keys AFTER UPDATE ON %s FOR EACH ROW "
-								  "WHEN (%s) EXECUTE FUNCTION %s()",
-								  remote_qualified_name(remote), sql_join(changes, " OR "),
-								  remote_qualified_name(remote)));
+		connection,
+		psprintf("CREATE FUNCTION %s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+				 "RAISE feature_not_supported USING MESSAGE = 'cannot change the bucket or "
+				 "partition key of a row on another server', "
+				 "HINT = 'Delete the row, and insert it with the new key.'; END $$",
+				 remote_qualified_name(remote)));
+	connection_run(connection,
+				   psprintf("CREATE TRIGGER distbucket_keys AFTER UPDATE ON %s FOR EACH ROW "
+							"WHEN (%s) EXECUTE FUNCTION %s()",
+							remote_qualified_name(remote), sql_join(changes, " OR "),
+							remote_qualified_name(remote)));
 }
 
 /* Adds what is cheaper to add once the rows are in. */
 void
-remote_table_finish(RemoteConnection *link, const Remote *remote, const Layout *layout, List *shape)
+remote_table_finish(RemoteConnection *connection, const Remote *remote, const Layout *layout,
+					List *shape)
 {
 	const char *clustered = layout->definition->clustered.relation;
 	ListCell *cell;
@@ -175,44 +188,47 @@ remote_table_finish(RemoteConnection *link, const Remote *remote, const Layout *
 
 		if (element->kind == ELEMENT_COLUMN)
 			continue;
-		remote_table_add(link, remote, element);
+		remote_table_add(connection, remote, element);
 		if (element->kind != ELEMENT_CHECK && clustered != NULL &&
 			strcmp(element->name, clustered) == 0)
-			connection_run(link,
+			connection_run(connection,
 						   psprintf("ALTER TABLE %s CLUSTER ON %s", remote_qualified_name(remote),
 									remote_table_element_name(remote, element)));
 	}
-	pin_keys(link, remote, layout->definition);
-	connection_run(link, psprintf("ANALYZE %s", remote_qualified_name(remote)));
+	pin_keys(connection, remote, layout->definition);
+	connection_run(connection, psprintf("ANALYZE %s", remote_qualified_name(remote)));
 }
 
-/* With all that is named after it. */
+/* Renames the table, with its indexes and its trigger function. */
 void
-remote_table_rename(RemoteConnection *link, const Remote *old, const Remote *new, Oid table)
+remote_table_rename(RemoteConnection *connection, const Remote *old, const Remote *new, Oid table)
 {
 	const char *name = quote_identifier(new->name);
 	ListCell *cell;
 
-	connection_run(link, psprintf("ALTER TABLE %s RENAME TO %s", remote_qualified_name(old), name));
+	connection_run(connection,
+				   psprintf("ALTER TABLE %s RENAME TO %s", remote_qualified_name(old), name));
 	foreach(cell, catalog_indexes(table))
 	{
 		const char *index = get_rel_name(lfirst_oid(cell));
 
-		connection_run(
-			link, psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
-						   quote_qualified_identifier(old->schema, remote_index_name(old, index)),
-						   quote_identifier(remote_index_name(new, index))));
+		connection_run(connection, psprintf("ALTER INDEX IF EXISTS %s RENAME TO %s",
+											quote_qualified_identifier(
+												old->schema, remote_index_name(old, index)),
+											quote_identifier(remote_index_name(new, index))));
 	}
-	if (connection_run(link, psprintf("SELECT to_regproc(%s)::text",
-									  quote_literal_cstr(remote_qualified_name(old)))) != NULL)
-		connection_run(
-			link, psprintf("ALTER FUNCTION %s() RENAME TO %s", remote_qualified_name(old), name));
+	if (connection_run(connection, psprintf("SELECT to_regproc(%s)::text",
+											quote_literal_cstr(remote_qualified_name(old)))) !=
+		NULL)
+		connection_run(connection, psprintf("ALTER FUNCTION %s() RENAME TO %s",
+											remote_qualified_name(old), name));
 }
 
 void
-remote_table_drop(RemoteConnection *link, const Remote *remote)
+remote_table_drop(RemoteConnection *connection, const Remote *remote)
 {
-	lock_name(link, remote);
-	connection_run(link, psprintf("DROP TABLE IF EXISTS %s", remote_qualified_name(remote)));
-	connection_run(link, psprintf("DROP FUNCTION IF EXISTS %s()", remote_qualified_name(remote)));
+	lock_name(connection, remote);
+	connection_run(connection, psprintf("DROP TABLE IF EXISTS %s", remote_qualified_name(remote)));
+	connection_run(connection,
+				   psprintf("DROP FUNCTION IF EXISTS %s()", remote_qualified_name(remote)));
 }

@@ -32,14 +32,15 @@ typedef struct Element
 extern List *remote_table_elements(Oid table, Snapshot snapshot, bool with_definitions);
 extern char *remote_table_column(Oid table, const Element *column);
 extern char *remote_table_element_name(const Remote *remote, const Element *element);
-extern void remote_table_add(RemoteConnection *link, const Remote *remote, const Element *element);
+extern void remote_table_add(RemoteConnection *connection, const Remote *remote,
+							 const Element *element);
 
-extern void remote_table_create(RemoteConnection *link, const Remote *remote, const Layout *layout,
-								List *shape);
-extern void remote_table_finish(RemoteConnection *link, const Remote *remote, const Layout *layout,
-								List *shape);
-extern void remote_table_rename(RemoteConnection *link, const Remote *old, const Remote *new,
+extern void remote_table_create(RemoteConnection *connection, const Remote *remote,
+								const Layout *layout, List *shape);
+extern void remote_table_finish(RemoteConnection *connection, const Remote *remote,
+								const Layout *layout, List *shape);
+extern void remote_table_rename(RemoteConnection *connection, const Remote *old, const Remote *new,
 								Oid table);
-extern void remote_table_drop(RemoteConnection *link, const Remote *remote);
+extern void remote_table_drop(RemoteConnection *connection, const Remote *remote);
 
 #endif

@@ -44,7 +44,10 @@ choose_name(const IndexStmt *statement, Oid bucket, Oid parent_index)
 												  16));
 }
 
-/* Attaching it, unlike creating it attached, makes the index above valid once it is whole. */
+/*
+ * Builds the bucket's share of an index. Attaching it, unlike creating it attached, makes the
+ * index above valid once it is whole.
+ */
 static void
 add_share(Oid bucket, Oid parent, Oid parent_index)
 {

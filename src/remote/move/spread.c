@@ -41,7 +41,10 @@ typedef struct Job
 	int buckets;
 } Job;
 
-/* What the session has written to other servers is committed first, so that a move sees it. */
+/*
+ * Checks that the procedure may commit. What the session has written to other servers is
+ * committed first, so that a move sees it.
+ */
 static void
 begin_procedure(FunctionCallInfo fcinfo, const char *name)
 {
@@ -70,7 +73,10 @@ require_owner(Oid table)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
 }
 
-/* The buckets of a default partition stay here, where a worker can move their rows on. */
+/*
+ * Locks the table for a series of moves, and lists the buckets that can move. The buckets of a
+ * default partition stay here, where a worker can move their rows on.
+ */
 static Job
 begin_job(Oid table)
 {
@@ -199,7 +205,10 @@ find_servers(ArrayType *names)
 	return servers;
 }
 
-/* Of the listed servers, the one that has a bucket for the most partitions counts as its place. */
+/*
+ * Returns each bucket's position in the list of servers. Of the listed servers, the one that has
+ * a bucket for the most partitions counts as its place.
+ */
 static int *
 find_places(const Job *job, List *servers)
 {

@@ -68,8 +68,8 @@ store(HeapTuple row)
 }
 
 /*
+ * Marks the parent's unique indexes as not unique, and returns them for unique_indexes_reveal.
  * PostgreSQL adds no foreign partition below a unique index, even an invalid one.
- * So for that one command they are not unique. Returns them, for unique_indexes_reveal.
  */
 List *
 unique_indexes_hide(Oid parent)

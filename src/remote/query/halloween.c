@@ -40,7 +40,10 @@ may_write_remotely(const Query *query)
 		   rt_fetch(query->resultRelation, query->rtable)->relkind != RELKIND_RELATION;
 }
 
-/* False for plain tables, and for statements that read nothing but their target. */
+/*
+ * Could the statement read what it writes to another server? False for plain tables, and for
+ * statements that read nothing but their target.
+ */
 bool
 halloween_need_care(const Query *query)
 {
@@ -52,7 +55,10 @@ halloween_need_care(const Query *query)
 		   (query->hasSubLinks || query->cteList != NIL || (entries > 1 && !only_values));
 }
 
-/* The node and those below it. What is below a pushed-down join only rechecks single rows. */
+/*
+ * Returns the node and those below it. What is below a pushed-down join only rechecks single
+ * rows.
+ */
 static List *
 nodes_of(Plan *node)
 {
@@ -80,7 +86,7 @@ nodes_of(Plan *node)
 	return nodes;
 }
 
-/* InvalidOid unless that entry of the range table is a bucket on another server. */
+/* Returns the relation of that RTE if it is a bucket on another server, or InvalidOid. */
 static Oid
 remote_bucket_at(const PlannedStmt *plan, int index)
 {
@@ -154,7 +160,7 @@ is_sent_along(const PlannedStmt *plan, const ModifyTable *write, int index)
 	return false;
 }
 
-/* A bucket that the node may write, and that the plan has another scan of. */
+/* Finds a bucket that the node may write, and that the plan has another scan of. */
 static Oid
 find_other_scan(const PlannedStmt *plan, const ModifyTable *write)
 {
@@ -169,7 +175,10 @@ find_other_scan(const PlannedStmt *plan, const ModifyTable *write)
 	return InvalidOid;
 }
 
-/* A bucket on another server that is one of the node's targets, and is scanned below "top". */
+/*
+ * Finds a bucket on another server that is one of the node's targets, and is scanned below
+ * "top".
+ */
 static Oid
 find_own_scan(const PlannedStmt *plan, const ModifyTable *write, Plan *top)
 {
@@ -190,14 +199,19 @@ find_own_scan(const PlannedStmt *plan, const ModifyTable *write, Plan *top)
 	return InvalidOid;
 }
 
-/* The same on the inner side of a nested loop. To a DELETE that does no harm. */
+/*
+ * Finds a target that an UPDATE scans on the inner side of a nested loop. To a DELETE that does
+ * no harm.
+ */
 static Oid
 find_repeated_scan(const PlannedStmt *plan, const ModifyTable *write)
 {
 	Oid bucket = InvalidOid;
 	ListCell *cell;
 
-	foreach(cell, write->operation == CMD_UPDATE ? nodes_of(outerPlan(write)) : NIL)
+	if (write->operation != CMD_UPDATE)
+		return InvalidOid;
+	foreach(cell, nodes_of(outerPlan(write)))
 	{
 		if (IsA(lfirst(cell), NestLoop) && !OidIsValid(bucket))
 			bucket = find_own_scan(plan, write, innerPlan(lfirst(cell)));
@@ -245,8 +259,9 @@ only_sends_statements(const PlannedStmt *plan, const ModifyTable *write)
 }
 
 /*
- * postgres_fdw sends a statement right after it has run the subqueries for its
- * parameters, and fails if one of those has left an asynchronous fetch pending.
+ * Turns off asynchronous scans in the plan's subqueries. postgres_fdw sends a statement right
+ * after it has run the subqueries for its parameters, and fails if one of those has left an
+ * asynchronous fetch pending.
  */
 static void
 make_subqueries_synchronous(const PlannedStmt *plan)

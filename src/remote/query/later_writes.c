@@ -203,7 +203,7 @@ iterate_scan(ForeignScanState *node)
 	return start_scan(node)->IterateForeignScan(node);
 }
 
-/* An asynchronous scan that finds no row is never iterated. */
+/* Checks an asynchronous scan as its result comes. One that finds no row is never iterated. */
 static void
 notify_scan(AsyncRequest *request)
 {
@@ -232,7 +232,7 @@ watch_scan(ForeignScanState *node)
 	node->fdwroutine = &scan->routine;
 }
 
-/* The walk can meet a subplan twice. */
+/* Wraps the routine of each foreign scan. The walk can meet a subplan twice. */
 static bool
 watch_scans(PlanState *node, void *context)
 {

@@ -24,7 +24,7 @@ is_spread(Oid table)
 		   remote_buckets(table) != NIL;
 }
 
-/* For a query that writes, before it is planned. */
+/* Checks a query that writes, before it is planned. */
 void
 refusals_check_query(const Query *query)
 {
@@ -71,29 +71,37 @@ is_constraint(const Node *element, ConstrType type)
 	return IsA(element, Constraint) && ((const Constraint *) element)->contype == type;
 }
 
-/* The element is a new column or constraint. */
+/* Refuses a foreign key from or to a spread table, in a new column or constraint. */
 static void
 check_references(const RangeVar *table, const Node *element)
 {
 	ListCell *cell;
 
-	foreach(cell, IsA(element, ColumnDef) ? ((const ColumnDef *) element)->constraints : NIL)
-		check_references(table, lfirst(cell));
-	if (is_constraint(element, CONSTR_FOREIGN))
+	if (IsA(element, ColumnDef))
+	{
+		foreach(cell, ((const ColumnDef *) element)->constraints)
+			check_references(table, lfirst(cell));
+	}
+	else if (is_constraint(element, CONSTR_FOREIGN))
 	{
 		refuse_if_spread(table, "add a foreign key to");
 		refuse_if_spread(((const Constraint *) element)->pktable, "reference");
 	}
 }
 
-/* Also for a part of another command: that is how CREATE TABLE adds its foreign keys. */
+/*
+ * Checks the foreign keys of an ALTER TABLE, also one that is part of another command: that is
+ * how CREATE TABLE adds its own.
+ */
 void
 refusals_check_references(const Node *statement)
 {
 	const AlterTableStmt *alter = (const AlterTableStmt *) statement;
 	ListCell *cell;
 
-	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
+	if (!IsA(statement, AlterTableStmt))
+		return;
+	foreach(cell, alter->cmds)
 	{
 		const AlterTableCmd *step = lfirst(cell);
 
@@ -111,7 +119,9 @@ refusals_check_ddl(const Node *statement)
 
 	if (IsA(statement, IndexStmt) && index->unique && index->relation->inh)
 		refuse_if_spread(index->relation, "add a unique key to");
-	foreach(cell, IsA(statement, AlterTableStmt) ? alter->cmds : NIL)
+	if (!IsA(statement, AlterTableStmt))
+		return;
+	foreach(cell, alter->cmds)
 	{
 		const AlterTableCmd *step = lfirst(cell);
 

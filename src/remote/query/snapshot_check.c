@@ -36,7 +36,10 @@ typedef struct Probe
 static List *probes;
 static bool is_probing;
 
-/* Once is enough, and the transaction may have changed that row since. */
+/*
+ * Has this transaction probed the bucket already? Once is enough, and the transaction may have
+ * changed that row since.
+ */
 static bool
 has_passed(Probe probe)
 {
@@ -50,7 +53,10 @@ has_passed(Probe probe)
 	return false;
 }
 
-/* The user picks the connection, but may have no right to read the bucket. */
+/*
+ * Does the remote snapshot see the first row that the move brought? The user picks the
+ * connection, but may have no right to read the bucket.
+ */
 static bool
 sees_first_row(Oid bucket, Oid user)
 {
@@ -73,7 +79,10 @@ sees_first_row(Oid bucket, Oid user)
 	return found;
 }
 
-/* Call as a scan of a foreign table is planned. InvalidOid stands for the current user. */
+/*
+ * Raises a serialization failure if the bucket is newer than the remote snapshot. Call as a scan
+ * of a foreign table is planned. InvalidOid stands for the current user.
+ */
 void
 check_remote_snapshot(PlannerInfo *root, Oid bucket, Oid user)
 {

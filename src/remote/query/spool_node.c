@@ -58,7 +58,7 @@ next_row(CustomScanState *node)
 	return ExecProject(node->ss.ps.ps_ProjInfo);
 }
 
-/* For the recheck of a row that was updated concurrently. */
+/* Restarts the node, for the recheck of a row that was updated concurrently. */
 static void
 rescan(CustomScanState *node)
 {
@@ -103,7 +103,10 @@ spool_node_register(void)
 	RegisterCustomScanMethods(&plan_methods);
 }
 
-/* A constant stays one, as an INSERT checks that it gives a dropped column a null. */
+/*
+ * Returns the expression by which the node passes a column on. A constant stays one, as an
+ * INSERT checks that it gives a dropped column a null.
+ */
 static TargetEntry *
 pass_column(TargetEntry *column, int source)
 {

@@ -59,8 +59,9 @@ connection_for_insert(Relation relation, Oid user, EState *estate)
 }
 
 /*
- * The connection has no statement under way, and a transaction open at the depth of the
- * local one. It lasts until postgres_fdw ends that transaction.
+ * Returns the user's connection to the table's server. The connection has no statement under
+ * way, and a transaction open at the depth of the local one. It lasts until postgres_fdw ends
+ * that transaction.
  */
 Wire
 borrow_connection(Oid foreign_table, Oid user)

@@ -36,7 +36,7 @@ enum
 	COLUMNS
 };
 
-/* Not before the extension is updated from version 0.1. */
+/* Does the extension keep decisions? It does not before it is updated from version 0.1. */
 bool
 decisions_are_kept(void)
 {
@@ -58,7 +58,7 @@ decisions_gid_is_ours(const char *gid, Oid server)
 	return strncmp(gid, prefix, strlen(prefix)) == 0;
 }
 
-/* The role whose user mapping prepared it. Only the same role there may finish it. */
+/* Returns the role whose user mapping prepared the gid. Only the same role there may finish it. */
 Oid
 decisions_gid_user(const char *gid)
 {
@@ -67,7 +67,7 @@ decisions_gid_user(const char *gid)
 	return atooid(gid);
 }
 
-/* An object lock on a part of a server, which nothing else takes. */
+/* Returns the gid's lock: an object lock on a part of a server, which nothing else takes. */
 static LOCKTAG
 lock_tag(const char *gid)
 {
@@ -114,7 +114,7 @@ decisions_add(Oid server, Oid user)
 	return gid;
 }
 
-/* For a gid that the server has been seen to hold. */
+/* Returns the outcome of a gid that the server has been seen to hold. */
 Decision
 decisions_find(Oid server, const char *gid)
 {

@@ -41,7 +41,10 @@ replace(const char *message, const char *from, const char *to)
 								CStringGetTextDatum(from), CStringGetTextDatum(to)));
 }
 
-/* The message may be in any language, so this goes by the names in it. */
+/*
+ * Puts the names of the table and its constraint into the error. The message may be in any
+ * language, so this goes by the names in it.
+ */
 static void
 name_own_constraint(const ErrorData *error, const Remote *remote, Oid table)
 {
@@ -58,13 +61,12 @@ name_own_constraint(const ErrorData *error, const Remote *remote, Oid table)
 		message = replace(message, remote_index_name(remote, name), name);
 		constraint = name;
 	}
-	foreach(cell, error->sqlerrcode == ERRCODE_CHECK_VIOLATION
-					  ? catalog_dependents(RelationRelationId, table, ConstraintRelationId)
-					  : NIL)
+	foreach(cell, catalog_dependents(RelationRelationId, table, ConstraintRelationId))
 	{
 		const char *name = get_constraint_name(lfirst_oid(cell));
 
-		if (strstr(message, psprintf("\"%s\"", name)) != NULL)
+		if (error->sqlerrcode == ERRCODE_CHECK_VIOLATION &&
+			strstr(message, psprintf("\"%s\"", name)) != NULL)
 			constraint = name;
 	}
 
@@ -114,7 +116,10 @@ reword(void *table)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The caller provides the guard's memory. */
+/*
+ * Has errors about the foreign table reworded, until errors_end. The caller provides the guard's
+ * memory.
+ */
 void
 errors_begin(ErrorContextCallback *guard, Oid foreign_table)
 {

@@ -50,7 +50,7 @@ locks_rows(const PlannedStmt *plan, Index relation)
 	return false;
 }
 
-/* A scan has several relations if a join is sent whole. */
+/* Announces a scan to participants.c. A scan has several relations if a join is sent whole. */
 static void
 join_for_scan(const ForeignScanState *node, Use use)
 {
@@ -114,7 +114,7 @@ begin_insert(ModifyTableState *node, ResultRelInfo *target)
 	original.BeginForeignInsert(node, target);
 }
 
-/* The server's own options still hold. */
+/* Does the bucket's server leave this option on? We override only the foreign table's. */
 static bool
 server_allows(Oid bucket, const char *option)
 {
@@ -133,7 +133,7 @@ allowed_commands(Relation table)
 	return original.IsForeignRelUpdatable(table);
 }
 
-/* The tables are on one server. */
+/* Truncates foreign tables, which are all on one server. */
 static void
 truncate_tables(List *tables, DropBehavior behavior, bool restart_sequences)
 {
@@ -174,7 +174,7 @@ estimate_size(PlannerInfo *root, RelOptInfo *relation, Oid table)
 	errors_end(&guard);
 }
 
-/* Join clauses reach a parameterized scan only here. */
+/* Plans a scan. Join clauses reach a parameterized scan only here. */
 static ForeignScan *
 plan_scan(PlannerInfo *root, RelOptInfo *relation, Oid table, ForeignPath *path, List *targets,
 		  List *clauses, Plan *outer)
@@ -316,7 +316,7 @@ fdw_before_call(FmgrInfo *function)
 	}
 }
 
-/* Call while the library is being preloaded. */
+/* Turns the wrapper on. Call while the library is being preloaded. */
 void
 fdw_install(void)
 {
@@ -338,7 +338,7 @@ fdw_require_wrapped(void)
 				errhint("Add distbucket to shared_preload_libraries, and restart the server."));
 }
 
-/* The routine as postgres_fdw has it. */
+/* Returns the routine as postgres_fdw has it. */
 const FdwRoutine *
 fdw_original(Relation foreign_table)
 {

@@ -56,8 +56,9 @@ gid_of(const ListCell *row)
 }
 
 /*
- * Ends the remote transaction, which has done nothing yet, and begins another afterwards.
- * Returns false if the outcome is still open, or another process is finishing it.
+ * Commits or rolls back a prepared transaction. Ends the remote transaction, which has done
+ * nothing yet, and begins another afterwards. Returns false if the outcome is still open, or
+ * another process is finishing it.
  */
 static bool
 settle(const Wire *wire, Oid server, const char *gid)
@@ -128,7 +129,7 @@ in_doubt_settle_connection(const Wire *wire, Oid server)
 	wire_restart(wire, Max(XactIsoLevel, XACT_REPEATABLE_READ));
 }
 
-/* Through the mapping of the role that prepared it, if that role is still there. */
+/* Settles a gid through the mapping of the role that prepared it, if that role is still there. */
 static bool
 settle_as_its_user(Oid table, const char *gid)
 {
@@ -165,7 +166,10 @@ in_doubt_settle_bucket(Oid bucket, const char *remote_qualified_name)
 		(void) settle_as_its_user(bucket, gid_of(cell));
 }
 
-/* The servers that may have some. A dropped bucket stays a leftover while one has it locked. */
+/*
+ * Returns the servers that may have transactions in doubt. A dropped bucket stays an orphan
+ * table while one has it locked.
+ */
 List *
 in_doubt_servers(void)
 {
@@ -175,7 +179,7 @@ in_doubt_servers(void)
 								  decisions_servers());
 }
 
-/* A bucket on the server that no one has locked against us, or InvalidOid. */
+/* Locks and returns a bucket on the server, without waiting; InvalidOid if there is none. */
 static Oid
 lock_any_bucket(Oid server)
 {
@@ -199,9 +203,12 @@ list_prepared(void *argument)
 	listing->rows = wire_run(&wire, LIST_PREPARED);
 }
 
-/* For want of a bucket. Its owner is a role that has a mapping. */
+/*
+ * Creates a foreign table to connect through, for want of a bucket. Its owner is a role that has
+ * a mapping.
+ */
 static Oid
-create_stand_in(Oid server)
+create_scratch_table(Oid server)
 {
 	List *users = sql_select(
 		"SELECT CASE umuser WHEN 0 THEN srvowner ELSE umuser END::regrole "
@@ -209,12 +216,12 @@ create_stand_in(Oid server)
 		"ORDER BY umuser IN (SELECT owner_id FROM distbucket.leftover_tables) DESC",
 		server);
 
-	sql_run("CREATE FOREIGN TABLE distbucket.stand_in () SERVER %s",
+	sql_run("CREATE FOREIGN TABLE distbucket.scratch () SERVER %s",
 			quote_identifier(GetForeignServer(server)->servername));
 	if (users != NIL)
-		sql_run("ALTER FOREIGN TABLE distbucket.stand_in OWNER TO %s",
+		sql_run("ALTER FOREIGN TABLE distbucket.scratch OWNER TO %s",
 				((char **) linitial(users))[0]);
-	return extension_relation("stand_in");
+	return extension_relation("scratch");
 }
 
 /* Returns the gids that the server still holds, as String nodes. */
@@ -222,7 +229,7 @@ static List *
 settle_all(Oid server)
 {
 	Oid bucket = lock_any_bucket(server);
-	Listing listing = {OidIsValid(bucket) ? bucket : create_stand_in(server), NIL};
+	Listing listing = {OidIsValid(bucket) ? bucket : create_scratch_table(server), NIL};
 	List *unfinished = NIL;
 	ListCell *cell;
 
@@ -234,13 +241,14 @@ settle_all(Oid server)
 			unfinished = lappend(unfinished, makeString(gid_of(cell)));
 	}
 	if (!OidIsValid(bucket))
-		sql_run("DROP FOREIGN TABLE distbucket.stand_in");
+		sql_run("DROP FOREIGN TABLE distbucket.scratch");
 	return unfinished;
 }
 
 /*
- * A worker's job, in a transaction of its own. It also forgets the decisions that the server
- * no longer needs. Returns whether commits in two phases are going on.
+ * Settles all that one server has in doubt, and forgets the decisions that it no longer needs. A
+ * worker calls this in a transaction of its own. Returns whether commits in two phases are going
+ * on.
  */
 bool
 in_doubt_settle_server(Oid server)
@@ -288,8 +296,11 @@ put_server(const ReturnSetInfo *result, Oid server)
 
 		problem = error != NULL ? error->message : NULL;
 	}
-	foreach(cell, problem != NULL ? decisions_list(server, NULL) : NIL)
-		put_row(result, server, lfirst(cell), NULL, DECISION_COMMIT, problem);
+	if (problem != NULL)
+	{
+		foreach(cell, decisions_list(server, NULL))
+			put_row(result, server, lfirst(cell), NULL, DECISION_COMMIT, problem);
+	}
 
 	foreach(cell, listing.rows)
 	{

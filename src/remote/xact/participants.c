@@ -59,8 +59,9 @@ on_connection_event(PGEventId event, void *information, void *unused)
 }
 
 /*
- * A crash on either side ends all connections. So whoever settles what is in doubt before
- * using a new one cannot miss a transaction that has committed.
+ * Prepares a connection for its first use. A crash on either side ends all connections. So
+ * whoever settles what is in doubt before using a new one cannot miss a transaction that has
+ * committed.
  */
 static void
 greet(const Wire *wire, Oid server)
@@ -134,7 +135,7 @@ becomes_sole_reader(const EState *reader)
 	return sole_reader == reader;
 }
 
-/* The reader is NULL for a write. */
+/* Gives the remote transaction the snapshots of READ COMMITTED. The reader is NULL for a write. */
 static void
 read_committed(Participant *participant, Oid foreign_table, const EState *reader)
 {
@@ -202,7 +203,10 @@ note_use(Participant *participant, Oid bucket, Use use)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Call before any use of a table of postgres_fdw. InvalidOid stands for the current user. */
+/*
+ * Makes a connection part of the transaction. Call before any use of a table of postgres_fdw.
+ * InvalidOid stands for the current user.
+ */
 const Participant *
 participants_join(Oid foreign_table, Oid user, Use use, EState *reader)
 {

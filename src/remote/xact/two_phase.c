@@ -28,7 +28,10 @@
 /* How long a server gets to answer once the outcome is certain. Nothing can cancel that wait. */
 #define FINISH_TIMEOUT_MS 10000
 
-/* Having a transaction id says too much: a sequence takes one, and has nothing to roll back. */
+/*
+ * Has the transaction written rows on this server? Having a transaction id says too much: a
+ * sequence takes one, and has nothing to roll back.
+ */
 static bool
 has_written_here(void)
 {
@@ -36,7 +39,7 @@ has_written_here(void)
 		   (!pgstat_track_counts || pgstat_get_xact_stack_level(1)->first != NULL);
 }
 
-/* For use inside ereport. */
+/* Adds the hint to enable prepared transactions, inside ereport. */
 int
 two_phase_hint_enable(const char *server)
 {
@@ -69,7 +72,10 @@ require_intact(const Wire *wire)
 			errdetail("Rolling back to a savepoint here has not undone an error there."));
 }
 
-/* Those that have written or locked rows, if the commit must be in two phases. */
+/*
+ * Returns the participants that have written or locked rows, or NIL if the commit needs only one
+ * phase.
+ */
 static List *
 find_writers(void)
 {
@@ -121,6 +127,7 @@ prepare_all(void)
 	List *writers = find_writers();
 	ListCell *cell;
 
+	Assert(!IsSubTransaction());
 	foreach(cell, writers)
 	{
 		Participant *participant = lfirst(cell);
@@ -138,7 +145,10 @@ prepare_all(void)
 	MemoryContextSwitchTo(caller);
 }
 
-/* An abort may have cut short the wait for PREPARE, or come before postgres_fdw's COMMIT. */
+/*
+ * Brings a connection out of any transaction. An abort may have cut short the wait for PREPARE,
+ * or come before postgres_fdw's COMMIT.
+ */
 static void
 leave_transaction(const Wire *wire, TimestampTz deadline)
 {
@@ -179,7 +189,10 @@ connect_again(PQconninfoOption *options)
 	return connection;
 }
 
-/* The local transaction has ended, so this must not fail. */
+/*
+ * Tells each server that has prepared to commit or to roll back. The local transaction has
+ * ended, so this must not fail.
+ */
 static void
 finish_all(bool commit)
 {
@@ -250,7 +263,10 @@ at_transaction_event(XactEvent event, void *unused)
 		finish_all(event == XACT_EVENT_COMMIT);
 }
 
-/* Call once postgres_fdw has connected: the callback that is registered last runs first. */
+/*
+ * Registers our transaction callback. Call once postgres_fdw has connected: the callback that is
+ * registered last runs first.
+ */
 void
 two_phase_install(void)
 {

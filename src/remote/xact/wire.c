@@ -18,7 +18,7 @@
 
 #include "remote/xact/wire.h"
 
-/* A failure shows in the reply. */
+/* Sends statements without waiting. A failure shows in the reply. */
 void
 wire_send(const Wire *wire, const char *statements)
 {
