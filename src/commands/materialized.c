@@ -25,7 +25,7 @@
 #include "distribution/alter/change.h"
 #include "distribution/partition/propagate.h"
 #include "distribution/scheme/partition_values.h"
-#include "ivm/circuit.h"
+#include "ivm/circuit/circuit.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/refresh.h"

@@ -29,7 +29,7 @@
 #include "ddl/trigger_toggles.h"
 #include "distribution/partition/propagate.h"
 #include "iceberg/iceberg.h"
-#include "ivm/store.h"
+#include "ivm/exec/store.h"
 #include "mattable/apply/foreign_key_checks.h"
 #include "types/helpers.h"
 #include "util/sql.h"

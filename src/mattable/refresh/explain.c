@@ -12,7 +12,7 @@
 
 #include "catalog/definition_io.h"
 #include "compat.h"
-#include "ivm/index_advice.h"
+#include "ivm/circuit/index_advice.h"
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
 #include "util/sql.h"

@@ -17,7 +17,7 @@
 
 #include "capture/capture.h"
 #include "capture/trigger_setup.h"
-#include "ivm/circuit.h"
+#include "ivm/circuit/circuit.h"
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
 

@@ -6,7 +6,7 @@
 #define DISTBUCKET_TARGET_H
 
 #include "distribution/scheme/layout.h"
-#include "ivm/delta.h"
+#include "ivm/exec/delta.h"
 #include "query/difference.h"
 
 extern void target_create_index(Oid table);

@@ -1,0 +1,533 @@
+/*
+ * affected_keys.c
+ *	  Derive, from an operator's query, the joins that find its affected keys.
+ *
+ * Every row of a query is built on one row of each of its mandatory entries:
+ * those that are not on the nullable side of an outer join. Keys are computed
+ * from these. All else that it reads is in optional parts: nullable sides and
+ * subqueries, which in turn have mandatory entries and optional parts.
+ *
+ * A changed row can matter only if there is a route from it to a key: rows of the
+ * mandatory entries of each part around it, before or after the change, that meet
+ * those parts' conditions. So each part gets a probe, the inner join of its route.
+ * A condition that mentions anything off the route is left out. A probe may thus
+ * yield too many keys, which costs time, but never too few.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/tlist.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "catalog/pg_catalog_access.h"
+#include "compat.h"
+#include "definition.h"
+#include "ivm/circuit/circuit.h"
+
+/* A range table entry of some level. "levels" are the queries around it, outermost first. */
+typedef struct Place
+{
+	List *levels;
+	int index;
+} Place;
+
+typedef struct Route
+{
+	List *places;	  /* where each entry came from */
+	List *entries;	  /* of the probe */
+	List *conditions; /* over those */
+	List *entered;	  /* outer joins whose nullable side is on the route */
+
+	/* What was met while the latest part was added, and has yet to be probed. */
+	List *joins;	  /* outer joins */
+	List *subqueries; /* Queries */
+} Route;
+
+typedef struct Translation
+{
+	const Route *route;
+	List *levels;
+	bool failed;
+} Translation;
+
+static void add_from(Route *route, List *levels, Node *from);
+
+static Place
+place_of(const Var *var, int depth, List *levels)
+{
+	int length = list_length(levels) - ((int) var->varlevelsup - depth);
+
+	return (Place){list_truncate(list_copy(levels), length), var->varno};
+}
+
+/* The entry's number in the probe, or 0. */
+static int
+find_place(const Route *route, Place place)
+{
+	for (int i = list_length(route->places); i > 0; i--)
+	{
+		const Place *other = list_nth(route->places, i - 1);
+
+		if (llast(other->levels) == llast(place.levels) && other->index == place.index)
+			return i;
+	}
+	return 0;
+}
+
+static Node *
+translate_node(Node *node, int depth, void *argument)
+{
+	Translation *translation = argument;
+	Var *var = (Var *) node;
+
+	if (IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup >= depth)
+		translation->failed = true;
+	if (!IsA(node, Var) || (int) var->varlevelsup < depth)
+		return NULL;
+	var = makeVar(find_place(translation->route, place_of(var, depth, translation->levels)),
+				  var->varattno, var->vartype, var->vartypmod, var->varcollid, depth);
+	translation->failed |= var->varno == 0;
+	return (Node *) var;
+}
+
+/*
+ * An expression or an entry, as the probe would have it; NULL if it reads anything
+ * off the route.
+ */
+static void *
+translate(const Route *route, List *levels, void *node)
+{
+	Translation translation = {route, levels, tree_reads_tables(node)};
+
+	node = translation.failed ? NULL : tree_replace(node, translate_node, &translation);
+	return translation.failed ? NULL : node;
+}
+
+static void
+note_sublinks(Route *route, void *node)
+{
+	ListCell *cell;
+
+	foreach(cell, tree_sublinks(node))
+		route->subqueries = lappend(route->subqueries, lfirst_node(SubLink, cell)->subselect);
+}
+
+static Node *
+nullable_side(const JoinExpr *join)
+{
+	return join->jointype == JOIN_LEFT ? join->rarg : join->larg;
+}
+
+static void add_conditions(Route *route, List *levels, Node *conditions);
+
+static void
+enter_join(Route *route, List *levels, JoinExpr *join)
+{
+	route->entered = lappend(route->entered, join);
+	add_from(route, levels, nullable_side(join));
+	add_conditions(route, levels, join->quals);
+}
+
+typedef struct Requirement
+{
+	Route *route;
+	Place place;
+} Requirement;
+
+static bool
+enter_join_above(Node *node, int depth, void *argument)
+{
+	Requirement *requirement = argument;
+	JoinExpr *join = (JoinExpr *) node;
+	Route *route = requirement->route;
+	Route before = *route;
+
+	if (depth > 0 || !IsA(node, JoinExpr) || join->jointype == JOIN_INNER ||
+		list_member_ptr(route->entered, join) ||
+		!bms_is_member(requirement->place.index, tree_entries(node)))
+		return false;
+	if (join->jointype == JOIN_FULL)
+		return true;
+	if (!bms_is_member(requirement->place.index, tree_entries(nullable_side(join))))
+		return false;
+
+	/* A join of the part being added becomes an inner one. Any other has probes of its own. */
+	if (list_member_ptr(route->joins, join))
+	{
+		route->joins = list_delete_ptr(route->joins, join);
+		enter_join(route, requirement->place.levels, join);
+		return false;
+	}
+	route->joins = route->subqueries = NIL;
+	enter_join(route, requirement->place.levels, join);
+	route->joins = before.joins;
+	route->subqueries = before.subqueries;
+	return false;
+}
+
+static Node *
+number_column(Node *node, int depth, void *argument)
+{
+	List **columns = argument;
+	const Var *var = (Var *) node;
+
+	if (!IsA(node, Var))
+		return NULL;
+	*columns = lappend(*columns, node);
+	return (Node *) makeVar(list_length(*columns), 1, var->vartype, var->vartypmod, var->varcollid,
+							0);
+}
+
+/*
+ * If the condition fails for nulls from an outer join, that join has matched, and
+ * joins the route.
+ */
+static void
+add_required_joins(Route *route, List *levels, Node *condition)
+{
+	List *columns = NIL;
+	Bitmapset *required;
+	int number = -1;
+
+	if (checkExprHasSubLink(condition))
+		return;
+	required = find_nonnullable_rels(tree_replace(condition, number_column, &columns));
+	while ((number = bms_next_member(required, number)) >= 0)
+	{
+		Requirement requirement = {route, place_of(list_nth(columns, number - 1), 0, levels)};
+
+		if (find_place(route, requirement.place) == 0)
+			tree_search(llast_node(Query, requirement.place.levels)->jointree, enter_join_above,
+						&requirement);
+	}
+}
+
+static void
+add_conditions(Route *route, List *levels, Node *conditions)
+{
+	ListCell *cell;
+
+	note_sublinks(route, conditions);
+	foreach(cell, expression_conjuncts(conditions))
+	{
+		Node *condition;
+
+		add_required_joins(route, levels, lfirst(cell));
+		condition = translate(route, levels, lfirst(cell));
+		if (condition != NULL)
+			route->conditions = lappend(route->conditions, condition);
+	}
+}
+
+static void
+add_entry(Route *route, List *levels, int index)
+{
+	RangeTblEntry *entry = rt_fetch(index, llast_node(Query, levels)->rtable);
+	Place *place = palloc(sizeof(Place));
+
+	if (entry->rtekind == RTE_SUBQUERY && tree_reads_tables(entry))
+		route->subqueries = lappend(route->subqueries, entry->subquery);
+	note_sublinks(route, entry);
+	if (entry->rtekind != RTE_NAMEDTUPLESTORE)
+	{
+		if ((entry = translate(route, levels, entry)) == NULL)
+			return;
+		entry->lateral = true;
+	}
+	*place = (Place){levels, index};
+	route->places = lappend(route->places, place);
+	route->entries = lappend(route->entries, entry);
+}
+
+/* Adds the mandatory entries of a part of FROM, and notes its optional parts. */
+static void
+add_from(Route *route, List *levels, Node *from)
+{
+	JoinExpr *join = (JoinExpr *) from;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(from, RangeTblRef))
+		add_entry(route, levels, ((RangeTblRef *) from)->rtindex);
+	else if (IsA(from, FromExpr))
+	{
+		foreach(cell, ((FromExpr *) from)->fromlist)
+			add_from(route, levels, lfirst(cell));
+		add_conditions(route, levels, ((FromExpr *) from)->quals);
+	}
+	else if (join->jointype == JOIN_INNER)
+	{
+		add_from(route, levels, join->larg);
+		add_from(route, levels, join->rarg);
+		add_conditions(route, levels, join->quals);
+	}
+	else
+	{
+		if (join->jointype != JOIN_FULL)
+			add_from(route, levels, join->jointype == JOIN_LEFT ? join->larg : join->rarg);
+		route->joins = lappend(route->joins, join);
+	}
+}
+
+static Route
+branch_of(const Route *route)
+{
+	return (Route){.places = list_copy(route->places),
+				   .entries = list_copy(route->entries),
+				   .conditions = list_copy(route->conditions),
+				   .entered = list_copy(route->entered)};
+}
+
+typedef struct Prober
+{
+	List *keys; /* as the probes have them */
+	List *probes;
+} Prober;
+
+static void probe_subquery(Prober *prober, const Route *outer, List *levels, Query *query);
+
+/* Makes the probes for the part that has extended the outer route, and for the parts in it. */
+static void
+probe_part(Prober *prober, const Route *outer, const Route *route, List *levels)
+{
+	Probe *probe = palloc0(sizeof(Probe));
+	ListCell *cell;
+
+	for (int i = list_length(outer->entries); i < list_length(route->entries); i++)
+	{
+		if (list_nth_node(RangeTblEntry, route->entries, i)->rtekind == RTE_NAMEDTUPLESTORE)
+			probe->watched = bms_add_member(probe->watched, i + 1);
+	}
+	probe->query = tree_select(route->entries, prober->keys);
+	if (route->conditions != NIL)
+		tree_add_condition(probe->query, make_ands_explicit(route->conditions));
+	if (probe->watched != NULL)
+		prober->probes = lappend(prober->probes, probe);
+
+	foreach(cell, route->joins)
+	{
+		JoinExpr *join = lfirst(cell);
+		Route one = branch_of(route);
+		Route other = branch_of(route);
+
+		if (join->jointype != JOIN_FULL)
+			enter_join(&one, levels, join);
+		else
+		{
+			add_from(&one, levels, join->larg);
+			add_from(&other, levels, join->rarg);
+			note_sublinks(&other, join->quals);
+			probe_part(prober, route, &other, levels);
+		}
+		probe_part(prober, route, &one, levels);
+	}
+	foreach(cell, route->subqueries)
+		probe_subquery(prober, route, levels, lfirst(cell));
+}
+
+static void
+probe_subquery(Prober *prober, const Route *outer, List *levels, Query *query)
+{
+	Route route = branch_of(outer);
+	Route without_rows = branch_of(outer);
+	ListCell *cell;
+
+	levels = lappend(list_copy(levels), query);
+	add_from(&route, levels, (Node *) query->jointree);
+	foreach(cell, query->setOperations != NULL ? query->rtable : NIL)
+	{
+		if (tree_reads_tables(lfirst(cell)))
+			route.subqueries =
+				lappend(route.subqueries, lfirst_node(RangeTblEntry, cell)->subquery);
+	}
+
+	/* An aggregate without GROUP BY has its row even if FROM has none. */
+	note_sublinks(query->groupClause == NIL && (query->hasAggs || query->havingQual != NULL)
+					  ? &without_rows
+					  : &route,
+				  list_make2(query->targetList, query->havingQual));
+	probe_part(prober, outer, &route, levels);
+	probe_part(prober, outer, &without_rows, levels);
+}
+
+static Route
+mandatory_route(Query *query)
+{
+	Route route = {0};
+
+	add_from(&route, list_make1(query), (Node *) query->jointree);
+	return route;
+}
+
+bool
+affected_keys_can_be_key(Expr *expression)
+{
+	Oid type = exprType((Node *) expression);
+
+	return get_typtype(type) != TYPTYPE_PSEUDO &&
+		   OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr) &&
+		   OidIsValid(exprCollation((Node *) expression)) == type_is_collatable(type);
+}
+
+/* Do equal values of this expression always have the same bytes? */
+bool
+affected_keys_has_equalimage(const Node *value)
+{
+	TypeCacheEntry *type = lookup_type_cache(exprType(value), TYPECACHE_BTREE_OPFAMILY);
+	Oid base = type->btree_opintype;
+	Oid test = get_opfamily_proc(type->btree_opf, base, base, BTEQUALIMAGE_PROC);
+
+	if (base == NUMERICOID || base == BPCHAROID)
+		return exprTypmod(value) >= 0 &&
+			   (base == NUMERICOID || get_collation_isdeterministic(exprCollation(value)));
+	return OidIsValid(test) && base != INTERVALOID &&
+		   DatumGetBool(OidFunctionCall1Coll(test, exprCollation(value), ObjectIdGetDatum(base)));
+}
+
+/* Gives the operator its probes, and as keys those of these targets that can be compared. */
+void
+affected_keys_make(Operator *op, List *keys)
+{
+	Prober prober = {0};
+	ListCell *cell;
+	ListCell *key;
+
+	op->keys = NIL;
+	foreach(cell, keys)
+	{
+		OperatorKey *usable = palloc(sizeof(OperatorKey));
+
+		usable->expression = lfirst(cell);
+		usable->column =
+			tlist_member(lfirst(cell), linitial_node(Query, op->inputs)->targetList)->resno;
+		if (affected_keys_can_be_key(lfirst(cell)) && list_length(op->keys) < CIRCUIT_MAX_KEYS)
+			op->keys = lappend(op->keys, usable);
+	}
+	foreach(cell, op->inputs)
+	{
+		Query *query = lfirst(cell);
+		Route route = mandatory_route(query);
+
+		prober.keys = NIL;
+		foreach(key, op->keys)
+			prober.keys =
+				lappend(prober.keys, translate(&route, list_make1(query),
+											   ((OperatorKey *) lfirst(key))->expression));
+		note_sublinks(&route, query->targetList);
+		probe_part(&prober, &(Route){0}, &route, list_make1(query));
+	}
+	op->probes = prober.probes;
+}
+
+/* Can the expressions be computed from the query's mandatory entries, one value for each row? */
+bool
+affected_keys_can_reach(Query *query, List *expressions)
+{
+	Route route = mandatory_route(query);
+
+	return expressions == NIL || (!expression_returns_set((Node *) expressions) &&
+								  translate(&route, list_make1(query), expressions) != NULL);
+}
+
+static bool
+note_nullable(Node *node, int depth, void *argument)
+{
+	const JoinExpr *join = (JoinExpr *) node;
+	Bitmapset **nullable = argument;
+
+	if (depth == 0 && IsA(node, JoinExpr) && join->jointype != JOIN_INNER)
+		*nullable = bms_add_members(
+			*nullable, tree_entries(join->jointype == JOIN_FULL ? node : nullable_side(join)));
+	return false;
+}
+
+static Bitmapset *
+nullable_entries(const Query *query)
+{
+	Bitmapset *nullable = NULL;
+
+	tree_search(query->jointree, note_nullable, &nullable);
+	return nullable;
+}
+
+/* Is every operator that the query reads one of its own mandatory entries? */
+bool
+affected_keys_is_linear(Query *query)
+{
+	Bitmapset *nullable = nullable_entries(query);
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		if ((lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY ||
+			 bms_is_member(foreach_current_index(cell) + 1, nullable)) &&
+			tree_reads_tables(lfirst(cell)))
+			return false;
+	}
+	return tree_sublinks(query) == NIL;
+}
+
+/* Columns that tell the operator's rows apart, if it is known to have such. */
+static Bitmapset *
+unique_columns(const Operator *op)
+{
+	Oid key = op != NULL && op->kind == OPERATOR_SOURCE ? catalog_primary_key(op->source) : 0;
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(key) ? catalog_index_keys(key) : NIL)
+		columns = bms_add_member(columns, get_attnum(op->source, ((Key *) lfirst(cell))->column));
+	foreach(cell, op != NULL && op->kind == OPERATOR_SUMS ? op->keys : NIL)
+		columns = bms_add_member(columns, ((OperatorKey *) lfirst(cell))->column);
+	return columns;
+}
+
+static bool
+note_var(Node *node, int depth, void *argument)
+{
+	List **vars = argument;
+	Var *var = (Var *) node;
+
+	if (IsA(node, Var) && (int) var->varlevelsup == depth)
+		*vars = list_append_unique(*vars, makeVar(var->varno, var->varattno, var->vartype,
+												  var->vartypmod, var->varcollid, 0));
+	return false;
+}
+
+/*
+ * Columns of the mandatory entries that tell the query's rows apart as well as any can. A
+ * stored whole row would keep ALTER TABLE from adding a column to its table.
+ */
+List *
+affected_keys_row_keys(const Circuit *circuit, Query *query)
+{
+	Route route = mandatory_route(query);
+	Bitmapset *nullable = nullable_entries(query);
+	List *vars = NIL;
+	List *keys = NIL;
+	ListCell *cell;
+
+	tree_search(query, note_var, &vars);
+	foreach(cell, vars)
+	{
+		Var *var = lfirst(cell);
+		Bitmapset *unique;
+
+		if (find_place(&route, (Place){list_make1(query), var->varno}) == 0 ||
+			bms_is_member(var->varno, nullable) || !affected_keys_can_be_key((Expr *) var) ||
+			type_is_rowtype(var->vartype))
+			continue;
+		unique = unique_columns(circuit_resolve(circuit, rt_fetch(var->varno, query->rtable)));
+		if (unique == NULL || bms_is_member(var->varattno, unique) ||
+			!bms_is_subset(unique, tree_used_columns(query, var->varno)))
+			keys = lappend(keys, var);
+	}
+	return keys;
+}

@@ -1,0 +1,497 @@
+/*
+ * compile.c
+ *	  Cut a query into operators, in the order in which SQL evaluates its clauses.
+ *
+ * Each step compiles the lowest clause that is left, and rewrites the query to
+ * read the result.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "ivm/check/check_query.h"
+#include "ivm/circuit/circuit.h"
+#include "ivm/tree/normalize.h"
+#include "ivm/tree/template.h"
+
+/* What goes into the operator below, besides the columns that are used above it. */
+typedef struct Cut
+{
+	Lowering lowering;
+	List *whole;		/* these expressions */
+	bool aggregates;	/* and all aggregates, if true */
+	Bitmapset *windows; /* and the functions over these windows */
+} Cut;
+
+static Node *
+lower_node(Node *node, int depth, void *argument)
+{
+	Cut *cut = argument;
+	bool goes = depth == 0 && !IsA(node, Const) && list_member(cut->whole, node);
+
+	if (IsA(node, Var))
+		goes = (int) ((Var *) node)->varlevelsup == depth;
+	else if (IsA(node, Aggref))
+		goes = cut->aggregates && (int) ((Aggref *) node)->agglevelsup == depth;
+	else if (IsA(node, WindowFunc))
+		goes = depth == 0 && bms_is_member((int) ((WindowFunc *) node)->winref, cut->windows);
+	return goes ? (Node *) tree_lower(&cut->lowering, node, depth) : NULL;
+}
+
+/* Returns the query's FROM and WHERE with what the cut takes, which read_from() must follow. */
+static Query *
+cut_below(Query *query, Cut cut)
+{
+	Query *below;
+
+	cut.lowering = (Lowering){1, list_copy(cut.whole)};
+	query->targetList = tree_replace(query->targetList, lower_node, &cut);
+	query->havingQual = tree_replace(query->havingQual, lower_node, &cut);
+	below = tree_select(NIL, cut.lowering.expressions);
+	below->rtable = query->rtable;
+	below->jointree = query->jointree;
+	return below;
+}
+
+static void
+read_from(Query *query, const Operator *op)
+{
+	Query *reader = circuit_select(op, 0);
+
+	query->rtable = reader->rtable;
+	query->jointree = reader->jointree;
+}
+
+/* The query's FROM, WHERE and targets. Those that were hidden become columns too. */
+static Query *
+rows_of(const Query *query)
+{
+	Query *rows = tree_select(NIL, NIL);
+	ListCell *cell;
+
+	rows->rtable = query->rtable;
+	rows->jointree = query->jointree;
+	rows->targetList = copyObject(query->targetList);
+	foreach(cell, rows->targetList)
+		lfirst_node(TargetEntry, cell)->resjunk = false;
+	return rows;
+}
+
+/* Has the query take each of its targets from the same column of the operator. */
+static void
+pass_through(Query *query, const Operator *op)
+{
+	List *columns = tree_columns(1, op->type, list_length(query->targetList));
+	ListCell *cell;
+
+	read_from(query, op);
+	foreach(cell, query->targetList)
+		lfirst_node(TargetEntry, cell)->expr = list_nth(columns, foreach_current_index(cell));
+}
+
+static Operator *
+add_keyed(Circuit *circuit, const char *purpose, Query *query, List *keys)
+{
+	Operator *op = circuit_add(circuit, OPERATOR_KEYED, purpose, list_make1(query), NULL);
+
+	affected_keys_make(op, keys);
+	return op;
+}
+
+/* Keys are stored with the rows, so they must be among the targets. */
+static void
+add_key_targets(Query *query, List *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (tlist_member(lfirst(cell), query->targetList) == NULL)
+			tree_add_target(query, lfirst(cell));
+	}
+}
+
+/* The operator whose first columns the query selects, if that is all it does. */
+static Operator *
+find_passed_through(const Circuit *circuit, const Query *query)
+{
+	Operator *op = list_length(query->rtable) == 1 && query->jointree->quals == NULL
+					   ? circuit_resolve(circuit, linitial(query->rtable))
+					   : NULL;
+
+	if (op == NULL || op->kind == OPERATOR_SOURCE ||
+		list_length(query->targetList) > op->type->natts)
+		return NULL;
+	return equal(get_tlist_exprs(query->targetList, true),
+				 tree_columns(1, op->type, list_length(query->targetList)))
+			   ? op
+			   : NULL;
+}
+
+/* Compiles a bound query that has only FROM, WHERE and targets. */
+Operator *
+compile_rows(Circuit *circuit, Query *query)
+{
+	Operator *op = find_passed_through(circuit, query);
+	List *keys;
+
+	if (op != NULL)
+		return op;
+	if (affected_keys_is_linear(query))
+		return circuit_add(circuit, OPERATOR_LINEAR,
+						   bms_num_members(tree_entries((Node *) query->jointree)) > 1
+							   ? "join"
+							   : "filter and project",
+						   list_make1(query), NULL);
+	keys = affected_keys_row_keys(circuit, query);
+	add_key_targets(query, keys);
+	return add_keyed(circuit, "outer join or subquery", query, keys);
+}
+
+/* The expressions of the clauses, but for those that compare in a way of their own. */
+static List *
+keys_of(const Query *query, List *clauses)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Node *key = get_sortgroupclause_expr(clause, query->targetList);
+
+		if (clause->eqop == lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr)
+			keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/* If changes cannot be traced to the keys, an operator below computes those first. */
+static void
+expose_keys(Circuit *circuit, Query *query, List *clauses)
+{
+	List *keys = get_sortgrouplist_exprs(clauses, query->targetList);
+
+	if (!affected_keys_can_reach(query, keys))
+		read_from(query, compile_rows(circuit, cut_below(query, (Cut){.whole = keys})));
+}
+
+/* Makes the query's first targets those that the clauses refer to. */
+static void
+label_targets(Query *query, List *clauses)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		list_nth_node(TargetEntry, query->targetList, foreach_current_index(cell))
+			->ressortgroupref = lfirst_node(SortGroupClause, cell)->tleSortGroupRef;
+}
+
+static void
+compile_groups(Circuit *circuit, Query *query)
+{
+	List *clauses = query->groupClause;
+	List *expressions = get_sortgrouplist_exprs(clauses, query->targetList);
+	List *keys = keys_of(query, clauses);
+	Query *groups = cut_below(query, (Cut){.whole = expressions, .aggregates = true});
+	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
+	Operator *op;
+
+	if (list_length(keys) == list_length(clauses) &&
+		sums_are_suitable(circuit, groups, keys, outputs))
+		op = sums_compile(circuit, groups, keys, outputs);
+	else
+	{
+		groups->groupClause = clauses;
+		label_targets(groups, clauses);
+		expose_keys(circuit, groups, clauses);
+		op = add_keyed(circuit, "aggregate", groups, keys_of(groups, clauses));
+	}
+	read_from(query, op);
+	query->jointree->quals = query->havingQual;
+	query->havingQual = NULL;
+	query->groupClause = NIL;
+}
+
+static bool
+note_window(Node *node, int depth, void *argument)
+{
+	Bitmapset **used = argument;
+
+	if (depth == 0 && IsA(node, WindowFunc))
+		*used = bms_add_member(*used, (int) ((WindowFunc *) node)->winref);
+	return false;
+}
+
+/* Drops the windows that no function is over, and returns the keys that the rest all have. */
+static List *
+shared_partitioning(Query *query)
+{
+	Bitmapset *used = NULL;
+	List *shared = NIL;
+	List *windows = NIL;
+	ListCell *cell;
+
+	tree_search(query->targetList, note_window, &used);
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+
+		if (!bms_is_member((int) window->winref, used))
+			continue;
+		shared = windows == NIL ? window->partitionClause
+								: list_intersection(shared, window->partitionClause);
+		windows = lappend(windows, window);
+	}
+	query->windowClause = windows;
+	return shared;
+}
+
+static bool
+renumber_function(Node *node, int depth, void *windows)
+{
+	ListCell *cell;
+
+	foreach(cell, depth == 0 && IsA(node, WindowFunc) ? (List *) windows : NIL)
+	{
+		if (lfirst_node(WindowClause, cell)->winref != ((WindowFunc *) node)->winref)
+			continue;
+		((WindowFunc *) node)->winref = foreach_current_index(cell) + 1;
+		break;
+	}
+	return false;
+}
+
+/* The planner wants windows numbered from 1, without a gap. */
+static void
+renumber_windows(Query *query)
+{
+	ListCell *cell;
+
+	tree_search(query->targetList, renumber_function, query->windowClause);
+	query->windowClause = copyObject(query->windowClause);
+	foreach(cell, query->windowClause)
+		lfirst_node(WindowClause, cell)->winref = foreach_current_index(cell) + 1;
+}
+
+static Operator *
+add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
+{
+	Query *shell = NULL;
+	Operator *op;
+
+	if (partitioning == NIL)
+		circuit_refuse(circuit, "the query has a window function without PARTITION BY");
+	renumber_windows(rows);
+	expose_keys(circuit, rows, partitioning);
+	if (filter != NULL)
+	{
+		shell = template_analyze("SELECT * FROM t1", list_make1(rows));
+		shell->jointree->quals = filter;
+	}
+	op = circuit_add(circuit, OPERATOR_KEYED, "window", list_make1(rows), shell);
+	affected_keys_make(op, keys_of(rows, partitioning));
+	return op;
+}
+
+/*
+ * Computes the functions over the first window apart from the others. Windows that differ
+ * from it only in their frame come along, as SQL promises that they break ties alike.
+ */
+static void
+compile_first_window(Circuit *circuit, Query *query)
+{
+	WindowClause *window = linitial(query->windowClause);
+	List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
+	List *targets = query->targetList;
+	List *alike = NIL;
+	Cut cut = {0};
+	Query *rows;
+	ListCell *cell;
+
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *other = lfirst(cell);
+
+		if (!equal(other->partitionClause, window->partitionClause) ||
+			!equal(other->orderClause, window->orderClause))
+			continue;
+		alike = lappend(alike, other);
+		cut.windows = bms_add_member(cut.windows, (int) other->winref);
+	}
+	rows = cut_below(query, cut);
+	foreach(cell, clauses)
+	{
+		TargetEntry *target = get_sortgroupclause_tle(lfirst(cell), targets);
+
+		tree_add_target(rows, target->expr);
+		llast_node(TargetEntry, rows->targetList)->ressortgroupref = target->ressortgroupref;
+	}
+	rows->windowClause = alike;
+	read_from(query, add_windows(circuit, rows, window->partitionClause, NULL));
+}
+
+/* PostgreSQL expands set-returning functions after DISTINCT ON, if it can sort without them. */
+static bool
+expands_late(const Query *query)
+{
+	List *clauses = list_concat_copy(query->sortClause, query->distinctClause);
+
+	return query->hasDistinctOn && query->sortClause != NIL &&
+		   expression_returns_set((Node *) query->targetList) &&
+		   !expression_returns_set((Node *) get_sortgrouplist_exprs(clauses, query->targetList));
+}
+
+static void
+compile_windows(Circuit *circuit, Query *query, Node *filter)
+{
+	List *shared = shared_partitioning(query);
+	Query *rows;
+
+	while (query->windowClause != NIL &&
+		   (expands_late(query) || (shared == NIL && list_length(query->windowClause) > 1)))
+	{
+		compile_first_window(circuit, query);
+		shared = shared_partitioning(query);
+	}
+	if (query->windowClause == NIL)
+		return;
+	rows = rows_of(query);
+	rows->windowClause = query->windowClause;
+	if (query->distinctClause != NIL || query->limitCount != NULL)
+		filter = NULL;
+	pass_through(query, add_windows(circuit, rows, shared, filter));
+	query->windowClause = NIL;
+}
+
+static void
+compile_distinct(Circuit *circuit, Query *query)
+{
+	pass_through(query, compile_rows(circuit, rows_of(query)));
+	query->groupClause = query->distinctClause;
+	compile_groups(circuit, query);
+}
+
+static void
+compile_distinct_on(Circuit *circuit, Query *query)
+{
+	List *clauses = list_concat_unique(list_copy(query->sortClause), query->distinctClause);
+	bool late = expands_late(query);
+	Query *first = rows_of(query);
+	Operator *op;
+
+	if (late)
+	{
+		first =
+			cut_below(query, (Cut){.whole = get_sortgrouplist_exprs(clauses, query->targetList)});
+		label_targets(first, clauses);
+	}
+	pass_through(first, compile_rows(circuit, rows_of(first)));
+	first->distinctClause = query->distinctClause;
+	first->hasDistinctOn = true;
+	first->sortClause = query->sortClause;
+	op = add_keyed(circuit, "DISTINCT ON", first, keys_of(first, first->distinctClause));
+	if (late)
+		read_from(query, op);
+	else
+		pass_through(query, op);
+}
+
+/* NULL for LIMIT ALL and OFFSET 0, which do nothing. */
+static Node *
+simplify_bound(Node *bound, bool is_offset)
+{
+	Const *value = (Const *) eval_const_expressions(NULL, bound);
+
+	if (value != NULL && IsA(value, Const) &&
+		(value->constisnull || (is_offset && DatumGetInt64(value->constvalue) == 0)))
+		return NULL;
+	return bound;
+}
+
+static Operator *
+compile_limit(Circuit *circuit, Query *query)
+{
+	Query *first;
+
+	pass_through(query, compile_rows(circuit, rows_of(query)));
+	first = rows_of(query);
+	first->sortClause = query->sortClause;
+	first->limitCount = query->limitCount;
+	first->limitOffset = query->limitOffset;
+	first->limitOption = query->limitOption;
+	return circuit_add(circuit, OPERATOR_LIMIT, "LIMIT", list_make1(first), NULL);
+}
+
+/*
+ * Compiles a normalized query that is not correlated, and uses it up. The reader
+ * will apply the filter, if there is one, so rows that fail it may be left out.
+ */
+Operator *
+compile_query(Circuit *circuit, Query *query, Node *filter)
+{
+	check_stack_depth();
+	query->limitCount = simplify_bound(query->limitCount, false);
+	query->limitOffset = simplify_bound(query->limitOffset, true);
+	if (query->limitCount == NULL && query->limitOffset != NULL)
+		circuit_refuse(circuit, "the query has OFFSET without LIMIT");
+
+	if (query->setOperations != NULL)
+		pass_through(query, setops_compile(circuit, query));
+	else
+		bind_inputs(circuit, query);
+	if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)
+		compile_groups(circuit, query);
+	compile_windows(circuit, query, filter);
+	if (query->hasDistinctOn)
+		compile_distinct_on(circuit, query);
+	else if (query->distinctClause != NIL)
+		compile_distinct(circuit, query);
+	if (query->limitCount != NULL)
+		return compile_limit(circuit, query);
+	return compile_rows(circuit, rows_of(query));
+}
+
+static bool
+note_relation(Node *node, int depth, void *argument)
+{
+	Circuit *circuit = argument;
+
+	if (IsA(node, RangeTblEntry) && OidIsValid(((RangeTblEntry *) node)->relid))
+		circuit->relations =
+			list_append_unique_oid(circuit->relations, ((RangeTblEntry *) node)->relid);
+	return false;
+}
+
+/* Takes a rewritten query, and uses it up. The current user is the one it will run as. */
+Circuit *
+compile_circuit(Query *query)
+{
+	Circuit *circuit = palloc0(sizeof(Circuit));
+	int width = list_length(query->targetList);
+	Operator *result;
+
+	tree_search(query, note_relation, circuit);
+	circuit->obstacle = check_query_unsupported_reason(query);
+	if (circuit->obstacle != NULL)
+		return circuit;
+
+	normalize_query(query);
+	result = compile_query(circuit, query, NULL);
+
+	/* Groups with all their keys are distinct, so the changes to them need no netting. */
+	if (result->kind == OPERATOR_SUMS && list_length(result->keys) <= width)
+		result->hidden_columns = result->type->natts - width;
+	else if (result->type->natts != width || circuit_has_store(result))
+		result = circuit_add(circuit, OPERATOR_LINEAR, "filter and project",
+							 list_make1(circuit_select(result, width)), NULL);
+	result->feeds_sums = false;
+	circuit->result = result;
+	signature_compute(circuit);
+	return circuit;
+}

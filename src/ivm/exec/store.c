@@ -1,0 +1,337 @@
+/*
+ * store.c
+ *	  Keep an operator's result in a relation, and find its rows by key.
+ *
+ * The last column is a hash of the row's keys, and is indexed. So keys may be
+ * null, and of any number and length. A store belongs to the table's owner, as
+ * ANALYZE may call functions that they chose.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#include "capture/log.h"
+#include "catalog/internal_relation.h"
+#include "compat.h"
+#include "ivm/circuit/index_advice.h"
+#include "ivm/exec/store.h"
+
+/* Groups are updated in place, which touches no index if their page has room. */
+#define SUMS_FILLFACTOR 70
+
+static InternalRelationName
+store_name(Oid table, const Operator *op)
+{
+	return (InternalRelationName){INTERNAL_STORE, table, op->number};
+}
+
+/* Returns false if one is missing, or its index is. */
+bool
+store_find_all(Circuit *circuit, Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, circuit->operators)
+	{
+		Operator *op = lfirst(cell);
+
+		if (!circuit_has_store(op))
+			continue;
+		op->store = internal_relation_find(store_name(table, op));
+		if (!OidIsValid(op->store) ||
+			!index_advice_has_index(op->store, list_make1_int(op->type->natts + 1)))
+			return false;
+	}
+	return true;
+}
+
+void
+store_drop_all(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, internal_relation_list(table))
+	{
+		if (lfirst_oid(cell) != log_find(table))
+			internal_relation_drop(lfirst_oid(cell));
+	}
+}
+
+/* Replaces the table's stores with empty ones, which have no indexes yet. */
+void
+store_create_all(Circuit *circuit, Oid table)
+{
+	ListCell *cell;
+
+	store_drop_all(table);
+	foreach(cell, circuit->operators)
+	{
+		Operator *op = lfirst(cell);
+
+		if (circuit_has_store(op))
+			op->store = internal_relation_create_sparse(
+				store_name(table, op), batch_type_with(op->type, "key_hash", INT8OID), GetUserId(),
+				table, op->kind == OPERATOR_SUMS ? SUMS_FILLFACTOR : HEAP_DEFAULT_FILLFACTOR);
+	}
+}
+
+/* With a pool, the changes are collected. */
+StoreUpdate *
+store_begin(const Operator *op, BatchPool *pool)
+{
+	StoreUpdate *update = palloc0(sizeof(StoreUpdate));
+	int index = 0;
+	ListCell *cell;
+
+	update->op = op;
+	if (pool != NULL)
+		update->changes = batch_create_delta(pool, op->type);
+	update->row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
+	update->difference = difference_begin(op->type);
+	update->relation = table_open(op->store, RowExclusiveLock);
+	update->indexes = CatalogOpenIndexes(update->relation);
+	update->slot = table_slot_create(update->relation, NULL);
+	foreach(cell, op->keys)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(op->type, ((OperatorKey *) lfirst(cell))->column - 1);
+
+		update->keys[index++] = (StoreKey){
+			column,
+			lookup_type_cache(column->atttypid,
+							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_EXTENDED_PROC_FINFO),
+			affected_keys_has_equalimage((Node *) ((OperatorKey *) lfirst(cell))->expression)};
+	}
+	return update;
+}
+
+/* The keys are the row's first columns, or else are where the operator has them. */
+static int64
+hash_keys(const StoreUpdate *update, const TupleTableSlot *row, bool keys_first)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < list_length(update->op->keys); i++)
+	{
+		const StoreKey *key = &update->keys[i];
+		int place = keys_first ? i : key->column->attnum - 1;
+		uint64 part = 0;
+
+		if (!row->tts_isnull[place] && OidIsValid(key->type->hash_extended_proc))
+			part = DatumGetUInt64(FunctionCall2Coll(&key->type->hash_extended_proc_finfo,
+													key->column->attcollation,
+													row->tts_values[place], UInt64GetDatum(0)));
+		else if (!row->tts_isnull[place] && key->has_one_spelling)
+			part = datum_image_hash(row->tts_values[place], key->column->attbyval,
+									key->column->attlen);
+		hash = hash_combine64(hash, part);
+	}
+	return (int64) hash;
+}
+
+static bool
+has_keys(const StoreUpdate *update, const TupleTableSlot *row, const TupleTableSlot *keys)
+{
+	for (int i = 0; i < list_length(update->op->keys); i++)
+	{
+		const StoreKey *key = &update->keys[i];
+		int place = key->column->attnum - 1;
+
+		if (row->tts_isnull[place] != keys->tts_isnull[i] ||
+			(!keys->tts_isnull[i] &&
+			 !DatumGetBool(FunctionCall2Coll(&key->type->eq_opr_finfo, key->column->attcollation,
+											 row->tts_values[place], keys->tts_values[i]))))
+			return false;
+	}
+	return true;
+}
+
+/* Fetches a row that was found into the difference. */
+void
+store_fetch_row(StoreUpdate *update, TupleTableSlot *stored)
+{
+	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
+
+	CHECK_FOR_INTERRUPTS();
+	slot_getallattrs(stored);
+	difference_add_stored(update->difference, stored, update->op->store, &stored->tts_tid);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(update->row_context);
+}
+
+void
+store_fetch_all(StoreUpdate *update)
+{
+	TableScanDesc scan = table_beginscan(update->relation, GetActiveSnapshot(), 0, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, update->slot))
+		store_fetch_row(update, update->slot);
+	table_endscan(scan);
+}
+
+static void
+open_hash_index(StoreUpdate *update)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(update->relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (update->index == NULL && index->rd_index->indisvalid &&
+			index->rd_index->indkey.values[0] > update->op->type->natts)
+			update->index = index;
+		else
+			index_close(index, NoLock);
+	}
+	if (update->index == NULL)
+		elog(ERROR, "store \"%s\" has no index", RelationGetRelationName(update->relation));
+	update->scan = compat_begin_index_scan(update->relation, update->index, GetActiveSnapshot());
+}
+
+/* The next row of the scan that has the keys, or NULL. */
+static TupleTableSlot *
+next_with_key(StoreUpdate *update, const TupleTableSlot *key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(update));
+	bool found = false;
+
+	while (!found && index_getnext_slot(update->scan, ForwardScanDirection, update->slot))
+	{
+		MemoryContextSwitchTo(update->row_context);
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(update->slot);
+		found = has_keys(update, update->slot, key);
+		MemoryContextSwitchTo(GetMemoryChunkContext(update));
+		MemoryContextReset(update->row_context);
+	}
+	MemoryContextSwitchTo(caller);
+	return found ? update->slot : NULL;
+}
+
+/*
+ * The first stored row that has the keys with which this one begins, or NULL. It
+ * lasts until the next search. No key may be searched for twice.
+ */
+TupleTableSlot *
+store_find(StoreUpdate *update, const TupleTableSlot *key)
+{
+	int64 hash = hash_keys(update, key, true);
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(update));
+	ScanKeyData condition;
+
+	if (update->scan == NULL)
+		open_hash_index(update);
+	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
+	index_rescan(update->scan, &condition, 1, NULL, 0);
+	MemoryContextSwitchTo(caller);
+	return next_with_key(update, key);
+}
+
+void
+store_fetch_key(StoreUpdate *update, const TupleTableSlot *key)
+{
+	for (TupleTableSlot *row = store_find(update, key); row; row = next_with_key(update, key))
+		store_fetch_row(update, row);
+}
+
+static HeapTuple
+make_tuple(const StoreUpdate *update, const TupleTableSlot *row)
+{
+	int width = update->op->type->natts;
+	Datum *values = palloc((width + 1) * sizeof(Datum));
+	bool *nulls = palloc0((width + 1) * sizeof(bool));
+
+	memcpy(values, row->tts_values, width * sizeof(Datum));
+	memcpy(nulls, row->tts_isnull, width * sizeof(bool));
+	values[width] = Int64GetDatum(hash_keys(update, row, false));
+	return heap_form_tuple(RelationGetDescr(update->relation), values, nulls);
+}
+
+/* Puts the row in place of one that was found. Either may be NULL. */
+void
+store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(update->row_context);
+	TupleDesc type = update->op->type;
+	int identical =
+		stored != NULL && row != NULL ? tuple_bytes_count_identical(type, stored, row) : -1;
+
+	CHECK_FOR_INTERRUPTS();
+	if (update->changes != NULL && identical < type->natts - update->op->hidden_columns)
+	{
+		if (stored != NULL)
+			batch_add_with(update->changes, stored, Int64GetDatum(-1));
+		if (row != NULL)
+			batch_add_with(update->changes, row, Int64GetDatum(1));
+	}
+
+	if (stored == NULL && row != NULL)
+		CatalogTupleInsertWithInfo(update->relation, make_tuple(update, row), update->indexes);
+	else if (stored != NULL && row == NULL)
+		simple_heap_delete(update->relation, &stored->tts_tid);
+	else if (stored != NULL && identical < type->natts)
+		CatalogTupleUpdateWithInfo(update->relation, &stored->tts_tid, make_tuple(update, row),
+								   update->indexes);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(update->row_context);
+}
+
+/* The row need be read only if changes are collected. */
+static void
+delete_at(StoreUpdate *update, ItemPointer place)
+{
+	if (update->changes == NULL)
+		simple_heap_delete(update->relation, place);
+	else if (table_tuple_fetch_row_version(update->relation, place, SnapshotAny, update->slot))
+		store_replace(update, update->slot, NULL);
+	else
+		elog(ERROR, "a row of store \"%s\" is gone", RelationGetRelationName(update->relation));
+}
+
+/* Writes the difference. Returns all changes, if there are any and they were collected. */
+Batch *
+store_end(StoreUpdate *update)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(update->op->type, &TTSOpsMinimalTuple);
+	ItemPointerData place;
+	Oid store;
+
+	if (update->scan != NULL)
+	{
+		index_endscan(update->scan);
+		index_close(update->index, NoLock);
+	}
+	difference_compute(update->difference);
+	while (difference_next_delete(update->difference, &store, &place))
+		delete_at(update, &place);
+	while (tuplestore_gettupleslot(update->difference->inserts, true, false, row))
+	{
+		slot_getallattrs(row);
+		store_replace(update, NULL, row);
+	}
+
+	difference_end(update->difference);
+	ExecDropSingleTupleTableSlot(row);
+	ExecDropSingleTupleTableSlot(update->slot);
+	CatalogCloseIndexes(update->indexes);
+	table_close(update->relation, NoLock);
+	MemoryContextDelete(update->row_context);
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+	return update->changes != NULL && tuplestore_tuple_count(update->changes->rows) > 0
+			   ? update->changes
+			   : NULL;
+}

@@ -1,0 +1,50 @@
+/*
+ * store.h
+ *	  The stored results of operators.
+ */
+#ifndef DISTBUCKET_STORE_H
+#define DISTBUCKET_STORE_H
+
+#include "ivm/circuit/circuit.h"
+#include "ivm/exec/delta.h"
+#include "query/difference.h"
+
+typedef struct StoreKey
+{
+	Form_pg_attribute column;
+	struct TypeCacheEntry *type;
+	bool has_one_spelling;
+} StoreKey;
+
+/*
+ * A change to some of a store's rows. Those that are fetched into the difference
+ * are replaced by what is then added to it. Others can be replaced one by one.
+ */
+typedef struct StoreUpdate
+{
+	Difference *difference;
+
+	const Operator *op;
+	Batch *changes;
+	StoreKey keys[CIRCUIT_MAX_KEYS];
+	MemoryContext row_context;
+	Relation relation;
+	struct ResultRelInfo *indexes;
+	TupleTableSlot *slot;
+	Relation index;
+	struct IndexScanDescData *scan;
+} StoreUpdate;
+
+extern bool store_find_all(Circuit *circuit, Oid table);
+extern void store_create_all(Circuit *circuit, Oid table);
+extern void store_drop_all(Oid table);
+
+extern StoreUpdate *store_begin(const Operator *op, BatchPool *pool);
+extern void store_fetch_all(StoreUpdate *update);
+extern void store_fetch_key(StoreUpdate *update, const TupleTableSlot *key);
+extern TupleTableSlot *store_find(StoreUpdate *update, const TupleTableSlot *key);
+extern void store_fetch_row(StoreUpdate *update, TupleTableSlot *stored);
+extern void store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row);
+extern Batch *store_end(StoreUpdate *update);
+
+#endif
