@@ -162,7 +162,7 @@ reason_for_full(const Statement *statement, Oid table, const MatTableDef *materi
 	if (!demanded && history_exists(table))
 		return "its date formatter keeps the older partitions";
 	scope = query_owner_become(table, materialization);
-	obstacle = incremental_compile(table, materialization)->obstacle;
+	obstacle = incremental_compile(table, materialization)->unsupported_reason;
 	scope_leave(scope);
 
 	if (obstacle != NULL && demanded)

@@ -21,16 +21,16 @@
 
 #include "ivm/check/bodies.h"
 #include "ivm/check/conversions.h"
-#include "ivm/tree/query_utils.h"
 #include "ivm/check/quoted_body.h"
 #include "ivm/check/volatility.h"
+#include "ivm/tree/query_utils.h"
 
 typedef struct Inspection
 {
 	Oid function;	 /* the innermost that is being looked at; InvalidOid in the query itself */
 	List *functions; /* that have been looked at */
 	List *views;
-	char *obstacle;
+	char *reason;
 } Inspection;
 
 static bool inspect_node(Node *node, int depth, void *argument);
@@ -39,7 +39,7 @@ static bool inspect_function(Oid function, void *argument);
 static bool
 refuse(Inspection *inspection, const char *deed)
 {
-	inspection->obstacle =
+	inspection->reason =
 		psprintf("the query uses %s(), which %s", get_func_name(inspection->function), deed);
 	return true;
 }
@@ -138,10 +138,10 @@ inspect_node(Node *node, int depth, void *argument)
 
 /* Looks only inside the functions that the query calls. Returns NULL if it finds nothing. */
 char *
-bodies_find_obstacle(Query *query)
+bodies_unsupported_reason(Query *query)
 {
 	Inspection inspection = {0};
 
 	tree_search(query, inspect_node, &inspection);
-	return inspection.obstacle;
+	return inspection.reason;
 }

@@ -7,6 +7,6 @@
 
 #include "nodes/parsenodes.h"
 
-extern char *bodies_find_obstacle(Query *query);
+extern char *bodies_unsupported_reason(Query *query);
 
 #endif

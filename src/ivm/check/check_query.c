@@ -2,8 +2,8 @@
  * check_query.c
  *	  Decide whether a query's result depends on nothing but logged changes.
  *
- * This is an allow-list: a kind of node or table that is not named here is an
- * obstacle. The query has been rewritten, so views are looked through.
+ * This is an allow-list: a kind of node or table that is not named here is
+ * unsupported. The query has been rewritten, so views are looked through.
  */
 #include "postgres.h"
 
@@ -26,49 +26,49 @@
 #include "ivm/check/bodies.h"
 #include "ivm/check/check_query.h"
 #include "ivm/check/conversions.h"
-#include "ivm/tree/query_utils.h"
 #include "ivm/check/volatility.h"
+#include "ivm/tree/query_utils.h"
 
 /* Each refresh compiles the query, in a time that grows faster than either of these. */
 #define MAX_SUBQUERIES 1000
 #define MAX_DEPTH 100
 
-typedef struct Survey
+typedef struct QueryCheck
 {
 	List *levels; /* the queries around the node, outermost first */
-	char *obstacle;
+	char *reason;
 	int subqueries;
 	Oid name_type;		/* of some value that prints as the name of an object, as a regclass does */
 	bool prints_values; /* of any type, as concat() and to_json() do */
-} Survey;
+} QueryCheck;
 
 static bool
-refuse(Survey *survey, const char *obstacle)
+refuse(QueryCheck *check, const char *reason)
 {
-	survey->obstacle = pstrdup(obstacle);
+	check->reason = pstrdup(reason);
 	return true;
 }
 
 static bool
-refuse_function(Oid function, void *survey)
+refuse_function(Oid function, void *check)
 {
-	((Survey *) survey)->prints_values |=
+	((QueryCheck *) check)->prints_values |=
 		func_volatile(function) == PROVOLATILE_STABLE && conversions_takes_any_type(function);
 	return !volatility_is_deterministic(function) &&
-		   refuse(survey, psprintf("the query %s", volatility_describe_call(function)));
+		   refuse(check, psprintf("the query %s", volatility_describe_call(function)));
 }
 
 /* An aggregate is marked immutable, whatever it calls. */
 static bool
-refuse_aggregate(Oid aggregate, Survey *survey)
+refuse_aggregate(Oid aggregate, QueryCheck *check)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(aggregate));
 	Form_pg_aggregate form = tuple != NULL ? (Form_pg_aggregate) GETSTRUCT(tuple) : NULL;
 
 	if (form == NULL || aggregate < FirstNormalObjectId)
 		return false;
-	return refuse_function(form->aggtransfn, survey) ||
-		   (OidIsValid(form->aggfinalfn) && refuse_function(form->aggfinalfn, survey));
+	return refuse_function(form->aggtransfn, check) ||
+		   (OidIsValid(form->aggfinalfn) && refuse_function(form->aggfinalfn, check));
 }
 
 static bool refuse_node(Node *node, int depth, void *argument);
@@ -81,7 +81,7 @@ belongs_to_query(Node *node, int depth, void *argument)
 
 /* Only the planner fills in the arguments that a call leaves to their defaults. */
 static bool
-refuse_defaults(Oid function, List *arguments, Oid type, Survey *survey)
+refuse_defaults(Oid function, List *arguments, Oid type, QueryCheck *check)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
 	ListCell *cell;
@@ -92,7 +92,7 @@ refuse_defaults(Oid function, List *arguments, Oid type, Survey *survey)
 	foreach(cell, expand_function_arguments(arguments, false, type, tuple))
 	{
 		if (!tree_search(lfirst(cell), belongs_to_query, NULL) &&
-			tree_search(lfirst(cell), refuse_node, survey))
+			tree_search(lfirst(cell), refuse_node, check))
 			return true;
 	}
 	return false;
@@ -120,75 +120,74 @@ describe_storage(Oid relation)
 }
 
 static bool
-refuse_table(const RangeTblEntry *entry, Survey *survey)
+refuse_table(const RangeTblEntry *rte, QueryCheck *check)
 {
-	const char *name = get_rel_name(entry->relid);
+	const char *name = get_rel_name(rte->relid);
 	List *members;
 	ListCell *cell;
 
-	/* Before version 16, an expanded view keeps an entry for the privileges on it. */
-	if (entry->relkind == RELKIND_VIEW)
+	/* Before version 16, an expanded view keeps an RTE for the privileges on it. */
+	if (rte->relkind == RELKIND_VIEW)
 		return false;
-	members = find_all_inheritors(entry->relid, AccessShareLock, NULL);
+	members = find_all_inheritors(rte->relid, AccessShareLock, NULL);
 	foreach(cell, members)
 	{
 		const char *kind = describe_storage(lfirst_oid(cell));
 
 		if (kind != NULL)
-			return refuse(survey, psprintf("the query reads %s \"%s\"", kind,
-										   get_rel_name(lfirst_oid(cell))));
+			return refuse(
+				check, psprintf("the query reads %s \"%s\"", kind, get_rel_name(lfirst_oid(cell))));
 	}
-	if (entry->tablesample != NULL)
-		return refuse(survey, "the query uses TABLESAMPLE");
-	if (!entry->inh && (list_length(members) > 1 || entry->relkind != RELKIND_RELATION))
-		return refuse(survey, psprintf("the query reads ONLY \"%s\", which has children", name));
-	if (entry->securityQuals != NIL)
-		return refuse(survey, psprintf("row-level security applies to table \"%s\"", name));
-	if (pg_class_aclcheck(entry->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
-		return refuse(survey,
+	if (rte->tablesample != NULL)
+		return refuse(check, "the query uses TABLESAMPLE");
+	if (!rte->inh && (list_length(members) > 1 || rte->relkind != RELKIND_RELATION))
+		return refuse(check, psprintf("the query reads ONLY \"%s\", which has children", name));
+	if (rte->securityQuals != NIL)
+		return refuse(check, psprintf("row-level security applies to table \"%s\"", name));
+	if (pg_class_aclcheck(rte->relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		return refuse(check,
 					  psprintf("the owner lacks the TRIGGER privilege on table \"%s\"", name));
 	return false;
 }
 
 /* Our queries do not keep the barrier, which is harmless if it hides nothing from the owner. */
 static bool
-refuse_hidden_table(Node *node, int depth, void *survey)
+refuse_hidden_table(Node *node, int depth, void *check)
 {
-	const RangeTblEntry *entry = (RangeTblEntry *) node;
+	const RangeTblEntry *rte = (RangeTblEntry *) node;
 
-	return IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION &&
-		   entry->relkind != RELKIND_VIEW &&
-		   pg_class_aclcheck(entry->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		   refuse(survey,
-				  psprintf("the owner can read table \"%s\" only through a security barrier",
-						   get_rel_name(entry->relid)));
+	return IsA(node, RangeTblEntry) && rte->rtekind == RTE_RELATION &&
+		   rte->relkind != RELKIND_VIEW &&
+		   pg_class_aclcheck(rte->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		   refuse(check, psprintf("the owner can read table \"%s\" only through a security barrier",
+								  get_rel_name(rte->relid)));
 }
 
 static bool
-refuse_column(const Var *var, int depth, Survey *survey)
+refuse_column(const Var *var, int depth, QueryCheck *check)
 {
-	const Query *query = list_nth(survey->levels, depth - (int) var->varlevelsup);
-	const RangeTblEntry *entry = rt_fetch(var->varno, query->rtable);
+	const Query *query = list_nth(check->levels, depth - (int) var->varlevelsup);
+	const RangeTblEntry *rte = rt_fetch(var->varno, query->rtable);
 	bool is_virtual = false;
 
 	if (var->varattno < 0)
-		return refuse(survey, "the query reads a system column");
-	if (var->varattno == 0 && entry->rtekind == RTE_JOIN)
-		return refuse(survey, "the query uses the whole row of a join");
-	if (entry->rtekind == RTE_RELATION)
+		return refuse(check, "the query reads a system column");
+	if (var->varattno == 0 && rte->rtekind == RTE_JOIN)
+		return refuse(check, "the query uses the whole row of a join");
+	if (rte->rtekind == RTE_RELATION)
 	{
-		Relation table = table_open(entry->relid, NoLock);
+		Relation table = table_open(rte->relid, NoLock);
 
 		for (int i = 0; i < RelationGetDescr(table)->natts; i++)
 			is_virtual |= (var->varattno == 0 || var->varattno == i + 1) &&
 						  TupleDescAttr(RelationGetDescr(table), i)->attgenerated == 'v';
 		table_close(table, NoLock);
 	}
-	return is_virtual && refuse(survey, "the query reads a virtual generated column");
+	return is_virtual && refuse(check, "the query reads a virtual generated column");
 }
 
 static bool
-refuse_clauses(Query *query, Survey *survey)
+refuse_clauses(Query *query, QueryCheck *check)
 {
 	List *bounds = list_make2(query->limitCount, query->limitOffset);
 	ListCell *cell;
@@ -196,56 +195,56 @@ refuse_clauses(Query *query, Survey *survey)
 	foreach(cell, query->cteList)
 	{
 		if (lfirst_node(CommonTableExpr, cell)->cterecursive)
-			return refuse(survey, "the query uses WITH RECURSIVE");
+			return refuse(check, "the query uses WITH RECURSIVE");
 	}
 	if (query->groupingSets != NIL)
-		return refuse(survey, "the query uses GROUPING SETS, ROLLUP or CUBE");
+		return refuse(check, "the query uses GROUPING SETS, ROLLUP or CUBE");
 	if (query->rowMarks != NIL)
-		return refuse(survey, "the query uses FOR UPDATE or FOR SHARE");
+		return refuse(check, "the query uses FOR UPDATE or FOR SHARE");
 	foreach(cell, query->windowClause)
 		bounds = lappend(lappend(bounds, lfirst_node(WindowClause, cell)->startOffset),
 						 lfirst_node(WindowClause, cell)->endOffset);
 	return checkExprHasSubLink((Node *) bounds) &&
-		   refuse(survey, "the query has a subquery in LIMIT, OFFSET or a window frame");
+		   refuse(check, "the query has a subquery in LIMIT, OFFSET or a window frame");
 }
 
 static bool
 refuse_node(Node *node, int depth, void *argument)
 {
-	Survey *survey = argument;
+	QueryCheck *check = argument;
 	Oid parsed = conversions_parsed_time_type(node);
 
 	if (OidIsValid(parsed))
-		return refuse(survey, psprintf("the query %s", conversions_describe_parsing(parsed)));
-	if (check_functions_in_node(node, refuse_function, survey))
+		return refuse(check, psprintf("the query %s", conversions_describe_parsing(parsed)));
+	if (check_functions_in_node(node, refuse_function, check))
 		return true;
-	if (!OidIsValid(survey->name_type))
-		survey->name_type = conversions_name_type(node);
-	survey->prints_values |=
+	if (!OidIsValid(check->name_type))
+		check->name_type = conversions_name_type(node);
+	check->prints_values |=
 		IsA(node, CoerceViaIO) || IsA(node, XmlExpr) || compat_is_json_node(node);
 	switch (nodeTag(node))
 	{
 		case T_Query:
-			survey->levels = lappend(list_truncate(survey->levels, depth), node);
-			return refuse_clauses((Query *) node, survey);
+			check->levels = lappend(list_truncate(check->levels, depth), node);
+			return refuse_clauses((Query *) node, check);
 		case T_RangeTblEntry:
 			if (((RangeTblEntry *) node)->security_barrier)
-				return tree_search(node, refuse_hidden_table, survey);
+				return tree_search(node, refuse_hidden_table, check);
 			return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
-				   refuse_table((RangeTblEntry *) node, survey);
+				   refuse_table((RangeTblEntry *) node, check);
 		case T_Var:
-			return refuse_column((Var *) node, depth, survey);
+			return refuse_column((Var *) node, depth, check);
 		case T_FuncExpr:
 			return refuse_defaults(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
-								   exprType(node), survey);
+								   exprType(node), check);
 		case T_Aggref:
-			return refuse_aggregate(((Aggref *) node)->aggfnoid, survey);
+			return refuse_aggregate(((Aggref *) node)->aggfnoid, check);
 		case T_WindowFunc:
-			return refuse_aggregate(((WindowFunc *) node)->winfnoid, survey);
+			return refuse_aggregate(((WindowFunc *) node)->winfnoid, check);
 		case T_GroupingFunc:
-			return refuse(survey, "the query uses GROUPING");
+			return refuse(check, "the query uses GROUPING");
 		case T_SQLValueFunction:
-			return refuse(survey, "the query uses CURRENT_DATE, CURRENT_USER or the like");
+			return refuse(check, "the query uses CURRENT_DATE, CURRENT_USER or the like");
 		case T_ArrayCoerceExpr:
 		case T_ArrayExpr:
 		case T_BoolExpr:
@@ -286,14 +285,14 @@ refuse_node(Node *node, int depth, void *argument)
 			return false;
 		default:
 			return !compat_is_json_node(node) &&
-				   refuse(survey, "the query has an expression of an unknown kind");
+				   refuse(check, "the query has an expression of an unknown kind");
 	}
 }
 
 /* A place in the query as it will be once each use of a CTE has been replaced with a copy. */
 typedef struct Nesting
 {
-	Survey *survey;
+	QueryCheck *check;
 	List *levels; /* whose CTEs are in scope, innermost first */
 	int depth;
 } Nesting;
@@ -302,7 +301,7 @@ static bool
 refuse_size(Node *node, Nesting *outer)
 {
 	Nesting inner = *outer;
-	const RangeTblEntry *entry = (RangeTblEntry *) node;
+	const RangeTblEntry *rte = (RangeTblEntry *) node;
 	ListCell *cell;
 
 	if (node == NULL)
@@ -310,10 +309,10 @@ refuse_size(Node *node, Nesting *outer)
 	if (IsA(node, Query))
 	{
 		if (++inner.depth > MAX_DEPTH)
-			return refuse(outer->survey,
+			return refuse(outer->check,
 						  psprintf("the query nests subqueries more than %d deep", MAX_DEPTH));
-		if (++outer->survey->subqueries > MAX_SUBQUERIES)
-			return refuse(outer->survey,
+		if (++outer->check->subqueries > MAX_SUBQUERIES)
+			return refuse(outer->check,
 						  psprintf("the query has more than %d subqueries, counting each use of a "
 								   "view or CTE",
 								   MAX_SUBQUERIES));
@@ -323,13 +322,13 @@ refuse_size(Node *node, Nesting *outer)
 	}
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, refuse_size, outer);
-	if (entry->rtekind != RTE_CTE)
+	if (rte->rtekind != RTE_CTE)
 		return false;
 
-	inner.levels = list_copy_tail(outer->levels, (int) entry->ctelevelsup);
+	inner.levels = list_copy_tail(outer->levels, (int) rte->ctelevelsup);
 	foreach(cell, linitial_node(Query, inner.levels)->cteList)
 	{
-		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, entry->ctename) == 0)
+		if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, rte->ctename) == 0)
 			return refuse_size(lfirst_node(CommonTableExpr, cell)->ctequery, &inner);
 	}
 	return false;
@@ -339,16 +338,16 @@ refuse_size(Node *node, Nesting *outer)
 char *
 check_query_unsupported_reason(Query *query)
 {
-	Survey survey = {0};
+	QueryCheck check = {0};
 
-	if (tree_search(query, refuse_node, &survey))
-		return survey.obstacle;
-	if (survey.prints_values && OidIsValid(survey.name_type))
+	if (tree_search(query, refuse_node, &check))
+		return check.reason;
+	if (check.prints_values && OidIsValid(check.name_type))
 		return psprintf("the query may print a %s, whose text follows renames",
-						format_type_be(survey.name_type));
-	if (refuse_size((Node *) query, &(Nesting){&survey, NIL, 0}))
-		return survey.obstacle;
-	return bodies_find_obstacle(query);
+						format_type_be(check.name_type));
+	if (refuse_size((Node *) query, &(Nesting){&check, NIL, 0}))
+		return check.reason;
+	return bodies_unsupported_reason(query);
 }
 
 /*

@@ -2,46 +2,44 @@
  * affected_keys.c
  *	  Derive, from an operator's query, the joins that find its affected keys.
  *
- * Every row of a query is built on one row of each of its mandatory entries:
+ * Every row of a query is built on one row of each of its mandatory RTEs:
  * those that are not on the nullable side of an outer join. Keys are computed
  * from these. All else that it reads is in optional parts: nullable sides and
- * subqueries, which in turn have mandatory entries and optional parts.
+ * subqueries, which in turn have mandatory RTEs and optional parts.
  *
  * A changed row can matter only if there is a route from it to a key: rows of the
- * mandatory entries of each part around it, before or after the change, that meet
+ * mandatory RTEs of each part around it, before or after the change, that meet
  * those parts' conditions. So each part gets a probe, the inner join of its route.
  * A condition that mentions anything off the route is left out. A probe may thus
  * yield too many keys, which costs time, but never too few.
  */
 #include "postgres.h"
 
-#include "access/nbtree.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
-#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
 #include "definition.h"
-#include "ivm/circuit/circuit.h"
+#include "ivm/circuit/affected_keys.h"
+#include "ivm/circuit/key_types.h"
 
-/* A range table entry of some level. "levels" are the queries around it, outermost first. */
-typedef struct Place
+/* An RTE of some query level. "levels" are the queries around it, outermost first. */
+typedef struct RteLocation
 {
 	List *levels;
 	int index;
-} Place;
+} RteLocation;
 
 typedef struct Route
 {
-	List *places;	  /* where each entry came from */
-	List *entries;	  /* of the probe */
+	List *locations;  /* where each RTE came from */
+	List *rtes;		  /* of the probe */
 	List *conditions; /* over those */
 	List *entered;	  /* outer joins whose nullable side is on the route */
 
@@ -59,23 +57,23 @@ typedef struct Translation
 
 static void add_from(Route *route, List *levels, Node *from);
 
-static Place
-place_of(const Var *var, int depth, List *levels)
+static RteLocation
+location_of(const Var *var, int depth, List *levels)
 {
 	int length = list_length(levels) - ((int) var->varlevelsup - depth);
 
-	return (Place){list_truncate(list_copy(levels), length), var->varno};
+	return (RteLocation){list_truncate(list_copy(levels), length), var->varno};
 }
 
-/* The entry's number in the probe, or 0. */
+/* The RTE's number in the probe, or 0. */
 static int
-find_place(const Route *route, Place place)
+find_location(const Route *route, RteLocation location)
 {
-	for (int i = list_length(route->places); i > 0; i--)
+	for (int i = list_length(route->locations); i > 0; i--)
 	{
-		const Place *other = list_nth(route->places, i - 1);
+		const RteLocation *other = list_nth(route->locations, i - 1);
 
-		if (llast(other->levels) == llast(place.levels) && other->index == place.index)
+		if (llast(other->levels) == llast(location.levels) && other->index == location.index)
 			return i;
 	}
 	return 0;
@@ -91,14 +89,14 @@ translate_node(Node *node, int depth, void *argument)
 		translation->failed = true;
 	if (!IsA(node, Var) || (int) var->varlevelsup < depth)
 		return NULL;
-	var = makeVar(find_place(translation->route, place_of(var, depth, translation->levels)),
+	var = makeVar(find_location(translation->route, location_of(var, depth, translation->levels)),
 				  var->varattno, var->vartype, var->vartypmod, var->varcollid, depth);
 	translation->failed |= var->varno == 0;
 	return (Node *) var;
 }
 
 /*
- * An expression or an entry, as the probe would have it; NULL if it reads anything
+ * An expression or an RTE, as the probe would have it; NULL if it reads anything
  * off the route.
  */
 static void *
@@ -138,7 +136,7 @@ enter_join(Route *route, List *levels, JoinExpr *join)
 typedef struct Requirement
 {
 	Route *route;
-	Place place;
+	RteLocation location;
 } Requirement;
 
 static bool
@@ -151,22 +149,22 @@ enter_join_above(Node *node, int depth, void *argument)
 
 	if (depth > 0 || !IsA(node, JoinExpr) || join->jointype == JOIN_INNER ||
 		list_member_ptr(route->entered, join) ||
-		!bms_is_member(requirement->place.index, tree_entries(node)))
+		!bms_is_member(requirement->location.index, tree_rtindexes(node)))
 		return false;
 	if (join->jointype == JOIN_FULL)
 		return true;
-	if (!bms_is_member(requirement->place.index, tree_entries(nullable_side(join))))
+	if (!bms_is_member(requirement->location.index, tree_rtindexes(nullable_side(join))))
 		return false;
 
 	/* A join of the part being added becomes an inner one. Any other has probes of its own. */
 	if (list_member_ptr(route->joins, join))
 	{
 		route->joins = list_delete_ptr(route->joins, join);
-		enter_join(route, requirement->place.levels, join);
+		enter_join(route, requirement->location.levels, join);
 		return false;
 	}
 	route->joins = route->subqueries = NIL;
-	enter_join(route, requirement->place.levels, join);
+	enter_join(route, requirement->location.levels, join);
 	route->joins = before.joins;
 	route->subqueries = before.subqueries;
 	return false;
@@ -201,10 +199,10 @@ add_required_joins(Route *route, List *levels, Node *condition)
 	required = find_nonnullable_rels(tree_replace(condition, number_column, &columns));
 	while ((number = bms_next_member(required, number)) >= 0)
 	{
-		Requirement requirement = {route, place_of(list_nth(columns, number - 1), 0, levels)};
+		Requirement requirement = {route, location_of(list_nth(columns, number - 1), 0, levels)};
 
-		if (find_place(route, requirement.place) == 0)
-			tree_search(llast_node(Query, requirement.place.levels)->jointree, enter_join_above,
+		if (find_location(route, requirement.location) == 0)
+			tree_search(llast_node(Query, requirement.location.levels)->jointree, enter_join_above,
 						&requirement);
 	}
 }
@@ -227,26 +225,26 @@ add_conditions(Route *route, List *levels, Node *conditions)
 }
 
 static void
-add_entry(Route *route, List *levels, int index)
+add_rte(Route *route, List *levels, int index)
 {
-	RangeTblEntry *entry = rt_fetch(index, llast_node(Query, levels)->rtable);
-	Place *place = palloc(sizeof(Place));
+	RangeTblEntry *rte = rt_fetch(index, llast_node(Query, levels)->rtable);
+	RteLocation *location = palloc(sizeof(RteLocation));
 
-	if (entry->rtekind == RTE_SUBQUERY && tree_reads_tables(entry))
-		route->subqueries = lappend(route->subqueries, entry->subquery);
-	note_sublinks(route, entry);
-	if (entry->rtekind != RTE_NAMEDTUPLESTORE)
+	if (rte->rtekind == RTE_SUBQUERY && tree_reads_tables(rte))
+		route->subqueries = lappend(route->subqueries, rte->subquery);
+	note_sublinks(route, rte);
+	if (rte->rtekind != RTE_NAMEDTUPLESTORE)
 	{
-		if ((entry = translate(route, levels, entry)) == NULL)
+		if ((rte = translate(route, levels, rte)) == NULL)
 			return;
-		entry->lateral = true;
+		rte->lateral = true;
 	}
-	*place = (Place){levels, index};
-	route->places = lappend(route->places, place);
-	route->entries = lappend(route->entries, entry);
+	*location = (RteLocation){levels, index};
+	route->locations = lappend(route->locations, location);
+	route->rtes = lappend(route->rtes, rte);
 }
 
-/* Adds the mandatory entries of a part of FROM, and notes its optional parts. */
+/* Adds the mandatory RTEs of a part of FROM, and notes its optional parts. */
 static void
 add_from(Route *route, List *levels, Node *from)
 {
@@ -255,7 +253,7 @@ add_from(Route *route, List *levels, Node *from)
 
 	check_stack_depth();
 	if (IsA(from, RangeTblRef))
-		add_entry(route, levels, ((RangeTblRef *) from)->rtindex);
+		add_rte(route, levels, ((RangeTblRef *) from)->rtindex);
 	else if (IsA(from, FromExpr))
 	{
 		foreach(cell, ((FromExpr *) from)->fromlist)
@@ -279,8 +277,8 @@ add_from(Route *route, List *levels, Node *from)
 static Route
 branch_of(const Route *route)
 {
-	return (Route){.places = list_copy(route->places),
-				   .entries = list_copy(route->entries),
+	return (Route){.locations = list_copy(route->locations),
+				   .rtes = list_copy(route->rtes),
 				   .conditions = list_copy(route->conditions),
 				   .entered = list_copy(route->entered)};
 }
@@ -297,18 +295,20 @@ static void probe_subquery(Prober *prober, const Route *outer, List *levels, Que
 static void
 probe_part(Prober *prober, const Route *outer, const Route *route, List *levels)
 {
-	Probe *probe = palloc0(sizeof(Probe));
+	KeyProbe *probe = palloc(sizeof(KeyProbe));
+	Query *query = tree_select(route->rtes, prober->keys);
+	Bitmapset *watched = NULL;
 	ListCell *cell;
 
-	for (int i = list_length(outer->entries); i < list_length(route->entries); i++)
+	for (int i = list_length(outer->rtes); i < list_length(route->rtes); i++)
 	{
-		if (list_nth_node(RangeTblEntry, route->entries, i)->rtekind == RTE_NAMEDTUPLESTORE)
-			probe->watched = bms_add_member(probe->watched, i + 1);
+		if (list_nth_node(RangeTblEntry, route->rtes, i)->rtekind == RTE_NAMEDTUPLESTORE)
+			watched = bms_add_member(watched, i + 1);
 	}
-	probe->query = tree_select(route->entries, prober->keys);
 	if (route->conditions != NIL)
-		tree_add_condition(probe->query, make_ands_explicit(route->conditions));
-	if (probe->watched != NULL)
+		tree_add_condition(query, make_ands_explicit(route->conditions));
+	*probe = (KeyProbe){query, watched};
+	if (watched != NULL)
 		prober->probes = lappend(prober->probes, probe);
 
 	foreach(cell, route->joins)
@@ -341,9 +341,9 @@ probe_subquery(Prober *prober, const Route *outer, List *levels, Query *query)
 
 	levels = lappend(list_copy(levels), query);
 	add_from(&route, levels, (Node *) query->jointree);
-	foreach(cell, query->setOperations != NULL ? query->rtable : NIL)
+	foreach(cell, query->rtable)
 	{
-		if (tree_reads_tables(lfirst(cell)))
+		if (query->setOperations != NULL && tree_reads_tables(lfirst(cell)))
 			route.subqueries =
 				lappend(route.subqueries, lfirst_node(RangeTblEntry, cell)->subquery);
 	}
@@ -366,50 +366,14 @@ mandatory_route(Query *query)
 	return route;
 }
 
-bool
-affected_keys_can_be_key(Expr *expression)
-{
-	Oid type = exprType((Node *) expression);
-
-	return get_typtype(type) != TYPTYPE_PSEUDO &&
-		   OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr) &&
-		   OidIsValid(exprCollation((Node *) expression)) == type_is_collatable(type);
-}
-
-/* Do equal values of this expression always have the same bytes? */
-bool
-affected_keys_has_equalimage(const Node *value)
-{
-	TypeCacheEntry *type = lookup_type_cache(exprType(value), TYPECACHE_BTREE_OPFAMILY);
-	Oid base = type->btree_opintype;
-	Oid test = get_opfamily_proc(type->btree_opf, base, base, BTEQUALIMAGE_PROC);
-
-	if (base == NUMERICOID || base == BPCHAROID)
-		return exprTypmod(value) >= 0 &&
-			   (base == NUMERICOID || get_collation_isdeterministic(exprCollation(value)));
-	return OidIsValid(test) && base != INTERVALOID &&
-		   DatumGetBool(OidFunctionCall1Coll(test, exprCollation(value), ObjectIdGetDatum(base)));
-}
-
-/* Gives the operator its probes, and as keys those of these targets that can be compared. */
-void
-affected_keys_make(Operator *op, List *keys)
+/* Returns the probes that find the operator's affected keys. */
+List *
+affected_keys_probes(const Operator *op)
 {
 	Prober prober = {0};
 	ListCell *cell;
 	ListCell *key;
 
-	op->keys = NIL;
-	foreach(cell, keys)
-	{
-		OperatorKey *usable = palloc(sizeof(OperatorKey));
-
-		usable->expression = lfirst(cell);
-		usable->column =
-			tlist_member(lfirst(cell), linitial_node(Query, op->inputs)->targetList)->resno;
-		if (affected_keys_can_be_key(lfirst(cell)) && list_length(op->keys) < CIRCUIT_MAX_KEYS)
-			op->keys = lappend(op->keys, usable);
-	}
 	foreach(cell, op->inputs)
 	{
 		Query *query = lfirst(cell);
@@ -423,10 +387,10 @@ affected_keys_make(Operator *op, List *keys)
 		note_sublinks(&route, query->targetList);
 		probe_part(&prober, &(Route){0}, &route, list_make1(query));
 	}
-	op->probes = prober.probes;
+	return prober.probes;
 }
 
-/* Can the expressions be computed from the query's mandatory entries, one value for each row? */
+/* Can the expressions be computed from the query's mandatory RTEs, one value for each row? */
 bool
 affected_keys_can_reach(Query *query, List *expressions)
 {
@@ -444,12 +408,12 @@ note_nullable(Node *node, int depth, void *argument)
 
 	if (depth == 0 && IsA(node, JoinExpr) && join->jointype != JOIN_INNER)
 		*nullable = bms_add_members(
-			*nullable, tree_entries(join->jointype == JOIN_FULL ? node : nullable_side(join)));
+			*nullable, tree_rtindexes(join->jointype == JOIN_FULL ? node : nullable_side(join)));
 	return false;
 }
 
 static Bitmapset *
-nullable_entries(const Query *query)
+nullable_rtindexes(const Query *query)
 {
 	Bitmapset *nullable = NULL;
 
@@ -457,11 +421,11 @@ nullable_entries(const Query *query)
 	return nullable;
 }
 
-/* Is every operator that the query reads one of its own mandatory entries? */
+/* Is every operator that the query reads one of its own mandatory RTEs? */
 bool
 affected_keys_is_linear(Query *query)
 {
-	Bitmapset *nullable = nullable_entries(query);
+	Bitmapset *nullable = nullable_rtindexes(query);
 	ListCell *cell;
 
 	foreach(cell, query->rtable)
@@ -474,18 +438,25 @@ affected_keys_is_linear(Query *query)
 	return tree_sublinks(query) == NIL;
 }
 
-/* Columns that tell the operator's rows apart, if it is known to have such. */
+/* Returns columns that tell the operator's rows apart, if it is known to have such. */
 static Bitmapset *
 unique_columns(const Operator *op)
 {
-	Oid key = op != NULL && op->kind == OPERATOR_SOURCE ? catalog_primary_key(op->source) : 0;
+	Oid key = op->routine->storage == STORAGE_TABLE ? catalog_primary_key(op->table) : InvalidOid;
 	Bitmapset *columns = NULL;
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(key) ? catalog_index_keys(key) : NIL)
-		columns = bms_add_member(columns, get_attnum(op->source, ((Key *) lfirst(cell))->column));
-	foreach(cell, op != NULL && op->kind == OPERATOR_SUMS ? op->keys : NIL)
-		columns = bms_add_member(columns, ((OperatorKey *) lfirst(cell))->column);
+	if (OidIsValid(key))
+	{
+		foreach(cell, catalog_index_keys(key))
+			columns =
+				bms_add_member(columns, get_attnum(op->table, ((Key *) lfirst(cell))->column));
+	}
+	if (op->routine->has_unique_keys)
+	{
+		foreach(cell, op->keys)
+			columns = bms_add_member(columns, ((const OperatorKey *) lfirst(cell))->column);
+	}
 	return columns;
 }
 
@@ -502,14 +473,14 @@ note_var(Node *node, int depth, void *argument)
 }
 
 /*
- * Columns of the mandatory entries that tell the query's rows apart as well as any can. A
+ * Columns of the mandatory RTEs that tell the query's rows apart as well as any can. A
  * stored whole row would keep ALTER TABLE from adding a column to its table.
  */
 List *
 affected_keys_row_keys(const Circuit *circuit, Query *query)
 {
 	Route route = mandatory_route(query);
-	Bitmapset *nullable = nullable_entries(query);
+	Bitmapset *nullable = nullable_rtindexes(query);
 	List *vars = NIL;
 	List *keys = NIL;
 	ListCell *cell;
@@ -518,13 +489,15 @@ affected_keys_row_keys(const Circuit *circuit, Query *query)
 	foreach(cell, vars)
 	{
 		Var *var = lfirst(cell);
+		const Operator *op;
 		Bitmapset *unique;
 
-		if (find_place(&route, (Place){list_make1(query), var->varno}) == 0 ||
-			bms_is_member(var->varno, nullable) || !affected_keys_can_be_key((Expr *) var) ||
+		if (find_location(&route, (RteLocation){list_make1(query), var->varno}) == 0 ||
+			bms_is_member(var->varno, nullable) || !key_types_can_be_key((Expr *) var) ||
 			type_is_rowtype(var->vartype))
 			continue;
-		unique = unique_columns(circuit_resolve(circuit, rt_fetch(var->varno, query->rtable)));
+		op = circuit_resolve(circuit, rt_fetch(var->varno, query->rtable));
+		unique = op != NULL ? unique_columns(op) : NULL;
 		if (unique == NULL || bms_is_member(var->varattno, unique) ||
 			!bms_is_subset(unique, tree_used_columns(query, var->varno)))
 			keys = lappend(keys, var);

@@ -1,32 +1,38 @@
 /*
  * circuit.c
- *	  Collect a query's operators, and turn references to them into subqueries.
+ *	  Collect a query's operators, and let their queries refer to each other.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
 #include "ivm/circuit/circuit.h"
+#include "ivm/circuit/key_types.h"
 #include "ivm/tree/template.h"
 
 #define REFERENCE_PREFIX "operator"
 
-static Operator *
-add(Circuit *circuit, OperatorKind kind)
+/* Appends an operator, which the caller fills in. */
+Operator *
+circuit_append(Circuit *circuit, const OperatorRoutine *routine)
 {
-	Operator *op = palloc0(sizeof(Operator));
+	Operator *op = palloc0(routine->size);
 
-	op->kind = kind;
+	Assert(routine->size >= sizeof(Operator));
+	Assert((routine->fill != NULL) == (routine->storage == STORAGE_STORE));
+	op->routine = routine;
 	op->number = list_length(circuit->operators) + 1;
 	circuit->operators = lappend(circuit->operators, op);
 	return op;
 }
 
-/* Returns an operator that is already there, if that does the same. */
+/* Adds an operator, or returns an equal one that the circuit has already. */
 Operator *
-circuit_add(Circuit *circuit, OperatorKind kind, const char *purpose, List *inputs, Query *shell)
+circuit_add(Circuit *circuit, const OperatorRoutine *routine, const char *purpose, List *inputs,
+			Query *shell)
 {
 	Operator *op;
 	ListCell *cell;
@@ -34,16 +40,16 @@ circuit_add(Circuit *circuit, OperatorKind kind, const char *purpose, List *inpu
 	foreach(cell, circuit->operators)
 	{
 		op = lfirst(cell);
-		if (op->kind == kind && equal(op->inputs, inputs) && equal(op->shell, shell))
+		if (op->routine == routine && equal(op->inputs, inputs) && equal(op->shell, shell))
 			return op;
 	}
-	op = add(circuit, kind);
+	op = circuit_append(circuit, routine);
 	op->purpose = purpose;
 	op->inputs = inputs;
 	op->shell = shell;
 	op->type = tree_row_type((shell != NULL ? shell : linitial_node(Query, inputs))->targetList);
 
-	/* A store and the changes each have one more column. */
+	/* A store and a delta each have one more column. */
 	if (op->type->natts >= MaxHeapAttributeNumber)
 		circuit_refuse(circuit, "a step of the query has too many columns");
 	for (int i = 0; circuit_has_store(op) && i < op->type->natts; i++)
@@ -54,115 +60,75 @@ circuit_add(Circuit *circuit, OperatorKind kind, const char *purpose, List *inpu
 	return op;
 }
 
-/* A source has the columns of its table, with nulls for those that nobody has asked for. */
-Operator *
-circuit_source(Circuit *circuit, Oid source, const Bitmapset *columns)
+/* Makes keys of those expressions that can be compared. Each is a target of the first input. */
+void
+circuit_set_keys(Operator *op, List *expressions)
 {
-	Operator *op = NULL;
+	List *keys = NIL;
 	ListCell *cell;
 
-	foreach(cell, circuit->operators)
+	foreach(cell, expressions)
 	{
-		if (((Operator *) lfirst(cell))->source == source)
-			op = lfirst(cell);
+		OperatorKey *key = palloc(sizeof(OperatorKey));
+
+		key->expression = lfirst(cell);
+		key->column = tlist_member(lfirst(cell), circuit_first_input(op)->targetList)->resno;
+		if (key_types_can_be_key(lfirst(cell)) && list_length(keys) < CIRCUIT_MAX_KEYS)
+			keys = lappend(keys, key);
 	}
-	if (op == NULL)
-		op = add(circuit, OPERATOR_SOURCE);
-	op->source = source;
-	op->source_columns = bms_add_members(op->source_columns, columns);
-	op->inputs = list_make1(
-		tree_scan(source, op->source_columns, Max(bms_prev_member(op->source_columns, -1), 0)));
-	op->type = tree_row_type(linitial_node(Query, op->inputs)->targetList);
-	return op;
+	op->keys = keys;
 }
 
 List *
-circuit_sources(const Circuit *circuit)
+circuit_key_expressions(const Operator *op)
 {
-	List *sources = NIL;
+	List *expressions = NIL;
 	ListCell *cell;
 
-	foreach(cell, circuit->operators)
-	{
-		if (((Operator *) lfirst(cell))->kind == OPERATOR_SOURCE)
-			sources = lappend(sources, lfirst(cell));
-	}
-	return sources;
+	foreach(cell, op->keys)
+		expressions = lappend(expressions, ((const OperatorKey *) lfirst(cell))->expression);
+	return expressions;
 }
 
-bool
-circuit_has_store(const Operator *op)
-{
-	return op->kind == OPERATOR_KEYED || op->kind == OPERATOR_SUMS || op->kind == OPERATOR_LIMIT;
-}
-
+/* Marks the query as one that cannot be maintained. The first reason is kept. */
 void
-circuit_refuse(Circuit *circuit, const char *obstacle)
+circuit_refuse(Circuit *circuit, const char *reason)
 {
-	if (circuit->obstacle == NULL)
-		circuit->obstacle = pstrdup(obstacle);
+	if (circuit->unsupported_reason == NULL)
+		circuit->unsupported_reason = pstrdup(reason);
 }
 
-/* It lists no columns, as a source may yet get more. */
+/* Returns an RTE that stands for the operator. It lists no columns, as a source may yet get more.
+ */
 RangeTblEntry *
 circuit_reference(const Operator *op)
 {
 	return tree_named(psprintf(REFERENCE_PREFIX "%d", op->number), CreateTemplateTupleDesc(0));
 }
 
-/* NULL if the entry is not a reference. */
-Operator *
-circuit_resolve(const Circuit *circuit, const RangeTblEntry *entry)
+/* Returns the operator that the RTE stands for, or NULL. */
+const Operator *
+circuit_resolve(const Circuit *circuit, const RangeTblEntry *rte)
 {
-	if (entry->rtekind != RTE_NAMEDTUPLESTORE ||
-		strncmp(entry->enrname, REFERENCE_PREFIX, strlen(REFERENCE_PREFIX)) != 0)
+	if (rte->rtekind != RTE_NAMEDTUPLESTORE ||
+		strncmp(rte->enrname, REFERENCE_PREFIX, strlen(REFERENCE_PREFIX)) != 0)
 		return NULL;
 	return list_nth(circuit->operators,
-					(int) strtol(entry->enrname + strlen(REFERENCE_PREFIX), NULL, 10) - 1);
+					(int) strtol(rte->enrname + strlen(REFERENCE_PREFIX), NULL, 10) - 1);
 }
 
-/* A query for the operator's first columns. */
+/* Returns a query for the operator's first columns. */
 Query *
 circuit_select(const Operator *op, int width)
 {
 	return tree_select(list_make1(circuit_reference(op)), tree_columns(1, op->type, width));
 }
 
-/* A query that computes the operator's result from these inputs, in place of its own. */
+/* Returns a new query that computes the operator's result from these inputs, in place of its own.
+ */
 Query *
-circuit_definition(const Operator *op, List *inputs)
+circuit_definition(const Operator *op, const List *inputs)
 {
-	return op->shell != NULL ? template_fill(op->shell, inputs) : linitial(inputs);
-}
-
-static bool
-expand_reference(Node *node, int depth, void *circuit)
-{
-	const Operator *op = IsA(node, RangeTblEntry) ? circuit_resolve(circuit, (void *) node) : NULL;
-	Query *rows;
-
-	if (IsA(node, Query))
-		tree_set_flags((Query *) node);
-	if (op == NULL)
-		return false;
-	if (circuit_has_store(op))
-		rows = tree_scan(op->store, bms_add_range(NULL, 1, op->type->natts), op->type->natts);
-	else
-		rows = copyObject(circuit_definition(op, op->inputs));
-
-	/* Lookups must get past a fence. If they raise an error for it, a full refresh follows. */
-	if (op->fenced && !circuit_has_store(op) && ((Circuit *) circuit)->pool == NULL)
-		tree_add_fence(rows);
-	*(RangeTblEntry *) node = *tree_subquery(rows);
-	return false;
-}
-
-/* A copy of the query that the planner can take, and that reads tables and stores as they are. */
-Query *
-circuit_expand(const Circuit *circuit, const Query *query)
-{
-	Query *copy = copyObject(unconstify(Query *, query));
-
-	tree_search(copy, expand_reference, unconstify(Circuit *, circuit));
-	return copy;
+	return op->shell != NULL ? template_fill(op->shell, inputs)
+							 : copyObject(linitial_node(Query, inputs));
 }

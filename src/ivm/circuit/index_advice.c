@@ -23,26 +23,24 @@
 #define MAX_INDEX_COLUMNS 4
 #define MAX_BTREE_BYTES 600 /* for each column, so that a row of the index always fits */
 
-typedef struct Survey
+struct IndexAdvice
 {
 	const Circuit *circuit;
 	List *lookups;
-} Survey;
-
-static void trace_values(Survey *survey, const Query *query, List *values);
+};
 
 static void
-trace_columns(Survey *survey, const Operator *op, List *columns)
+trace_columns(IndexAdvice *advice, const Operator *op, List *columns)
 {
-	Lookup *lookup = palloc(sizeof(Lookup));
+	IndexLookup *lookup = palloc(sizeof(IndexLookup));
 	ListCell *input;
 	ListCell *cell;
 
 	check_stack_depth();
-	if (op->kind == OPERATOR_SOURCE || circuit_has_store(op))
+	if (op->routine->storage != STORAGE_NONE)
 	{
-		*lookup = (Lookup){op, columns};
-		survey->lookups = lappend(survey->lookups, lookup);
+		*lookup = (IndexLookup){op, columns};
+		advice->lookups = lappend(advice->lookups, lookup);
 		return;
 	}
 	foreach(input, op->inputs)
@@ -53,21 +51,23 @@ trace_columns(Survey *survey, const Operator *op, List *columns)
 		foreach(cell, columns)
 			values = lappend(
 				values, list_nth_node(TargetEntry, query->targetList, lfirst_int(cell) - 1)->expr);
-		trace_values(survey, query, values);
+		index_advice_add_values(advice, query, values);
 	}
 }
 
-/* Follows those of the values that are plain columns, down to where they are kept. */
-static void
-trace_values(Survey *survey, const Query *query, List *values)
+/* Notes a lookup of the query's rows by the values. Plain columns are traced to their storage. */
+void
+index_advice_add_values(IndexAdvice *advice, const Query *query, List *values)
 {
 	for (int index = 1; index <= list_length(query->rtable); index++)
 	{
-		const Operator *op = circuit_resolve(survey->circuit, rt_fetch(index, query->rtable));
+		const Operator *op = circuit_resolve(advice->circuit, rt_fetch(index, query->rtable));
 		List *columns = NIL;
 		ListCell *cell;
 
-		foreach(cell, op != NULL ? values : NIL)
+		if (op == NULL)
+			continue;
+		foreach(cell, values)
 		{
 			const Var *value = (Var *) expression_without_relabeling(lfirst(cell));
 
@@ -75,45 +75,35 @@ trace_values(Survey *survey, const Query *query, List *values)
 				columns = list_append_unique_int(columns, value->varattno);
 		}
 		if (columns != NIL)
-			trace_columns(survey, op, columns);
+			trace_columns(advice, op, columns);
 	}
 }
 
-static void
-trace_joins(Survey *survey, const Query *query)
+/* Notes a lookup by each column that the join compares for equality. */
+void
+index_advice_add_join(IndexAdvice *advice, const Query *query)
 {
 	ListCell *cell;
 
 	foreach(cell, tree_equated(query))
-		trace_values(survey, query, list_make1(lfirst(cell)));
+		index_advice_add_values(advice, query, list_make1(lfirst(cell)));
 }
 
+/* Returns the IndexLookups of all operators. */
 List *
 index_advice_list(const Circuit *circuit)
 {
-	Survey survey = {circuit, NIL};
-	ListCell *each;
+	IndexAdvice advice = {circuit, NIL};
 	ListCell *cell;
 
-	foreach(each, circuit->operators)
+	foreach(cell, circuit->operators)
 	{
-		const Operator *op = lfirst(each);
-		Query *query = linitial(op->inputs);
-		List *keys = NIL;
+		const Operator *op = lfirst(cell);
 
-		if (op->kind == OPERATOR_LINEAR)
-			trace_joins(&survey, query);
-		foreach(cell, op->probes)
-			trace_joins(&survey, ((Probe *) lfirst(cell))->query);
-		foreach(cell, op->kind == OPERATOR_KEYED || op->has_extremes ? op->keys : NIL)
-			keys = lappend(keys, ((OperatorKey *) lfirst(cell))->expression);
-		if (op->kind == OPERATOR_LIMIT && query->sortClause != NIL)
-			keys = list_make1(
-				get_sortgroupclause_expr(linitial(query->sortClause), query->targetList));
-		foreach(cell, op->inputs)
-			trace_values(&survey, lfirst(cell), keys);
+		if (op->routine->plan_lookups != NULL)
+			op->routine->plan_lookups(op, &advice);
 	}
-	return survey.lookups;
+	return advice.lookups;
 }
 
 /* Does an index of the relation begin with one of the columns? */
@@ -136,7 +126,10 @@ index_advice_has_index(Oid relation, List *columns)
 	return found;
 }
 
-/* An index must never refuse a value, so a B-tree takes only those of a bounded size. */
+/*
+ * Chooses an index method for the column, or returns NULL. An index must never refuse a
+ * value, so a B-tree takes only those of a bounded size.
+ */
 static const char *
 method_for(Form_pg_attribute column)
 {
@@ -154,7 +147,7 @@ method_for(Form_pg_attribute column)
 }
 
 static void
-create_index(const Operator *op, List *columns)
+create_index(const Operator *op, Oid store, List *columns)
 {
 	List *bounded = NIL;
 	const char *first = method_for(TupleDescAttr(op->type, linitial_int(columns) - 1));
@@ -169,25 +162,25 @@ create_index(const Operator *op, List *columns)
 			bounded = lappend_int(bounded, lfirst_int(cell));
 	}
 	if (bounded != NIL)
-		internal_relation_index(op->store, bounded, "btree");
+		internal_relation_index(store, bounded, "btree");
 	else if (first != NULL)
-		internal_relation_index(op->store, list_make1_int(linitial_int(columns)), first);
+		internal_relation_index(store, list_make1_int(linitial_int(columns)), first);
 }
 
 /* Creates the indexes that the operator's store lacks. */
 void
-index_advice_index_store(const Circuit *circuit, const Operator *op)
+index_advice_index_store(const Circuit *circuit, const Operator *op, Oid store)
 {
 	List *key_hash = list_make1_int(op->type->natts + 1);
 	ListCell *cell;
 
-	if (!index_advice_has_index(op->store, key_hash))
-		internal_relation_index(op->store, key_hash, "btree");
+	if (!index_advice_has_index(store, key_hash))
+		internal_relation_index(store, key_hash, "btree");
 	foreach(cell, index_advice_list(circuit))
 	{
-		const Lookup *lookup = lfirst(cell);
+		const IndexLookup *lookup = lfirst(cell);
 
-		if (lookup->op == op && !index_advice_has_index(op->store, lookup->columns))
-			create_index(op, lookup->columns);
+		if (lookup->op == op && !index_advice_has_index(store, lookup->columns))
+			create_index(op, store, lookup->columns);
 	}
 }

@@ -15,7 +15,8 @@
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
-#include "ivm/circuit/circuit.h"
+#include "ivm/compile/compile.h"
+#include "ivm/operators/operators.h"
 #include "ivm/tree/normalize.h"
 #include "ivm/tree/template.h"
 
@@ -45,7 +46,9 @@ drop_unused_columns(Query *query, const Bitmapset *used)
 
 	if (query->limitCount == NULL && query->limitOffset == NULL && !query->hasDistinctOn)
 		query->sortClause = NIL;
-	foreach(cell, query->setOperations == NULL ? query->targetList : NIL)
+	if (query->setOperations != NULL)
+		return;
+	foreach(cell, query->targetList)
 	{
 		TargetEntry *target = lfirst(cell);
 
@@ -56,7 +59,7 @@ drop_unused_columns(Query *query, const Bitmapset *used)
 }
 
 /*
- * The conditions of WHERE on this entry alone, as if it were entry 1. Applied in
+ * The conditions of WHERE on this RTE alone, as if it were RTE 1. Applied in
  * a window operator, they keep rows such as "rank > 3" out of its store.
  */
 static Node *
@@ -65,7 +68,7 @@ conditions_on(Query *query, int index)
 	List *conditions = NIL;
 	ListCell *cell;
 
-	if (tree_only_entry(query) == NULL)
+	if (tree_only_rte(query) == NULL)
 		return NULL;
 	foreach(cell, expression_conjuncts(query->jointree->quals))
 	{
@@ -109,16 +112,16 @@ compile_subquery(Circuit *circuit, Query *query, int index)
 static void
 bind_subquery(Circuit *circuit, Query *query, int index)
 {
-	RangeTblEntry *entry = rt_fetch(index, query->rtable);
-	Query *subquery = entry->subquery;
+	RangeTblEntry *rte = rt_fetch(index, query->rtable);
+	Query *subquery = rte->subquery;
 	int width = ExecCleanTargetListLength(subquery->targetList);
 
 	if (tree_is_correlated(subquery))
 		bind_inputs(circuit, subquery);
 	else if (query->setOperations != NULL)
-		entry->subquery = circuit_select(compile_query(circuit, subquery, NULL), width);
+		rte->subquery = circuit_select(compile_query(circuit, subquery, NULL), width);
 	else
-		*entry = *circuit_reference(compile_subquery(circuit, query, index));
+		*rte = *circuit_reference(compile_subquery(circuit, query, index));
 }
 
 /* An operator for an uncorrelated subquery tells whether its value has changed at all. */
@@ -128,7 +131,7 @@ bind_sublink(Circuit *circuit, SubLink *sublink)
 	Query *subquery = (Query *) sublink->subselect;
 
 	if (sublink->subLinkType == ARRAY_SUBLINK)
-		ordering_carry_up(circuit, subquery, true);
+		pull_up_sort(circuit, subquery, true);
 	if (tree_is_correlated(subquery) ||
 		(sublink->subLinkType != EXISTS_SUBLINK && sublink->subLinkType != EXPR_SUBLINK))
 	{
@@ -150,18 +153,18 @@ bind_inputs(Circuit *circuit, Query *query)
 	ListCell *cell;
 
 	check_stack_depth();
-	ordering_carry_up(circuit, query, false);
+	pull_up_sort(circuit, query, false);
 	setops_replace_full_joins(circuit, query);
 	normalize_comparisons(query);
 	foreach(cell, query->rtable)
 	{
-		RangeTblEntry *entry = lfirst(cell);
+		RangeTblEntry *rte = lfirst(cell);
 		int index = foreach_current_index(cell) + 1;
 
-		if (entry->rtekind == RTE_RELATION)
-			*entry = *circuit_reference(
-				circuit_source(circuit, entry->relid, tree_used_columns(query, index)));
-		else if (entry->rtekind == RTE_SUBQUERY && tree_reads_tables(entry))
+		if (rte->rtekind == RTE_RELATION)
+			*rte = *circuit_reference(
+				op_source_create(circuit, rte->relid, tree_used_columns(query, index)));
+		else if (rte->rtekind == RTE_SUBQUERY && tree_reads_tables(rte))
 			bind_subquery(circuit, query, index);
 	}
 	foreach(cell, tree_sublinks(query))

@@ -15,7 +15,9 @@
 
 #include "compat.h"
 #include "ivm/check/check_query.h"
-#include "ivm/circuit/circuit.h"
+#include "ivm/circuit/affected_keys.h"
+#include "ivm/compile/compile.h"
+#include "ivm/operators/operators.h"
 #include "ivm/tree/normalize.h"
 #include "ivm/tree/template.h"
 
@@ -94,15 +96,6 @@ pass_through(Query *query, const Operator *op)
 		lfirst_node(TargetEntry, cell)->expr = list_nth(columns, foreach_current_index(cell));
 }
 
-static Operator *
-add_keyed(Circuit *circuit, const char *purpose, Query *query, List *keys)
-{
-	Operator *op = circuit_add(circuit, OPERATOR_KEYED, purpose, list_make1(query), NULL);
-
-	affected_keys_make(op, keys);
-	return op;
-}
-
 /* Keys are stored with the rows, so they must be among the targets. */
 static void
 add_key_targets(Query *query, List *keys)
@@ -118,18 +111,18 @@ add_key_targets(Query *query, List *keys)
 
 /* The operator whose first columns the query selects, if that is all it does. */
 static Operator *
-find_passed_through(const Circuit *circuit, const Query *query)
+find_passed_through(Circuit *circuit, const Query *query)
 {
-	Operator *op = list_length(query->rtable) == 1 && query->jointree->quals == NULL
-					   ? circuit_resolve(circuit, linitial(query->rtable))
-					   : NULL;
+	const Operator *op = list_length(query->rtable) == 1 && query->jointree->quals == NULL
+							 ? circuit_resolve(circuit, linitial(query->rtable))
+							 : NULL;
 
-	if (op == NULL || op->kind == OPERATOR_SOURCE ||
+	if (op == NULL || op->routine->storage == STORAGE_TABLE ||
 		list_length(query->targetList) > op->type->natts)
 		return NULL;
 	return equal(get_tlist_exprs(query->targetList, true),
 				 tree_columns(1, op->type, list_length(query->targetList)))
-			   ? op
+			   ? list_nth(circuit->operators, op->number - 1)
 			   : NULL;
 }
 
@@ -143,14 +136,10 @@ compile_rows(Circuit *circuit, Query *query)
 	if (op != NULL)
 		return op;
 	if (affected_keys_is_linear(query))
-		return circuit_add(circuit, OPERATOR_LINEAR,
-						   bms_num_members(tree_entries((Node *) query->jointree)) > 1
-							   ? "join"
-							   : "filter and project",
-						   list_make1(query), NULL);
+		return op_linear_create(circuit, query);
 	keys = affected_keys_row_keys(circuit, query);
 	add_key_targets(query, keys);
-	return add_keyed(circuit, "outer join or subquery", query, keys);
+	return op_recompute_create(circuit, "outer join or subquery", list_make1(query), NULL, keys);
 }
 
 /* The expressions of the clauses, but for those that compare in a way of their own. */
@@ -192,6 +181,46 @@ label_targets(Query *query, List *clauses)
 			->ressortgroupref = lfirst_node(SortGroupClause, cell)->tleSortGroupRef;
 }
 
+/*
+ * Is op_aggregate.c better for these groups than op_recompute.c? It needs the exact delta of
+ * its input, for which an outer join or a subquery would store all its rows. That is a waste
+ * if each group is no more than such an operator would recompute anyway.
+ */
+static bool
+is_worth_adding_up(const Circuit *circuit, Query *groups, List *keys)
+{
+	Query *rows = tree_select(NIL, NIL);
+	List *row_keys;
+
+	rows->rtable = groups->rtable;
+	rows->jointree = groups->jointree;
+	if (affected_keys_is_linear(rows))
+		return true;
+	row_keys = affected_keys_row_keys(circuit, groups);
+	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
+}
+
+/* Compiles the groups for op_aggregate.c, or returns NULL if that does not suit them. */
+static Operator *
+compile_aggregate(Circuit *circuit, Query *groups, List *keys, List *aggregates)
+{
+	Operator *rows;
+	bool may_split;
+
+	if (!op_aggregate_supports(keys, aggregates))
+		return NULL;
+
+	/* Recomputing a group would be a lookup, which cannot reach through a split join. */
+	may_split = !op_aggregate_may_recompute(keys, aggregates);
+	if (!(may_split && outer_join_can_split(groups)) && !is_worth_adding_up(circuit, groups, keys))
+		return NULL;
+	groups->targetList = tree_select(NIL, op_aggregate_input_columns(keys, aggregates))->targetList;
+	rows = may_split && outer_join_can_split(groups) ? outer_join_compile(circuit, groups)
+													 : compile_rows(circuit, groups);
+	rows->feeds_aggregate = true;
+	return op_aggregate_create(circuit, rows, keys, aggregates);
+}
+
 static void
 compile_groups(Circuit *circuit, Query *query)
 {
@@ -200,17 +229,17 @@ compile_groups(Circuit *circuit, Query *query)
 	List *keys = keys_of(query, clauses);
 	Query *groups = cut_below(query, (Cut){.whole = expressions, .aggregates = true});
 	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
-	Operator *op;
+	Operator *op = NULL;
 
-	if (list_length(keys) == list_length(clauses) &&
-		sums_are_suitable(circuit, groups, keys, outputs))
-		op = sums_compile(circuit, groups, keys, outputs);
-	else
+	if (list_length(keys) == list_length(clauses))
+		op = compile_aggregate(circuit, groups, keys, outputs);
+	if (op == NULL)
 	{
 		groups->groupClause = clauses;
 		label_targets(groups, clauses);
 		expose_keys(circuit, groups, clauses);
-		op = add_keyed(circuit, "aggregate", groups, keys_of(groups, clauses));
+		op = op_recompute_create(circuit, "aggregate", list_make1(groups), NULL,
+								 keys_of(groups, clauses));
 	}
 	read_from(query, op);
 	query->jointree->quals = query->havingQual;
@@ -257,7 +286,9 @@ renumber_function(Node *node, int depth, void *windows)
 {
 	ListCell *cell;
 
-	foreach(cell, depth == 0 && IsA(node, WindowFunc) ? (List *) windows : NIL)
+	if (depth != 0 || !IsA(node, WindowFunc))
+		return false;
+	foreach(cell, (List *) windows)
 	{
 		if (lfirst_node(WindowClause, cell)->winref != ((WindowFunc *) node)->winref)
 			continue;
@@ -283,7 +314,6 @@ static Operator *
 add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 {
 	Query *shell = NULL;
-	Operator *op;
 
 	if (partitioning == NIL)
 		circuit_refuse(circuit, "the query has a window function without PARTITION BY");
@@ -294,9 +324,8 @@ add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 		shell = template_analyze("SELECT * FROM t1", list_make1(rows));
 		shell->jointree->quals = filter;
 	}
-	op = circuit_add(circuit, OPERATOR_KEYED, "window", list_make1(rows), shell);
-	affected_keys_make(op, keys_of(rows, partitioning));
-	return op;
+	return op_recompute_create(circuit, "window", list_make1(rows), shell,
+							   keys_of(rows, partitioning));
 }
 
 /*
@@ -395,7 +424,8 @@ compile_distinct_on(Circuit *circuit, Query *query)
 	first->distinctClause = query->distinctClause;
 	first->hasDistinctOn = true;
 	first->sortClause = query->sortClause;
-	op = add_keyed(circuit, "DISTINCT ON", first, keys_of(first, first->distinctClause));
+	op = op_recompute_create(circuit, "DISTINCT ON", list_make1(first), NULL,
+							 keys_of(first, first->distinctClause));
 	if (late)
 		read_from(query, op);
 	else
@@ -425,7 +455,7 @@ compile_limit(Circuit *circuit, Query *query)
 	first->limitCount = query->limitCount;
 	first->limitOffset = query->limitOffset;
 	first->limitOption = query->limitOption;
-	return circuit_add(circuit, OPERATOR_LIMIT, "LIMIT", list_make1(first), NULL);
+	return op_limit_create(circuit, first);
 }
 
 /*
@@ -468,7 +498,7 @@ note_relation(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Takes a rewritten query, and uses it up. The current user is the one it will run as. */
+/* Compiles a rewritten query, and uses it up. The current user is the one it will run as. */
 Circuit *
 compile_circuit(Query *query)
 {
@@ -477,20 +507,19 @@ compile_circuit(Query *query)
 	Operator *result;
 
 	tree_search(query, note_relation, circuit);
-	circuit->obstacle = check_query_unsupported_reason(query);
-	if (circuit->obstacle != NULL)
+	circuit->unsupported_reason = check_query_unsupported_reason(query);
+	if (circuit->unsupported_reason != NULL)
 		return circuit;
 
 	normalize_query(query);
 	result = compile_query(circuit, query, NULL);
 
-	/* Groups with all their keys are distinct, so the changes to them need no netting. */
-	if (result->kind == OPERATOR_SUMS && list_length(result->keys) <= width)
+	/* Rows with all their unique keys are distinct, so their delta needs no consolidation. */
+	if (result->routine->has_unique_keys && list_length(result->keys) <= width)
 		result->hidden_columns = result->type->natts - width;
 	else if (result->type->natts != width || circuit_has_store(result))
-		result = circuit_add(circuit, OPERATOR_LINEAR, "filter and project",
-							 list_make1(circuit_select(result, width)), NULL);
-	result->feeds_sums = false;
+		result = op_linear_create(circuit, circuit_select(result, width));
+	result->feeds_aggregate = false;
 	circuit->result = result;
 	signature_compute(circuit);
 	return circuit;

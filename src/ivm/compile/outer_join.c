@@ -14,7 +14,9 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "ivm/circuit/circuit.h"
+#include "ivm/circuit/affected_keys.h"
+#include "ivm/compile/compile.h"
+#include "ivm/operators/operators.h"
 
 static bool
 note_outer_join(Node *node, int depth, void *argument)
@@ -42,7 +44,7 @@ only_outer_join(const Query *query)
 static Var *
 find_witness(const JoinExpr *join)
 {
-	Bitmapset *nullable = tree_entries(join->jointype == JOIN_LEFT ? join->rarg : join->larg);
+	Bitmapset *nullable = tree_rtindexes(join->jointype == JOIN_LEFT ? join->rarg : join->larg);
 	ListCell *condition;
 	ListCell *cell;
 
@@ -50,7 +52,9 @@ find_witness(const JoinExpr *join)
 	{
 		const OpExpr *test = lfirst(condition);
 
-		foreach(cell, IsA(test, OpExpr) && op_strict(test->opno) ? test->args : NIL)
+		if (!IsA(test, OpExpr) || !op_strict(test->opno))
+			continue;
+		foreach(cell, test->args)
 		{
 			Var *column = (Var *) expression_without_relabeling(lfirst(cell));
 
@@ -114,6 +118,6 @@ outer_join_compile(Circuit *circuit, Query *query)
 	Operator *matched = compile_rows(circuit, matched_rows(query));
 	Operator *unmatched = compile_rows(circuit, unmatched_rows(query));
 
-	matched->feeds_sums = true;
-	return setops_union_all(circuit, matched, unmatched, list_length(query->targetList));
+	matched->feeds_aggregate = true;
+	return op_union_all_create(circuit, matched, unmatched, list_length(query->targetList));
 }

@@ -18,7 +18,7 @@
 #include "parser/parse_clause.h"
 #include "utils/lsyscache.h"
 
-#include "ivm/circuit/circuit.h"
+#include "ivm/compile/compile.h"
 
 /* The built-in aggregates that collect their inputs all have "agg" in their name. */
 static bool
@@ -48,7 +48,7 @@ keeps_order(const Query *query)
 static Query *
 ordered_input(const Query *query)
 {
-	const RangeTblEntry *only = tree_only_entry(query);
+	const RangeTblEntry *only = tree_only_rte(query);
 	Query *input = only != NULL && only->rtekind == RTE_SUBQUERY ? only->subquery : NULL;
 
 	check_stack_depth();
@@ -88,7 +88,7 @@ take_order(const Query *query, List **targets, List **clauses)
 		take_order(input, &input->targetList, &input->sortClause);
 	foreach(cell, input->targetList)
 		lfirst_node(TargetEntry, cell)->resjunk = false;
-	tree_only_entry(query)->eref = tree_subquery(input)->eref;
+	tree_only_rte(query)->eref = tree_subquery(input)->eref;
 	foreach(cell, input->sortClause)
 	{
 		SortGroupClause *clause = copyObject(lfirst(cell));
@@ -128,7 +128,7 @@ is_unordered_window(Node *node, int depth, void *windows)
 
 /* Call before the query's inputs are compiled. */
 void
-ordering_carry_up(Circuit *circuit, Query *query, bool is_array)
+pull_up_sort(Circuit *circuit, Query *query, bool is_array)
 {
 	List *aggregates = NIL;
 	ListCell *cell;

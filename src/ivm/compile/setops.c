@@ -12,18 +12,9 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
-#include "ivm/circuit/circuit.h"
+#include "ivm/compile/compile.h"
+#include "ivm/operators/operators.h"
 #include "ivm/tree/template.h"
-
-/* The sides must have the same types. */
-Operator *
-setops_union_all(Circuit *circuit, const Operator *left, const Operator *right, int width)
-{
-	List *inputs = list_make2(circuit_select(left, width), circuit_select(right, width));
-
-	return circuit_add(circuit, OPERATOR_UNION_ALL, "UNION ALL", inputs,
-					   template_analyze("SELECT * FROM t1 UNION ALL SELECT * FROM t2", inputs));
-}
 
 static Operator *compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step);
 
@@ -79,8 +70,8 @@ compile_union(Circuit *circuit, Query *query, const SetOperationStmt *step)
 		List *pairs = NIL;
 
 		for (int i = 0; i + 1 < list_length(arms); i += 2)
-			pairs = lappend(
-				pairs, setops_union_all(circuit, list_nth(arms, i), list_nth(arms, i + 1), width));
+			pairs = lappend(pairs, op_union_all_create(circuit, list_nth(arms, i),
+													   list_nth(arms, i + 1), width));
 		arms = list_length(arms) % 2 == 1 ? lappend(pairs, llast(arms)) : pairs;
 	}
 	if (step->all)
@@ -98,7 +89,6 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 	int width = list_length(step->colTypes);
 	Operator *left;
 	Operator *right;
-	Operator *result;
 	const char *name;
 	List *inputs;
 
@@ -111,11 +101,10 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 	name = psprintf("%s%s", step->op == SETOP_EXCEPT ? "EXCEPT" : "INTERSECT",
 					step->all ? " ALL" : "");
 	inputs = list_make2(circuit_select(left, width), circuit_select(right, width));
-	result = circuit_add(
-		circuit, OPERATOR_KEYED, name, inputs,
-		template_analyze(psprintf("SELECT * FROM t1 %s SELECT * FROM t2", name), inputs));
-	affected_keys_make(result, tree_columns(1, left->type, width));
-	return result;
+	return op_recompute_create(
+		circuit, name, inputs,
+		template_analyze(psprintf("SELECT * FROM t1 %s SELECT * FROM t2", name), inputs),
+		tree_columns(1, left->type, width));
 }
 
 /* Leaves ORDER BY and LIMIT to the caller. */
@@ -126,26 +115,26 @@ setops_compile(Circuit *circuit, Query *query)
 }
 
 /*
- * A part of FROM on its way into a subquery. Its entries keep their numbers
+ * A part of FROM on its way into a subquery. Its RTEs keep their numbers
  * there, and the outer joins that can make a column null are shared out.
  */
 typedef struct Extraction
 {
-	Bitmapset *entries;
+	Bitmapset *rtes;
 	Lowering lowering;
 } Extraction;
 
 static Query *
 query_of(const Query *query, Node *from)
 {
-	Bitmapset *entries = tree_entries(from);
+	Bitmapset *rtes = tree_rtindexes(from);
 	Query *result = tree_select(NIL, NIL);
 	ListCell *cell;
 
 	result->jointree->fromlist = list_make1(copyObject(from));
 	foreach(cell, query->rtable)
 		result->rtable =
-			lappend(result->rtable, bms_is_member(foreach_current_index(cell) + 1, entries)
+			lappend(result->rtable, bms_is_member(foreach_current_index(cell) + 1, rtes)
 										? copyObject(lfirst(cell))
 										: tree_blank());
 	return result;
@@ -159,34 +148,34 @@ refer_to_extracted(Node *node, int depth, void *argument)
 	Var *outer;
 
 	if (depth == 0 && (IsA(node, JoinExpr) || IsA(node, RangeTblRef)) &&
-		bms_equal(tree_entries(node), extraction->entries))
+		bms_equal(tree_rtindexes(node), extraction->rtes))
 	{
 		RangeTblRef *reference = makeNode(RangeTblRef);
 
-		reference->rtindex = extraction->lowering.entry;
+		reference->rtindex = extraction->lowering.rtindex;
 		return (Node *) reference;
 	}
 	if (!IsA(node, Var) || (int) inner->varlevelsup != depth ||
-		!bms_is_member(inner->varno, extraction->entries))
+		!bms_is_member(inner->varno, extraction->rtes))
 		return NULL;
 	inner = copyObject(inner);
-	compat_set_nulling(inner, bms_intersect(compat_nulling(inner), extraction->entries));
+	compat_set_nulling(inner, bms_intersect(compat_nulling(inner), extraction->rtes));
 	outer = tree_lower(&extraction->lowering, (Node *) inner, depth);
-	compat_set_nulling(outer, bms_difference(compat_nulling((Var *) node), extraction->entries));
+	compat_set_nulling(outer, bms_difference(compat_nulling((Var *) node), extraction->rtes));
 	return (Node *) outer;
 }
 
-/* Returns the part as a query. The caller appends an entry for it to the range table. */
+/* Returns the part as a query. The caller appends an RTE for it to the range table. */
 static Query *
 extract(Query *query, Node *from)
 {
 	Query *part = query_of(query, from);
-	Extraction extraction = {tree_entries(from), {list_length(query->rtable) + 1, NIL}};
+	Extraction extraction = {tree_rtindexes(from), {list_length(query->rtable) + 1, NIL}};
 	ListCell *cell;
 
 	foreach(cell, query->rtable)
 	{
-		if (bms_is_member(foreach_current_index(cell) + 1, extraction.entries))
+		if (bms_is_member(foreach_current_index(cell) + 1, extraction.rtes))
 			lfirst(cell) = tree_blank();
 	}
 	*query = *(Query *) tree_replace(query, refer_to_extracted, &extraction);
@@ -239,15 +228,15 @@ compile_full_join(Circuit *circuit, Query *query)
 	unmatched = with_join_type(query, JOIN_RIGHT);
 	compat_set_nulling(found, bms_make_singleton(join_of(query)->rtindex));
 	tree_add_condition(unmatched, tree_is_null((Expr *) found));
-	return setops_union_all(circuit, matched, compile_query(circuit, unmatched, NULL),
-							list_length(query->targetList));
+	return op_union_all_create(circuit, matched, compile_query(circuit, unmatched, NULL),
+							   list_length(query->targetList));
 }
 
 static bool
-uses_other_entry(Node *node, int depth, void *entries)
+uses_other_rte(Node *node, int depth, void *rtes)
 {
 	return IsA(node, Var) && (int) ((Var *) node)->varlevelsup == depth &&
-		   !bms_is_member(((Var *) node)->varno, entries);
+		   !bms_is_member(((Var *) node)->varno, rtes);
 }
 
 typedef struct JoinSearch
@@ -267,7 +256,7 @@ is_free_full_join(Node *node, int depth, void *argument)
 	search->found = node;
 	alone = query_of(search->query, node);
 	return tree_reads_tables(alone) && !tree_is_correlated(alone) &&
-		   !tree_search(alone, uses_other_entry, tree_entries(node));
+		   !tree_search(alone, uses_other_rte, tree_rtindexes(node));
 }
 
 /* A FULL JOIN has no side that every row comes from, so it could not be recomputed by key. */

@@ -27,9 +27,9 @@
 #include "utils/syscache.h"
 
 #include "catalog/pg_catalog_access.h"
-#include "ivm/circuit/circuit.h"
 #include "ivm/check/quoted_body.h"
 #include "ivm/check/rule_versions.h"
+#include "ivm/compile/compile.h"
 #include "query/query_owner.h"
 
 typedef struct Signer
@@ -131,11 +131,10 @@ sign_view(Signer *signer, Oid view)
 static bool
 sign_body_node(Node *node, int depth, void *argument)
 {
-	const RangeTblEntry *entry = (RangeTblEntry *) node;
+	const RangeTblEntry *rte = (RangeTblEntry *) node;
 
-	if (IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION &&
-		entry->relkind == RELKIND_VIEW)
-		sign_view(argument, entry->relid);
+	if (IsA(node, RangeTblEntry) && rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_VIEW)
+		sign_view(argument, rte->relid);
 	return sign_node(node, depth, argument);
 }
 
@@ -362,13 +361,13 @@ signature_compute(Circuit *circuit)
 	foreach(cell, circuit->operators)
 	{
 		const Operator *op = lfirst(cell);
-		List *trees = lcons(op->shell, list_copy(op->inputs));
+		List *trees = lcons(unconstify(Query *, op->shell), list_copy(op->inputs));
 
 		/* A scan's tree holds the names of the table and its columns, which do not matter. */
-		if (op->kind == OPERATOR_SOURCE)
-			trees = linitial_node(Query, op->inputs)->targetList;
+		if (op->routine->storage == STORAGE_TABLE)
+			trees = circuit_first_input(op)->targetList;
 		tree_search(trees, sign_node, &signer);
-		sign_text(&signer, psprintf("%d %u %s", op->kind, op->source, nodeToString(trees)));
+		sign_text(&signer, psprintf("%d %u %s", op->routine->id, op->table, nodeToString(trees)));
 		foreach(key, op->keys)
 			sign_text(&signer, psprintf("%d", ((OperatorKey *) lfirst(key))->column));
 	}

@@ -12,70 +12,70 @@
 #include "ivm/exec/delta.h"
 #include "ivm/tree/query_utils.h"
 
-BatchPool *
-batch_pool_begin(void)
+DeltaPool *
+delta_pool_begin(void)
 {
-	BatchPool *pool = palloc(sizeof(BatchPool));
+	DeltaPool *pool = palloc(sizeof(DeltaPool));
 
-	*pool = (BatchPool){create_queryEnv(), NIL, CurrentMemoryContext};
+	*pool = (DeltaPool){create_queryEnv(), NIL, CurrentMemoryContext};
 	return pool;
 }
 
 void
-batch_pool_end(BatchPool *pool)
+delta_pool_end(DeltaPool *pool)
 {
 	ListCell *cell;
 
-	foreach(cell, pool->batches)
-		tuplestore_end(((Batch *) lfirst(cell))->rows);
+	foreach(cell, pool->members)
+		tuplestore_end(((NamedRows *) lfirst(cell))->rows);
 }
 
-/* It lasts as long as the pool. */
-Batch *
-batch_create(BatchPool *pool, TupleDesc type)
+/* Creates an empty set of rows, which lasts as long as the pool. */
+NamedRows *
+delta_create_rows(DeltaPool *pool, TupleDesc type)
 {
 	MemoryContext caller = MemoryContextSwitchTo(pool->context);
-	EphemeralNamedRelation named = palloc0(sizeof(EphemeralNamedRelationData));
-	Batch *batch = palloc(sizeof(Batch));
+	EphemeralNamedRelation enr = palloc0(sizeof(EphemeralNamedRelationData));
+	NamedRows *named = palloc(sizeof(NamedRows));
 
-	batch->name = named->md.name = psprintf("batch%d", list_length(pool->batches) + 1);
-	batch->type = named->md.tupdesc = CreateTupleDescCopy(type);
-	batch->rows = named->reldata = tuplestore_begin_heap(false, false, work_mem);
-	named->md.enrtype = ENR_NAMED_TUPLESTORE;
-	register_ENR(pool->environment, named);
-	pool->batches = lappend(pool->batches, batch);
+	named->name = enr->md.name = psprintf("rows%d", list_length(pool->members) + 1);
+	named->type = enr->md.tupdesc = CreateTupleDescCopy(type);
+	named->rows = enr->reldata = tuplestore_begin_heap(false, false, work_mem);
+	enr->md.enrtype = ENR_NAMED_TUPLESTORE;
+	register_ENR(pool->environment, enr);
+	pool->members = lappend(pool->members, named);
 	MemoryContextSwitchTo(caller);
-	return batch;
+	return named;
 }
 
-/* Takes as many of the row's columns as the batch has. */
+/* Adds a row, of which any further columns are left out. This is a RowHandler. */
 void
-batch_add(TupleTableSlot *row, void *batch)
+delta_add_row(TupleTableSlot *row, void *named)
 {
-	tuplestore_putvalues(((Batch *) batch)->rows, ((Batch *) batch)->type, row->tts_values,
+	tuplestore_putvalues(((NamedRows *) named)->rows, ((NamedRows *) named)->type, row->tts_values,
 						 row->tts_isnull);
 }
 
-/* The planner is told the true number of rows. */
+/* Returns an RTE for the rows, which tells the planner their true number. */
 RangeTblEntry *
-batch_entry(const Batch *batch)
+delta_rte(const NamedRows *named)
 {
-	RangeTblEntry *entry = tree_named(batch->name, batch->type);
+	RangeTblEntry *rte = tree_named(named->name, named->type);
 
-	entry->enrtuples = (double) tuplestore_tuple_count(batch->rows);
-	return entry;
+	rte->enrtuples = (double) tuplestore_tuple_count(named->rows);
+	return rte;
 }
 
 Query *
-batch_query(const Batch *batch)
+delta_query(const NamedRows *named)
 {
-	return tree_select(list_make1(batch_entry(batch)),
-					   tree_columns(1, batch->type, batch->type->natts));
+	return tree_select(list_make1(delta_rte(named)),
+					   tree_columns(1, named->type, named->type->natts));
 }
 
-/* The row type with one more column. */
+/* Returns the row type with one more column. */
 TupleDesc
-batch_type_with(TupleDesc row_type, const char *name, Oid last_type)
+delta_type_with(TupleDesc row_type, const char *name, Oid last_type)
 {
 	TupleDesc type = CreateTemplateTupleDesc(row_type->natts + 1);
 
@@ -85,55 +85,55 @@ batch_type_with(TupleDesc row_type, const char *name, Oid last_type)
 	return type;
 }
 
-Batch *
-batch_create_delta(BatchPool *pool, TupleDesc row_type)
+Delta *
+delta_create(DeltaPool *pool, TupleDesc row_type)
 {
-	return batch_create(pool, batch_type_with(row_type, "weight", INT8OID));
+	return delta_create_rows(pool, delta_type_with(row_type, "weight", INT8OID));
 }
 
-/* Adds the row's first columns, and this as the last. */
+/* Adds the row's first columns, with the weight. */
 void
-batch_add_with(Batch *batch, TupleTableSlot *row, Datum last)
+delta_add_weighted(Delta *delta, TupleTableSlot *row, int64 weight)
 {
 	Datum values[MaxTupleAttributeNumber];
 	bool nulls[MaxTupleAttributeNumber];
-	int width = batch->type->natts - 1;
+	int width = delta->type->natts - 1;
 
 	slot_getallattrs(row);
 	memcpy(values, row->tts_values, width * sizeof(Datum));
 	memcpy(nulls, row->tts_isnull, width * sizeof(bool));
-	values[width] = last;
+	values[width] = Int64GetDatum(weight);
 	nulls[width] = false;
-	tuplestore_putvalues(batch->rows, batch->type, values, nulls);
+	tuplestore_putvalues(delta->rows, delta->type, values, nulls);
 }
 
 /*
- * Adds up the weights of identical rows, which are the numbers of the images, and
- * ends those. What went in the result was there, and what came is there now: a
- * row that came and went leaves no trace. Returns NULL if nothing is left.
+ * Adds up the weights of identical rows, and ends the sort, whose numbers are the weights.
+ * So a row that the delta deletes was there, and one that it inserts is there now: a row
+ * that was inserted and deleted again leaves no trace. Returns NULL if nothing is left.
  */
-Batch *
-batch_consolidate(BatchPool *pool, TupleDesc row_type, TupleBytesSort *images)
+Delta *
+delta_consolidate(DeltaPool *pool, TupleDesc row_type, TupleBytesSort *sort)
 {
-	Batch *changes = NULL;
+	Delta *delta = NULL;
 	int64 weight = 0;
 	TupleBytes image;
 
 	for (;;)
 	{
-		bool more = tuple_bytes_next(images, &image);
+		bool more = tuple_bytes_next(sort, &image);
 
 		if (image.starts_run && weight != 0)
 		{
-			if (changes == NULL)
-				changes = batch_create_delta(pool, row_type);
-			batch_add_with(changes, tuple_bytes_ended_run(images), Int64GetDatum(weight));
+			if (delta == NULL)
+				delta = delta_create(pool, row_type);
+			delta_add_weighted(delta, tuple_bytes_ended_run(sort), weight);
 			weight = 0;
 		}
 		if (!more)
 			break;
 		weight += image.number;
 	}
-	tuple_bytes_end(images);
-	return changes;
+	tuple_bytes_end(sort);
+	return delta;
 }

@@ -11,35 +11,35 @@
 
 #include "util/tuple_bytes.h"
 
-typedef struct BatchPool
+typedef struct DeltaPool
 {
 	QueryEnvironment *environment;
-	List *batches;
+	List *members;
 	MemoryContext context;
-} BatchPool;
+} DeltaPool;
 
-/*
- * In a batch of changes, the last column is a weight: how many copies came, or if
- * negative, went.
- */
-typedef struct Batch
+/* Rows that a query can read by name, as an ephemeral named relation. */
+typedef struct NamedRows
 {
 	char *name;
 	TupleDesc type;
 	Tuplestorestate *rows;
-} Batch;
+} NamedRows;
 
-extern BatchPool *batch_pool_begin(void);
-extern void batch_pool_end(BatchPool *pool);
+/* The last column of a delta is a weight: the copies inserted, or if negative, deleted. */
+typedef NamedRows Delta;
 
-extern Batch *batch_create(BatchPool *pool, TupleDesc type);
-extern void batch_add(TupleTableSlot *row, void *batch);
-extern RangeTblEntry *batch_entry(const Batch *batch);
-extern Query *batch_query(const Batch *batch);
+extern DeltaPool *delta_pool_begin(void);
+extern void delta_pool_end(DeltaPool *pool);
 
-extern TupleDesc batch_type_with(TupleDesc row_type, const char *name, Oid last_type);
-extern Batch *batch_create_delta(BatchPool *pool, TupleDesc row_type);
-extern void batch_add_with(Batch *batch, TupleTableSlot *row, Datum last);
-extern Batch *batch_consolidate(BatchPool *pool, TupleDesc row_type, TupleBytesSort *images);
+extern NamedRows *delta_create_rows(DeltaPool *pool, TupleDesc type);
+extern void delta_add_row(TupleTableSlot *row, void *named);
+extern RangeTblEntry *delta_rte(const NamedRows *named);
+extern Query *delta_query(const NamedRows *named);
+
+extern TupleDesc delta_type_with(TupleDesc row_type, const char *name, Oid last_type);
+extern Delta *delta_create(DeltaPool *pool, TupleDesc row_type);
+extern void delta_add_weighted(Delta *delta, TupleTableSlot *row, int64 weight);
+extern Delta *delta_consolidate(DeltaPool *pool, TupleDesc row_type, TupleBytesSort *sort);
 
 #endif

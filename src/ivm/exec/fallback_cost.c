@@ -13,9 +13,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "ivm/exec/delta.h"
 #include "ivm/exec/fallback_cost.h"
-#include "query/query.h"
 #include "settings.h"
 
 /* One logged change, and one row that a join yields, cost a full refresh about so many rows. */
@@ -36,7 +34,7 @@ rows_of_source(const Operator *source)
 	double rows = 0;
 	ListCell *cell;
 
-	foreach(cell, find_all_inheritors(source->source, NoLock, NULL))
+	foreach(cell, find_all_inheritors(source->table, NoLock, NULL))
 	{
 		Relation relation = table_open(lfirst_oid(cell), AccessShareLock);
 		BlockNumber pages;
@@ -51,105 +49,109 @@ rows_of_source(const Operator *source)
 	return rows;
 }
 
-/* Returns how many log entries are worth reading, and notes the size of each source. */
-int64
-fallback_cost_for_changes(const Circuit *circuit)
+/* Sets how many log entries are worth reading, and notes the size of each source. */
+void
+fallback_cost_limit_changes(CircuitState *state)
 {
 	double rows = 0;
 	ListCell *cell;
 
+	state->changes_left = PG_INT64_MAX;
 	if (!settings_full_refresh_fallback)
-		return PG_INT64_MAX;
-	foreach(cell, circuit_sources(circuit))
+		return;
+	foreach(cell, state->circuit->sources)
 	{
-		Operator *source = lfirst(cell);
+		OperatorState *source = circuit_state_of(state, lfirst(cell));
 
-		source->source_rows = rows_of_source(source);
-		rows += source->source_rows;
+		source->table_rows = rows_of_source(source->op);
+		rows += source->table_rows;
 	}
-	return Max(FEW_CHANGES, (int64) (rows / ROWS_PER_CHANGE));
+	state->changes_left = Max(FEW_CHANGES, (int64) (rows / ROWS_PER_CHANGE));
 }
 
 /*
- * Once the sources have their changes: how many rows those may join to. If only a
- * small part of each source has changed, the whole join is that much larger still.
+ * Sets how many rows the sources' deltas may join to. There is no limit if only a small
+ * part of each source has changed, as the whole join is that much larger still.
  */
-int64
-fallback_cost_for_rows(const Circuit *circuit)
+void
+fallback_cost_limit_joins(CircuitState *state)
 {
-	bool changed_widely = false;
 	double rows = 0;
 	ListCell *cell;
 
-	foreach(cell, settings_full_refresh_fallback ? circuit_sources(circuit) : NIL)
+	state->join_budget = JOIN_UNLIMITED;
+	if (!settings_full_refresh_fallback)
+		return;
+	foreach(cell, state->circuit->sources)
 	{
-		const Operator *source = lfirst(cell);
-		int64 changes = source->changes != NULL ? tuplestore_tuple_count(source->changes->rows) : 0;
+		const OperatorState *source = circuit_state_of(state, lfirst(cell));
+		int64 changes = source->delta != NULL ? tuplestore_tuple_count(source->delta->rows) : 0;
 
-		changed_widely |= (double) changes * ROWS_PER_JOINED_ROW > source->source_rows;
-		rows += source->source_rows;
+		if ((double) changes * ROWS_PER_JOINED_ROW > source->table_rows)
+			state->join_budget = JOIN_LIMITED;
+		rows += source->table_rows;
 	}
-	return changed_widely ? Max(FEW_JOINED_ROWS, (int64) (rows / ROWS_PER_JOINED_ROW))
-						  : PG_INT64_MAX;
+	state->max_joined_rows = Max(FEW_JOINED_ROWS, (int64) (rows / ROWS_PER_JOINED_ROW));
 }
 
-/* Takes one row off an allowance, or raises the error that leads to a full refresh. */
-void
-fallback_cost_spend(TupleTableSlot *row, void *allowance)
+static void
+count_row(TupleTableSlot *row, void *count)
 {
-	if (--*(int64 *) allowance < 0)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg_internal("the changes join to too many rows"));
+	++*(int64 *) count;
 }
 
-/* An operator has no number of rows in its entry, so this finds a batch. */
+/* Finds the RTE of the largest delta. The RTE of an operator has no number of rows. */
 static bool
-note_largest_batch(Node *node, int depth, void *argument)
+note_largest_delta(Node *node, int depth, void *argument)
 {
-	RangeTblEntry *entry = (RangeTblEntry *) node;
+	RangeTblEntry *rte = (RangeTblEntry *) node;
 	RangeTblEntry **largest = argument;
 
-	if (IsA(node, RangeTblEntry) && entry->enrtuples >= SAMPLE_RATIO * MIN_SAMPLE &&
-		(*largest == NULL || entry->enrtuples > (*largest)->enrtuples))
-		*largest = entry;
+	if (IsA(node, RangeTblEntry) && rte->enrtuples >= SAMPLE_RATIO * MIN_SAMPLE &&
+		(*largest == NULL || rte->enrtuples > (*largest)->enrtuples))
+		*largest = rte;
 	return false;
 }
 
 /*
- * Raises that error if the first of the term's changes already take half their share
- * of the allowance. Netting has put them in the order of a hash, so they are a fair
- * sample. That wastes far less than finding out in the term itself.
+ * Do the first rows of the term's largest delta join to at most half their share of the
+ * budget? Consolidation has put them in the order of a hash, so they are a fair sample.
+ * That wastes far less than finding out in the term itself.
  */
-static void
-try_sample(const Circuit *circuit, const Query *term)
+static bool
+sample_fits(const CircuitState *state, const Query *term)
 {
 	Query *sample = copyObject(unconstify(Query *, term));
-	int64 allowance = circuit->allowance / SAMPLE_RATIO / 2;
+	int64 budget = state->max_joined_rows / SAMPLE_RATIO / 2;
+	int64 rows = 0;
 	RangeTblEntry *largest = NULL;
 	List *columns;
 	Query *first;
 
-	tree_search(sample, note_largest_batch, &largest);
+	tree_search(sample, note_largest_delta, &largest);
 	if (largest == NULL)
-		return;
+		return true;
 	compat_expand_entry(largest, NULL, &columns);
 	first = tree_select(list_make1(copyObject(largest)), columns);
 	tree_add_limit(first, (int64) largest->enrtuples / SAMPLE_RATIO);
 	*largest = *tree_subquery(first);
-	tree_add_limit(sample, allowance + 1);
-	query_run(circuit_expand(circuit, sample), circuit->pool->environment, fallback_cost_spend,
-			  &allowance);
+	tree_add_limit(sample, budget + 1);
+	circuit_state_run(state, sample, count_row, &rows);
+	return rows <= budget;
 }
 
 /*
- * Call before a term of a linear operator is run. The limit is never reached without
- * an error. It keeps the planner from beginning by hashing all of a large source.
+ * Returns false if a term of a linear operator is not worth running. Otherwise it may get a
+ * LIMIT of one row more than the budget, so the caller must give up if it counts that many.
+ * The LIMIT also keeps the planner from beginning by hashing all of a large source.
  */
-void
-fallback_cost_restrain(const Circuit *circuit, Query *term)
+bool
+fallback_cost_admit_term(const CircuitState *state, Query *term)
 {
-	if (circuit->allowance == PG_INT64_MAX)
-		return;
-	try_sample(circuit, term);
-	tree_add_limit(term, circuit->allowance + 1);
+	if (state->join_budget == JOIN_UNLIMITED)
+		return true;
+	if (!sample_fits(state, term))
+		return false;
+	tree_add_limit(term, state->max_joined_rows + 1);
+	return true;
 }

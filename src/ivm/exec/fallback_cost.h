@@ -5,13 +5,10 @@
 #ifndef DISTBUCKET_FALLBACK_COST_H
 #define DISTBUCKET_FALLBACK_COST_H
 
-#include "executor/tuptable.h"
+#include "ivm/exec/circuit_state.h"
 
-#include "ivm/circuit/circuit.h"
-
-extern int64 fallback_cost_for_changes(const Circuit *circuit);
-extern int64 fallback_cost_for_rows(const Circuit *circuit);
-extern void fallback_cost_restrain(const Circuit *circuit, Query *term);
-extern void fallback_cost_spend(TupleTableSlot *row, void *allowance);
+extern void fallback_cost_limit_changes(CircuitState *state);
+extern void fallback_cost_limit_joins(CircuitState *state);
+extern bool fallback_cost_admit_term(const CircuitState *state, Query *term);
 
 #endif

@@ -1,6 +1,6 @@
 /*
  * join_delta.c
- *	  Work out what an inner join has gained and lost, from the changes to its inputs.
+ *	  Derive the delta of an inner join from the deltas of its inputs.
  *
  * Only the present state of a table can be read, so with A' = A + dA and so on:
  *
@@ -19,7 +19,7 @@
 #include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
 
-#include "ivm/exec/delta.h"
+#include "ivm/circuit/key_types.h"
 #include "ivm/exec/join_delta.h"
 #include "ivm/tree/template.h"
 #include "util/sql.h"
@@ -27,10 +27,11 @@
 #define MAX_INPUTS_BY_SETS 4
 #define MIN_ROWS_TO_SORT 8
 
+/* Returns an RTE for the input as it was, with weights: B' - dB. */
 static RangeTblEntry *
-entry_for_former_rows(const Operator *op)
+rte_for_old_rows(const OperatorState *input)
 {
-	int width = op->type->natts;
+	int width = input->op->type->natts;
 	List *columns = NIL;
 
 	for (int i = 1; i <= width; i++)
@@ -39,10 +40,10 @@ entry_for_former_rows(const Operator *op)
 	return tree_subquery(
 		template_query(psprintf("SELECT *, 1::bigint FROM t1 UNION ALL SELECT %s FROM t2",
 								sql_join(columns, ", ")),
-					   list_make2(circuit_select(op, width), batch_query(op->changes))));
+					   list_make2(circuit_select(input->op, width), delta_query(input->delta))));
 }
 
-/* The first of the entry's columns that the join compares for equality, or 0. */
+/* Returns the first of the RTE's columns that the join compares for equality, or 0. */
 static AttrNumber
 find_join_column(const Query *join, int index)
 {
@@ -52,53 +53,56 @@ find_join_column(const Query *join, int index)
 	{
 		const Var *value = lfirst(cell);
 
-		if (IsA(value, Var) && value->varno == index && affected_keys_can_be_key(lfirst(cell)))
+		if (IsA(value, Var) && value->varno == index && key_types_can_be_key(lfirst(cell)))
 			return value->varattno;
 	}
 	return InvalidAttrNumber;
 }
 
-/* In the order of the join's column, lookups in the other input visit each page once. */
+/*
+ * Returns an RTE for the input's delta. If that is sorted by the join's column, lookups in
+ * the other input visit each page once.
+ */
 static RangeTblEntry *
-entry_for_changes(const Operator *op, const Query *join, int index)
+rte_for_delta(const OperatorState *input, const Query *join, int index)
 {
-	AttrNumber column = tuplestore_tuple_count(op->changes->rows) >= MIN_ROWS_TO_SORT
+	AttrNumber column = tuplestore_tuple_count(input->delta->rows) >= MIN_ROWS_TO_SORT
 							? find_join_column(join, index)
 							: InvalidAttrNumber;
 
 	if (column == InvalidAttrNumber)
-		return batch_entry(op->changes);
+		return delta_rte(input->delta);
 	return tree_subquery(template_query(psprintf("SELECT * FROM t1 ORDER BY %d", column),
-										list_make1(batch_query(op->changes))));
+										list_make1(delta_query(input->delta))));
 }
 
-/* Has the term read the changes to one of its inputs, or else that input as it was. */
+/* Has the term read the delta of one of its inputs, or else that input as it was. */
 static void
-replace_input(const Circuit *circuit, Term *term, int index, bool as_it_was)
+replace_input(const CircuitState *state, DeltaTerm *term, int index, bool as_it_was)
 {
-	RangeTblEntry *entry = rt_fetch(index, term->query->rtable);
-	const Operator *op = circuit_resolve(circuit, entry);
+	RangeTblEntry *rte = rt_fetch(index, term->query->rtable);
+	const OperatorState *input = circuit_state_resolve(state, rte);
 
-	*entry = *(as_it_was ? entry_for_former_rows(op) : entry_for_changes(op, term->query, index));
+	*rte = *(as_it_was ? rte_for_old_rows(input) : rte_for_delta(input, term->query, index));
 	tree_add_target(term->query,
-					llast(tree_columns(index, op->changes->type, op->changes->type->natts)));
+					llast(tree_columns(index, input->delta->type, input->delta->type->natts)));
 }
 
-static Term *
+static DeltaTerm *
 make_term(const Query *join, int sign)
 {
-	Term *term = palloc(sizeof(Term));
+	DeltaTerm *term = palloc(sizeof(DeltaTerm));
 
-	*term = (Term){copyObject(unconstify(Query *, join)), sign};
+	*term = (DeltaTerm){copyObject(unconstify(Query *, join)), sign};
 	return term;
 }
 
 /*
- * The join must be linear. With a set of watched entries, the terms are left out
- * in which none of those has changed.
+ * Returns the terms that add up to the delta of a linear query. With a set of watched
+ * RTEs, the terms are left out in which none of those has changed.
  */
 List *
-join_delta_terms(const Circuit *circuit, const Query *join, const Bitmapset *watched)
+join_delta_terms(const CircuitState *state, const Query *join, const Bitmapset *watched)
 {
 	List *changed = NIL; /* the watched ones first */
 	List *terms = NIL;
@@ -107,9 +111,9 @@ join_delta_terms(const Circuit *circuit, const Query *join, const Bitmapset *wat
 
 	for (int index = 1; index <= list_length(join->rtable); index++)
 	{
-		const Operator *op = circuit_resolve(circuit, rt_fetch(index, join->rtable));
+		const OperatorState *input = circuit_state_resolve(state, rt_fetch(index, join->rtable));
 
-		if (op == NULL || op->changes == NULL)
+		if (input == NULL || input->delta == NULL)
 			continue;
 		if (watched == NULL || bms_is_member(index, watched))
 			changed = list_insert_nth_int(changed, watched_count++, index);
@@ -126,14 +130,14 @@ join_delta_terms(const Circuit *circuit, const Query *join, const Bitmapset *wat
 		for (int i = 0; i < count; i++)
 		{
 			if (set & (1U << i))
-				replace_input(circuit, llast(terms), list_nth_int(changed, i), false);
+				replace_input(state, llast(terms), list_nth_int(changed, i), false);
 		}
 	}
 	for (int first = 0; count > MAX_INPUTS_BY_SETS && first < watched_count; first++)
 	{
 		terms = lappend(terms, make_term(join, 1));
 		for (int i = first; i < count; i++)
-			replace_input(circuit, llast(terms), list_nth_int(changed, i), i > first);
+			replace_input(state, llast(terms), list_nth_int(changed, i), i > first);
 	}
 	return terms;
 }

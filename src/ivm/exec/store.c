@@ -25,10 +25,8 @@
 #include "catalog/internal_relation.h"
 #include "compat.h"
 #include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/key_types.h"
 #include "ivm/exec/store.h"
-
-/* Groups are updated in place, which touches no index if their page has room. */
-#define SUMS_FILLFACTOR 70
 
 static InternalRelationName
 store_name(Oid table, const Operator *op)
@@ -36,21 +34,22 @@ store_name(Oid table, const Operator *op)
 	return (InternalRelationName){INTERNAL_STORE, table, op->number};
 }
 
-/* Returns false if one is missing, or its index is. */
+/* Finds the table's stores. Returns false if one is missing, or its index is. */
 bool
-store_find_all(Circuit *circuit, Oid table)
+store_find_all(CircuitState *state, Oid table)
 {
 	ListCell *cell;
 
-	foreach(cell, circuit->operators)
+	foreach(cell, state->circuit->operators)
 	{
-		Operator *op = lfirst(cell);
+		const Operator *op = lfirst(cell);
+		OperatorState *own = circuit_state_of(state, op);
 
 		if (!circuit_has_store(op))
 			continue;
-		op->store = internal_relation_find(store_name(table, op));
-		if (!OidIsValid(op->store) ||
-			!index_advice_has_index(op->store, list_make1_int(op->type->natts + 1)))
+		own->store = internal_relation_find(store_name(table, op));
+		if (!OidIsValid(own->store) ||
+			!index_advice_has_index(own->store, list_make1_int(op->type->natts + 1)))
 			return false;
 	}
 	return true;
@@ -70,54 +69,58 @@ store_drop_all(Oid table)
 
 /* Replaces the table's stores with empty ones, which have no indexes yet. */
 void
-store_create_all(Circuit *circuit, Oid table)
+store_create_all(CircuitState *state, Oid table)
 {
 	ListCell *cell;
 
 	store_drop_all(table);
-	foreach(cell, circuit->operators)
+	foreach(cell, state->circuit->operators)
 	{
-		Operator *op = lfirst(cell);
+		const Operator *op = lfirst(cell);
+		OperatorState *own = circuit_state_of(state, op);
 
 		if (circuit_has_store(op))
-			op->store = internal_relation_create_sparse(
-				store_name(table, op), batch_type_with(op->type, "key_hash", INT8OID), GetUserId(),
-				table, op->kind == OPERATOR_SUMS ? SUMS_FILLFACTOR : HEAP_DEFAULT_FILLFACTOR);
+			own->store = internal_relation_create_sparse(
+				store_name(table, op), delta_type_with(op->type, "key_hash", INT8OID), GetUserId(),
+				table, op->routine->fillfactor);
 	}
 }
 
-/* With a pool, the changes are collected. */
+/* Opens the operator's store. In an incremental refresh, what is written makes up a delta. */
 StoreUpdate *
-store_begin(const Operator *op, BatchPool *pool)
+store_begin(const OperatorState *state)
 {
+	const Operator *op = state->op;
 	StoreUpdate *update = palloc0(sizeof(StoreUpdate));
 	int index = 0;
 	ListCell *cell;
 
+	Assert(OidIsValid(state->store));
 	update->op = op;
-	if (pool != NULL)
-		update->changes = batch_create_delta(pool, op->type);
+	update->mode = state->parent->mode;
+	if (update->mode == CIRCUIT_STEP)
+		update->delta = delta_create(state->parent->pool, op->type);
 	update->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
 	update->difference = difference_begin(op->type);
-	update->relation = table_open(op->store, RowExclusiveLock);
+	update->relation = table_open(state->store, RowExclusiveLock);
 	update->indexes = CatalogOpenIndexes(update->relation);
 	update->slot = table_slot_create(update->relation, NULL);
 	foreach(cell, op->keys)
 	{
 		Form_pg_attribute column =
-			TupleDescAttr(op->type, ((OperatorKey *) lfirst(cell))->column - 1);
+			TupleDescAttr(op->type, ((const OperatorKey *) lfirst(cell))->column - 1);
 
 		update->keys[index++] = (StoreKey){
 			column,
 			lookup_type_cache(column->atttypid,
 							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_EXTENDED_PROC_FINFO),
-			affected_keys_has_equalimage((Node *) ((OperatorKey *) lfirst(cell))->expression)};
+			key_types_has_equalimage((Node *) ((const OperatorKey *) lfirst(cell))->expression)};
 	}
 	return update;
 }
 
-/* The keys are the row's first columns, or else are where the operator has them. */
+/* Hashes the keys, which are the row's first columns, or else are where the operator has them. */
 static int64
 hash_keys(const StoreUpdate *update, const TupleTableSlot *row, bool keys_first)
 {
@@ -126,15 +129,15 @@ hash_keys(const StoreUpdate *update, const TupleTableSlot *row, bool keys_first)
 	for (int i = 0; i < list_length(update->op->keys); i++)
 	{
 		const StoreKey *key = &update->keys[i];
-		int place = keys_first ? i : key->column->attnum - 1;
+		int column = keys_first ? i : key->column->attnum - 1;
 		uint64 part = 0;
 
-		if (!row->tts_isnull[place] && OidIsValid(key->type->hash_extended_proc))
+		if (!row->tts_isnull[column] && OidIsValid(key->type->hash_extended_proc))
 			part = DatumGetUInt64(FunctionCall2Coll(&key->type->hash_extended_proc_finfo,
 													key->column->attcollation,
-													row->tts_values[place], UInt64GetDatum(0)));
-		else if (!row->tts_isnull[place] && key->has_one_spelling)
-			part = datum_image_hash(row->tts_values[place], key->column->attbyval,
+													row->tts_values[column], UInt64GetDatum(0)));
+		else if (!row->tts_isnull[column] && key->has_equalimage)
+			part = datum_image_hash(row->tts_values[column], key->column->attbyval,
 									key->column->attlen);
 		hash = hash_combine64(hash, part);
 	}
@@ -147,12 +150,12 @@ has_keys(const StoreUpdate *update, const TupleTableSlot *row, const TupleTableS
 	for (int i = 0; i < list_length(update->op->keys); i++)
 	{
 		const StoreKey *key = &update->keys[i];
-		int place = key->column->attnum - 1;
+		int column = key->column->attnum - 1;
 
-		if (row->tts_isnull[place] != keys->tts_isnull[i] ||
+		if (row->tts_isnull[column] != keys->tts_isnull[i] ||
 			(!keys->tts_isnull[i] &&
 			 !DatumGetBool(FunctionCall2Coll(&key->type->eq_opr_finfo, key->column->attcollation,
-											 row->tts_values[place], keys->tts_values[i]))))
+											 row->tts_values[column], keys->tts_values[i]))))
 			return false;
 	}
 	return true;
@@ -166,7 +169,8 @@ store_fetch_row(StoreUpdate *update, TupleTableSlot *stored)
 
 	CHECK_FOR_INTERRUPTS();
 	slot_getallattrs(stored);
-	difference_add_stored(update->difference, stored, update->op->store, &stored->tts_tid);
+	difference_add_stored(update->difference, stored, RelationGetRelid(update->relation),
+						  &stored->tts_tid);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(update->row_context);
 }
@@ -201,7 +205,7 @@ open_hash_index(StoreUpdate *update)
 	update->scan = compat_begin_index_scan(update->relation, update->index, GetActiveSnapshot());
 }
 
-/* The next row of the scan that has the keys, or NULL. */
+/* Returns the next row of the scan that has the keys, or NULL. */
 static TupleTableSlot *
 next_with_key(StoreUpdate *update, const TupleTableSlot *key)
 {
@@ -222,7 +226,7 @@ next_with_key(StoreUpdate *update, const TupleTableSlot *key)
 }
 
 /*
- * The first stored row that has the keys with which this one begins, or NULL. It
+ * Returns the first stored row that has the keys with which "key" begins, or NULL. It
  * lasts until the next search. No key may be searched for twice.
  */
 TupleTableSlot *
@@ -270,12 +274,12 @@ store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
 		stored != NULL && row != NULL ? tuple_bytes_count_identical(type, stored, row) : -1;
 
 	CHECK_FOR_INTERRUPTS();
-	if (update->changes != NULL && identical < type->natts - update->op->hidden_columns)
+	if (update->mode == CIRCUIT_STEP && identical < type->natts - update->op->hidden_columns)
 	{
 		if (stored != NULL)
-			batch_add_with(update->changes, stored, Int64GetDatum(-1));
+			delta_add_weighted(update->delta, stored, -1);
 		if (row != NULL)
-			batch_add_with(update->changes, row, Int64GetDatum(1));
+			delta_add_weighted(update->delta, row, 1);
 	}
 
 	if (stored == NULL && row != NULL)
@@ -289,24 +293,24 @@ store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
 	MemoryContextReset(update->row_context);
 }
 
-/* The row need be read only if changes are collected. */
+/* Deletes a stored row, which is read only if a delta needs it. */
 static void
-delete_at(StoreUpdate *update, ItemPointer place)
+delete_at(StoreUpdate *update, ItemPointer tid)
 {
-	if (update->changes == NULL)
-		simple_heap_delete(update->relation, place);
-	else if (table_tuple_fetch_row_version(update->relation, place, SnapshotAny, update->slot))
+	if (update->mode == CIRCUIT_FILL)
+		simple_heap_delete(update->relation, tid);
+	else if (table_tuple_fetch_row_version(update->relation, tid, SnapshotAny, update->slot))
 		store_replace(update, update->slot, NULL);
 	else
 		elog(ERROR, "a row of store \"%s\" is gone", RelationGetRelationName(update->relation));
 }
 
-/* Writes the difference. Returns all changes, if there are any and they were collected. */
-Batch *
+/* Writes the difference. Returns the delta, or NULL if it is empty or this is a full refresh. */
+Delta *
 store_end(StoreUpdate *update)
 {
 	TupleTableSlot *row = MakeSingleTupleTableSlot(update->op->type, &TTSOpsMinimalTuple);
-	ItemPointerData place;
+	ItemPointerData tid;
 	Oid store;
 
 	if (update->scan != NULL)
@@ -315,8 +319,8 @@ store_end(StoreUpdate *update)
 		index_close(update->index, NoLock);
 	}
 	difference_compute(update->difference);
-	while (difference_next_delete(update->difference, &store, &place))
-		delete_at(update, &place);
+	while (difference_next_delete(update->difference, &store, &tid))
+		delete_at(update, &tid);
 	while (tuplestore_gettupleslot(update->difference->inserts, true, false, row))
 	{
 		slot_getallattrs(row);
@@ -331,7 +335,7 @@ store_end(StoreUpdate *update)
 	MemoryContextDelete(update->row_context);
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
-	return update->changes != NULL && tuplestore_tuple_count(update->changes->rows) > 0
-			   ? update->changes
+	return update->mode == CIRCUIT_STEP && tuplestore_tuple_count(update->delta->rows) > 0
+			   ? update->delta
 			   : NULL;
 }

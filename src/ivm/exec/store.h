@@ -5,15 +5,14 @@
 #ifndef DISTBUCKET_STORE_H
 #define DISTBUCKET_STORE_H
 
-#include "ivm/circuit/circuit.h"
-#include "ivm/exec/delta.h"
+#include "ivm/exec/circuit_state.h"
 #include "query/difference.h"
 
 typedef struct StoreKey
 {
 	Form_pg_attribute column;
 	struct TypeCacheEntry *type;
-	bool has_one_spelling;
+	bool has_equalimage;
 } StoreKey;
 
 /*
@@ -25,7 +24,8 @@ typedef struct StoreUpdate
 	Difference *difference;
 
 	const Operator *op;
-	Batch *changes;
+	CircuitMode mode;
+	Delta *delta; /* with CIRCUIT_STEP */
 	StoreKey keys[CIRCUIT_MAX_KEYS];
 	MemoryContext row_context;
 	Relation relation;
@@ -35,16 +35,16 @@ typedef struct StoreUpdate
 	struct IndexScanDescData *scan;
 } StoreUpdate;
 
-extern bool store_find_all(Circuit *circuit, Oid table);
-extern void store_create_all(Circuit *circuit, Oid table);
+extern bool store_find_all(CircuitState *state, Oid table);
+extern void store_create_all(CircuitState *state, Oid table);
 extern void store_drop_all(Oid table);
 
-extern StoreUpdate *store_begin(const Operator *op, BatchPool *pool);
+extern StoreUpdate *store_begin(const OperatorState *state);
 extern void store_fetch_all(StoreUpdate *update);
 extern void store_fetch_key(StoreUpdate *update, const TupleTableSlot *key);
 extern TupleTableSlot *store_find(StoreUpdate *update, const TupleTableSlot *key);
 extern void store_fetch_row(StoreUpdate *update, TupleTableSlot *stored);
 extern void store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row);
-extern Batch *store_end(StoreUpdate *update);
+extern Delta *store_end(StoreUpdate *update);
 
 #endif

@@ -1,49 +1,73 @@
 /*
- * sums.c
- *	  Keep count, sum, avg, min and max by adding changes to their stored values.
+ * op_aggregate.c
+ *	  GROUP BY with count, sum, avg, min and max, by adding the delta to the stored groups.
  *
  * That is exact for integers and numeric, but not for floats, which are left to
- * the general rule. And it is not always enough: a group is recomputed if it may
- * have lost its min or max, a NaN or an infinity, the row that gave its sum its
- * number of decimals, or the row that gave its key its spelling, as in 1.0 or 1.00.
+ * op_recompute.c. And it is not always enough: a group is recomputed if it may have
+ * lost its min or max, a NaN or an infinity, the row that gave its sum its scale, or
+ * the row that gave its key its binary representation, as in 1.0 or 1.00.
  *
- * The merge query reads the changed rows as t1, and a group's stored row as t2. It
- * gives the new row, followed by whether the group has any row left, and whether to
- * recompute it. merge.c runs it.
+ * The first half of this file writes the merge query, and the second half runs it. It reads
+ * the input's delta as t1, and a group's stored row as t2. It has three query levels:
+ *
+ *	  1. The partial aggregates of the delta, by group. Only this query level is planned.
+ *	  2. Each of those combined with its stored value.
+ *	  3. The new row, whether the group has any row left, and whether to recompute it.
+ *
+ * The last two are evaluated as expressions, for one group at a time.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
-#include "ivm/circuit/circuit.h"
+#include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/key_types.h"
+#include "ivm/exec/recomputation.h"
+#include "ivm/operators/operators.h"
 #include "ivm/tree/template.h"
 #include "util/sql.h"
 
 /* Each takes up to four columns, and a stored row must fit on a page. */
 #define MAX_AGGREGATES 100
 
+/* Groups are updated in place, which touches no index if their page has room. */
+#define GROUPS_FILLFACTOR 70
+
+/* The RTE of t2 in the second level of the merge query. */
+#define STORED_RTINDEX 2
+
+typedef struct AggregateOperator
+{
+	Operator op;
+	const char *merge_sql;
+	bool has_extremes; /* a min or a max */
+} AggregateOperator;
+
 /* A stored column. In the merge query, w is a row's weight, and column n is called pn. */
-typedef struct Total
+typedef struct GroupColumn
 {
 	char *full;		/* computes it from a group's rows */
-	char *each;		/* one row's share; NULL if it follows from other columns */
-	char *shares;	/* sums up those of the changed rows */
+	char *each;		/* what one row adds; NULL if it follows from other columns */
+	char *partial;	/* the partial aggregate of the delta */
 	char *combined; /* that with the stored value, which is called stored.cn */
-	char *gone;		/* sums up the rows that went, as gonen; NULL if no doubt needs that */
+	char *deleted;	/* aggregates the deleted rows, as deletedn; NULL if not needed */
 	char *result;	/* the new value, from what is combined */
-} Total;
+} GroupColumn;
 
-typedef struct Sums
+typedef struct GroupLayout
 {
 	int key_count;
-	List *totals; /* the aggregates of the query, then those that are needed to keep them */
-	List *doubts; /* conditions on which a group is recomputed */
+	List *columns;		/* the aggregates of the query, then those that are needed to keep them */
+	List *recompute_if; /* conditions on which a group is recomputed */
 	bool has_extremes;
-} Sums;
+} GroupLayout;
 
 static bool
 is_named(const Aggref *aggregate, const char *name)
@@ -52,7 +76,7 @@ is_named(const Aggref *aggregate, const char *name)
 }
 
 static bool
-can_keep(const Aggref *aggregate)
+is_supported(const Aggref *aggregate)
 {
 	Oid type;
 
@@ -63,160 +87,174 @@ can_keep(const Aggref *aggregate)
 		return true;
 	type = aggregate->aggargtypes != NIL ? linitial_oid(aggregate->aggargtypes) : InvalidOid;
 	if (is_named(aggregate, "min") || is_named(aggregate, "max"))
-		return affected_keys_can_be_key(linitial_node(TargetEntry, aggregate->args)->expr);
+		return key_types_can_be_key(linitial_node(TargetEntry, aggregate->args)->expr);
 	return (is_named(aggregate, "sum") || is_named(aggregate, "avg")) &&
 		   (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID);
 }
 
-static bool
-can_keep_all(List *keys, List *outputs)
+/* Can this operator maintain a grouped query that has these outputs besides its keys? */
+bool
+op_aggregate_supports(List *keys, List *aggregates)
 {
 	ListCell *cell;
 
 	foreach(cell, keys)
 	{
-		if (!affected_keys_can_be_key(lfirst(cell)))
+		if (!key_types_can_be_key(lfirst(cell)))
 			return false;
 	}
-	foreach(cell, outputs)
+	foreach(cell, aggregates)
 	{
-		if (!can_keep(lfirst(cell)))
+		if (!is_supported(lfirst(cell)))
 			return false;
 	}
-	return list_length(keys) <= CIRCUIT_MAX_KEYS && list_length(outputs) <= MAX_AGGREGATES;
+	return list_length(keys) <= CIRCUIT_MAX_KEYS && list_length(aggregates) <= MAX_AGGREGATES;
 }
 
 /* Finds the column, or adds it, and returns its number. */
 static int
-find_total(Sums *sums, const char *full, Total **total)
+find_column(GroupLayout *layout, const char *full, GroupColumn **stored)
 {
 	ListCell *cell;
 
-	foreach(cell, sums->totals)
+	foreach(cell, layout->columns)
 	{
-		if (strcmp(((Total *) lfirst(cell))->full, full) == 0)
+		if (strcmp(((GroupColumn *) lfirst(cell))->full, full) == 0)
 		{
-			*total = lfirst(cell);
-			return sums->key_count + foreach_current_index(cell) + 1;
+			*stored = lfirst(cell);
+			return layout->key_count + foreach_current_index(cell) + 1;
 		}
 	}
-	*total = palloc0(sizeof(Total));
-	(*total)->full = pstrdup(full);
-	sums->totals = lappend(sums->totals, *total);
-	return sums->key_count + list_length(sums->totals);
+	*stored = palloc0(sizeof(GroupColumn));
+	(*stored)->full = pstrdup(full);
+	layout->columns = lappend(layout->columns, *stored);
+	return layout->key_count + list_length(layout->columns);
 }
 
-static Total *
-total_at(const Sums *sums, int column)
+static GroupColumn *
+column_at(const GroupLayout *layout, int column)
 {
-	return list_nth(sums->totals, column - sums->key_count - 1);
+	return list_nth(layout->columns, column - layout->key_count - 1);
 }
 
 static int
-add_addition(Sums *sums, const char *full, const char *each, const char *type)
+add_addition(GroupLayout *layout, const char *full, const char *each, const char *type)
 {
-	Total *total;
-	int column = find_total(sums, full, &total);
+	GroupColumn *stored;
+	int column = find_column(layout, full, &stored);
 
-	total->each = psprintf("(%s)::%s", each, type);
-	total->shares =
+	stored->each = psprintf("(%s)::%s", each, type);
+	stored->partial =
 		psprintf("sum(CASE w WHEN 1 THEN p%d ELSE w * p%d END)::%s", column, column, type);
-	total->combined =
+	stored->combined =
 		psprintf("coalesce(stored.c%d + p%d, stored.c%d, p%d)", column, column, column, column);
-	total->result = psprintf("p%d", column);
+	stored->result = psprintf("p%d", column);
 	return column;
 }
 
-/* The input is "*", or a column. Floats add counts exactly, and much faster than bigints do. */
+/* Adds count() of "*" or a column. Floats add counts exactly, and much faster than bigints do. */
 static int
-add_count(Sums *sums, const char *input)
+add_count(GroupLayout *layout, const char *input)
 {
 	int column =
-		add_addition(sums, psprintf("count(%s)", input),
+		add_addition(layout, psprintf("count(%s)", input),
 					 input[0] == '*' ? "1" : psprintf("num_nonnulls(%s)", input), "bigint");
 
-	total_at(sums, column)->shares = psprintf("sum((w * p%d)::float8)::bigint", column);
+	column_at(layout, column)->partial = psprintf("sum((w * p%d)::float8)::bigint", column);
 	return column;
 }
 
-/* A sum has as many decimals as the row with most. It is right if some row must have that many. */
+/*
+ * Recomputes a group unless a remaining row provably has the stored scale. sum(numeric) has
+ * the largest scale of its inputs, and subtraction does not lower it: 1.5 + 2.25 - 2.25
+ * gives 1.50 where the query gives 1.5.
+ */
 static void
-doubt_numeric_sum(Sums *sums, const char *input, bool fixed_scale, int sum, int count)
+recompute_on_lost_scale(GroupLayout *layout, const char *input, bool fixed_scale, int sum,
+						int count)
 {
 	char *sound = psprintf("scale(p%d) IS NOT NULL", sum);
 
 	if (!fixed_scale)
 	{
-		int scales = add_addition(sums, psprintf("sum(scale(%s))", input),
+		int scales = add_addition(layout, psprintf("sum(scale(%s))", input),
 								  psprintf("scale(%s)", input), "bigint");
 
-		total_at(sums, sum)->gone =
+		column_at(layout, sum)->deleted =
 			psprintf("coalesce(max(scale(p%d)) FILTER (WHERE w < 0), -1)", sum);
-		sound = psprintf("gone%d < scale(p%d) OR min_scale(p%d) = scale(p%d) OR "
+		sound = psprintf("deleted%d < scale(p%d) OR min_scale(p%d) = scale(p%d) OR "
 						 "p%d = scale(p%d) * p%d",
 						 sum, sum, sum, sum, scales, sum, count);
 	}
-	sums->doubts =
-		lappend(sums->doubts, psprintf("shrank AND p%d > 0 AND (%s) IS NOT TRUE", count, sound));
+	layout->recompute_if =
+		lappend(layout->recompute_if,
+				psprintf("has_deletes AND p%d > 0 AND (%s) IS NOT TRUE", count, sound));
 }
 
 static int
-add_sum(Sums *sums, const char *input, const Node *value)
+add_sum(GroupLayout *layout, const char *input, const Node *value)
 {
 	Oid type = exprType(value);
-	int count = add_count(sums, input);
-	int sum = add_addition(sums, psprintf("sum(%s)", input), input,
+	int count = add_count(layout, input);
+	int sum = add_addition(layout, psprintf("sum(%s)", input), input,
 						   type == INT2OID || type == INT4OID ? "bigint" : "numeric");
 
-	total_at(sums, sum)->result = psprintf("CASE WHEN p%d > 0 THEN p%d END", count, sum);
+	column_at(layout, sum)->result = psprintf("CASE WHEN p%d > 0 THEN p%d END", count, sum);
 	if (type == NUMERICOID)
-		doubt_numeric_sum(sums, input, exprTypmod(value) >= 0, sum, count);
+		recompute_on_lost_scale(layout, input, exprTypmod(value) >= 0, sum, count);
 	return sum;
 }
 
-/* LEAST and GREATEST give their first argument in a tie. That spares us finding an operator. */
+/*
+ * Adds min() or max(), and recomputes a group if a deleted row was as good as the result. LEAST
+ * and GREATEST give their first argument in a tie, which spares us finding an operator.
+ */
 static void
-add_extreme(Sums *sums, const char *name, const char *input)
+add_extreme(GroupLayout *layout, const char *name, const char *input)
 {
 	const char *better = strcmp(name, "min") == 0 ? "least" : "greatest";
-	Total *total;
-	int column = find_total(sums, psprintf("%s(%s)", name, input), &total);
+	GroupColumn *stored;
+	int column = find_column(layout, psprintf("%s(%s)", name, input), &stored);
 
-	sums->has_extremes = true;
-	total->each = pstrdup(input);
-	total->shares = psprintf("%s(p%d) FILTER (WHERE w > 0)", name, column);
-	total->combined = psprintf("%s(stored.c%d, p%d)", better, column, column);
-	total->gone = psprintf("%s(p%d) FILTER (WHERE w < 0)", name, column);
-	total->result = psprintf("p%d", column);
-	sums->doubts = lappend(
-		sums->doubts, psprintf("num_nonnulls(gone%d) = 1 AND "
-							   "distbucket.row_hash(%s(gone%d, p%d)) = distbucket.row_hash(gone%d)",
-							   column, better, column, column, column));
+	layout->has_extremes = true;
+	stored->each = pstrdup(input);
+	stored->partial = psprintf("%s(p%d) FILTER (WHERE w > 0)", name, column);
+	stored->combined = psprintf("%s(stored.c%d, p%d)", better, column, column);
+	stored->deleted = psprintf("%s(p%d) FILTER (WHERE w < 0)", name, column);
+	stored->result = psprintf("p%d", column);
+	layout->recompute_if =
+		lappend(layout->recompute_if,
+				psprintf("num_nonnulls(deleted%d) = 1 AND "
+						 "distbucket.row_hash(%s(deleted%d, p%d)) = distbucket.row_hash(deleted%d)",
+						 column, better, column, column, column));
 }
 
 static void
-add_aggregate(Sums *sums, const char *name, const char *input, const Node *value)
+add_aggregate(GroupLayout *layout, const char *name, const char *input, const Node *value)
 {
-	Total *total;
+	GroupColumn *stored;
 
 	if (strcmp(name, "count") == 0)
-		add_count(sums, input);
+		add_count(layout, input);
 	else if (strcmp(name, "sum") == 0)
-		add_sum(sums, input, value);
+		add_sum(layout, input, value);
 	else if (strcmp(name, "avg") != 0)
-		add_extreme(sums, name, input);
+		add_extreme(layout, name, input);
 	else
 	{
-		int sum = add_sum(sums, input, value);
+		int sum = add_sum(layout, input, value);
 
-		find_total(sums, psprintf("avg(%s)", input), &total);
-		total->result = psprintf("p%d::numeric / nullif(p%d, 0)", sum, add_count(sums, input));
+		find_column(layout, psprintf("avg(%s)", input), &stored);
+		stored->result = psprintf("p%d::numeric / nullif(p%d, 0)", sum, add_count(layout, input));
 	}
 }
 
-/* The keys keep their spelling if the hashes of all rows add up to as many times theirs. */
+/*
+ * Recomputes a group unless all its rows have the binary representation of its stored keys.
+ * They do if their hashes add up to as many times the hash of the keys.
+ */
 static void
-doubt_spelling(Sums *sums, List *keys, List *names)
+recompute_on_lost_representation(GroupLayout *layout, List *keys, List *names)
 {
 	ListCell *cell;
 
@@ -224,18 +262,19 @@ doubt_spelling(Sums *sums, List *keys, List *names)
 	{
 		char *hash;
 
-		if (affected_keys_has_equalimage(lfirst(cell)))
+		if (key_types_has_equalimage(lfirst(cell)))
 			continue;
 		hash = psprintf("distbucket.row_hash(%s)", sql_join(names, ", "));
-		sums->doubts = lappend(
-			sums->doubts, psprintf("shrank AND p%d <> %s::numeric * p%d",
-								   add_addition(sums, psprintf("sum(%s)", hash), hash, "numeric"),
-								   hash, add_count(sums, "*")));
+		layout->recompute_if =
+			lappend(layout->recompute_if,
+					psprintf("has_deletes AND p%d <> %s::numeric * p%d",
+							 add_addition(layout, psprintf("sum(%s)", hash), hash, "numeric"), hash,
+							 add_count(layout, "*")));
 		return;
 	}
 }
 
-/* What the aggregate reads from a row, which is null if FILTER rejects the row; NULL for none. */
+/* Returns the aggregate's argument, made null where FILTER rejects the row; NULL for count(*). */
 static Node *
 value_of(const Aggref *aggregate)
 {
@@ -256,19 +295,16 @@ value_of(const Aggref *aggregate)
 	return (Node *) choice;
 }
 
-/*
- * Is the outer join under these groups to be split? That is so if it can be, and
- * nothing but a NaN could have a group recomputed.
- */
-static bool
-should_split_join(Query *groups, List *keys, List *aggregates)
+/* Could anything but a NaN or an infinity have a group recomputed? */
+bool
+op_aggregate_may_recompute(List *keys, List *aggregates)
 {
 	ListCell *cell;
 
 	foreach(cell, keys)
 	{
-		if (!affected_keys_has_equalimage(lfirst(cell)))
-			return false;
+		if (!key_types_has_equalimage(lfirst(cell)))
+			return true;
 	}
 	foreach(cell, aggregates)
 	{
@@ -278,36 +314,9 @@ should_split_join(Query *groups, List *keys, List *aggregates)
 		if (is_named(aggregate, "min") || is_named(aggregate, "max") ||
 			(!is_named(aggregate, "count") && exprType(value) == NUMERICOID &&
 			 exprTypmod(value) < 0))
-			return false;
+			return true;
 	}
-	return outer_join_can_split(groups);
-}
-
-/*
- * Sums need the exact changes to their rows, for which an outer join or a
- * subquery would store all of those. That is a waste if each group is no more
- * than such an operator would recompute anyway.
- */
-static bool
-are_worthwhile(const Circuit *circuit, Query *groups, List *keys)
-{
-	Query *rows = tree_select(NIL, NIL);
-	List *row_keys;
-
-	rows->rtable = groups->rtable;
-	rows->jointree = groups->jointree;
-	if (affected_keys_is_linear(rows))
-		return true;
-	row_keys = affected_keys_row_keys(circuit, groups);
-	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
-}
-
-/* The outputs are what the grouped query has besides its keys. */
-bool
-sums_are_suitable(const Circuit *circuit, Query *groups, List *keys, List *outputs)
-{
-	return can_keep_all(keys, outputs) &&
-		   (should_split_join(groups, keys, outputs) || are_worthwhile(circuit, groups, keys));
+	return false;
 }
 
 static char *
@@ -316,13 +325,13 @@ grouping_clause(List *keys)
 	return keys != NIL ? psprintf(" GROUP BY %s", sql_join(keys, ", ")) : "";
 }
 
-/* A group keeps the spelling of its stored keys. */
+/* Writes the merge query. A group keeps the binary representation of its stored keys. */
 static char *
-merge_query(Sums *sums, List *keys, int row_width)
+merge_query(GroupLayout *layout, List *keys, int row_width)
 {
 	List *each = lappend(list_copy(keys), psprintf("c%d AS w", row_width + 1));
-	List *shares = lappend(list_copy(keys), "min(w) < 0 AS shrank");
-	List *combined = list_make1("shrank");
+	List *partial = lappend(list_copy(keys), "min(w) < 0 AS has_deletes");
+	List *combined = list_make1("has_deletes");
 	List *results = list_copy(keys);
 	ListCell *cell;
 
@@ -331,47 +340,170 @@ merge_query(Sums *sums, List *keys, int row_width)
 		const char *key = lfirst(cell);
 
 		combined =
-			lappend(combined, psprintf("coalesce(stored.%s, shares.%s) AS %s", key, key, key));
+			lappend(combined, psprintf("coalesce(stored.%s, partial.%s) AS %s", key, key, key));
 	}
-	foreach(cell, sums->totals)
+	foreach(cell, layout->columns)
 	{
-		const Total *total = lfirst(cell);
-		int column = sums->key_count + foreach_current_index(cell) + 1;
+		const GroupColumn *stored = lfirst(cell);
+		int column = layout->key_count + foreach_current_index(cell) + 1;
 
-		results = lappend(results, total->result);
-		if (total->each == NULL)
+		results = lappend(results, stored->result);
+		if (stored->each == NULL)
 			continue;
-		each = lappend(each, psprintf("%s AS p%d", total->each, column));
-		shares = lappend(shares, psprintf("%s AS p%d", total->shares, column));
-		combined = lappend(combined, psprintf("%s AS p%d", total->combined, column));
-		if (total->gone == NULL)
+		each = lappend(each, psprintf("%s AS p%d", stored->each, column));
+		partial = lappend(partial, psprintf("%s AS p%d", stored->partial, column));
+		combined = lappend(combined, psprintf("%s AS p%d", stored->combined, column));
+		if (stored->deleted == NULL)
 			continue;
-		shares = lappend(shares, psprintf("%s AS gone%d", total->gone, column));
-		combined = lappend(combined, psprintf("gone%d", column));
+		partial = lappend(partial, psprintf("%s AS deleted%d", stored->deleted, column));
+		combined = lappend(combined, psprintf("deleted%d", column));
 	}
 
-	return psprintf("SELECT %s, %s, (%s) IS TRUE FROM (SELECT %s FROM "
-					"(SELECT %s FROM (SELECT %s FROM t1) changed%s) shares, t2 stored) combined",
-					sql_join(results, ", "),
-					keys != NIL ? psprintf("p%d > 0", add_count(sums, "*")) : "true",
-					sql_join(lappend(sums->doubts, "false"), " OR "), sql_join(combined, ", "),
-					sql_join(shares, ", "), sql_join(each, ", "), grouping_clause(keys));
+	return psprintf(
+		"SELECT %s, %s, (%s) IS TRUE FROM (SELECT %s FROM "
+		"(SELECT %s FROM (SELECT %s FROM t1) changed%s) partial, t2 stored) combined",
+		sql_join(results, ", "), keys != NIL ? psprintf("p%d > 0", add_count(layout, "*")) : "true",
+		sql_join(lappend(layout->recompute_if, "false"), " OR "), sql_join(combined, ", "),
+		sql_join(partial, ", "), sql_join(each, ", "), grouping_clause(keys));
+}
+
+typedef struct GroupMerge
+{
+	Recomputation work;
+	ExprContext *context;
+	ProjectionInfo *combine;
+	ProjectionInfo *conclude;
+	TupleTableSlot *absent; /* stands for the stored row of a new group */
+} GroupMerge;
+
+static Query *
+level_below(const Query *query)
+{
+	return linitial_node(RangeTblEntry, query->rtable)->subquery;
+}
+
+/* Compiles a query level. The level below is its scan tuple, and the stored row its inner one. */
+static ProjectionInfo *
+make_projection(const Query *level, ExprContext *context)
+{
+	List *targets = (List *) expression_planner((Expr *) level->targetList);
+
+	ChangeVarNodes((Node *) targets, STORED_RTINDEX, INNER_VAR, 0);
+	return ExecBuildProjectionInfo(
+		targets, context, MakeSingleTupleTableSlot(ExecTypeFromTL(targets), &TTSOpsVirtual), NULL,
+		NULL);
+}
+
+/* Adds a group's partial aggregates to its stored row, or schedules the group's recomputation. */
+static void
+merge_group(TupleTableSlot *partial, void *argument)
+{
+	GroupMerge *merge = argument;
+	StoreUpdate *update = merge->work.update;
+	ExprContext *context = merge->context;
+	int width = update->op->type->natts;
+	TupleTableSlot *stored = store_find(update, partial);
+	TupleTableSlot *row;
+	bool has_rows;
+
+	ResetExprContext(context);
+	context->ecxt_scantuple = partial;
+	context->ecxt_innertuple = stored != NULL ? stored : merge->absent;
+	context->ecxt_scantuple = ExecProject(merge->combine);
+	row = ExecProject(merge->conclude);
+	has_rows = DatumGetBool(row->tts_values[width]);
+	if (has_rows && DatumGetBool(row->tts_values[width + 1]))
+	{
+		if (stored != NULL)
+			store_fetch_row(update, stored);
+		recomputation_schedule(&merge->work, partial);
+	}
+	else
+		store_replace(update, stored, has_rows ? row : NULL);
+}
+
+static StepResult
+aggregate_step(OperatorState *state)
+{
+	const Operator *op = state->op;
+	const Delta *delta = circuit_state_input_delta(state);
+	GroupMerge merge;
+	Query *query;
+
+	if (delta == NULL)
+		return STEP_DONE;
+	merge.work = recomputation_begin(state);
+	query = template_query(((const AggregateOperator *) op)->merge_sql,
+						   list_make2(delta_query(delta), circuit_select(op, op->type->natts)));
+	merge.context = CreateStandaloneExprContext();
+	merge.combine = make_projection(level_below(query), merge.context);
+	merge.conclude = make_projection(query, merge.context);
+	merge.absent = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(op->type, &TTSOpsVirtual));
+	circuit_state_run(state->parent, level_below(level_below(query)), merge_group, &merge);
+	FreeExprContext(merge.context, true);
+	recomputation_end(&merge.work);
+	return STEP_DONE;
+}
+
+static void
+aggregate_plan_lookups(const Operator *op, IndexAdvice *advice)
+{
+	if (((const AggregateOperator *) op)->has_extremes)
+		index_advice_add_values(advice, circuit_first_input(op), circuit_key_expressions(op));
+}
+
+static char *
+aggregate_explain(const Operator *op, const char *label)
+{
+	return psprintf("%s: adds changes to stored groups%s", label,
+					((const AggregateOperator *) op)->has_extremes
+						? ", and recomputes a group that loses its min or max"
+						: "");
+}
+
+static const OperatorRoutine aggregate_routine = {
+	.id = OPERATOR_AGGREGATE,
+	.size = sizeof(AggregateOperator),
+	.storage = STORAGE_STORE,
+	.fillfactor = GROUPS_FILLFACTOR,
+	.has_unique_keys = true,
+	.plan_lookups = aggregate_plan_lookups,
+	.fill = recomputation_of_all,
+	.step = aggregate_step,
+	.explain = aggregate_explain,
+};
+
+/* Returns what the operator reads from a row: the keys, then the aggregates' distinct arguments. */
+List *
+op_aggregate_input_columns(List *keys, List *aggregates)
+{
+	Lowering lowering = {1, list_copy(keys)};
+	ListCell *cell;
+
+	foreach(cell, aggregates)
+	{
+		Node *value = value_of(lfirst(cell));
+
+		if (value != NULL)
+			tree_lower(&lowering, value, 0);
+	}
+	return lowering.expressions;
 }
 
 /*
- * Takes FROM and WHERE from "groups". The operator's columns begin with the keys
- * and the aggregates.
+ * Returns an operator that groups the rows, which begin with op_aggregate_input_columns().
+ * Its own columns begin with the keys and the aggregates.
  */
 Operator *
-sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates)
+op_aggregate_create(Circuit *circuit, const Operator *rows, List *keys, List *aggregates)
 {
-	Sums sums = {.key_count = list_length(keys)};
+	GroupLayout layout = {.key_count = list_length(keys)};
 	Lowering lowering = {1, list_copy(keys)};
 	List *inputs = NIL;
 	List *names = NIL;
 	List *columns;
-	Operator *rows;
-	Operator *op;
+	Query *groups;
+	AggregateOperator *result;
 	ListCell *cell;
 
 	foreach(cell, keys)
@@ -379,44 +511,41 @@ sums_compile(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 	foreach(cell, aggregates)
 	{
 		Node *value = value_of(lfirst(cell));
-		Total *total = palloc0(sizeof(Total));
+		GroupColumn *stored = palloc0(sizeof(GroupColumn));
 
 		inputs = lappend(inputs, value != NULL
 									 ? psprintf("c%d", tree_lower(&lowering, value, 0)->varattno)
 									 : "*");
-		total->full = psprintf("%s(%s)", get_func_name(lfirst_node(Aggref, cell)->aggfnoid),
-							   (char *) llast(inputs));
-		sums.totals = lappend(sums.totals, total);
+		stored->full = psprintf("%s(%s)", get_func_name(lfirst_node(Aggref, cell)->aggfnoid),
+								(char *) llast(inputs));
+		layout.columns = lappend(layout.columns, stored);
 	}
 	foreach(cell, aggregates)
-		add_aggregate(&sums, get_func_name(lfirst_node(Aggref, cell)->aggfnoid),
+		add_aggregate(&layout, get_func_name(lfirst_node(Aggref, cell)->aggfnoid),
 					  list_nth(inputs, foreach_current_index(cell)), value_of(lfirst(cell)));
-	add_count(&sums, "*");
-	doubt_spelling(&sums, keys, names);
+	add_count(&layout, "*");
+	recompute_on_lost_representation(&layout, keys, names);
 
 	/* Two aggregates may have come to the same. */
 	columns = list_copy(names);
-	foreach(cell, sums.totals)
+	foreach(cell, layout.columns)
 	{
-		Total *first;
+		GroupColumn *first;
 
-		find_total(&sums, ((Total *) lfirst(cell))->full, &first);
-		((Total *) lfirst(cell))->result = first->result;
+		find_column(&layout, ((GroupColumn *) lfirst(cell))->full, &first);
+		((GroupColumn *) lfirst(cell))->result = first->result;
 		columns = lappend(columns, first->full);
 	}
 
-	groups->targetList = tree_select(NIL, lowering.expressions)->targetList;
-	rows = should_split_join(groups, keys, aggregates) ? outer_join_compile(circuit, groups)
-													   : compile_rows(circuit, groups);
-	rows->feeds_sums = true;
 	groups = template_analyze(
 		psprintf("SELECT %s FROM t1%s", sql_join(columns, ", "), grouping_clause(names)),
 		list_make1(circuit_select(rows, list_length(lowering.expressions))));
 	linitial(groups->rtable) = circuit_reference(rows);
 
-	op = circuit_add(circuit, OPERATOR_SUMS, "aggregate", list_make1(groups), NULL);
-	op->merge = merge_query(&sums, names, rows->type->natts);
-	op->has_extremes = sums.has_extremes;
-	affected_keys_make(op, tree_columns(1, rows->type, sums.key_count));
-	return op;
+	result = (AggregateOperator *) circuit_add(circuit, &aggregate_routine, "aggregate",
+											   list_make1(groups), NULL);
+	result->merge_sql = merge_query(&layout, names, rows->type->natts);
+	result->has_extremes = layout.has_extremes;
+	circuit_set_keys(&result->op, tree_columns(1, rows->type, layout.key_count));
+	return &result->op;
 }

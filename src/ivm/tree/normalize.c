@@ -20,19 +20,19 @@ static bool
 inline_cte(Node *node, int depth, void *argument)
 {
 	const CommonTableExpr *cte = argument;
-	RangeTblEntry *entry = (RangeTblEntry *) node;
+	RangeTblEntry *rte = (RangeTblEntry *) node;
 	Alias *names;
 
-	if (!IsA(node, RangeTblEntry) || entry->rtekind != RTE_CTE ||
-		(int) entry->ctelevelsup != depth || strcmp(entry->ctename, cte->ctename) != 0)
+	if (!IsA(node, RangeTblEntry) || rte->rtekind != RTE_CTE || (int) rte->ctelevelsup != depth ||
+		strcmp(rte->ctename, cte->ctename) != 0)
 		return false;
-	names = entry->eref;
-	*entry = *tree_subquery(copyObject((Query *) cte->ctequery));
-	entry->eref = names;
+	names = rte->eref;
+	*rte = *tree_subquery(copyObject((Query *) cte->ctequery));
+	rte->eref = names;
 	if (cte->ctematerialized == CTEMaterializeAlways ||
 		(cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount > 1))
-		tree_add_fence(entry->subquery);
-	IncrementVarSublevelsUp((Node *) entry->subquery, depth, 1);
+		tree_add_fence(rte->subquery);
+	IncrementVarSublevelsUp((Node *) rte->subquery, depth, 1);
 	return false;
 }
 
@@ -53,21 +53,21 @@ resolve_join_column(Node *node, int depth, void *argument)
 }
 
 static void
-tidy_entries(Query *query)
+clean_rtable(Query *query)
 {
 	Bitmapset *used =
-		bms_union(tree_entries((Node *) query->jointree), tree_entries(query->setOperations));
+		bms_union(tree_rtindexes((Node *) query->jointree), tree_rtindexes(query->setOperations));
 	ListCell *cell;
 
 	compat_forget_rights(query);
 	foreach(cell, query->rtable)
 	{
-		RangeTblEntry *entry = lfirst(cell);
+		RangeTblEntry *rte = lfirst(cell);
 
-		entry->joinaliasvars = NIL;
-		entry->security_barrier = false;
-		if (entry->rtekind == RTE_SUBQUERY)
-			entry->relid = InvalidOid;
+		rte->joinaliasvars = NIL;
+		rte->security_barrier = false;
+		if (rte->rtekind == RTE_SUBQUERY)
+			rte->relid = InvalidOid;
 		if (!bms_is_member(foreach_current_index(cell) + 1, used))
 			lfirst(cell) = tree_blank();
 	}
@@ -75,7 +75,7 @@ tidy_entries(Query *query)
 
 typedef struct WholeRow
 {
-	int entry;
+	int rtindex;
 	AttrNumber column;
 	Oid type;
 } WholeRow;
@@ -86,7 +86,7 @@ redirect_whole_row(Node *node, int depth, void *argument)
 	WholeRow *row = argument;
 	Var *var = (Var *) node;
 
-	if (!IsA(node, Var) || (int) var->varlevelsup != depth || var->varno != row->entry ||
+	if (!IsA(node, Var) || (int) var->varlevelsup != depth || var->varno != row->rtindex ||
 		var->varattno != 0)
 		return NULL;
 	var = copyObject(var);
@@ -95,12 +95,12 @@ redirect_whole_row(Node *node, int depth, void *argument)
 	return (Node *) var;
 }
 
-/* Has a subquery around the entry give the whole row as one more column. */
+/* Has a subquery around the RTE give the whole row as one more column. */
 static void
 make_row_a_column(Query *query, int index)
 {
 	RowExpr *value = makeNode(RowExpr);
-	WholeRow row = {.entry = index};
+	WholeRow row = {.rtindex = index};
 	RangeTblEntry *inner;
 	RangeTblEntry *outer;
 	Query *wrapper;
@@ -132,7 +132,7 @@ note_subquery(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Changes the query in place, at every level. */
+/* Changes the query in place, at every query level. */
 void
 normalize_query(Query *query)
 {
@@ -150,7 +150,7 @@ normalize_query(Query *query)
 	query->hasRecursive = false;
 	compat_flatten_groups(query);
 	*query = *(Query *) tree_replace(query, resolve_join_column, query);
-	tidy_entries(query);
+	clean_rtable(query);
 
 	for (int i = 1; i <= list_length(query->rtable); i++)
 	{

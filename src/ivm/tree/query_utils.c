@@ -1,6 +1,6 @@
 /*
  * query_utils.c
- *	  Walk, inspect and build analyzed queries.
+ *	  TreeWalk, inspect and build analyzed queries.
  */
 #include "postgres.h"
 
@@ -21,18 +21,18 @@
 #include "compat.h"
 #include "ivm/tree/query_utils.h"
 
-typedef struct Walk
+typedef struct TreeWalk
 {
 	TreeVisitor visitor;
 	TreeReplacer replacer;
 	void *argument;
 	int depth;
-} Walk;
+} TreeWalk;
 
 static bool
-search(Node *node, Walk *walk)
+search(Node *node, TreeWalk *walk)
 {
-	Walk inner = {walk->visitor, NULL, walk->argument, walk->depth + 1};
+	TreeWalk inner = {walk->visitor, NULL, walk->argument, walk->depth + 1};
 
 	CHECK_FOR_INTERRUPTS();
 	if (node == NULL)
@@ -45,11 +45,11 @@ search(Node *node, Walk *walk)
 	return !IsA(node, RangeTblEntry) && expression_tree_walker(node, search, walk);
 }
 
-/* Takes a query or a range table entry, whose own expressions are at depth 0, or an expression. */
+/* Takes a query or an RTE, whose own expressions are at depth 0, or an expression. */
 bool
 tree_search(void *node, TreeVisitor visitor, void *argument)
 {
-	Walk walk = {visitor, NULL, argument, node != NULL && IsA(node, Query) ? -1 : 0};
+	TreeWalk walk = {visitor, NULL, argument, node != NULL && IsA(node, Query) ? -1 : 0};
 
 	if (node != NULL && IsA(node, RangeTblEntry))
 		return range_table_entry_walker(node, search, &walk, QTW_EXAMINE_RTES_BEFORE);
@@ -57,9 +57,9 @@ tree_search(void *node, TreeVisitor visitor, void *argument)
 }
 
 static Node *
-replace(Node *node, Walk *walk)
+replace(Node *node, TreeWalk *walk)
 {
-	Walk inner = {NULL, walk->replacer, walk->argument, walk->depth + 1};
+	TreeWalk inner = {NULL, walk->replacer, walk->argument, walk->depth + 1};
 	Node *replacement;
 
 	if (node == NULL)
@@ -74,7 +74,7 @@ replace(Node *node, Walk *walk)
 void *
 tree_replace(void *node, TreeReplacer replacer, void *argument)
 {
-	Walk walk = {NULL, replacer, argument, node != NULL && IsA(node, Query) ? -1 : 0};
+	TreeWalk walk = {NULL, replacer, argument, node != NULL && IsA(node, Query) ? -1 : 0};
 
 	if (node != NULL && IsA(node, RangeTblEntry))
 		return linitial(range_table_mutator(list_make1(node), replace, &walk, 0));
@@ -105,7 +105,7 @@ is_table(Node *node, int depth, void *argument)
 										((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE);
 }
 
-/* A named entry counts, as it stands for an operator over tables. */
+/* A named RTE counts, as it stands for an operator over tables. */
 bool
 tree_reads_tables(void *node)
 {
@@ -127,7 +127,7 @@ tree_is_correlated(Query *query)
 
 typedef struct ColumnSearch
 {
-	int entry;
+	int rtindex;
 	Bitmapset *columns;
 } ColumnSearch;
 
@@ -137,46 +137,46 @@ note_column(Node *node, int depth, void *argument)
 	ColumnSearch *found = argument;
 	const Var *var = (Var *) node;
 
-	if (IsA(node, Var) && (int) var->varlevelsup == depth && var->varno == found->entry)
+	if (IsA(node, Var) && (int) var->varlevelsup == depth && var->varno == found->rtindex)
 		found->columns = bms_add_member(found->columns, var->varattno);
 	return false;
 }
 
 /* Column 0 is the whole row. The query must not use system columns. */
 Bitmapset *
-tree_used_columns(Query *query, int entry)
+tree_used_columns(Query *query, int rtindex)
 {
-	ColumnSearch found = {entry, NULL};
+	ColumnSearch found = {rtindex, NULL};
 
 	tree_search(query, note_column, &found);
 	return found.columns;
 }
 
 static bool
-note_entry(Node *node, int depth, void *argument)
+note_rtindex(Node *node, int depth, void *argument)
 {
-	Bitmapset **entries = argument;
+	Bitmapset **rtes = argument;
 
 	if (depth == 0 && IsA(node, RangeTblRef))
-		*entries = bms_add_member(*entries, ((RangeTblRef *) node)->rtindex);
+		*rtes = bms_add_member(*rtes, ((RangeTblRef *) node)->rtindex);
 	if (depth == 0 && IsA(node, JoinExpr))
-		*entries = bms_add_member(*entries, ((JoinExpr *) node)->rtindex);
+		*rtes = bms_add_member(*rtes, ((JoinExpr *) node)->rtindex);
 	return false;
 }
 
-/* The range table entries in a part of FROM or of a set operation, joins included. */
+/* The RTEs in a part of FROM or of a set operation, joins included. */
 Bitmapset *
-tree_entries(Node *from)
+tree_rtindexes(Node *from)
 {
-	Bitmapset *entries = NULL;
+	Bitmapset *rtes = NULL;
 
-	tree_search(from, note_entry, &entries);
-	return entries;
+	tree_search(from, note_rtindex, &rtes);
+	return rtes;
 }
 
-/* NULL unless FROM has exactly one entry. */
+/* NULL unless FROM has exactly one RTE. */
 RangeTblEntry *
-tree_only_entry(const Query *query)
+tree_only_rte(const Query *query)
 {
 	int index = expression_only_entry(query);
 
@@ -193,7 +193,7 @@ note_sublink(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* The subqueries in the expressions of this level that read tables. */
+/* The subqueries in the expressions of this query level that read tables. */
 List *
 tree_sublinks(void *node)
 {
@@ -247,18 +247,18 @@ tree_row_type(List *targets)
 	return type;
 }
 
-/* SELECT the expressions FROM the range table entries. */
+/* SELECT the expressions FROM the RTEs. */
 Query *
-tree_select(List *entries, List *expressions)
+tree_select(List *rtes, List *expressions)
 {
 	Query *query = makeNode(Query);
 	ListCell *cell;
 
 	query->commandType = CMD_SELECT;
 	query->canSetTag = true;
-	query->rtable = entries;
+	query->rtable = rtes;
 	query->jointree = makeFromExpr(NIL, NULL);
-	foreach(cell, entries)
+	foreach(cell, rtes)
 	{
 		RangeTblRef *reference = makeNode(RangeTblRef);
 
@@ -271,69 +271,68 @@ tree_select(List *entries, List *expressions)
 }
 
 static RangeTblEntry *
-make_entry(RTEKind kind, const char *name, int width)
+make_rte(RTEKind kind, const char *name, int width)
 {
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
 
-	entry->rtekind = kind;
-	entry->eref = makeAlias(name, NIL);
-	entry->inFromCl = true;
+	rte->rtekind = kind;
+	rte->eref = makeAlias(name, NIL);
+	rte->inFromCl = true;
 	for (int i = 1; i <= width; i++)
-		entry->eref->colnames = lappend(entry->eref->colnames, makeString(psprintf("c%d", i)));
-	return entry;
+		rte->eref->colnames = lappend(rte->eref->colnames, makeString(psprintf("c%d", i)));
+	return rte;
 }
 
 RangeTblEntry *
 tree_subquery(Query *query)
 {
-	RangeTblEntry *entry =
-		make_entry(RTE_SUBQUERY, "subquery", ExecCleanTargetListLength(query->targetList));
+	RangeTblEntry *rte =
+		make_rte(RTE_SUBQUERY, "subquery", ExecCleanTargetListLength(query->targetList));
 
-	entry->subquery = query;
-	return entry;
+	rte->subquery = query;
+	return rte;
 }
 
-/* An entry for rows that the executor finds by name, or that are put in its place beforehand. */
+/* An RTE for rows that the executor finds by name, or that are put in its place beforehand. */
 RangeTblEntry *
 tree_named(const char *name, TupleDesc type)
 {
-	RangeTblEntry *entry = make_entry(RTE_NAMEDTUPLESTORE, name, type->natts);
+	RangeTblEntry *rte = make_rte(RTE_NAMEDTUPLESTORE, name, type->natts);
 
-	entry->enrname = pstrdup(name);
+	rte->enrname = pstrdup(name);
 	for (int i = 0; i < type->natts; i++)
 	{
-		entry->coltypes = lappend_oid(entry->coltypes, TupleDescAttr(type, i)->atttypid);
-		entry->coltypmods = lappend_int(entry->coltypmods, TupleDescAttr(type, i)->atttypmod);
-		entry->colcollations =
-			lappend_oid(entry->colcollations, TupleDescAttr(type, i)->attcollation);
+		rte->coltypes = lappend_oid(rte->coltypes, TupleDescAttr(type, i)->atttypid);
+		rte->coltypmods = lappend_int(rte->coltypmods, TupleDescAttr(type, i)->atttypmod);
+		rte->colcollations = lappend_oid(rte->colcollations, TupleDescAttr(type, i)->attcollation);
 	}
-	return entry;
+	return rte;
 }
 
-/* Takes the place of an entry that is no longer used, so that the others keep their numbers. */
+/* Takes the place of an RTE that is no longer used, so that the others keep their numbers. */
 RangeTblEntry *
 tree_blank(void)
 {
-	return make_entry(RTE_RESULT, "unused", 0);
+	return make_rte(RTE_RESULT, "unused", 0);
 }
 
 static Expr *
-column_of(int entry, TupleDesc type, int index)
+column_of(int rtindex, TupleDesc type, int index)
 {
 	Form_pg_attribute column = TupleDescAttr(type, index);
 
-	return (Expr *) makeVar(entry, (AttrNumber) (index + 1), column->atttypid, column->atttypmod,
+	return (Expr *) makeVar(rtindex, (AttrNumber) (index + 1), column->atttypid, column->atttypmod,
 							column->attcollation, 0);
 }
 
-/* Vars for the first columns of an entry. */
+/* Vars for the first columns of an RTE. */
 List *
-tree_columns(int entry, TupleDesc type, int count)
+tree_columns(int rtindex, TupleDesc type, int count)
 {
 	List *columns = NIL;
 
 	for (int i = 0; i < count; i++)
-		columns = lappend(columns, column_of(entry, type, i));
+		columns = lappend(columns, column_of(rtindex, type, i));
 	return columns;
 }
 
@@ -443,6 +442,6 @@ tree_lower(Lowering *lowering, Node *expression, int depth)
 		column++;
 	if (column == list_length(lowering->expressions))
 		lowering->expressions = lappend(lowering->expressions, expression);
-	return makeVar(lowering->entry, (AttrNumber) (column + 1), exprType(expression),
+	return makeVar(lowering->rtindex, (AttrNumber) (column + 1), exprType(expression),
 				   exprTypmod(expression), exprCollation(expression), depth);
 }

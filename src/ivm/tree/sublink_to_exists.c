@@ -134,7 +134,7 @@ rewrite_comparison(Node *node, int depth, void *argument)
 							   : NULL;
 }
 
-/* Changes the query in place, at its own level. */
+/* Changes the query in place, at its own query level. */
 void
 normalize_comparisons(Query *query)
 {

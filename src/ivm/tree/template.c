@@ -54,7 +54,7 @@ note_placeholder(Node *node, int depth, void *argument)
 
 /* The inputs must not be correlated. */
 Query *
-template_fill(const Query *shell, List *inputs)
+template_fill(const Query *shell, const List *inputs)
 {
 	Query *query = copyObject(unconstify(Query *, shell));
 	List *placeholders = NIL;
@@ -63,10 +63,10 @@ template_fill(const Query *shell, List *inputs)
 	tree_search(query, note_placeholder, &placeholders);
 	foreach(cell, placeholders)
 	{
-		RangeTblEntry *entry = lfirst(cell);
-		int number = (int) strtol(entry->enrname + 1, NULL, 10);
+		RangeTblEntry *rte = lfirst(cell);
+		int number = (int) strtol(rte->enrname + 1, NULL, 10);
 
-		*entry = *tree_subquery(copyObject(list_nth_node(Query, inputs, number - 1)));
+		*rte = *tree_subquery(copyObject(list_nth_node(Query, inputs, number - 1)));
 	}
 	return query;
 }

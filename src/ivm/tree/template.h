@@ -8,7 +8,7 @@
 #include "nodes/parsenodes.h"
 
 extern Query *template_analyze(const char *sql, List *inputs);
-extern Query *template_fill(const Query *shell, List *inputs);
+extern Query *template_fill(const Query *shell, const List *inputs);
 extern Query *template_query(const char *sql, List *inputs);
 
 #endif

@@ -13,21 +13,10 @@
 #include "catalog/definition_io.h"
 #include "compat.h"
 #include "ivm/circuit/index_advice.h"
+#include "ivm/operators/operators.h"
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
 #include "util/sql.h"
-
-static char *
-column_names(Oid table, List *columns)
-{
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach(cell, columns)
-		names = lappend(names, pstrdup(quote_identifier(
-								   get_attname(table, (AttrNumber) lfirst_int(cell), false))));
-	return sql_join(names, ", ");
-}
 
 typedef struct InputSearch
 {
@@ -62,34 +51,12 @@ describe_inputs(const Circuit *circuit, const Operator *op)
 	return numbers != NIL ? psprintf(" of %s", sql_join(numbers, ", ")) : "";
 }
 
-static const char *
-describe_rule(const Operator *op)
-{
-	if (op->kind == OPERATOR_SUMS)
-		return op->has_extremes ? "adds changes to stored groups, and recomputes a group that "
-								  "loses its min or max"
-								: "adds changes to stored groups";
-	if (op->kind == OPERATOR_LIMIT)
-		return "recomputes its stored rows if a change reaches them";
-	if (op->kind != OPERATOR_KEYED)
-		return "passes changes through";
-	return op->keys != NIL ? "recomputes its stored rows for the keys that changes affect"
-						   : "recomputes all its stored rows at any change, as it has no key";
-}
-
 static char *
 describe_operator(const Circuit *circuit, const Operator *op)
 {
-	List *columns = NIL;
-	int column = -1;
+	char *label = psprintf("%s%s", op->purpose, describe_inputs(circuit, op));
 
-	if (op->kind != OPERATOR_SOURCE)
-		return psprintf("  %d. %s%s: %s", op->number, op->purpose, describe_inputs(circuit, op),
-						describe_rule(op));
-	while ((column = bms_next_member(op->source_columns, column)) >= 0)
-		columns = lappend_int(columns, column);
-	return psprintf("  %d. changes to %s (%s)", op->number, sql_table(op->source),
-					column_names(op->source, columns));
+	return psprintf("  %d. %s", op->number, op->routine->explain(op, label));
 }
 
 static List *
@@ -101,13 +68,13 @@ advise_indexes(const Circuit *circuit)
 
 	foreach(cell, index_advice_list(circuit))
 	{
-		const Lookup *lookup = lfirst(cell);
-		Oid source = lookup->op->source;
+		const IndexLookup *lookup = lfirst(cell);
+		Oid source = lookup->op->table;
 
 		if (OidIsValid(source) && !index_advice_has_index(source, lookup->columns))
 			advice = list_append_unique(
 				advice, makeString(psprintf("  CREATE INDEX ON %s (%s);", sql_table(source),
-											column_names(source, lookup->columns))));
+											op_source_column_names(lookup->op, lookup->columns))));
 	}
 	foreach(cell, advice)
 		lines = lappend(lines, strVal(lfirst(cell)));
@@ -122,9 +89,9 @@ explain_table(Oid table, const MatTableDef *materialization)
 	List *lines;
 	ListCell *cell;
 
-	if (circuit->obstacle != NULL)
-		return list_make1(
-			psprintf("%s is refreshed in full, as %s.", sql_table(table), circuit->obstacle));
+	if (circuit->unsupported_reason != NULL)
+		return list_make1(psprintf("%s is refreshed in full, as %s.", sql_table(table),
+								   circuit->unsupported_reason));
 	lines = list_make1(psprintf(materialization->mode == REFRESH_CONTINUOUS
 									? "%s is refreshed incrementally:"
 									: "%s is refreshed in full. In CONTINUOUS mode it would take:",

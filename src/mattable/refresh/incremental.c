@@ -22,17 +22,17 @@
 #include "catalog/progress.h"
 #include "compat.h"
 #include "ivm/check/check_query.h"
-#include "ivm/exec/evaluate.h"
+#include "ivm/compile/compile.h"
 #include "ivm/exec/fallback_cost.h"
-#include "ivm/circuit/index_advice.h"
 #include "ivm/exec/store.h"
+#include "ivm/operators/operators.h"
 #include "mattable/apply/apply.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
 #include "util/scope.h"
 
-Circuit *
+const Circuit *
 incremental_compile(Oid table, const MatTableDef *materialization)
 {
 	Query *query = query_for_result(materialization->view, query_row_type(table), NULL);
@@ -41,7 +41,10 @@ incremental_compile(Oid table, const MatTableDef *materialization)
 	return compile_circuit(query);
 }
 
-/* Such a statement has written rows that the snapshot would see, but has not logged them yet. */
+/*
+ * Raises an error inside a statement that writes to the source. The snapshot would see its
+ * rows, which it has not logged yet.
+ */
 static void
 refuse_running_writer(Oid source)
 {
@@ -81,15 +84,18 @@ take_position(List **positions, Oid table, Oid source)
 	return position;
 }
 
-/* The logs are kept on, for the day that the obstacle is gone, but not for this table. */
+/*
+ * Has the table refreshed in full while its query is unsupported. Logging goes on, for the day
+ * that it is supported again, but no entries are kept for this table.
+ */
 static void
-give_up(MatTable *table, const char *obstacle)
+give_up(MatTable *table, const char *reason)
 {
 	ListCell *cell;
 
 	if (table->state->signature != 0)
 		ereport(WARNING, errmsg("materialized table \"%s\" is refreshed in full for now: %s",
-								get_rel_name(table->table), obstacle));
+								get_rel_name(table->table), reason));
 	table->state->signature = 0;
 	foreach(cell, position_list_of_table(table->table))
 	{
@@ -115,19 +121,19 @@ incremental_prepare(MatTable *table)
 
 	maintenance->table = table;
 	maintenance->circuit = incremental_compile(table->table, table->materialization);
-	table->state->obstacle = maintenance->circuit->obstacle;
-	if (maintenance->circuit->obstacle != NULL)
+	table->state->obstacle = maintenance->circuit->unsupported_reason;
+	if (maintenance->circuit->unsupported_reason != NULL)
 	{
-		give_up(table, maintenance->circuit->obstacle);
+		give_up(table, maintenance->circuit->unsupported_reason);
 		return NULL;
 	}
-	foreach(cell, circuit_sources(maintenance->circuit))
+	foreach(cell, maintenance->circuit->sources)
 	{
-		const Operator *source = lfirst(cell);
-		Position *position = take_position(&former, table->table, source->source);
+		const SourceOperator *source = lfirst(cell);
+		Position *position = take_position(&former, table->table, source->op.table);
 
-		refuse_running_writer(source->source);
-		maintenance->blocks_others |= capture_subscribe(position, source->source_columns);
+		refuse_running_writer(source->op.table);
+		maintenance->blocks_others |= capture_subscribe(position, source->columns);
 		maintenance->positions = lappend(maintenance->positions, position);
 	}
 	foreach(cell, former)
@@ -182,11 +188,12 @@ may_build_on_snapshot(const IncrementalRefreshState *maintenance)
 	return has_usable_positions(maintenance);
 }
 
+/* Finds the stores. Returns false if one is missing, or if another circuit has filled them. */
 static bool
-has_matching_stores(const IncrementalRefreshState *maintenance)
+find_stores(const MatTable *table, CircuitState *state)
 {
-	return maintenance->table->state->signature == maintenance->circuit->signature &&
-		   store_find_all(maintenance->circuit, maintenance->table->table);
+	return table->state->signature == state->circuit->signature &&
+		   store_find_all(state, table->table);
 }
 
 /* Call before the table is written, as a trigger on that could write to a source. */
@@ -199,87 +206,72 @@ advance_positions(const IncrementalRefreshState *maintenance)
 		capture_advance(lfirst(cell));
 }
 
-static void
-add_change(Datum *values, bool *nulls, int64 weight, void *images)
-{
-	tuple_bytes_add(images, values, nulls, InvalidOid, weight);
-}
-
-/* Gives each source its changes. Returns false if a full refresh is needed, or cheaper. */
-static bool
-read_logs(const IncrementalRefreshState *maintenance)
-{
-	Circuit *circuit = maintenance->circuit;
-	int64 allowance = fallback_cost_for_changes(circuit);
-	ListCell *source;
-	ListCell *position;
-
-	forboth(source, circuit_sources(circuit), position, maintenance->positions)
-	{
-		Operator *op = lfirst(source);
-		TupleBytesSort *images = tuple_bytes_begin(op->type);
-
-		if (!capture_read(lfirst(position), op->type->natts, &allowance, add_change, images))
-		{
-			tuple_bytes_end(images);
-			return false;
-		}
-		op->changes = batch_consolidate(circuit->pool, op->type, images);
-	}
-	return true;
-}
-
-typedef struct Attempt
+typedef struct IncrementalAttempt
 {
 	IncrementalRefreshState *maintenance;
+	CircuitState *state;
 	Layout *layout;
 	RefreshRun *run;
+	StepResult result;
 	bool computed; /* what is left is to write the table */
-} Attempt;
+} IncrementalAttempt;
 
-/* Returns false if the changes cannot be applied. The difference stays NULL if there is none. */
-static bool
-compute_difference(const IncrementalRefreshState *maintenance, const Layout *layout,
-				   Difference **difference)
+/* Takes the logs through the circuit. The difference stays NULL if the result is unchanged. */
+static StepResult
+compute_difference(CircuitState *state, const Layout *layout, Difference **difference)
 {
-	Circuit *circuit = maintenance->circuit;
-	Scope scope = scope_enter();
-	bool possible;
+	const Circuit *circuit = state->circuit;
+	StepResult result;
+	Delta *delta;
 
-	scope_set("jit", "off");
-	scope_set("max_parallel_workers_per_gather", "0");
+	progress_phase(layout->table, "reading changes", PROGRESS_UNKNOWN);
+	fallback_cost_limit_changes(state);
+	result = circuit_state_step(state, circuit->sources);
+	if (result != STEP_DONE)
+		return result;
 
-	progress_phase(maintenance->table->table, "reading changes", PROGRESS_UNKNOWN);
-	possible = read_logs(maintenance);
-	if (possible)
-	{
-		Batch *changes;
+	progress_phase(layout->table, "computing changes", PROGRESS_UNKNOWN);
+	fallback_cost_limit_joins(state);
 
-		progress_phase(maintenance->table->table, "computing changes", PROGRESS_UNKNOWN);
-		circuit->allowance = fallback_cost_for_rows(circuit);
-
-		/* If few rows are wanted, their pages have just been written, and lookups are cheap. */
-		if (circuit->allowance == PG_INT64_MAX)
-			scope_set("random_page_cost", psprintf("%g", Min(random_page_cost, seq_page_cost / 2)));
-		changes = evaluate_changes(circuit);
-		if (changes != NULL)
-			*difference = target_difference(layout, changes);
-		possible = changes == NULL || *difference != NULL;
-	}
-	scope_leave(scope);
-	return possible;
+	/*
+	 * For a small delta, have the planner prefer index scans. The pages are likely to be in
+	 * shared buffers, since writers have just touched them.
+	 */
+	if (state->join_budget == JOIN_UNLIMITED)
+		scope_set("random_page_cost", psprintf("%g", Min(random_page_cost, seq_page_cost / 2)));
+	result = circuit_state_step(state, list_difference_ptr(circuit->operators, circuit->sources));
+	delta = circuit_state_of(state, circuit->result)->delta;
+	if (result != STEP_DONE || delta == NULL)
+		return result;
+	*difference = target_difference(layout, delta);
+	return *difference != NULL ? STEP_DONE : STEP_TARGET_LACKS_ROW;
 }
+
+static const char *const step_reasons[] = {
+	[STEP_LOG_INCOMPLETE] = "a log does not tell all that has happened",
+	[STEP_TOO_MANY_CHANGES] = "there are too many changes",
+	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to too many rows",
+	[STEP_TARGET_LACKS_ROW] = "the table lacks a row that is to be deleted",
+};
 
 static void
 attempt_changes(void *argument)
 {
-	Attempt *attempt = argument;
+	IncrementalAttempt *attempt = argument;
 	IncrementalRefreshState *maintenance = attempt->maintenance;
+	CircuitState *state = attempt->state;
 	Difference *difference = NULL;
+	Scope scope = scope_enter();
 
-	maintenance->circuit->pool = batch_pool_begin();
-	attempt->computed = compute_difference(maintenance, attempt->layout, &difference);
-	batch_pool_end(maintenance->circuit->pool);
+	scope_set("jit", "off");
+	scope_set("max_parallel_workers_per_gather", "0");
+	state->positions = maintenance->positions;
+	state->pool = delta_pool_begin();
+	attempt->result = compute_difference(state, attempt->layout, &difference);
+	delta_pool_end(state->pool);
+	scope_leave(scope);
+
+	attempt->computed = attempt->result == STEP_DONE;
 	if (attempt->computed)
 		advance_positions(maintenance);
 	if (difference != NULL)
@@ -304,27 +296,28 @@ comes_from_data(const ErrorData *error)
  *
  * Deriving changes pairs rows that never existed together (see join_delta.c), so it can
  * divide by zero where the query does not. The full refresh tells which it is.
- * An operator that runs out of its allowance comes here with an error too.
  */
 bool
 incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
-	Attempt attempt = {maintenance, layout, run, false};
+	CircuitState *state = circuit_state_create(maintenance->circuit, CIRCUIT_STEP);
+	IncrementalAttempt attempt = {maintenance, state, layout, run, STEP_DONE, false};
 	ErrorData *error;
 
 	if (maintenance->table->state->needs_full_refresh || !has_usable_positions(maintenance) ||
-		!has_matching_stores(maintenance))
+		!find_stores(maintenance->table, state))
 		return false;
 	target_create_index(maintenance->table->table);
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 
 	error = scope_try(attempt_changes, &attempt);
-	maintenance->circuit->pool = NULL;
 	if (error != NULL && (attempt.computed || !comes_from_data(error)))
 		ReThrowError(error);
-	if (error != NULL)
-		ereport(DEBUG1, errmsg_internal("could not derive the changes: %s", error->message));
+	if (!attempt.computed)
+		ereport(DEBUG1,
+				errmsg_internal("could not derive the changes: %s",
+								error != NULL ? error->message : step_reasons[attempt.result]));
 	return attempt.computed;
 }
 
@@ -335,32 +328,26 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 Query *
 incremental_begin_full(IncrementalRefreshState *maintenance)
 {
-	Circuit *circuit = maintenance->circuit;
+	const Circuit *circuit = maintenance->circuit;
 	const Operator *result = circuit->result;
-	ListCell *cell;
+	CircuitState *state = circuit_state_create(circuit, CIRCUIT_FILL);
 
-	if (!has_matching_stores(maintenance))
-		store_create_all(circuit, maintenance->table->table);
+	if (!find_stores(maintenance->table, state))
+		store_create_all(state, maintenance->table->table);
 	maintenance->table->state->signature = circuit->signature;
 	progress_phase(maintenance->table->table, "running the query", PROGRESS_UNKNOWN);
 
 	/* The table must see what upstream tables have written, and the positions must agree. */
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
-	foreach(cell, circuit->operators)
-	{
-		if (!circuit_has_store(lfirst(cell)))
-			continue;
-		evaluate_in_full(circuit, lfirst(cell));
-		index_advice_index_store(circuit, lfirst(cell));
-	}
+	circuit_state_fill(state);
 
 	/* The positions then serve only to keep the logs for another full refresh. */
 	if (!may_build_on_snapshot(maintenance))
 		maintenance->table->state->signature = 0;
 	advance_positions(maintenance);
-	return circuit_expand(circuit,
-						  circuit_select(result, result->type->natts - result->hidden_columns));
+	return circuit_state_expand(
+		state, circuit_select(result, result->type->natts - result->hidden_columns));
 }
 
 /* Building the index after the first fill is quicker than filling it. */

@@ -12,13 +12,13 @@
 typedef struct IncrementalRefreshState
 {
 	MatTable *table;
-	struct Circuit *circuit;
+	const struct Circuit *circuit;
 	List *positions;	/* one for each of the circuit's sources, in their order */
 	bool blocks_others; /* preparing took locks that keep writers of a source out */
 } IncrementalRefreshState;
 
 /* Call these as the table's owner: see query_owner.c. */
-extern struct Circuit *incremental_compile(Oid table, const MatTableDef *materialization);
+extern const struct Circuit *incremental_compile(Oid table, const MatTableDef *materialization);
 extern IncrementalRefreshState *incremental_prepare(MatTable *table);
 extern bool incremental_apply(IncrementalRefreshState *maintenance, Layout *layout,
 							  RefreshRun *run);
@@ -27,7 +27,7 @@ extern void incremental_end_full(IncrementalRefreshState *maintenance);
 
 extern void incremental_stop(Oid table);
 
-/* idle.c */
+/* pending_changes.c */
 extern bool incremental_is_current(Oid table);
 
 #endif

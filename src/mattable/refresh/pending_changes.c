@@ -21,7 +21,7 @@
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
 
-typedef struct Checked
+typedef struct CheckedTable
 {
 	Oid table;
 	bool valid;
@@ -29,7 +29,7 @@ typedef struct Checked
 	List *relations;	   /* DDL on which can matter */
 	List *positions;	   /* the table may have gone further since */
 	List *logs;
-} Checked;
+} CheckedTable;
 
 /* Of the catalogs that a signature or a privilege depends on, besides those of relations. */
 static const int signed_caches[] = {PROCOID,   ENUMOID,		CASTSOURCETARGET, OPEROID,
@@ -43,7 +43,7 @@ static void
 forget_relation(Datum argument, Oid relation)
 {
 	HASH_SEQ_STATUS scan;
-	Checked *checked;
+	CheckedTable *checked;
 
 	invalidations++;
 	hash_seq_init(&scan, checked_tables);
@@ -61,11 +61,11 @@ forget_all(Datum argument, int cache, uint32 hash)
 	forget_relation(argument, InvalidOid);
 }
 
-static Checked *
+static CheckedTable *
 find_entry(Oid table)
 {
-	HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(Checked)};
-	Checked *checked;
+	HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(CheckedTable)};
+	CheckedTable *checked;
 	bool found;
 
 	if (checked_tables == NULL)
@@ -77,7 +77,7 @@ find_entry(Oid table)
 	}
 	checked = hash_search(checked_tables, &table, HASH_ENTER, &found);
 	if (!found)
-		*checked = (Checked){.table = table};
+		*checked = (CheckedTable){.table = table};
 	if (checked->context == NULL)
 		checked->context =
 			AllocSetContextCreate(TopMemoryContext, "idle table", ALLOCSET_SMALL_SIZES);
@@ -86,7 +86,7 @@ find_entry(Oid table)
 
 /* Rereads the positions. Returns false if one of them is of no use. */
 static bool
-read_positions(Checked *checked)
+read_positions(CheckedTable *checked)
 {
 	List *relations = list_copy(checked->relations);
 	List *positions = position_list_of_table(checked->table);
@@ -109,7 +109,7 @@ read_positions(Checked *checked)
 }
 
 static bool
-logs_are_read(const Checked *checked)
+logs_are_read(const CheckedTable *checked)
 {
 	ListCell *position;
 	ListCell *log;
@@ -122,9 +122,10 @@ logs_are_read(const Checked *checked)
 	return true;
 }
 
-/* Is the query still the one that was computed, and has no row come or gone unlogged? */
+/* Is the query still the one that was computed, and has no row been inserted or deleted unlogged?
+ */
 static bool
-check_definition(Checked *checked)
+check_definition(CheckedTable *checked)
 {
 	bool is_locked = ConditionalLockRelationOid(checked->table, AccessShareLock);
 	MatTable *table = is_locked ? schedule_read(checked->table) : NULL;
@@ -138,7 +139,7 @@ check_definition(Checked *checked)
 	scope = query_owner_become(table->table, table->materialization);
 	circuit = incremental_compile(table->table, table->materialization);
 	scope_leave(scope);
-	if (circuit->obstacle != NULL || circuit->signature != table->state->signature)
+	if (circuit->unsupported_reason != NULL || circuit->signature != table->state->signature)
 		return false;
 
 	relations =
@@ -167,7 +168,7 @@ check_definition(Checked *checked)
 bool
 incremental_is_current(Oid table)
 {
-	Checked *checked = find_entry(table);
+	CheckedTable *checked = find_entry(table);
 	uint64 before;
 
 	AcceptInvalidationMessages();

@@ -1,6 +1,6 @@
 /*
  * target.c
- *	  Turn the changes to a query's result into a difference to its table.
+ *	  Turn the delta of a query's result into a difference to its table.
  *
  * The table has no hidden columns and needs no key. Its rows are found by an
  * index on a hash of their bytes, under the active snapshot. The caller holds the
@@ -30,16 +30,16 @@
 
 #define ROW_HASH "row_hash"
 
-typedef struct Leaf
+typedef struct TargetLeaf
 {
 	Oid id;
 	Relation relation;
 	TupleTableSlot *slot;
 	Relation index; /* NULL for a table without columns */
 	int hashed;
-} Leaf;
+} TargetLeaf;
 
-typedef struct Search
+typedef struct TargetSearch
 {
 	const Layout *layout;
 	Difference *difference;
@@ -47,9 +47,9 @@ typedef struct Search
 	HTAB *leaves; /* those that are open */
 	MemoryContext context;
 	IndexScanDesc scan; /* on the latest leaf only, as it pins buffers */
-} Search;
+} TargetSearch;
 
-/* How many of the table's first columns the index hashes; 0 if it is some other index. */
+/* Returns how many of the table's first columns the index hashes; 0 if it is some other index. */
 static int
 hashed_columns(Relation index)
 {
@@ -73,7 +73,7 @@ hashed_columns(Relation index)
 	return list_length(call->args);
 }
 
-/* NULL if there is none. */
+/* Opens the table's row_hash() index, or returns NULL. */
 static Relation
 open_hash_index(Relation table)
 {
@@ -102,7 +102,10 @@ has_hash_index(Oid table)
 	return index != NULL;
 }
 
-/* Unless it is there. Columns that are appended later need not be in it. */
+/*
+ * Creates the row_hash() index by which a refresh finds the rows to delete, if it is missing.
+ * Columns added later need no new index, because each match is rechecked against the whole row.
+ */
 void
 target_create_index(Oid table)
 {
@@ -118,11 +121,11 @@ target_create_index(Oid table)
 			sql_join(columns, ", "));
 }
 
-static Leaf *
-open_leaf(Search *search, Oid id)
+static TargetLeaf *
+open_leaf(TargetSearch *search, Oid id)
 {
 	bool is_open;
-	Leaf *leaf = hash_search(search->leaves, &id, HASH_ENTER, &is_open);
+	TargetLeaf *leaf = hash_search(search->leaves, &id, HASH_ENTER, &is_open);
 	MemoryContext caller;
 
 	if (is_open)
@@ -137,10 +140,10 @@ open_leaf(Search *search, Oid id)
 }
 
 static void
-close_leaves(Search *search)
+close_leaves(TargetSearch *search)
 {
 	HASH_SEQ_STATUS status;
-	Leaf *leaf;
+	TargetLeaf *leaf;
 
 	if (search->scan != NULL)
 		index_endscan(search->scan);
@@ -157,7 +160,7 @@ close_leaves(Search *search)
 
 /* Has the row in the leaf's slot deleted if it is a copy of the given one. */
 static bool
-take_if_identical(Search *search, Leaf *leaf, const TupleTableSlot *row)
+take_if_identical(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row)
 {
 	TupleDesc type = search->difference->row_type;
 
@@ -171,7 +174,7 @@ take_if_identical(Search *search, Leaf *leaf, const TupleTableSlot *row)
 
 /* These two have up to so many copies of the row deleted, and return how many are still wanted. */
 static int64
-search_index(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
+search_index(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row, int64 wanted)
 {
 	int64 hash = tuple_bytes_hash_row(row, leaf->hashed);
 	MemoryContext caller = MemoryContextSwitchTo(search->context);
@@ -193,7 +196,7 @@ search_index(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted
 }
 
 static int64
-search_table(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted)
+search_table(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row, int64 wanted)
 {
 	TableScanDesc scan = table_beginscan(leaf->relation, GetActiveSnapshot(), 0, NULL);
 
@@ -206,7 +209,7 @@ search_table(Search *search, Leaf *leaf, const TupleTableSlot *row, int64 wanted
 
 /* Under ROUND ROBIN, a row can be in any bucket of its partition. */
 static List *
-possible_leaves(Search *search, TupleTableSlot *row)
+possible_leaves(TargetSearch *search, TupleTableSlot *row)
 {
 	const Layout *layout = search->layout;
 	Oid path[PARTITION_MAX_KEYS + 1];
@@ -218,9 +221,9 @@ possible_leaves(Search *search, TupleTableSlot *row)
 	return layout_leaves(path[partition_values_find(layout, &label, path)], AccessShareLock);
 }
 
-/* Returns false if the table has fewer copies of the row than are to go. */
+/* Adds a row of the delta. Returns false if the table has fewer copies than are to be deleted. */
 static bool
-add_change(Search *search, TupleTableSlot *row, int64 weight)
+add_change(TargetSearch *search, TupleTableSlot *row, int64 weight)
 {
 	ListCell *cell;
 
@@ -229,9 +232,11 @@ add_change(Search *search, TupleTableSlot *row, int64 weight)
 		CHECK_FOR_INTERRUPTS();
 		difference_add_new(row, search->difference);
 	}
-	foreach(cell, weight < 0 ? possible_leaves(search, row) : NIL)
+	if (weight == 0)
+		return true;
+	foreach(cell, possible_leaves(search, row))
 	{
-		Leaf *leaf = open_leaf(search, lfirst_oid(cell));
+		TargetLeaf *leaf = open_leaf(search, lfirst_oid(cell));
 
 		weight = -(leaf->index != NULL ? search_index : search_table)(search, leaf, row, -weight);
 		if (weight == 0)
@@ -241,31 +246,30 @@ add_change(Search *search, TupleTableSlot *row, int64 weight)
 }
 
 /*
- * No row may go twice, or go without having been there. Returns NULL if the table lacks a row that
- * is to go, as it may if a function is not as immutable as it claims.
+ * Returns the difference that applies a consolidated delta to the table. Returns NULL if the table
+ * lacks a row that is to be deleted, as it may if a function is not as immutable as it claims.
  */
 Difference *
-target_difference(const Layout *layout, Batch *changes)
+target_difference(const Layout *layout, Delta *delta)
 {
 	HASHCTL by_oid = {
-		.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = CurrentMemoryContext};
-	Search search = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(TargetLeaf), .hcxt = CurrentMemoryContext};
+	TargetSearch search = {
 		.layout = layout,
 		.difference = difference_begin(query_row_type(layout->table)),
 		.router = move_begin_routing(layout->table),
 		.leaves = hash_create("open leaves", 16, &by_oid, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
 		.context = CurrentMemoryContext};
-	TupleTableSlot *row = MakeSingleTupleTableSlot(changes->type, &TTSOpsMinimalTuple);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(delta->type, &TTSOpsMinimalTuple);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "changed row", ALLOCSET_DEFAULT_SIZES);
 	bool complete = true;
 
-	while (complete && tuplestore_gettupleslot(changes->rows, true, false, row))
+	while (complete && tuplestore_gettupleslot(delta->rows, true, false, row))
 	{
 		MemoryContextSwitchTo(row_context);
 		slot_getallattrs(row);
-		complete =
-			add_change(&search, row, DatumGetInt64(row->tts_values[changes->type->natts - 1]));
+		complete = add_change(&search, row, DatumGetInt64(row->tts_values[delta->type->natts - 1]));
 		MemoryContextSwitchTo(search.context);
 		MemoryContextReset(row_context);
 	}

@@ -1,6 +1,6 @@
 /*
  * target.h
- *	  Finding the rows of a materialized table that have gone from its result.
+ *	  Finding the rows of a materialized table that a delta deletes.
  */
 #ifndef DISTBUCKET_TARGET_H
 #define DISTBUCKET_TARGET_H
@@ -10,6 +10,6 @@
 #include "query/difference.h"
 
 extern void target_create_index(Oid table);
-extern Difference *target_difference(const Layout *layout, Batch *changes);
+extern Difference *target_difference(const Layout *layout, Delta *delta);
 
 #endif

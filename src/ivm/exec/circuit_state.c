@@ -1,0 +1,143 @@
+/*
+ * circuit_state.c
+ *	  Run a circuit's operators, and the queries that they make.
+ *
+ * Operators run in order, and each writes its store before the next begins. So
+ * whatever a query reads is as of the active snapshot.
+ */
+#include "postgres.h"
+
+#include "ivm/circuit/index_advice.h"
+#include "ivm/exec/circuit_state.h"
+
+/* Returns a state that has no stores yet: see store_find_all() and store_create_all(). */
+CircuitState *
+circuit_state_create(const Circuit *circuit, CircuitMode mode)
+{
+	CircuitState *state = palloc(sizeof(CircuitState));
+	ListCell *cell;
+
+	Assert(circuit->unsupported_reason == NULL);
+	*state = (CircuitState){.circuit = circuit, .mode = mode};
+	state->operators = palloc(list_length(circuit->operators) * sizeof(OperatorState));
+	foreach(cell, circuit->operators)
+		*circuit_state_of(state, lfirst(cell)) =
+			(OperatorState){.op = lfirst(cell), .parent = state};
+	return state;
+}
+
+OperatorState *
+circuit_state_of(const CircuitState *state, const Operator *op)
+{
+	Assert(list_nth(state->circuit->operators, op->number - 1) == op);
+	return &state->operators[op->number - 1];
+}
+
+/* Returns the state of the operator that the RTE stands for, or NULL. */
+OperatorState *
+circuit_state_resolve(const CircuitState *state, const RangeTblEntry *rte)
+{
+	const Operator *op = circuit_resolve(state->circuit, rte);
+
+	return op != NULL ? circuit_state_of(state, op) : NULL;
+}
+
+/* Returns the delta of the one operator that this one reads, or NULL if that is empty. */
+const Delta *
+circuit_state_input_delta(const OperatorState *state)
+{
+	List *rtable = circuit_first_input(state->op)->rtable;
+
+	Assert(list_length(state->op->inputs) == 1 && list_length(rtable) == 1);
+	return circuit_state_resolve(state->parent, linitial(rtable))->delta;
+}
+
+/*
+ * Replaces a reference to an operator with a scan of its store, or with its definition.
+ *
+ * The user's optimization fence (OFFSET 0, or a materialized CTE) is kept only in a full
+ * refresh. An incremental one drops it, so that join clauses reach the source's indexes. If an
+ * expression then fails on a row that the fence would have hidden, incremental_apply() falls
+ * back to a full refresh.
+ */
+static bool
+expand_reference(Node *node, int depth, void *argument)
+{
+	const CircuitState *state = argument;
+	const Operator *op =
+		IsA(node, RangeTblEntry) ? circuit_resolve(state->circuit, (RangeTblEntry *) node) : NULL;
+	Query *rows;
+
+	if (IsA(node, Query))
+		tree_set_flags((Query *) node);
+	if (op == NULL)
+		return false;
+	if (circuit_has_store(op))
+		rows = tree_scan(circuit_state_of(state, op)->store,
+						 bms_add_range(NULL, 1, op->type->natts), op->type->natts);
+	else
+	{
+		rows = circuit_definition(op, op->inputs);
+		if (op->fenced && state->mode == CIRCUIT_FILL)
+			tree_add_fence(rows);
+	}
+	*(RangeTblEntry *) node = *tree_subquery(rows);
+	return false;
+}
+
+/* Returns a copy of the query that the planner can take: it reads tables and stores. */
+Query *
+circuit_state_expand(const CircuitState *state, const Query *query)
+{
+	Query *copy = copyObject(unconstify(Query *, query));
+
+	tree_search(copy, expand_reference, unconstify(CircuitState *, state));
+	return copy;
+}
+
+/* Runs a query that may refer to operators and deltas. */
+void
+circuit_state_run(const CircuitState *state, const Query *query, RowHandler handler, void *argument)
+{
+	query_run(circuit_state_expand(state, query),
+			  state->mode == CIRCUIT_STEP ? state->pool->environment : NULL, handler, argument);
+}
+
+/*
+ * Computes the deltas of these operators, until one gives up. The stores before that one
+ * have then been updated, which does no harm: circuit_state_fill() takes them in any state.
+ */
+StepResult
+circuit_state_step(CircuitState *state, const List *operators)
+{
+	ListCell *cell;
+
+	Assert(state->mode == CIRCUIT_STEP);
+	foreach(cell, operators)
+	{
+		const Operator *op = lfirst(cell);
+		StepResult result = op->routine->step(circuit_state_of(state, op));
+
+		if (result != STEP_DONE)
+			return result;
+	}
+	return STEP_DONE;
+}
+
+/* Makes each store hold its operator's result, and creates the indexes that it lacks. */
+void
+circuit_state_fill(CircuitState *state)
+{
+	ListCell *cell;
+
+	Assert(state->mode == CIRCUIT_FILL);
+	foreach(cell, state->circuit->operators)
+	{
+		const Operator *op = lfirst(cell);
+
+		if (!circuit_has_store(op))
+			continue;
+		op->routine->fill(circuit_state_of(state, op));
+		index_advice_index_store(state->circuit, op, circuit_state_of(state, op)->store);
+	}
+}

@@ -1,0 +1,57 @@
+/*
+ * circuit_state.h
+ *	  A circuit during one refresh.
+ */
+#ifndef DISTBUCKET_CIRCUIT_STATE_H
+#define DISTBUCKET_CIRCUIT_STATE_H
+
+#include "ivm/circuit/circuit.h"
+#include "ivm/exec/delta.h"
+#include "query/query.h"
+
+typedef enum CircuitMode
+{
+	CIRCUIT_FILL, /* a full refresh, which has no deltas */
+	CIRCUIT_STEP  /* an incremental one */
+} CircuitMode;
+
+typedef enum JoinBudget
+{
+	JOIN_UNLIMITED,
+	JOIN_LIMITED /* to max_joined_rows for each operator */
+} JoinBudget;
+
+typedef struct OperatorState
+{
+	const Operator *op;
+	struct CircuitState *parent;
+	Oid store;
+	Delta *delta;	   /* NULL if it is empty */
+	double table_rows; /* of a source, estimated by fallback_cost.c */
+} OperatorState;
+
+typedef struct CircuitState
+{
+	const Circuit *circuit;
+	CircuitMode mode;
+	OperatorState *operators; /* in the circuit's order */
+
+	/* With CIRCUIT_STEP. */
+	DeltaPool *pool;
+	const List *positions; /* in the logs: one for each of the circuit's sources */
+	int64 changes_left;	   /* log entries that are still worth reading */
+	JoinBudget join_budget;
+	int64 max_joined_rows;
+} CircuitState;
+
+extern CircuitState *circuit_state_create(const Circuit *circuit, CircuitMode mode);
+extern OperatorState *circuit_state_of(const CircuitState *state, const Operator *op);
+extern OperatorState *circuit_state_resolve(const CircuitState *state, const RangeTblEntry *rte);
+extern const Delta *circuit_state_input_delta(const OperatorState *state);
+extern Query *circuit_state_expand(const CircuitState *state, const Query *query);
+extern void circuit_state_run(const CircuitState *state, const Query *query, RowHandler handler,
+							  void *argument);
+extern StepResult circuit_state_step(CircuitState *state, const List *operators);
+extern void circuit_state_fill(CircuitState *state);
+
+#endif

@@ -1,0 +1,107 @@
+/*
+ * op_recompute.c
+ *	  Any query whose rows can be computed apart for each key: the general rule.
+ *
+ * It serves outer joins, subqueries, windows, DISTINCT ON, INTERSECT, EXCEPT, and the
+ * aggregates that op_aggregate.c does not. With K the keys that the inputs' deltas can
+ * affect (see affected_keys.c), the delta is the query's rows for K, less those stored for K.
+ */
+#include "postgres.h"
+
+#include "utils/rel.h"
+
+#include "ivm/circuit/affected_keys.h"
+#include "ivm/circuit/index_advice.h"
+#include "ivm/exec/join_delta.h"
+#include "ivm/exec/recomputation.h"
+#include "ivm/operators/operators.h"
+#include "ivm/tree/template.h"
+#include "util/sql.h"
+
+typedef struct RecomputeOperator
+{
+	Operator op;
+	const List *probes;
+} RecomputeOperator;
+
+/* Returns a query for the distinct keys that the deltas can affect; NULL if no input has changed.
+ */
+static Query *
+find_affected_keys(const CircuitState *parent, const Operator *op)
+{
+	List *queries = NIL;
+	List *arms = NIL;
+	ListCell *probe;
+	ListCell *term;
+
+	foreach(probe, ((const RecomputeOperator *) op)->probes)
+	{
+		foreach(term, join_delta_terms(parent, ((const KeyProbe *) lfirst(probe))->query,
+									   ((const KeyProbe *) lfirst(probe))->watched))
+		{
+			Query *query = ((DeltaTerm *) lfirst(term))->query;
+
+			query->targetList = list_truncate(query->targetList, list_length(op->keys));
+			queries = lappend(queries, query);
+			arms = lappend(arms, psprintf("SELECT * FROM t%d", list_length(queries)));
+		}
+	}
+	if (queries == NIL)
+		return NULL;
+	return template_query(psprintf(op->keys != NIL ? "SELECT DISTINCT * FROM (%s) keys"
+												   : "SELECT FROM (%s) keys LIMIT 1",
+								   sql_join(arms, " UNION ALL ")),
+						  queries);
+}
+
+static StepResult
+recompute_step(OperatorState *state)
+{
+	const Query *keys = find_affected_keys(state->parent, state->op);
+
+	if (keys != NULL)
+		recomputation_of_keys(state, keys);
+	return STEP_DONE;
+}
+
+static void
+recompute_plan_lookups(const Operator *op, IndexAdvice *advice)
+{
+	ListCell *cell;
+
+	foreach(cell, ((const RecomputeOperator *) op)->probes)
+		index_advice_add_join(advice, ((const KeyProbe *) lfirst(cell))->query);
+	foreach(cell, op->inputs)
+		index_advice_add_values(advice, lfirst(cell), circuit_key_expressions(op));
+}
+
+static char *
+recompute_explain(const Operator *op, const char *label)
+{
+	return psprintf("%s: %s", label,
+					op->keys != NIL
+						? "recomputes its stored rows for the keys that changes affect"
+						: "recomputes all its stored rows at any change, as it has no key");
+}
+
+static const OperatorRoutine recompute_routine = {
+	.id = OPERATOR_RECOMPUTE,
+	.size = sizeof(RecomputeOperator),
+	.storage = STORAGE_STORE,
+	.fillfactor = HEAP_DEFAULT_FILLFACTOR,
+	.plan_lookups = recompute_plan_lookups,
+	.fill = recomputation_of_all,
+	.step = recompute_step,
+	.explain = recompute_explain,
+};
+
+/* Returns an operator for the inputs and the shell. The keys are among the inputs' targets. */
+Operator *
+op_recompute_create(Circuit *circuit, const char *purpose, List *inputs, Query *shell, List *keys)
+{
+	Operator *op = circuit_add(circuit, &recompute_routine, purpose, inputs, shell);
+
+	circuit_set_keys(op, keys);
+	((RecomputeOperator *) op)->probes = affected_keys_probes(op);
+	return op;
+}
