@@ -58,7 +58,10 @@ refuse_function(Oid function, void *check)
 		   refuse(check, psprintf("the query %s", volatility_describe_call(function)));
 }
 
-/* An aggregate is marked immutable, whatever it calls. */
+/*
+ * Checks the functions of a user's aggregate. An aggregate is marked immutable, whatever it
+ * calls.
+ */
 static bool
 refuse_aggregate(Oid aggregate, QueryCheck *check)
 {
@@ -79,7 +82,7 @@ belongs_to_query(Node *node, int depth, void *argument)
 	return IsA(node, Var) || IsA(node, Query);
 }
 
-/* Only the planner fills in the arguments that a call leaves to their defaults. */
+/* Checks the arguments that a call leaves to their defaults, which only the planner fills in. */
 static bool
 refuse_defaults(Oid function, List *arguments, Oid type, QueryCheck *check)
 {
@@ -98,7 +101,7 @@ refuse_defaults(Oid function, List *arguments, Oid type, QueryCheck *check)
 	return false;
 }
 
-/* What is wrong with a source, or with one of its partitions or children. */
+/* Says what is wrong with a source, or with one of its partitions or children. */
 static const char *
 describe_storage(Oid relation)
 {
@@ -150,7 +153,10 @@ refuse_table(const RangeTblEntry *rte, QueryCheck *check)
 	return false;
 }
 
-/* Our queries do not keep the barrier, which is harmless if it hides nothing from the owner. */
+/*
+ * Refuses a table that a security barrier hides. Our queries do not keep the barrier, which
+ * is harmless if it hides nothing from the owner.
+ */
 static bool
 refuse_hidden_table(Node *node, int depth, void *check)
 {

@@ -65,7 +65,7 @@ location_of(const Var *var, int depth, List *levels)
 	return (RteLocation){list_truncate(list_copy(levels), length), var->varno};
 }
 
-/* The RTE's number in the probe, or 0. */
+/* Returns the RTE's number in the probe, or 0. */
 static int
 find_location(const Route *route, RteLocation location)
 {
@@ -96,8 +96,8 @@ translate_node(Node *node, int depth, void *argument)
 }
 
 /*
- * An expression or an RTE, as the probe would have it; NULL if it reads anything
- * off the route.
+ * Returns an expression or an RTE as the probe would have it; NULL if it reads anything off
+ * the route.
  */
 static void *
 translate(const Route *route, List *levels, void *node)
@@ -184,8 +184,8 @@ number_column(Node *node, int depth, void *argument)
 }
 
 /*
- * If the condition fails for nulls from an outer join, that join has matched, and
- * joins the route.
+ * Adds to the route each outer join whose nulls the condition rejects, as that must have
+ * matched.
  */
 static void
 add_required_joins(Route *route, List *levels, Node *condition)
@@ -473,8 +473,8 @@ note_var(Node *node, int depth, void *argument)
 }
 
 /*
- * Columns of the mandatory RTEs that tell the query's rows apart as well as any can. A
- * stored whole row would keep ALTER TABLE from adding a column to its table.
+ * Returns columns of the mandatory RTEs that tell the query's rows apart as well as any can.
+ * A stored whole row would keep ALTER TABLE from adding a column to its table.
  */
 List *
 affected_keys_row_keys(const Circuit *circuit, Query *query)

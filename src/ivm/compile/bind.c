@@ -38,7 +38,10 @@ is_grouped_on(const TargetEntry *target, const Query *query)
 		   get_sortgroupref_clause_noerr(target->ressortgroupref, query->distinctClause);
 }
 
-/* What is not computed need not be logged. A SELECT * in a view or a CTE is common. */
+/*
+ * Replaces unused targets with nulls, so that their columns need not be logged. A SELECT *
+ * in a view or a CTE is common.
+ */
 static void
 drop_unused_columns(Query *query, const Bitmapset *used)
 {
@@ -59,8 +62,8 @@ drop_unused_columns(Query *query, const Bitmapset *used)
 }
 
 /*
- * The conditions of WHERE on this RTE alone, as if it were RTE 1. Applied in
- * a window operator, they keep rows such as "rank > 3" out of its store.
+ * Returns the conditions of WHERE on this RTE alone, as if it were RTE 1. Applied in a
+ * window operator, they keep rows such as "rank > 3" out of its store.
  */
 static Node *
 conditions_on(Query *query, int index)
@@ -92,8 +95,9 @@ breaks_ties(Node *node, int depth, void *argument)
 }
 
 /*
- * A CTE with several readers is behind a fence. They must agree on how its ties are
- * broken, so it is compiled the same for each, and they share its operators.
+ * Compiles an uncorrelated subquery in FROM. A CTE with several readers is behind a fence.
+ * They must agree on how its ties are broken, so it is compiled the same for each, and they
+ * share its operators.
  */
 static Operator *
 compile_subquery(Circuit *circuit, Query *query, int index)
@@ -124,7 +128,10 @@ bind_subquery(Circuit *circuit, Query *query, int index)
 		*rte = *circuit_reference(compile_subquery(circuit, query, index));
 }
 
-/* An operator for an uncorrelated subquery tells whether its value has changed at all. */
+/*
+ * Binds a subquery in an expression. An operator for an uncorrelated subquery tells whether
+ * its value has changed at all.
+ */
 static void
 bind_sublink(Circuit *circuit, SubLink *sublink)
 {
@@ -146,7 +153,7 @@ bind_sublink(Circuit *circuit, SubLink *sublink)
 	sublink->subselect = (Node *) circuit_select(compile_query(circuit, subquery, NULL), 1);
 }
 
-/* Changes the query in place. */
+/* Replaces the query's tables and uncorrelated subqueries with operators, in place. */
 void
 bind_inputs(Circuit *circuit, Query *query)
 {

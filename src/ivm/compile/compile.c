@@ -22,18 +22,18 @@
 #include "ivm/tree/template.h"
 
 /* What goes into the operator below, besides the columns that are used above it. */
-typedef struct Cut
+typedef struct QueryCut
 {
 	Lowering lowering;
 	List *whole;		/* these expressions */
 	bool aggregates;	/* and all aggregates, if true */
 	Bitmapset *windows; /* and the functions over these windows */
-} Cut;
+} QueryCut;
 
 static Node *
 lower_node(Node *node, int depth, void *argument)
 {
-	Cut *cut = argument;
+	QueryCut *cut = argument;
 	bool goes = depth == 0 && !IsA(node, Const) && list_member(cut->whole, node);
 
 	if (IsA(node, Var))
@@ -47,7 +47,7 @@ lower_node(Node *node, int depth, void *argument)
 
 /* Returns the query's FROM and WHERE with what the cut takes, which read_from() must follow. */
 static Query *
-cut_below(Query *query, Cut cut)
+cut_below(Query *query, QueryCut cut)
 {
 	Query *below;
 
@@ -69,7 +69,7 @@ read_from(Query *query, const Operator *op)
 	query->jointree = reader->jointree;
 }
 
-/* The query's FROM, WHERE and targets. Those that were hidden become columns too. */
+/* Returns the query's FROM, WHERE and targets. Those that were hidden become columns too. */
 static Query *
 rows_of(const Query *query)
 {
@@ -96,7 +96,7 @@ pass_through(Query *query, const Operator *op)
 		lfirst_node(TargetEntry, cell)->expr = list_nth(columns, foreach_current_index(cell));
 }
 
-/* Keys are stored with the rows, so they must be among the targets. */
+/* Adds the keys to the targets, as they are stored with the rows. */
 static void
 add_key_targets(Query *query, List *keys)
 {
@@ -109,7 +109,7 @@ add_key_targets(Query *query, List *keys)
 	}
 }
 
-/* The operator whose first columns the query selects, if that is all it does. */
+/* Returns the operator whose first columns the query selects, if that is all it does. */
 static Operator *
 find_passed_through(Circuit *circuit, const Query *query)
 {
@@ -142,7 +142,7 @@ compile_rows(Circuit *circuit, Query *query)
 	return op_recompute_create(circuit, "outer join or subquery", list_make1(query), NULL, keys);
 }
 
-/* The expressions of the clauses, but for those that compare in a way of their own. */
+/* Returns the expressions of the clauses, but for those that compare in a way of their own. */
 static List *
 keys_of(const Query *query, List *clauses)
 {
@@ -160,14 +160,14 @@ keys_of(const Query *query, List *clauses)
 	return keys;
 }
 
-/* If changes cannot be traced to the keys, an operator below computes those first. */
+/* Has an operator below compute the keys first, if a delta cannot be traced to them. */
 static void
 expose_keys(Circuit *circuit, Query *query, List *clauses)
 {
 	List *keys = get_sortgrouplist_exprs(clauses, query->targetList);
 
 	if (!affected_keys_can_reach(query, keys))
-		read_from(query, compile_rows(circuit, cut_below(query, (Cut){.whole = keys})));
+		read_from(query, compile_rows(circuit, cut_below(query, (QueryCut){.whole = keys})));
 }
 
 /* Makes the query's first targets those that the clauses refer to. */
@@ -227,7 +227,7 @@ compile_groups(Circuit *circuit, Query *query)
 	List *clauses = query->groupClause;
 	List *expressions = get_sortgrouplist_exprs(clauses, query->targetList);
 	List *keys = keys_of(query, clauses);
-	Query *groups = cut_below(query, (Cut){.whole = expressions, .aggregates = true});
+	Query *groups = cut_below(query, (QueryCut){.whole = expressions, .aggregates = true});
 	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
 	Operator *op = NULL;
 
@@ -298,7 +298,7 @@ renumber_function(Node *node, int depth, void *windows)
 	return false;
 }
 
-/* The planner wants windows numbered from 1, without a gap. */
+/* Numbers the windows from 1 without a gap, as the planner wants. */
 static void
 renumber_windows(Query *query)
 {
@@ -339,7 +339,7 @@ compile_first_window(Circuit *circuit, Query *query)
 	List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
 	List *targets = query->targetList;
 	List *alike = NIL;
-	Cut cut = {0};
+	QueryCut cut = {0};
 	Query *rows;
 	ListCell *cell;
 
@@ -365,7 +365,10 @@ compile_first_window(Circuit *circuit, Query *query)
 	read_from(query, add_windows(circuit, rows, window->partitionClause, NULL));
 }
 
-/* PostgreSQL expands set-returning functions after DISTINCT ON, if it can sort without them. */
+/*
+ * Are set-returning functions expanded after DISTINCT ON? PostgreSQL does that if it can
+ * sort without them.
+ */
 static bool
 expands_late(const Query *query)
 {
@@ -416,8 +419,8 @@ compile_distinct_on(Circuit *circuit, Query *query)
 
 	if (late)
 	{
-		first =
-			cut_below(query, (Cut){.whole = get_sortgrouplist_exprs(clauses, query->targetList)});
+		first = cut_below(query,
+						  (QueryCut){.whole = get_sortgrouplist_exprs(clauses, query->targetList)});
 		label_targets(first, clauses);
 	}
 	pass_through(first, compile_rows(circuit, rows_of(first)));
@@ -432,7 +435,7 @@ compile_distinct_on(Circuit *circuit, Query *query)
 		pass_through(query, op);
 }
 
-/* NULL for LIMIT ALL and OFFSET 0, which do nothing. */
+/* Returns the bound, or NULL for LIMIT ALL and OFFSET 0, which do nothing. */
 static Node *
 simplify_bound(Node *bound, bool is_offset)
 {

@@ -28,7 +28,7 @@ note_outer_join(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* NULL unless the query has just one, and that preserves only one side. */
+/* Returns the query's outer join, if it has just one and that preserves only one side. */
 static JoinExpr *
 only_outer_join(const Query *query)
 {
@@ -40,7 +40,10 @@ only_outer_join(const Query *query)
 	return linitial(joins);
 }
 
-/* A column of the join's nullable side that is null in no matched row; NULL if none is known. */
+/*
+ * Returns a column of the join's nullable side that is null in no matched row; NULL if none
+ * is known.
+ */
 static Var *
 find_witness(const JoinExpr *join)
 {
@@ -88,7 +91,7 @@ matched_rows(Query *query)
 	return matched;
 }
 
-/* The planner takes this form for an anti join. */
+/* Returns the rows without a match, in the form that the planner takes for an anti join. */
 static Query *
 unmatched_rows(Query *query)
 {
@@ -111,7 +114,7 @@ outer_join_can_split(Query *query)
 		   affected_keys_is_linear(matched_rows(query));
 }
 
-/* Like compile_rows. */
+/* Compiles a query that outer_join_can_split() accepts, as the union of its two parts. */
 Operator *
 outer_join_compile(Circuit *circuit, Query *query)
 {

@@ -20,14 +20,20 @@
 
 #include "ivm/compile/compile.h"
 
-/* The built-in aggregates that collect their inputs all have "agg" in their name. */
+/*
+ * Could the aggregate collect its inputs? The built-in ones that do all have "agg" in their
+ * name.
+ */
 static bool
 may_collect(Oid aggregate)
 {
 	return aggregate >= FirstNormalObjectId || strstr(get_func_name(aggregate), "agg") != NULL;
 }
 
-/* Rounding makes sums of floats, and all that is made of them, depend on their order. */
+/*
+ * Does the aggregate round? That makes sums of floats, and all that is made of them, depend
+ * on their order.
+ */
 static bool
 rounds(const Aggref *aggregate)
 {
@@ -44,7 +50,7 @@ keeps_order(const Query *query)
 		   !query->hasWindowFuncs && query->distinctClause == NIL;
 }
 
-/* The subquery that is all of FROM, if its rows come in order; or NULL. */
+/* Returns the subquery that is all of FROM, if its rows come in order; or NULL. */
 static Query *
 ordered_input(const Query *query)
 {
@@ -58,7 +64,10 @@ ordered_input(const Query *query)
 	return tree_reads_tables(input) ? input : NULL;
 }
 
-/* The rows of one call of a set-returning function come in its order, unless it is sorted by. */
+/*
+ * Does the input's order depend on a set-returning function? The rows of one call of a
+ * set-returning function come in its order, unless it is sorted by.
+ */
 static bool
 has_sets_in_order(const Query *query)
 {
@@ -126,7 +135,10 @@ is_unordered_window(Node *node, int depth, void *windows)
 		   list_nth_node(WindowClause, windows, function->winref - 1)->orderClause == NIL;
 }
 
-/* Call before the query's inputs are compiled. */
+/*
+ * Gives the query the ORDER BY of its subquery, where it relies on that. Call before the
+ * query's inputs are compiled.
+ */
 void
 pull_up_sort(Circuit *circuit, Query *query, bool is_array)
 {

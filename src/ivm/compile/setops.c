@@ -18,7 +18,7 @@
 
 static Operator *compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step);
 
-/* One side of the step, in the types and collations of its result. */
+/* Compiles one side of the step, in the types and collations of its result. */
 static Operator *
 compile_side(Circuit *circuit, Query *query, const SetOperationStmt *step, Node *side)
 {
@@ -58,7 +58,10 @@ compile_arms(Circuit *circuit, Query *query, const SetOperationStmt *top, Node *
 	return compile_arms(circuit, query, top, step->rarg, arms);
 }
 
-/* The arms are paired up level by level, as planning a long chain of them takes cubic time. */
+/*
+ * Compiles a UNION. The arms are paired up level by level, as planning a long chain of them
+ * takes cubic time.
+ */
 static Operator *
 compile_union(Circuit *circuit, Query *query, const SetOperationStmt *step)
 {
@@ -107,7 +110,7 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 		tree_columns(1, left->type, width));
 }
 
-/* Leaves ORDER BY and LIMIT to the caller. */
+/* Compiles the query's set operations. Leaves ORDER BY and LIMIT to the caller. */
 Operator *
 setops_compile(Circuit *circuit, Query *query)
 {
@@ -189,7 +192,10 @@ join_of(const Query *query)
 	return linitial_node(JoinExpr, query->jointree->fromlist);
 }
 
-/* The query, which selects only columns, with its FULL JOIN made to preserve only one side. */
+/*
+ * Returns the query, which selects only columns, with its FULL JOIN made to preserve only
+ * one side.
+ */
 static Query *
 with_join_type(const Query *full, JoinType type)
 {
@@ -209,7 +215,10 @@ with_join_type(const Query *full, JoinType type)
 	return query;
 }
 
-/* The LEFT JOIN, and then the rows of the RIGHT JOIN that found nothing on the left. */
+/*
+ * Compiles a FULL JOIN as the LEFT JOIN, and then the rows of the RIGHT JOIN that found
+ * nothing on the left.
+ */
 static Operator *
 compile_full_join(Circuit *circuit, Query *query)
 {
@@ -259,7 +268,10 @@ is_free_full_join(Node *node, int depth, void *argument)
 		   !tree_search(alone, uses_other_rte, tree_rtindexes(node));
 }
 
-/* A FULL JOIN has no side that every row comes from, so it could not be recomputed by key. */
+/*
+ * Replaces uncorrelated FULL JOINs with operators. A FULL JOIN has no side that every row
+ * comes from, so it could not be recomputed by key.
+ */
 void
 setops_replace_full_joins(Circuit *circuit, Query *query)
 {

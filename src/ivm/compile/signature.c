@@ -46,7 +46,7 @@ typedef struct Signer
 	bool uses_any_time_zone; /* that a row or a quoted body may name */
 } Signer;
 
-/* Call it in the same order each time. */
+/* Adds the string to the signature, which depends on the order of the calls. */
 static void
 sign_text(Signer *signer, const char *string)
 {
@@ -91,7 +91,10 @@ takes_or_returns(Form_pg_proc function, Oid type)
 	return function->prorettype == type;
 }
 
-/* A built-in function is known by its types, as to_tsvector() is by its regconfig. */
+/*
+ * Notes which rules the function follows. A built-in function is known by its types, as
+ * to_tsvector() is by its regconfig.
+ */
 static void
 note_rules(Signer *signer, Form_pg_proc function)
 {
@@ -103,7 +106,10 @@ note_rules(Signer *signer, Form_pg_proc function)
 	signer->uses_time_zone |= function->provolatile == PROVOLATILE_STABLE;
 }
 
-/* A view that was replaced and put back may have let its sources' columns be altered meanwhile. */
+/*
+ * Signs the version of a view's rule. A view that was replaced and put back may have let its
+ * sources' columns be altered meanwhile.
+ */
 static void
 sign_rule(Signer *signer, Oid relation)
 {
@@ -116,7 +122,7 @@ sign_rule(Signer *signer, Oid relation)
 	ReleaseSysCache(rule);
 }
 
-/* For a view that a function reads. Those in the query itself have been expanded. */
+/* Signs a view that a function reads. Those in the query itself have been expanded. */
 static void
 sign_view(Signer *signer, Oid view)
 {
@@ -170,7 +176,10 @@ sign_quoted_body(Signer *signer, HeapTuple function)
 	signer->uses_any_time_zone |= uses.names_time_zones;
 }
 
-/* What an aggregate or a default argument uses is in pg_depend. */
+/*
+ * Signs a user's function and all that it uses. What an aggregate or a default argument uses
+ * is in pg_depend.
+ */
 static void
 sign_definition(Signer *signer, HeapTuple tuple)
 {
@@ -211,7 +220,10 @@ sign_function(Oid function, void *argument)
 	return false;
 }
 
-/* to_json() and its kin call a type's cast to json, though the query does not name it. */
+/*
+ * Signs the type's cast to json, which to_json() and its kin call though the query does not
+ * name it.
+ */
 static void
 sign_json_cast(Signer *signer, Oid type)
 {
@@ -225,8 +237,8 @@ sign_json_cast(Signer *signer, Oid type)
 }
 
 /*
- * This also serves the whole row of a source, which does not keep its columns from
- * being altered.
+ * Signs the columns of a composite type. This also serves the whole row of a source, which
+ * does not keep its columns from being altered.
  */
 static void
 sign_fields(Signer *signer, Oid relation)
@@ -274,7 +286,7 @@ sign_type(Signer *signer, Oid type)
 	sign_type(signer, get_multirange_range(type));
 }
 
-/* The argument that names a time zone, if the function takes one. */
+/* Returns the argument that names a time zone, if the function takes one. */
 static const Node *
 zone_argument(const FuncExpr *call)
 {
@@ -322,7 +334,10 @@ sign_node(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Nothing needs to be followed here, as all that it could lead to is signed. */
+/*
+ * Signs every object of users. Nothing needs to be followed here, as all that it could lead
+ * to is signed.
+ */
 static void
 sign_everything(Signer *signer)
 {

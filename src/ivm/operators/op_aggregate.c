@@ -56,8 +56,8 @@ typedef struct GroupColumn
 	char *full;		/* computes it from a group's rows */
 	char *each;		/* what one row adds; NULL if it follows from other columns */
 	char *partial;	/* the partial aggregate of the delta */
-	char *combined; /* that with the stored value, which is called stored.cn */
-	char *deleted;	/* aggregates the deleted rows, as deletedn; NULL if not needed */
+	char *combined; /* the partial aggregate with the stored value, which is called stored.cn */
+	char *deleted;	/* that of its deleted rows, named "deleted" and n; NULL if not needed */
 	char *result;	/* the new value, from what is combined */
 } GroupColumn;
 

@@ -132,7 +132,7 @@ note_subquery(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Changes the query in place, at every query level. */
+/* Normalizes the query in place, at every query level. */
 void
 normalize_query(Query *query)
 {

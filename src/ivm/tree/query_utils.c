@@ -45,7 +45,10 @@ search(Node *node, TreeWalk *walk)
 	return !IsA(node, RangeTblEntry) && expression_tree_walker(node, search, walk);
 }
 
-/* Takes a query or an RTE, whose own expressions are at depth 0, or an expression. */
+/*
+ * Visits each node, and returns true if the visitor has stopped the walk. Takes a query or
+ * an RTE, whose own expressions are at depth 0, or an expression.
+ */
 bool
 tree_search(void *node, TreeVisitor visitor, void *argument)
 {
@@ -70,7 +73,7 @@ replace(Node *node, TreeWalk *walk)
 	return replacement != NULL ? replacement : expression_tree_mutator(node, replace, walk);
 }
 
-/* Takes the same, and returns a changed copy. */
+/* Returns a changed copy of a query, an RTE or an expression. */
 void *
 tree_replace(void *node, TreeReplacer replacer, void *argument)
 {
@@ -81,7 +84,10 @@ tree_replace(void *node, TreeReplacer replacer, void *argument)
 	return replace(node, &walk);
 }
 
-/* A copy of its query, not rewritten. NULL if it has just been dropped. Takes no lock. */
+/*
+ * Returns a copy of the view's query, not rewritten. NULL if it has just been dropped. Takes
+ * no lock.
+ */
 Node *
 tree_of_view(Oid view)
 {
@@ -105,7 +111,7 @@ is_table(Node *node, int depth, void *argument)
 										((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE);
 }
 
-/* A named RTE counts, as it stands for an operator over tables. */
+/* Does the tree read a table? A named RTE counts, as it stands for an operator over tables. */
 bool
 tree_reads_tables(void *node)
 {
@@ -142,7 +148,10 @@ note_column(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Column 0 is the whole row. The query must not use system columns. */
+/*
+ * Returns the RTE's columns that the query uses. Column 0 is the whole row. The query must
+ * not use system columns.
+ */
 Bitmapset *
 tree_used_columns(Query *query, int rtindex)
 {
@@ -164,7 +173,7 @@ note_rtindex(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* The RTEs in a part of FROM or of a set operation, joins included. */
+/* Returns the indexes of the RTEs in a part of FROM or of a set operation, joins included. */
 Bitmapset *
 tree_rtindexes(Node *from)
 {
@@ -174,7 +183,7 @@ tree_rtindexes(Node *from)
 	return rtes;
 }
 
-/* NULL unless FROM has exactly one RTE. */
+/* Returns the RTE that is all of FROM, or NULL. */
 RangeTblEntry *
 tree_only_rte(const Query *query)
 {
@@ -193,7 +202,7 @@ note_sublink(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* The subqueries in the expressions of this query level that read tables. */
+/* Returns the subqueries in the expressions of this query level that read tables. */
 List *
 tree_sublinks(void *node)
 {
@@ -217,7 +226,10 @@ note_equated(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Both sides of each equality between columns, or expressions of such, in a join's conditions. */
+/*
+ * Returns both sides of each equality between columns, or expressions of such, in a join's
+ * conditions.
+ */
 List *
 tree_equated(const Query *query)
 {
@@ -228,7 +240,7 @@ tree_equated(const Query *query)
 	return values;
 }
 
-/* The columns are called c1, c2 and so on. */
+/* Returns the row type of the targets, with columns called c1, c2 and so on. */
 TupleDesc
 tree_row_type(List *targets)
 {
@@ -293,7 +305,10 @@ tree_subquery(Query *query)
 	return rte;
 }
 
-/* An RTE for rows that the executor finds by name, or that are put in its place beforehand. */
+/*
+ * Returns an RTE for rows that the executor finds by name, or that are put in its place
+ * beforehand.
+ */
 RangeTblEntry *
 tree_named(const char *name, TupleDesc type)
 {
@@ -309,7 +324,7 @@ tree_named(const char *name, TupleDesc type)
 	return rte;
 }
 
-/* Takes the place of an RTE that is no longer used, so that the others keep their numbers. */
+/* Returns a stand-in for an RTE that is no longer used, so that the others keep their numbers. */
 RangeTblEntry *
 tree_blank(void)
 {
@@ -325,7 +340,7 @@ column_of(int rtindex, TupleDesc type, int index)
 							column->attcollation, 0);
 }
 
-/* Vars for the first columns of an RTE. */
+/* Returns Vars for the first columns of an RTE. */
 List *
 tree_columns(int rtindex, TupleDesc type, int count)
 {
@@ -381,7 +396,10 @@ make_bound(int64 rows)
 							  FLOAT8PASSBYVAL);
 }
 
-/* OFFSET 0 keeps the planner from moving outer conditions and expressions into the query. */
+/*
+ * Adds OFFSET 0, which keeps the planner from moving outer conditions and expressions into
+ * the query.
+ */
 void
 tree_add_fence(Query *query)
 {

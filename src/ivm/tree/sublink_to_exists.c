@@ -48,7 +48,7 @@ exists(const SubLink *sublink, Expr *test)
 	return (Expr *) result;
 }
 
-/* The ways in which the test can be null for some row. A B-tree operator has only two. */
+/* Returns the ways in which the test can be null for some row. A B-tree operator has only two. */
 static List *
 ways_to_be_null(const SubLink *sublink, Expr *test)
 {
@@ -76,7 +76,7 @@ is_comparison(const Node *node)
 
 static Node *rewrite_comparison(Node *node, int depth, void *argument);
 
-/* As a condition, the result may be false where the comparison is null. */
+/* Rewrites one comparison. As a condition, the result may be false where the comparison is null. */
 static Expr *
 comparison_as_exists(const SubLink *sublink, bool negated, bool is_condition)
 {
@@ -134,7 +134,7 @@ rewrite_comparison(Node *node, int depth, void *argument)
 							   : NULL;
 }
 
-/* Changes the query in place, at its own query level. */
+/* Rewrites the query's comparisons in place, at its own query level. */
 void
 normalize_comparisons(Query *query)
 {

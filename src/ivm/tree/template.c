@@ -52,7 +52,7 @@ note_placeholder(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* The inputs must not be correlated. */
+/* Returns a copy of the shell that reads the inputs, which must not be correlated. */
 Query *
 template_fill(const Query *shell, const List *inputs)
 {
