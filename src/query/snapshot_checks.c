@@ -14,7 +14,7 @@
 #include "catalog/dependency_graph.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
-#include "mattable/refresh/snapshot_checks.h"
+#include "query/snapshot_checks.h"
 
 /*
  * Has another transaction dropped the relation since the snapshot, or replaced its file? If
