@@ -183,22 +183,20 @@ capture_has_changes(const Position *position, Oid log)
 }
 
 /*
- * Is the active snapshot a place in the source's history, from which the log leads on?
- * A transaction's own snapshot is older than our locks. It may know other leaves than
- * there are. And it sees that transaction's DDL, but not all the commits which that came after.
+ * Can the active snapshot be saved as a log position? Under READ COMMITTED it always can, as it was
+ * taken after our locks. A transaction's snapshot cannot if that transaction may have run DDL on
+ * the source. For example, our own TRUNCATE also removed rows that were committed after the
+ * snapshot; their log entries would later be applied as inserts.
  */
 bool
 capture_fits_snapshot(Oid source)
 {
-	List *leaves;
 	ListCell *cell;
 
 	if (!IsolationUsesXactSnapshot())
 		return true;
-	leaves = catalog_leaves(source, NULL);
-	if (!equal(catalog_leaves(source, GetActiveSnapshot()), leaves))
-		return false;
-	foreach(cell, list_concat(lcons_oid(source, catalog_former_leaves(source)), leaves))
+	foreach(cell, list_concat(lcons_oid(source, catalog_former_leaves(source)),
+							  catalog_leaves(source, NULL)))
 	{
 		if (catalog_is_locked(lfirst_oid(cell)))
 			return false;

@@ -20,32 +20,12 @@
 
 #include "catalog/pg_catalog_access.h"
 #include "query/concurrent_attach.h"
-
-/*
- * A leaf that is itself newer than the snapshot shows rows if they were frozen. But a transaction's
- * own snapshot is older than our locks, and there such a leaf may hold rows that a change of layout
- * has moved, or that the transaction has written. See capture_fits_snapshot.
- */
-static List *
-find_latecomers(Oid table)
-{
-	List *latecomers = NIL;
-	ListCell *cell;
-
-	foreach(cell, list_difference_oid(catalog_leaves(table, NULL),
-									  catalog_leaves(table, GetActiveSnapshot())))
-	{
-		if (!IsolationUsesXactSnapshot() ||
-			catalog_class_as_of(lfirst_oid(cell), GetActiveSnapshot()) != NULL)
-			latecomers = lappend_oid(latecomers, lfirst_oid(cell));
-	}
-	return latecomers;
-}
+#include "query/snapshot_checks.h"
 
 static FuncExpr *
-is_not_in_leaf(int entry, Oid leaf)
+is_not_in_leaf(int rti, Oid leaf)
 {
-	Var *actual = makeVar(entry, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0);
+	Var *actual = makeVar(rti, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0);
 	Const *unwanted =
 		makeConst(OIDOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(leaf), false, true);
 
@@ -53,18 +33,28 @@ is_not_in_leaf(int entry, Oid leaf)
 						COERCE_EXPLICIT_CALL);
 }
 
-/* The condition goes where those of row security do, which is below any outer join. */
+/*
+ * Adds a condition to the RTE against each leaf that the snapshot does not know, and returns
+ * whether any is new. They go where those of row security do, which is below any outer join.
+ */
 static bool
-exclude_from_entry(RangeTblEntry *table, int entry)
+exclude_from_rte(RangeTblEntry *table, int rti)
 {
 	int conditions = list_length(table->securityQuals);
+	List *joined;
 	ListCell *cell;
 
 	if (table->rtekind != RTE_RELATION || !table->inh || !has_subclass(table->relid))
 		return false;
-	foreach(cell, find_latecomers(table->relid))
+	joined = list_difference_oid(catalog_leaves(table->relid, NULL),
+								 catalog_leaves(table->relid, GetActiveSnapshot()));
+
+	/* The refresh may have written to such a leaf by now, or only a policy may read the table. */
+	if (joined != NIL && IsolationUsesXactSnapshot())
+		check_snapshot_leaves(table->relid);
+	foreach(cell, joined)
 		table->securityQuals =
-			list_append_unique(table->securityQuals, is_not_in_leaf(entry, lfirst_oid(cell)));
+			list_append_unique(table->securityQuals, is_not_in_leaf(rti, lfirst_oid(cell)));
 	return list_length(table->securityQuals) > conditions;
 }
 
@@ -76,11 +66,14 @@ exclude(Node *node, void *changed)
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, exclude, changed);
 	foreach(cell, ((Query *) node)->rtable)
-		*(bool *) changed |= exclude_from_entry(lfirst(cell), foreach_current_index(cell) + 1);
+		*(bool *) changed |= exclude_from_rte(lfirst(cell), foreach_current_index(cell) + 1);
 	return query_tree_walker((Query *) node, exclude, changed, 0);
 }
 
-/* Call after a copy of the query has been planned. Returns whether it must be planned again. */
+/*
+ * Makes the query skip the leaves that have joined its tables since the active snapshot. Call it
+ * after a copy of the query has been planned. Returns whether it must be planned again.
+ */
 bool
 exclude_concurrent_attach(Query *query)
 {

@@ -5,6 +5,7 @@
 #ifndef DISTBUCKET_SNAPSHOT_CHECKS_H
 #define DISTBUCKET_SNAPSHOT_CHECKS_H
 
+extern void check_snapshot_leaves(Oid table);
 extern void check_refresh_snapshot(Oid table);
 
 #endif

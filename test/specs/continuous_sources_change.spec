@@ -35,7 +35,7 @@ step logs { SELECT count(*) FROM pg_class WHERE relname ~ '^distbucket_[0-9]+$';
 permutation begin_snapshot rewrite catch_up commit catch_up read
 
 # It would find no match for the new row, and keep that of the old one.
-permutation refresh want_again begin_snapshot drop_part catch_up commit read
+permutation refresh want_again begin_snapshot drop_part catch_up commit catch_up read
 
 # The log goes with the last reader, also if two leave at once.
 permutation begin_drop drop commit logs

@@ -56,11 +56,6 @@ my %cases = (
 	'two readers after a DETACH' => [ $parted . $readers . $detach, $write_part, catch_up('m', 'n') ],
 	'two readers of a new child' =>
 	  [ $plain . $readers . 'CREATE TABLE part () INHERITS (s);', $write_part, catch_up('m', 'n') ],
-	'a write to a newer partition' => [
-		$parted . $reader,
-		'CREATE TABLE late PARTITION OF s FOR VALUES IN (2)',
-		'INSERT INTO s VALUES (2); ALTER MATERIALIZED TABLE m REFRESH;'
-	],
 	'a partition of frozen rows' => [
 		$parted
 		  . 'CREATE TABLE wanted (k int);'
@@ -85,6 +80,64 @@ for my $name (sort keys %cases)
 	is(sql('SELECT verify()'), 'ok', "$name: and the one after it incremental");
 	sql('DROP TABLE IF EXISTS s, part, wanted CASCADE');
 }
+
+# Every transaction keeps the sum at 100. So a refresh stores 100, or fails with the given conflict.
+my $gain = 'UPDATE s SET v = 100 WHERE k = 2;';
+my $add_late = 'CREATE TABLE late PARTITION OF s FOR VALUES IN (3);';
+my $attach = 'ALTER TABLE s ATTACH PARTITION outside FOR VALUES IN (3);';
+my $move = 'UPDATE s SET k = 3 WHERE k = 1;';
+my $partitions = 'change to the partitions';
+my %transfers = (
+	'a dropped partition' => [ "$gain DROP TABLE part;", '', 'rewrite' ],
+	'a truncated partition' => [ "$gain TRUNCATE part;", '', 'rewrite' ],
+	'a detached partition' => [ "$gain $detach", '', $partitions ],
+	'a write to a newer partition' => [ $add_late, $move, $partitions ],
+	'a write to an attached partition' => [ $attach, $move, $partitions ],
+	'an attached partition' => [ "DELETE FROM part; UPDATE outside SET v = 50; $attach", '' ],
+	'frozen rows' => [ "DELETE FROM part; $add_late COPY late FROM stdin (FREEZE);\n3\t50\n\\.\n", '' ]);
+
+for my $mode ('CONTINUOUS', 'FULL')
+{
+	for my $name (sort keys %transfers)
+	{
+		my ($others, $own, $event) = @{ $transfers{$name} };
+
+		sql(<<~"SQL");
+			CREATE TABLE s (k int, v int) PARTITION BY LIST (k);
+			CREATE TABLE part PARTITION OF s FOR VALUES IN (1);
+			CREATE TABLE other PARTITION OF s FOR VALUES IN (2);
+			CREATE TABLE outside AS SELECT 3 AS k, 0 AS v;
+			INSERT INTO s VALUES (1, 50), (2, 50);
+			CREATE MATERIALIZED TABLE m REFRESH_MODE = $mode AS SELECT sum(v) FROM s;
+			SQL
+		$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+		sql("BEGIN; $others COMMIT");
+		like($old->try("$own ALTER MATERIALIZED TABLE m REFRESH"),
+			$event ? qr/could not serialize access due to a concurrent $event of "s"/ : qr/^$/, "$mode, $name: the outcome");
+		$old->query('COMMIT');
+		is(sql('TABLE m;' . catch_up('m') . 'TABLE m'), "100\n100", "$mode, $name: the sum is one that the source has had");
+		sql('DROP TABLE IF EXISTS s, part, outside CASCADE');
+	}
+}
+
+# New buckets must not be left out of a table that only a policy reads.
+sql(<<~"SQL");
+	CREATE ROLE restricted;
+	GRANT CREATE ON SCHEMA public TO restricted;
+	$plain $write
+	CREATE TABLE wanted AS SELECT 1 AS k;
+	GRANT SELECT ON s, wanted TO restricted;
+	ALTER TABLE s ENABLE ROW LEVEL SECURITY;
+	CREATE POLICY only_wanted ON s USING (k IN (TABLE wanted));
+	SET ROLE restricted;
+	CREATE MATERIALIZED TABLE m REFRESH_MODE = FULL AS SELECT k FROM s;
+	SQL
+$old->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+sql('ALTER TABLE wanted ADD DISTRIBUTION BY (k) INTO 2 BUCKETS');
+like($old->try('ALTER MATERIALIZED TABLE m REFRESH'),
+	qr/could not serialize access due to a concurrent rewrite of "wanted"/, 'a table that a policy reads can conflict too');
+$old->query('ROLLBACK');
+sql('DROP TABLE s, wanted CASCADE');
 
 # After a rewrite, a table looks empty to an older snapshot. A change of layout could hide one.
 sql('CREATE ACCESS METHOD other_heap TYPE TABLE HANDLER heap_tableam_handler');

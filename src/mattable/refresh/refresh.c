@@ -4,7 +4,7 @@
  *
  * Locks: see refresh_set.c. None blocks a reader, or a writer of the sources.
  * Snapshot: one for the whole plan, taken after the locks; in a REPEATABLE READ
- * transaction, that transaction's own.
+ * transaction, that transaction's own: see snapshot_checks.c.
  * User: each table's owner: see query_owner.c.
  */
 #include "postgres.h"
@@ -222,18 +222,19 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	refresh_state_write(state);
 }
 
-/* Returns a time by which all that the snapshot lacks was still uncommitted. */
+/* Pushes the refresh's snapshot. Returns a time by which all that it lacks was uncommitted. */
 static TimestampTz
 push_snapshot(List *plan)
 {
-	TimestampTz time =
-		IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentTimestamp();
+	TimestampTz now = GetCurrentTimestamp();
 	ListCell *cell;
 
 	PushCopiedSnapshot(GetTransactionSnapshot());
-	foreach(cell, IsolationUsesXactSnapshot() ? plan : NIL)
+	if (!IsolationUsesXactSnapshot())
+		return now;
+	foreach(cell, plan)
 		check_refresh_snapshot(((MatTable *) lfirst(cell))->table);
-	return time;
+	return GetCurrentTransactionStartTimestamp();
 }
 
 static void
