@@ -46,14 +46,14 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 	bool complete;
 
 	position->valid = position->valid && bms_equal(position->columns, columns) &&
-					  trigger_setup_is_complete(position->source, columns);
+					  trigger_setup_is_complete(position->source, columns, false);
 	if (position->valid)
 		return false;
 
 	capture_hold(position->source);
-	complete = trigger_setup_is_complete(position->source, columns);
+	complete = trigger_setup_is_complete(position->source, columns, false);
 	if (!complete)
-		trigger_setup_complete(position->source, columns);
+		trigger_setup_complete(position->source, columns, false);
 	position->columns = bms_copy(columns);
 	position_write(position);
 	return !complete;
@@ -74,7 +74,7 @@ capture_unsubscribe(const Position *position)
 	position_delete(position);
 	if (position_list_of_source(position->source) != NIL)
 	{
-		if (!bms_is_member(RECORD_PLACE, position->columns))
+		if (!position->tids)
 			return false;
 		trigger_setup_forget_tids(position->source);
 		return true;

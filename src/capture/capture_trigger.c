@@ -10,8 +10,9 @@
  * is a sequence of the former numbers, each followed by a serialized value. So
  * entries stay readable when a new reader asks for more columns.
  *
- * A reader that copies row versions asks for RECORD_PLACE, which then comes
- * first. Every update is logged for it, and at the end of the log.
+ * An online redistribution needs no columns, but the TID of each row version. For it, the list
+ * begins with TIDS_PREFIX and each image with TID_TAG and a Place. Every update is then logged, at
+ * the end of the log. These formats are stored, so they cannot change.
  */
 #include "postgres.h"
 
@@ -30,13 +31,16 @@
 /* A larger row is not logged: it costs readers a full refresh, rather than its writer an error. */
 #define MAX_IMAGE_BYTES (MaxAllocSize / 4)
 
+#define TIDS_PREFIX "0=0,"
+#define TID_TAG InvalidAttrNumber
+
 typedef struct ColumnPair
 {
 	AttrNumber in_source;
 	AttrNumber in_leaf;
 } ColumnPair;
 
-/* InvalidAttrNumber if the source has no such column, or no longer. */
+/* Returns the leaf's number for a column of the source, or InvalidAttrNumber if it has none. */
 static AttrNumber
 column_in_leaf(Oid source, Oid leaf, AttrNumber column)
 {
@@ -45,28 +49,40 @@ column_in_leaf(Oid source, Oid leaf, AttrNumber column)
 	return name != NULL ? get_attnum(leaf, name) : InvalidAttrNumber;
 }
 
+/* Builds the trigger's second argument, which says what to log. */
 char *
-capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *columns)
+capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *columns, bool tids)
 {
 	StringInfoData argument;
 	int column = -1;
 
 	initStringInfo(&argument);
+	if (tids)
+		appendStringInfoString(&argument, TIDS_PREFIX);
 	while ((column = bms_next_member(columns, column)) >= 0)
 	{
 		AttrNumber in_leaf = column_in_leaf(source, leaf, (AttrNumber) column);
 
-		if (in_leaf != InvalidAttrNumber || column == RECORD_PLACE)
+		if (in_leaf != InvalidAttrNumber)
 			appendStringInfo(&argument, "%d=%d,", column, in_leaf);
 	}
 	return argument.data;
 }
 
+bool
+capture_trigger_argument_has_tids(const char *argument)
+{
+	return strncmp(argument, TIDS_PREFIX, strlen(TIDS_PREFIX)) == 0;
+}
+
+/* Reads the next column of a trigger's argument. Returns false at its end. */
 static bool
 next_pair(const char **cursor, ColumnPair *pair)
 {
 	char *end;
 
+	if (capture_trigger_argument_has_tids(*cursor))
+		*cursor += strlen(TIDS_PREFIX);
 	if (**cursor == '\0')
 		return false;
 	pair->in_source = (AttrNumber) strtol(*cursor, &end, 10);
@@ -86,7 +102,7 @@ capture_trigger_argument_columns(const char *argument)
 	return columns;
 }
 
-/* A leaf's columns can have been replaced while it was away from the source. */
+/* Does the argument name the right columns? A leaf's can be retids while it is detached. */
 bool
 capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 {
@@ -137,17 +153,17 @@ append_value(StringInfo image, AttrNumber column, Datum value, bool isnull, bool
 }
 
 static void
-append_place(StringInfo image, Oid leaf, const TupleTableSlot *row)
+append_tid(StringInfo image, Oid leaf, const TupleTableSlot *row)
 {
 	Place place;
 
 	memset(&place, 0, sizeof(place));
 	place.leaf = leaf;
 	place.tid = row->tts_tid;
-	append_value(image, RECORD_PLACE, PointerGetDatum(&place), false, false, sizeof(place));
+	append_value(image, TID_TAG, PointerGetDatum(&place), false, false, sizeof(place));
 }
 
-/* The leaf is InvalidOid if no place is wanted. Returns false if the row is too large. */
+/* Serializes a row, with its TID unless the leaf is InvalidOid. Returns false if too large. */
 static bool
 make_image(TupleTableSlot *row, Oid leaf, const char *columns, bytea **result)
 {
@@ -157,7 +173,7 @@ make_image(TupleTableSlot *row, Oid leaf, const char *columns, bytea **result)
 	initStringInfo(&image);
 	appendStringInfoSpaces(&image, VARHDRSZ);
 	if (OidIsValid(leaf))
-		append_place(&image, leaf, row);
+		append_tid(&image, leaf, row);
 	while (next_pair(&columns, &pair))
 	{
 		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, pair.in_leaf - 1);
@@ -206,7 +222,7 @@ capture_trigger_read_image(bytea *image, const Bitmapset *columns, Datum *values
 	return found == bms_num_members(columns);
 }
 
-/* Returns false if the image has none. */
+/* Reads the leaf and TID of a logged row version. Returns false if the image has none. */
 bool
 capture_trigger_read_tid(bytea *image, Place *place)
 {
@@ -219,22 +235,9 @@ capture_trigger_read_tid(bytea *image, Place *place)
 		return false;
 	memcpy(&column, cursor, sizeof(AttrNumber));
 	cursor += sizeof(AttrNumber);
-	if (column == RECORD_PLACE)
+	if (column == TID_TAG)
 		*place = *(Place *) DatumGetPointer(datumRestore(&cursor, &isnull));
-	return column == RECORD_PLACE;
-}
-
-/* Passes over RECORD_PLACE, and returns whether it was there. */
-static bool
-skip_place(const char **columns)
-{
-	const char *rest = *columns;
-	ColumnPair pair;
-
-	if (!next_pair(&rest, &pair) || pair.in_source != RECORD_PLACE)
-		return false;
-	*columns = rest;
-	return true;
+	return column == TID_TAG;
 }
 
 static void
@@ -243,27 +246,27 @@ record_row(Oid log, const TriggerData *call, const char *columns)
 	bool inserted = TRIGGER_FIRED_BY_INSERT(call->tg_event);
 	TupleTableSlot *old_row = inserted ? NULL : call->tg_trigslot;
 	TupleTableSlot *new_row = inserted ? call->tg_trigslot : NULL;
-	bool placed = skip_place(&columns);
-	Oid leaf = placed ? RelationGetRelid(call->tg_relation) : InvalidOid;
+	bool tids = capture_trigger_argument_has_tids(columns);
+	Oid leaf = tids ? RelationGetRelid(call->tg_relation) : InvalidOid;
 	bytea *old_image = NULL;
 	bytea *new_image = NULL;
 
 	if (TRIGGER_FIRED_BY_UPDATE(call->tg_event))
 	{
 		new_row = call->tg_newslot;
-		if (!placed && !differ(old_row, new_row, columns))
+		if (!tids && !differ(old_row, new_row, columns))
 			return;
 	}
 	if ((old_row == NULL || make_image(old_row, leaf, columns, &old_image)) &&
 		(new_row == NULL || make_image(new_row, leaf, columns, &new_image)))
-		log_append_rows(log, old_image, new_image, placed);
+		log_append_rows(log, old_image, new_image, tids);
 	else
 		log_append_invalidation(log);
 }
 
 PG_FUNCTION_INFO_V1(distbucket_capture);
 
-/* Only trigger_setup.c can create an internal trigger, so the arguments can be trusted. */
+/* Logs a change. Only trigger_setup.c creates internal triggers, so the arguments are trusted. */
 Datum
 distbucket_capture(PG_FUNCTION_ARGS)
 {

@@ -10,12 +10,10 @@
 
 #include "util/leaf_scan.h"
 
-/* Stands among the columns for the Place of the row version. */
-#define RECORD_PLACE 0
-
-extern char *capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *columns);
+extern char *capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *columns, bool tids);
 extern bool capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument);
 extern Bitmapset *capture_trigger_argument_columns(const char *argument);
+extern bool capture_trigger_argument_has_tids(const char *argument);
 extern bool capture_trigger_read_image(bytea *image, const Bitmapset *columns, Datum *values,
 									   bool *nulls);
 extern bool capture_trigger_read_tid(bytea *image, Place *place);

@@ -23,6 +23,9 @@
 #include "catalog/state_access.h"
 #include "compat.h"
 
+/* In the stored array of column numbers, this stands for Position.tids. */
+#define STORED_TIDS 0
+
 enum
 {
 	POSITION_TABLE,
@@ -72,6 +75,8 @@ from_row(HeapTuple tuple, TupleDesc type)
 	array = DatumGetArrayTypeP(values[POSITION_SOURCE_COLUMNS]);
 	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); i++)
 		position->columns = bms_add_member(position->columns, ((int16 *) ARR_DATA_PTR(array))[i]);
+	position->tids = bms_is_member(STORED_TIDS, position->columns);
+	position->columns = bms_del_member(position->columns, STORED_TIDS);
 	return position;
 }
 
@@ -101,15 +106,18 @@ position_list_of_source(Oid source)
 	return read_positions(InvalidOid, source);
 }
 
-/* The columns that any reader needs. */
+/* Returns the columns that any reader needs, and sets *tids if one needs TIDs. */
 Bitmapset *
-position_columns(Oid source)
+position_columns(Oid source, bool *tids)
 {
 	Bitmapset *columns = NULL;
 	ListCell *cell;
 
 	foreach(cell, position_list_of_source(source))
+	{
 		columns = bms_add_members(columns, ((Position *) lfirst(cell))->columns);
+		*tids |= ((Position *) lfirst(cell))->tids;
+	}
 	return columns;
 }
 
@@ -122,6 +130,8 @@ position_write(const Position *position)
 	bool nulls[POSITION_COLUMNS] = {0};
 	int column = -1;
 
+	if (position->tids)
+		accumArrayResult(columns, Int16GetDatum(STORED_TIDS), false, INT2OID, CurrentMemoryContext);
 	while ((column = bms_next_member(position->columns, column)) >= 0)
 		accumArrayResult(columns, Int16GetDatum(column), false, INT2OID, CurrentMemoryContext);
 	for (int i = 0; i < position->running_count; i++)

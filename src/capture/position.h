@@ -13,6 +13,7 @@ typedef struct Position
 	Oid table;
 	Oid source;
 	Bitmapset *columns; /* of the source, that the table needs */
+	bool tids;			/* the reader is an online redistribution, which needs TIDs instead */
 
 	/* If the position is not valid, the rest means nothing, and the table needs a full refresh. */
 	bool valid;
@@ -28,7 +29,7 @@ typedef struct Position
 
 extern List *position_list_of_table(Oid table);
 extern List *position_list_of_source(Oid source);
-extern Bitmapset *position_columns(Oid source);
+extern Bitmapset *position_columns(Oid source, bool *tids);
 extern void position_write(const Position *position);
 extern void position_delete(const Position *position);
 
