@@ -52,6 +52,7 @@ typedef struct Wires
 	bool intact;
 	const char *argument;
 	Bitmapset *columns;
+	bool tids;
 	uint64 stamp;
 } Wires;
 
@@ -105,6 +106,7 @@ read_wires(Oid log, Oid leaf, Snapshot snapshot)
 		wires.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
 		wires.argument = arguments + strlen(arguments) + 1;
 		wires.columns = capture_trigger_argument_columns(wires.argument);
+		wires.tids = capture_trigger_argument_has_tids(wires.argument);
 		wires.stamp += catalog_row_version(tuple);
 	}
 	wires.intact &= list_length(wires.triggers) == TRIGGERS_PER_LEAF;
@@ -229,10 +231,10 @@ unwire(const Wires *wires)
 
 /* Columns are only ever added, as a reader that has yet to commit may count on them. */
 static void
-wire(Oid source, Oid log, Oid leaf, const Wires *wires, const Bitmapset *columns)
+wire(Oid source, Oid log, Oid leaf, const Wires *wires, const Bitmapset *columns, bool tids)
 {
-	const char *argument =
-		capture_trigger_argument(source, leaf, bms_union(columns, wires->columns));
+	const char *argument = capture_trigger_argument(
+		source, leaf, bms_union(columns, wires->columns), tids || wires->tids);
 	ListCell *cell;
 
 	if (list_length(wires->triggers) == TRIGGERS_PER_LEAF)
@@ -268,7 +270,7 @@ stray_triggers(Oid log, List *leaves)
 
 /* Are these columns of all the source's rows being logged, and no other table's rows? */
 bool
-trigger_setup_is_complete(Oid source, const Bitmapset *columns)
+trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids)
 {
 	Oid log = log_find(source);
 	List *leaves = catalog_leaves(source, NULL);
@@ -280,7 +282,7 @@ trigger_setup_is_complete(Oid source, const Bitmapset *columns)
 	{
 		Wires wires = check_wires(source, log, lfirst_oid(cell));
 
-		if (!wires.intact || !bms_is_subset(columns, wires.columns))
+		if (!wires.intact || !bms_is_subset(columns, wires.columns) || (tids && !wires.tids))
 			return false;
 	}
 	return list_length(catalog_dependents(RelationRelationId, log, TriggerRelationId)) ==
@@ -289,7 +291,7 @@ trigger_setup_is_complete(Oid source, const Bitmapset *columns)
 
 /* Waits for the source's writers, and keeps new ones out until the transaction ends. */
 void
-trigger_setup_complete(Oid source, const Bitmapset *columns)
+trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 {
 	bool broken = false;
 	List *leaves;
@@ -302,7 +304,7 @@ trigger_setup_complete(Oid source, const Bitmapset *columns)
 	log = log_find(source);
 	if (!OidIsValid(log))
 		log = log_create(source);
-	columns = bms_union(columns, position_columns(source));
+	columns = bms_union(columns, position_columns(source, &tids));
 	leaves = catalog_leaves(source, NULL);
 
 	foreach(cell, leaves)
@@ -310,9 +312,9 @@ trigger_setup_complete(Oid source, const Bitmapset *columns)
 		Oid leaf = lfirst_oid(cell);
 		Wires wires = check_wires(source, log, leaf);
 
-		if (wires.intact && bms_is_subset(columns, wires.columns))
+		if (wires.intact && bms_is_subset(columns, wires.columns) && (!tids || wires.tids))
 			continue;
-		wire(source, log, leaf, &wires, columns);
+		wire(source, log, leaf, &wires, columns, tids);
 		if (wires.intact)
 			log_append_checksum(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
 		broken |= !wires.intact;
@@ -326,8 +328,7 @@ trigger_setup_complete(Oid source, const Bitmapset *columns)
 		log_append_invalidation(log);
 }
 
-/* Stops logging RECORD_PLACE, which has one reader at a time. Locks as trigger_setup_complete does.
- */
+/* Stops logging TIDs, which have one reader at a time. Locks as trigger_setup_complete does. */
 void
 trigger_setup_forget_tids(Oid source)
 {
@@ -342,10 +343,10 @@ trigger_setup_forget_tids(Oid source)
 		Oid leaf = lfirst_oid(cell);
 		Wires wires = check_wires(source, log, leaf);
 
-		if (!bms_is_member(RECORD_PLACE, wires.columns))
+		if (!wires.tids)
 			continue;
-		wires.columns = bms_del_member(wires.columns, RECORD_PLACE);
-		wire(source, log, leaf, &wires, NULL);
+		wires.tids = false;
+		wire(source, log, leaf, &wires, NULL, false);
 		if (wires.intact)
 			log_append_checksum(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
 		else
@@ -377,14 +378,15 @@ void
 trigger_setup_adopt_leaves(Oid source, List *relations)
 {
 	Oid log = log_find(source);
-	Bitmapset *columns = OidIsValid(log) ? position_columns(source) : NULL;
+	bool tids = false;
+	Bitmapset *columns = OidIsValid(log) ? position_columns(source, &tids) : NULL;
 	ListCell *cell;
 
 	foreach(cell, OidIsValid(log) ? relations : NIL)
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
 			continue;
-		wire(source, log, lfirst_oid(cell), &(Wires){0}, columns);
+		wire(source, log, lfirst_oid(cell), &(Wires){0}, columns, tids);
 		log_append_checksum(log, leaf_stamp(source, log, lfirst_oid(cell), NULL));
 	}
 }

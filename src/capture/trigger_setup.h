@@ -9,8 +9,8 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-extern bool trigger_setup_is_complete(Oid source, const Bitmapset *columns);
-extern void trigger_setup_complete(Oid source, const Bitmapset *columns);
+extern bool trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids);
+extern void trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids);
 extern void trigger_setup_forget_tids(Oid source);
 extern uint64 trigger_setup_checksum(Oid source, Snapshot snapshot);
 

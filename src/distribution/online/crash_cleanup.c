@@ -24,7 +24,6 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
-#include "capture/capture_trigger.h"
 #include "capture/trigger_setup.h"
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
@@ -54,7 +53,7 @@ position_of(Oid table)
 
 	position->table = find_journal(table);
 	position->source = table;
-	position->columns = bms_make_singleton(RECORD_PLACE);
+	position->tids = true;
 	return position;
 }
 
@@ -108,7 +107,7 @@ crash_cleanup_open(Oid table)
 	TupleDescInitEntry(type, JOURNAL_TABLESPACE + 1, "tablespace", OIDOID, -1, 0);
 	TupleDescInitEntry(type, JOURNAL_FILE + 1, "file", OIDOID, -1, 0);
 
-	trigger_setup_complete(table, bms_make_singleton(RECORD_PLACE));
+	trigger_setup_complete(table, NULL, true);
 	if (OidIsValid(find_journal(table)))
 		remove_noted_files(table);
 	else
@@ -122,7 +121,7 @@ crash_cleanup_open(Oid table)
 void
 crash_cleanup_hold_log(Oid table)
 {
-	if (!trigger_setup_is_complete(table, bms_make_singleton(RECORD_PLACE)))
+	if (!trigger_setup_is_complete(table, NULL, true))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("a part of table \"%s\" was altered as the change of its layout began",
 					   get_rel_name(table)),
