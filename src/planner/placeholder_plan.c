@@ -11,7 +11,7 @@
 #include "nodes/extensible.h"
 
 #include "planner/placeholder_plan.h"
-#include "planner/query_fingerprint.h"
+#include "planner/saved_query.h"
 
 static Node *
 refuse_to_run(CustomScan *stand_in)

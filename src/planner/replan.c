@@ -41,7 +41,7 @@
 #include "catalog/definition_trigger.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
-#include "planner/query_fingerprint.h"
+#include "planner/saved_query.h"
 #include "planner/replan.h"
 
 /*

@@ -13,7 +13,7 @@
 #include "common/hashfn.h"
 #include "utils/rel.h"
 
-#include "planner/query_fingerprint.h"
+#include "planner/saved_query.h"
 #include "util/expression.h"
 
 /* A column that is added later matters only to a write, which would have to fill it. */
