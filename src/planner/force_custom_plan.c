@@ -63,12 +63,12 @@ lock_parts(PlannedStmt *plan, const RangeTblEntry *table)
 PlannedStmt *
 force_custom_plan(Query *query, const char *text, int options, planner_hook_type planner)
 {
-	Query *hollow = copyObject(query);
+	Query *parents_only = copyObject(query);
 	List *tables = NIL;
 	PlannedStmt *plan;
 	ListCell *cell;
 
-	foreach(cell, expression_relations(hollow))
+	foreach(cell, expression_relations(parents_only))
 	{
 		RangeTblEntry *table = lfirst(cell);
 
@@ -77,7 +77,7 @@ force_custom_plan(Query *query, const char *text, int options, planner_hook_type
 		table->inh = false;
 		tables = lappend(tables, copyObject(table));
 	}
-	plan = planner(hollow, text, options, NULL);
+	plan = planner(parents_only, text, options, NULL);
 	foreach(cell, tables)
 		lock_parts(plan, lfirst(cell));
 	placeholder_plan_make(plan, PLACEHOLDER_CUSTOM, query, options);
@@ -85,11 +85,12 @@ force_custom_plan(Query *query, const char *text, int options, planner_hook_type
 	return plan;
 }
 
-/* The caller holds the plan, which is for this execution only. */
+/* Plans for this execution's values. The caller holds the plan, which must not be kept. */
 BucketPlan *
 force_custom_choose_plan(QueryDesc *execution, int flags)
 {
-	return bucket_plan_make_for_values(placeholder_plan_query(execution->plannedstmt),
-									   execution->params, execution->sourceText,
-									   placeholder_plan_options(execution->plannedstmt, flags));
+	const SavedQuery *saved = placeholder_plan_query(execution->plannedstmt);
+
+	return bucket_plan_make_for_values(saved_query_get(saved), execution->params,
+									   execution->sourceText, saved_query_options(saved, flags));
 }

@@ -7,6 +7,8 @@
 
 #include "nodes/plannodes.h"
 
+#include "planner/saved_query.h"
+
 typedef enum PlaceholderKind
 {
 	PLACEHOLDER_NONE,		   /* a real plan */
@@ -19,7 +21,6 @@ extern void placeholder_plan_make(PlannedStmt *plan, PlaceholderKind kind, Query
 								  int options);
 
 extern PlaceholderKind placeholder_plan_kind(const PlannedStmt *plan);
-extern Query *placeholder_plan_query(const PlannedStmt *plan);
-extern int placeholder_plan_options(const PlannedStmt *plan, int executor_flags);
+extern const SavedQuery *placeholder_plan_query(const PlannedStmt *plan);
 
 #endif

@@ -41,8 +41,8 @@
 #include "catalog/definition_trigger.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
-#include "planner/saved_query.h"
 #include "planner/replan.h"
+#include "planner/saved_query.h"
 
 /*
  * What a plan carries. It has to survive copyObject(), so it travels in unused
@@ -51,9 +51,7 @@
  */
 typedef struct ReplanInfo
 {
-	Query *query; /* as it was before planning */
-	int fingerprint;
-	int options;
+	SavedQuery *query;
 	int epoch;	  /* when planning began */
 	List *tables; /* OIDs */
 } ReplanInfo;
@@ -75,9 +73,9 @@ pack(PlannedStmt *plan, const ReplanInfo *info)
 
 	entry->rtekind = RTE_RESULT;
 	entry->eref = makeAlias("*distbucket*", NIL);
-	entry->subquery = info->query;
+	entry->values_lists = info->query;
 	entry->coltypes = info->tables;
-	entry->coltypmods = list_make3_int(info->fingerprint, info->options, info->epoch);
+	entry->coltypmods = list_make1_int(info->epoch);
 	plan->rtable = lappend(plan->rtable, entry);
 }
 
@@ -86,16 +84,14 @@ unpack(const PlannedStmt *plan, ReplanInfo *info)
 {
 	const RangeTblEntry *entry = plan->rtable != NIL ? llast(plan->rtable) : NULL;
 
-	if (entry == NULL || entry->rtekind != RTE_RESULT || entry->subquery == NULL)
+	if (entry == NULL || entry->rtekind != RTE_RESULT || entry->values_lists == NIL)
 		return false;
-	*info = (ReplanInfo){entry->subquery, linitial_int(entry->coltypmods),
-						 lsecond_int(entry->coltypmods), lthird_int(entry->coltypmods),
-						 entry->coltypes};
+	*info = (ReplanInfo){entry->values_lists, linitial_int(entry->coltypmods), entry->coltypes};
 	return true;
 }
 
 static PartitionEpochEntry *
-find_knowledge(Oid table, HASHACTION action)
+find_epoch(Oid table, HASHACTION action)
 {
 	static HTAB *tables;
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(PartitionEpochEntry)};
@@ -123,7 +119,9 @@ invalidate_parents(Oid parent, int levels)
 	invalidate_catalog_row(PARTRELID, parent);
 	LocalExecuteInvalidationMessage(
 		&(SharedInvalidationMessage){.rc = {SHAREDINVALRELCACHE_ID, MyDatabaseId, parent}});
-	foreach(cell, levels > 1 ? find_inheritance_children(parent, NoLock) : NIL)
+	if (levels <= 1)
+		return;
+	foreach(cell, find_inheritance_children(parent, NoLock))
 		invalidate_parents(lfirst_oid(cell), levels - 1);
 }
 
@@ -132,12 +130,12 @@ static int
 learn_partitions(Oid table, Snapshot snapshot)
 {
 	Oid newest = refresh_state_newest_partition(table, snapshot);
-	PartitionEpochEntry *known = find_knowledge(table, HASH_FIND);
+	PartitionEpochEntry *known = find_epoch(table, HASH_FIND);
 
 	if (known == NULL || known->newest_partition != newest)
 	{
 		invalidate_parents(table, list_length(definition_read(table)->partition_keys));
-		known = find_knowledge(table, HASH_ENTER);
+		known = find_epoch(table, HASH_ENTER);
 		known->newest_partition = newest;
 		known->epoch = ++current_epoch;
 	}
@@ -192,7 +190,7 @@ may_be_inlined(const RangeTblEntry *entry)
 
 /* Finds out whether the plan could come to read a table that gets partitions. */
 static bool
-survey(Node *node, void *concerned)
+may_grow_walker(Node *node, void *concerned)
 {
 	const int flags = QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES;
 
@@ -203,20 +201,20 @@ survey(Node *node, void *concerned)
 		Query *query = (Query *) node;
 
 		return query->hasSubLinks || query->cteList != NIL
-				   ? query_tree_walker(query, survey, concerned, flags)
-				   : range_table_walker(query->rtable, survey, concerned, flags);
+				   ? query_tree_walker(query, may_grow_walker, concerned, flags)
+				   : range_table_walker(query->rtable, may_grow_walker, concerned, flags);
 	}
 	if (IsA(node, RangeTblEntry))
 	{
 		Oid table = growing_table((RangeTblEntry *) node);
 
 		/* Left to the executor, this would have each session plan its first query twice. */
-		if (OidIsValid(table) && find_knowledge(table, HASH_FIND) == NULL && ActiveSnapshotSet())
+		if (OidIsValid(table) && find_epoch(table, HASH_FIND) == NULL && ActiveSnapshotSet())
 			(void) learn_partitions(table, GetActiveSnapshot());
 		*(bool *) concerned |= OidIsValid(table) || may_be_inlined((RangeTblEntry *) node);
 		return false;
 	}
-	return expression_tree_walker(node, survey, concerned);
+	return expression_tree_walker(node, may_grow_walker, concerned);
 }
 
 /* The range table keeps a table even if all its partitions were pruned. */
@@ -253,18 +251,20 @@ replan_plan(Query *query, const char *text, int options, ParamListInfo parameter
 {
 	bool concerned = false;
 	PlannedStmt *plan;
+	Query *original;
 	ReplanInfo info;
 
-	survey((Node *) query, &concerned);
+	may_grow_walker((Node *) query, &concerned);
 	if (!concerned)
 		return next(query, text, options, parameters);
 
-	info = (ReplanInfo){.query = copyObject(query), .options = options, .epoch = current_epoch};
+	original = copyObject(query);
+	info.epoch = current_epoch;
 	plan = next(query, text, options, parameters);
 	info.tables = growing_tables(plan);
 	if (info.tables == NIL)
 		return plan;
-	info.fingerprint = query_fingerprint(info.query);
+	info.query = saved_query_make(original, options);
 	pack(plan, &info);
 	return plan;
 }
@@ -284,7 +284,7 @@ is_outdated(const ReplanInfo *info, Snapshot snapshot)
 	return info->epoch < needed;
 }
 
-/* Returns the memory context of the new plan. */
+/* Plans the query again. Returns the memory context of the new plan. */
 static MemoryContext
 replan(QueryDesc *execution, const ReplanInfo *info, int flags)
 {
@@ -292,12 +292,9 @@ replan(QueryDesc *execution, const ReplanInfo *info, int flags)
 		AllocSetContextCreate(CurrentMemoryContext, "replanned query", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	/* A cursor may have been made scrollable only because its first plan happened to allow it. */
-	int options = info->options | (flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
-
-	query_fingerprint_check(info->query, info->fingerprint);
 	execution->plannedstmt =
-		pg_plan_query(copyObject(info->query), execution->sourceText, options, execution->params);
+		pg_plan_query(copyObject(saved_query_get(info->query)), execution->sourceText,
+					  saved_query_options(info->query, flags), execution->params);
 	MemoryContextSwitchTo(caller);
 	return context;
 }

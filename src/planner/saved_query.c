@@ -1,7 +1,10 @@
 /*
- * query_fingerprint.c
- *	  Refuse to plan a query whose tables have changed since it was analyzed.
+ * saved_query.c
+ *	  Keep a query in its plan, to be planned again as the executor starts.
  *
+ * A placeholder (placeholder_plan.c) always is, and a real plan if it is outdated (replan.c).
+ *
+ * The query's tables must not have changed since it was analyzed, which a fingerprint tells.
  * The plan cache sees to that for its own plans. But before PostgreSQL 18, an SQL
  * function plans all its statements first, and runs them whatever the earlier ones
  * have altered. The executor is prepared for that, and the planner is not: it would
@@ -11,12 +14,13 @@
 
 #include "access/relation.h"
 #include "common/hashfn.h"
+#include "executor/executor.h"
 #include "utils/rel.h"
 
 #include "planner/saved_query.h"
 #include "util/expression.h"
 
-/* A column that is added later matters only to a write, which would have to fill it. */
+/* Hashes the column types. One that is added later matters only to a write, which must fill it. */
 static uint32
 hash_columns(const RangeTblEntry *entry)
 {
@@ -40,9 +44,8 @@ hash_columns(const RangeTblEntry *entry)
 	return hash;
 }
 
-/* Call as the query is first planned. */
-int
-query_fingerprint(Query *query)
+static int
+fingerprint(Query *query)
 {
 	uint32 hash = 0;
 	ListCell *cell;
@@ -52,11 +55,27 @@ query_fingerprint(Query *query)
 	return (int) hash;
 }
 
-void
-query_fingerprint_check(Query *query, int fingerprint)
+/* Saves a query, as it was before planning, with its cursor options. It is not copied. */
+SavedQuery *
+saved_query_make(Query *query, int options)
 {
-	if (query_fingerprint(query) != fingerprint)
+	return list_make3(query, makeInteger(options), makeInteger(fingerprint(query)));
+}
+
+/* Returns the query, or raises an error if it can no longer be planned. */
+Query *
+saved_query_get(const SavedQuery *saved)
+{
+	if (fingerprint(linitial(saved)) != intVal(lthird(saved)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the columns of a table have changed since the query was planned"),
 				errhint("Alter the table outside this SQL function, or use PL/pgSQL."));
+	return linitial(saved);
+}
+
+/* Returns the options to plan with. A cursor may scroll just because its first plan could. */
+int
+saved_query_options(const SavedQuery *saved, int executor_flags)
+{
+	return intVal(lsecond(saved)) | (executor_flags & EXEC_FLAG_BACKWARD ? CURSOR_OPT_SCROLL : 0);
 }

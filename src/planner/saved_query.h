@@ -1,13 +1,17 @@
 /*
- * query_fingerprint.h
- *	  Whether a query that a plan carries can still be planned.
+ * saved_query.h
+ *	  A query that a plan carries, to be planned again as the executor starts.
  */
-#ifndef DISTBUCKET_QUERY_FINGERPRINT_H
-#define DISTBUCKET_QUERY_FINGERPRINT_H
+#ifndef DISTBUCKET_SAVED_QUERY_H
+#define DISTBUCKET_SAVED_QUERY_H
 
 #include "nodes/parsenodes.h"
 
-extern int query_fingerprint(Query *query);
-extern void query_fingerprint_check(Query *query, int fingerprint);
+/* A list of nodes, so that it survives copyObject() of its plan. */
+typedef List SavedQuery;
+
+extern SavedQuery *saved_query_make(Query *query, int options);
+extern Query *saved_query_get(const SavedQuery *saved);
+extern int saved_query_options(const SavedQuery *saved, int executor_flags);
 
 #endif

@@ -35,7 +35,7 @@
  * memory. */
 typedef struct Lookup
 {
-	const Plan *stand_in;
+	const Plan *placeholder;
 	uint64 version; /* of the table, when the next three were found */
 	Query *query;
 	LookupKey key;
@@ -167,7 +167,7 @@ forget_lookup(void *argument)
 
 	foreach(cell, lookup->plans)
 		bucket_plan_release(lfirst(cell));
-	hash_search(lookups, &lookup->stand_in, HASH_REMOVE, NULL);
+	hash_search(lookups, &lookup->placeholder, HASH_REMOVE, NULL);
 }
 
 /* An SQL function can change a table's distribution, and go on with plans from before. */
@@ -177,7 +177,7 @@ read_key(Lookup *lookup, const PlannedStmt *plan)
 	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
 	ListCell *cell;
 
-	lookup->query = placeholder_plan_query(plan);
+	lookup->query = saved_query_get(placeholder_plan_query(plan));
 	if (!single_bucket_query_match(lookup->query, &lookup->key))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("distribution of table \"%s\" has changed since the query was planned",
@@ -192,7 +192,7 @@ read_key(Lookup *lookup, const PlannedStmt *plan)
 static Lookup *
 find_lookup(const PlannedStmt *plan)
 {
-	Plan *stand_in = plan->planTree;
+	Plan *placeholder = plan->planTree;
 	Lookup *lookup;
 	bool found;
 
@@ -202,11 +202,11 @@ find_lookup(const PlannedStmt *plan)
 
 		lookups = hash_create("key lookups", 16, &control, HASH_ELEM | HASH_BLOBS);
 	}
-	lookup = hash_search(lookups, &stand_in, HASH_ENTER, &found);
+	lookup = hash_search(lookups, &placeholder, HASH_ENTER, &found);
 	if (!found)
 	{
-		*lookup = (Lookup){.stand_in = stand_in,
-						   .memory = GetMemoryChunkContext(stand_in),
+		*lookup = (Lookup){.placeholder = placeholder,
+						   .memory = GetMemoryChunkContext(placeholder),
 						   .on_free = {.func = forget_lookup, .arg = lookup}};
 		MemoryContextRegisterResetCallback(lookup->memory, &lookup->on_free);
 	}
@@ -291,8 +291,9 @@ single_bucket_choose_plan(QueryDesc *execution, int flags)
 		return bucket_plan_hold(plan);
 
 	snapshot_renewal_after_lock(execution, bucket.relation);
-	plan = bucket_plan_make(lookup->query, bucket.relation, execution->sourceText,
-							placeholder_plan_options(execution->plannedstmt, flags));
+	plan = bucket_plan_make(
+		lookup->query, bucket.relation, execution->sourceText,
+		saved_query_options(placeholder_plan_query(execution->plannedstmt), flags));
 	if (bucket_plan_may_be_kept(plan, bucket.relation, execution->plannedstmt))
 	{
 		BucketPlan **kept = kept_plan(lookup, bucket);
