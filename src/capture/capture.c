@@ -37,8 +37,8 @@ capture_hold(Oid source)
 }
 
 /*
- * Call before the snapshot is taken. Sees to it that the columns are logged from
- * now on, and returns whether that took locks that keep the source's writers out.
+ * Has the columns logged from now on, and returns whether that took locks that keep
+ * the source's writers out. Call it before the snapshot is taken.
  */
 bool
 capture_subscribe(Position *position, const Bitmapset *columns)
@@ -59,14 +59,14 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 	return !complete;
 }
 
-/* Of two last readers that leave at once, one must see that the other has gone. */
+/* Makes readers leave one at a time, so that the last one sees that the others have gone. */
 void
 capture_prepare_to_leave(Oid source)
 {
 	lock_take(source, LOCK_FOR_LEAVING, ExclusiveLock, true);
 }
 
-/* The log and its triggers go with their last reader. Returns whether that locked the source. */
+/* Removes a reader, and with the last one the log. Returns whether that locked the source. */
 bool
 capture_unsubscribe(const Position *position)
 {
@@ -91,6 +91,7 @@ capture_unsubscribe(const Position *position)
 	return true;
 }
 
+/* Gives the handler the row in an image, if there is one. Returns false if it lacks a column. */
 static bool
 pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeHandler handler,
 		void *argument)
@@ -110,22 +111,22 @@ pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeH
 
 /*
  * Counts the entries that the active snapshot sees past the position, and adds up their
- * stamps. Stops at the first one over the limit.
+ * checksum amounts. Stops at the first one over the limit.
  */
 static int64
-count_unread(const Position *position, Oid log, int64 limit, uint64 *stamp)
+count_unread(const Position *position, Oid log, int64 limit, uint64 *checksum)
 {
 	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
 	const LogEntry *entry;
 	int64 entries = 0;
 
-	*stamp = position->stamp;
+	*checksum = position->stamp;
 	while (entries <= limit && (entry = log_next(scan)) != NULL)
 	{
 		if (position_has_read(position, entry))
 			continue;
 		entries++;
-		*stamp += entry->stamp;
+		*checksum += entry->stamp;
 	}
 	log_end(scan);
 	return entries;
@@ -144,12 +145,12 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 	MemoryContext row_context;
 	const LogEntry *entry;
 	LogScan *scan;
-	uint64 stamp;
+	uint64 checksum;
 	bool usable = true;
 
 	/* This comes first, as a table that has left the source may have logged other types. */
-	*allowance -= count_unread(position, log, *allowance, &stamp);
-	if (*allowance < 0 || stamp != trigger_setup_checksum(position->source, GetActiveSnapshot()))
+	*allowance -= count_unread(position, log, *allowance, &checksum);
+	if (*allowance < 0 || checksum != trigger_setup_checksum(position->source, GetActiveSnapshot()))
 		return false;
 
 	row_context = AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
@@ -175,8 +176,8 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 bool
 capture_has_changes(const Position *position, Oid log)
 {
-	uint64 stamp;
-	bool found = count_unread(position, log, 0, &stamp) > 0;
+	uint64 checksum;
+	bool found = count_unread(position, log, 0, &checksum) > 0;
 
 	UnlockRelationOid(log, AccessShareLock);
 	return found;
@@ -214,7 +215,7 @@ capture_advance(Position *position)
 	position_write(position);
 }
 
-/* The table will be refreshed in full. If it is being refreshed now, it keeps its backlog. */
+/* Invalidates a table's positions, to force a full refresh, unless it is being refreshed now. */
 static void
 abandon(Position *position)
 {

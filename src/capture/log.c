@@ -19,7 +19,7 @@
 #include "capture/log.h"
 #include "catalog/internal_relation.h"
 
-#define BREAK 1
+#define INVALIDATION 1
 
 enum
 {
@@ -31,7 +31,7 @@ enum
 	LOG_COLUMNS
 };
 
-/* InvalidOid if the source is not captured. */
+/* Returns the source's log, or InvalidOid if it has none. */
 Oid
 log_find(Oid source)
 {
@@ -69,24 +69,28 @@ append(Oid log, bytea *old_row, bytea *new_row, uint64 stamp, bool at_end)
 	table_close(relation, NoLock);
 }
 
-/* An entry "at the end" goes to what is now the last block, or to a later one. */
+/* Logs a changed row. With at_end, it goes to what is now the last block, or to a later one. */
 void
 log_append_rows(Oid log, bytea *old_row, bytea *new_row, bool at_end)
 {
 	append(log, old_row, new_row, 0, at_end);
 }
 
+/* Logs the amount by which DDL has changed the source's catalog checksum. */
 void
-log_append_checksum(Oid log, uint64 stamp)
+log_append_checksum(Oid log, uint64 amount)
 {
-	append(log, NULL, NULL, stamp, stamp == BREAK);
+	append(log, NULL, NULL, amount, amount == INVALIDATION);
 }
 
-/* Tells readers that changes went unlogged, by throwing their account of the stamp off. */
+/*
+ * Forces a full refresh of every table that reads this log. The entry adds 1 to the catalog
+ * checksum that readers expect, so the comparison in capture_read() fails.
+ */
 void
 log_append_invalidation(Oid log)
 {
-	log_append_checksum(log, BREAK);
+	log_append_checksum(log, INVALIDATION);
 }
 
 LogScan *
@@ -99,7 +103,7 @@ log_begin(Oid log, LOCKMODE lock, Snapshot snapshot)
 	return scan;
 }
 
-/* Call before the first entry is read. The block must exist, or be 0. */
+/* Starts the scan at a block, which must exist or be 0. No entry may have been read yet. */
 void
 log_skip_to(LogScan *scan, BlockNumber block)
 {
@@ -107,7 +111,7 @@ log_skip_to(LogScan *scan, BlockNumber block)
 		heap_setscanlimits(scan->scan, block, ((HeapScanDesc) scan->scan)->rs_nblocks - block);
 }
 
-/* The rows of the entry may be toasted, and last until the next call. */
+/* Returns the next entry, or NULL. Its images may be toasted, and last until the next call. */
 const LogEntry *
 log_next(LogScan *scan)
 {

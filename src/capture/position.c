@@ -40,7 +40,7 @@ enum
 	POSITION_COLUMNS
 };
 
-/* InvalidOid matches any. */
+/* Begins a scan of the positions of a table in a source. InvalidOid matches any. */
 static StateScan
 open_positions(LOCKMODE lock, Oid table, Oid source)
 {
@@ -93,7 +93,7 @@ read_positions(Oid table, Oid source)
 	return positions;
 }
 
-/* InvalidOid finds those of all tables. */
+/* Returns a table's positions, or for InvalidOid those of all tables. */
 List *
 position_list_of_table(Oid table)
 {
@@ -183,7 +183,7 @@ compare_xids(const void *a, const void *b)
 	return FullTransactionIdFollows(left, right) - FullTransactionIdPrecedes(left, right);
 }
 
-/* No ID of a snapshot in use is as much as half an epoch away from our own. */
+/* Widens an XID. None in a live snapshot is as much as half an epoch away from our own. */
 static FullTransactionId
 with_epoch(TransactionId xid, FullTransactionId own)
 {
@@ -191,6 +191,7 @@ with_epoch(TransactionId xid, FullTransactionId own)
 									(int32) (xid - XidFromFullTransactionId(own)));
 }
 
+/* Sets the position to the snapshot, in memory only. */
 void
 position_move(Position *position, Snapshot snapshot)
 {
@@ -204,7 +205,7 @@ position_move(Position *position, Snapshot snapshot)
 	qsort(position->running, position->running_count, sizeof(FullTransactionId), compare_xids);
 }
 
-/* The entry must be one that a later snapshot can see. */
+/* Did the position's snapshot see the entry? A later snapshot must be able to. */
 bool
 position_has_read(const Position *position, const LogEntry *entry)
 {

@@ -5,6 +5,10 @@
  * A data-only restore needs to disable the guard against writes. That is noted in the
  * table's state, for catalog/write_protection.c, under a lock that keeps refreshes out.
  *
+ * Capture's catalog checksum cannot serve instead. It only tells the next refresh that something
+ * has changed, while here the statement itself must wait for a refresh, refuse a load over
+ * history, and have the table recomputed. FULL tables also have no position to keep one in.
+ *
  * A job of a parallel restore creates a part's guard and switches it in one transaction,
  * so it has locked the part, and must not wait for the table. It need not: a restored
  * table counts as unguarded until its first refresh.
@@ -66,7 +70,10 @@ keeps_refreshes_out(Oid table)
 		   CheckRelationOidLockedByMe(table, ShareRowExclusiveLock, true);
 }
 
-/* After a refresh of our own, this lock could deadlock with the next one, which waits for us. */
+/*
+ * Locks refreshes out, unless they are already. After a refresh of our own, the lock could
+ * deadlock with the next refresh, which waits for us.
+ */
 static void
 keep_refreshes_out(Oid table)
 {
@@ -74,7 +81,7 @@ keep_refreshes_out(Oid table)
 		LockRelationOid(table, ShareRowExclusiveLock);
 }
 
-/* A refresh locks the table and then its parts, so PostgreSQL must not lock the part first. */
+/* Locks the table before PostgreSQL locks one of its parts, which is a refresh's order too. */
 void
 trigger_toggles_before_step(Oid relation, const AlterTableCmd *step)
 {
@@ -86,7 +93,7 @@ trigger_toggles_before_step(Oid relation, const AlterTableCmd *step)
 		keep_refreshes_out(table);
 }
 
-/* A data-only restore disables ALL triggers of each part that it is about to add rows to. */
+/* Refuses DISABLE TRIGGER ALL, by which a data-only restore begins, on a part with history. */
 static void
 refuse_load_over_history(Oid table, Oid part)
 {
@@ -103,7 +110,7 @@ refuse_load_over_history(Oid table, Oid part)
 			sql_table(table)));
 }
 
-/* PostgreSQL has run the whole statement. */
+/* Notes a disabled guard, or recomputes the table for an enabled one, after the statement. */
 void
 trigger_toggles_after_step(Oid relation, const AlterTableCmd *step)
 {

@@ -33,13 +33,13 @@ typedef struct Equality
 	TableColumn right;
 } Equality;
 
-typedef struct Survey
+typedef struct KeyUsageContext
 {
 	List *levels; /* the Query being looked at, and then those around it */
 	List *equalities;
 	bool is_generic;
 	KeyUse use;
-} Survey;
+} KeyUsageContext;
 
 /* How a table of ours is cut at its top level. */
 typedef struct Cut
@@ -155,21 +155,24 @@ groups_by_key(Query *query, List *levels)
 	List *grouped = NIL; /* each column as equal to itself */
 	ListCell *cell;
 
-	foreach(cell, query->groupingSets == NIL ? query->groupClause : NIL)
+	if (query->groupingSets == NIL)
 	{
-		Equality *entry = palloc(sizeof(Equality));
+		foreach(cell, query->groupClause)
+		{
+			Equality *entry = palloc(sizeof(Equality));
 
-		if (!find_column(get_sortgroupclause_expr(lfirst(cell), query->targetList), levels,
-						 &entry->left))
-			continue;
-		entry->right = entry->left;
-		grouped = lappend(grouped, entry);
+			if (!find_column(get_sortgroupclause_expr(lfirst(cell), query->targetList), levels,
+							 &entry->left))
+				continue;
+			entry->right = entry->left;
+			grouped = lappend(grouped, entry);
+		}
 	}
 	return cover_a_key(grouped);
 }
 
 static void
-note_equality(Survey *survey, const OpExpr *test, Node *right, List *right_levels)
+note_equality(KeyUsageContext *survey, const OpExpr *test, Node *right, List *right_levels)
 {
 	Equality *found = palloc(sizeof(Equality));
 
@@ -181,7 +184,7 @@ note_equality(Survey *survey, const OpExpr *test, Node *right, List *right_level
 }
 
 static void
-note_given_key(Survey *survey, Oid operator, Node * key, Node *value)
+note_given_key(KeyUsageContext *survey, Oid operator, Node * key, Node *value)
 {
 	const TableDefinition *definition;
 	TableColumn column;
@@ -199,7 +202,7 @@ note_given_key(Survey *survey, Oid operator, Node * key, Node *value)
 static bool
 survey_node(Node *node, void *argument)
 {
-	Survey *survey = argument;
+	KeyUsageContext *survey = argument;
 
 	if (node == NULL)
 		return false;
@@ -258,7 +261,7 @@ may_have_partitioned_table(const Query *query)
 KeyUse
 bucket_key_usage(Query *query, bool is_generic)
 {
-	Survey survey = {.is_generic = is_generic};
+	KeyUsageContext survey = {.is_generic = is_generic};
 
 	if (may_have_partitioned_table(query))
 	{

@@ -24,11 +24,11 @@
 #include "planner/single_bucket_query.h"
 
 /* An invalidation removes a bucket's entry. No number is used twice, even for another bucket. */
-typedef struct Version
+typedef struct BucketVersionEntry
 {
 	Oid bucket;
 	uint64 number;
-} Version;
+} BucketVersionEntry;
 
 static HTAB *versions;
 
@@ -36,7 +36,7 @@ static void
 forget_version(Datum unused, Oid relation)
 {
 	HASH_SEQ_STATUS scan;
-	const Version *version;
+	const BucketVersionEntry *version;
 
 	if (OidIsValid(relation))
 	{
@@ -53,12 +53,12 @@ uint64
 bucket_plan_version(Oid bucket)
 {
 	static uint64 last_number;
-	Version *version;
+	BucketVersionEntry *version;
 	bool found;
 
 	if (versions == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Version)};
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(BucketVersionEntry)};
 
 		versions = hash_create("bucket versions", 64, &control, HASH_ELEM | HASH_BLOBS);
 		CacheRegisterRelcacheCallback(forget_version, (Datum) 0);
@@ -93,7 +93,7 @@ end_planning(MemoryContext caller, PlannedStmt *statement, uint64 version)
 	return plan;
 }
 
-/* The caller holds the new plan. */
+/* Plans a lookup for one bucket. The caller holds the new plan. */
 BucketPlan *
 bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 {
@@ -105,7 +105,7 @@ bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 	return end_planning(caller, compat_drop_waived_rights(statement), version);
 }
 
-/* The same for any statement, whose buckets the planner finds. This plan must not be kept. */
+/* Plans any statement for these values. The caller holds the plan, which must not be kept. */
 BucketPlan *
 bucket_plan_make_for_values(Query *query, ParamListInfo parameters, const char *text, int options)
 {

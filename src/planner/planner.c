@@ -3,7 +3,8 @@
  *	  Plan and start queries on distributed tables.
  *
  * A generic plan for a statement that is given its bucket key may be a placeholder,
- * for which single_bucket_plan.c or force_custom_plan.c finds the real plan as the executor starts.
+ * for which single_bucket_plan.c or force_custom_plan.c finds the real plan as the
+ * executor starts.
  *
  * A query that writes is checked by ctid_check.c, and its plan, if it writes to other
  * servers, is looked over by halloween.c.

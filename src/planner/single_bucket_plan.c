@@ -33,7 +33,7 @@
 
 /* What is kept for a placeholder that has been executed. It lasts as long as the placeholder's
  * memory. */
-typedef struct Lookup
+typedef struct SingleBucketCache
 {
 	const Plan *placeholder;
 	uint64 version; /* of the table, when the next three were found */
@@ -43,7 +43,7 @@ typedef struct Lookup
 	List *plans; /* by Bucket.number; NULL where there is none yet */
 	MemoryContext memory;
 	MemoryContextCallback on_free;
-} Lookup;
+} SingleBucketCache;
 
 /* A bucket, numbered from 1. If no bucket can hold the key, it is the table, as number 0. */
 typedef struct Bucket
@@ -151,10 +151,13 @@ single_bucket_plan(Query *query, const char *text, int options, planner_hook_typ
 	placeholder_plan_make(plan, PLACEHOLDER_SINGLE_BUCKET, query, options);
 
 	/* Or the plan cache would lock that bucket each time. */
-	foreach(cell, model != key.table ? plan->rtable : NIL)
+	if (model != key.table)
 	{
-		if (lfirst_node(RangeTblEntry, cell)->relid == model)
-			plan->rtable = foreach_delete_current(plan->rtable, cell);
+		foreach(cell, plan->rtable)
+		{
+			if (lfirst_node(RangeTblEntry, cell)->relid == model)
+				plan->rtable = foreach_delete_current(plan->rtable, cell);
+		}
 	}
 	return plan;
 }
@@ -162,7 +165,7 @@ single_bucket_plan(Query *query, const char *text, int options, planner_hook_typ
 static void
 forget_lookup(void *argument)
 {
-	Lookup *lookup = argument;
+	SingleBucketCache *lookup = argument;
 	ListCell *cell;
 
 	foreach(cell, lookup->plans)
@@ -172,7 +175,7 @@ forget_lookup(void *argument)
 
 /* An SQL function can change a table's distribution, and go on with plans from before. */
 static void
-read_key(Lookup *lookup, const PlannedStmt *plan)
+read_key(SingleBucketCache *lookup, const PlannedStmt *plan)
 {
 	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
 	ListCell *cell;
@@ -189,25 +192,25 @@ read_key(Lookup *lookup, const PlannedStmt *plan)
 	MemoryContextSwitchTo(caller);
 }
 
-static Lookup *
+static SingleBucketCache *
 find_lookup(const PlannedStmt *plan)
 {
 	Plan *placeholder = plan->planTree;
-	Lookup *lookup;
+	SingleBucketCache *lookup;
 	bool found;
 
 	if (lookups == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(Plan *), .entrysize = sizeof(Lookup)};
+		HASHCTL control = {.keysize = sizeof(Plan *), .entrysize = sizeof(SingleBucketCache)};
 
 		lookups = hash_create("key lookups", 16, &control, HASH_ELEM | HASH_BLOBS);
 	}
 	lookup = hash_search(lookups, &placeholder, HASH_ENTER, &found);
 	if (!found)
 	{
-		*lookup = (Lookup){.placeholder = placeholder,
-						   .memory = GetMemoryChunkContext(placeholder),
-						   .on_free = {.func = forget_lookup, .arg = lookup}};
+		*lookup = (SingleBucketCache){.placeholder = placeholder,
+									  .memory = GetMemoryChunkContext(placeholder),
+									  .on_free = {.func = forget_lookup, .arg = lookup}};
 		MemoryContextRegisterResetCallback(lookup->memory, &lookup->on_free);
 	}
 	if (lookup->version == 0 || lookup->version != bucket_plan_version(lookup->key.table))
@@ -242,7 +245,7 @@ evaluate(Expr *value, ParamListInfo parameters, bool *isnull)
 }
 
 static Bucket
-lock_bucket_for(const Lookup *lookup, ParamListInfo parameters, int flags)
+lock_bucket_for(const SingleBucketCache *lookup, ParamListInfo parameters, int flags)
 {
 	Datum values[PARTITION_MAX_KEYS];
 	bool nulls[PARTITION_MAX_KEYS];
@@ -267,7 +270,7 @@ lock_bucket_for(const Lookup *lookup, ParamListInfo parameters, int flags)
 }
 
 static BucketPlan **
-kept_plan(Lookup *lookup, Bucket bucket)
+kept_plan(SingleBucketCache *lookup, Bucket bucket)
 {
 	MemoryContext caller = MemoryContextSwitchTo(lookup->memory);
 
@@ -281,7 +284,7 @@ kept_plan(Lookup *lookup, Bucket bucket)
 BucketPlan *
 single_bucket_choose_plan(QueryDesc *execution, int flags)
 {
-	Lookup *lookup = find_lookup(execution->plannedstmt);
+	SingleBucketCache *lookup = find_lookup(execution->plannedstmt);
 	Bucket bucket = lock_bucket_for(lookup, execution->params, flags);
 	BucketPlan *plan = *kept_plan(lookup, bucket);
 	bool scrolls = (flags & EXEC_FLAG_BACKWARD) != 0;

@@ -230,8 +230,11 @@ single_bucket_query_match(Query *query, LookupKey *key)
 	matches = match_key(table, conditions_on_table(query, NIL), key);
 	table_close(table, NoLock);
 
-	foreach(cell, matches ? key->values : NIL)
-		lfirst(cell) = expression_without_relabeling((Node *) expression_planner(lfirst(cell)));
+	if (matches)
+	{
+		foreach(cell, key->values)
+			lfirst(cell) = expression_without_relabeling((Node *) expression_planner(lfirst(cell)));
+	}
 	return matches;
 }
 

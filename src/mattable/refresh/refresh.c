@@ -61,7 +61,7 @@ replace_rows(MatTable *table, Layout *layout, const char *condition, Query *quer
 	apply_difference(layout, query_compare(table->table, condition, query), table->state, run);
 }
 
-/* The table is no fresher than the materialized tables that it has read. */
+/* Sets the table's timestamps, no later than those of materialized tables it has read. */
 static void
 set_timestamps(MatTable *table, TimestampTz snapshot_time)
 {
@@ -82,7 +82,7 @@ set_timestamps(MatTable *table, TimestampTz snapshot_time)
 	}
 }
 
-/* "until" is the time up to which the table's partitions have been replaced. */
+/* Records a success. "until" is the time up to which partitions have been replaced. */
 static void
 note_success(MatTable *table, TimestampTz until, const PlanRun *plan)
 {
@@ -104,14 +104,14 @@ note_success(MatTable *table, TimestampTz until, const PlanRun *plan)
 	state->last_error = NULL;
 }
 
-/* The estimate rises at once, and falls slowly. */
+/* Updates the expected duration, which rises at once and falls slowly. */
 static void
 note_duration(RefreshState *state, int64 duration)
 {
 	state->expected_duration = Max(duration, (3 * state->expected_duration + duration) / 4);
 }
 
-/* The stores and the positions are for the whole table, so a label cannot narrow this. */
+/* Refreshes a CONTINUOUS table. Its stores and positions cover all partitions, so this must. */
 static void
 refresh_continuous(IncrementalRefreshState *maintenance, Layout *layout, bool in_full,
 				   RefreshRun *run)
@@ -254,7 +254,7 @@ work_on(RefreshRequest *request, Oid table)
 	request->working_on_own = compat_owns_table(table, GetUserId());
 }
 
-/* NULL for a table that can only be refreshed in full. */
+/* Prepares an incremental refresh. Returns NULL if the table can only be refreshed in full. */
 static IncrementalRefreshState *
 prepare_table(MatTable *table, RefreshCause cause)
 {
@@ -273,7 +273,7 @@ prepare_table(MatTable *table, RefreshCause cause)
 	return maintenance;
 }
 
-/* Where workers run, they do this. */
+/* Has the sources' logs trimmed at commit, unless there are workers to do that. */
 static void
 trim_logs_at_commit(const IncrementalRefreshState *maintenance)
 {
@@ -374,8 +374,8 @@ run_plan(RefreshRequest *request, List *plan)
 }
 
 /*
- * Call while an error is being handled. A refresh takes along upstream tables of other roles,
- * whose errors can quote rows that the caller may not read. Those go to the server log.
+ * Raises the error that is being handled without its text, which goes to the server log. The
+ * error of another role's upstream table can quote rows that the caller may not read.
  */
 static void
 raise_without_text(const RefreshRequest *request)
@@ -435,8 +435,8 @@ refresh_run(RefreshRequest *request)
 }
 
 /*
- * Call in a new transaction. Returns whether the error is news. If another
- * refresh has begun meanwhile, nothing is recorded, and that one will report.
+ * Records a failed refresh, in a new transaction. Returns whether the error differs from the last.
+ * If another refresh has begun meanwhile, nothing is recorded, and that one will report.
  */
 bool
 refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error)

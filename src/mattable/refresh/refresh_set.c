@@ -28,20 +28,20 @@
 /* An upstream table is left alone while it has used up less than 1/n of the table's freshness. */
 #define UPSTREAM_ALLOWANCE 4
 
-typedef struct Planner
+typedef struct RefreshSetBuilder
 {
 	RefreshCause cause;
 	TimestampTz fresh_enough;
 	TimestampTz tick;	/* that the table being planned is about to serve, or NEVER */
 	bool is_first_fill; /* of a table with ticks, which closes its older partitions */
 	List *tables;		/* OIDs */
-} Planner;
+} RefreshSetBuilder;
 
 /* Why the upstream table must be left alone, or NULL. */
 static const char *
-reason_to_leave(const Planner *planner, const MatTable *upstream)
+reason_to_leave(const RefreshSetBuilder *builder, const MatTable *upstream)
 {
-	bool scheduled = planner->cause == CAUSE_SCHEDULE;
+	bool scheduled = builder->cause == CAUSE_SCHEDULE;
 
 	if (upstream->materialization->suspended &&
 		(scheduled || !compat_owns_table(upstream->table, GetUserId())))
@@ -52,27 +52,27 @@ reason_to_leave(const Planner *planner, const MatTable *upstream)
 }
 
 static bool
-is_wanted(const Planner *planner, const MatTable *upstream)
+is_wanted(const RefreshSetBuilder *builder, const MatTable *upstream)
 {
-	if (planner->is_first_fill && !upstream->ticks && !upstream->materialization->suspended &&
+	if (builder->is_first_fill && !upstream->ticks && !upstream->materialization->suspended &&
 		upstream->state->failures == 0)
 		return true;
-	if (planner->cause != CAUSE_SCHEDULE)
-		return planner->cause == CAUSE_CATCH_UP || upstream->state->refreshed_at == NEVER;
+	if (builder->cause != CAUSE_SCHEDULE)
+		return builder->cause == CAUSE_CATCH_UP || upstream->state->refreshed_at == NEVER;
 	if (upstream->ticks)
 		return schedule_next_refresh(upstream) <= GetCurrentTimestamp();
 	return upstream->state->needs_full_refresh ||
-		   upstream->state->refreshed_at < planner->fresh_enough;
+		   upstream->state->refreshed_at < builder->fresh_enough;
 }
 
 /* A tick is served once, so all that was committed until now must have come down the chain. */
 static bool
-is_needed_for_tick(const Planner *planner, const MatTable *upstream)
+is_needed_for_tick(const RefreshSetBuilder *builder, const MatTable *upstream)
 {
-	if (planner->tick == NEVER)
+	if (builder->tick == NEVER)
 		return false;
 	return !upstream->ticks || upstream->state->last_tick == NEVER ||
-		   (upstream->state->last_tick < planner->tick &&
+		   (upstream->state->last_tick < builder->tick &&
 			ticks_are_pending(upstream, GetCurrentTimestamp()));
 }
 
@@ -86,18 +86,21 @@ pending_tick(const MatTable *table)
 	return table->state->last_tick != NEVER && tick > table->state->last_tick ? tick : NEVER;
 }
 
-/* "shared" are the sources from which two paths lead to this table or one downstream of it. */
+/*
+ * Adds the table, and the upstream tables to be refreshed with it. "shared" are the sources
+ * from which two paths lead to this table or one downstream of it.
+ */
 static void
-add_table(Planner *planner, Oid table, List *shared)
+add_table(RefreshSetBuilder *builder, Oid table, List *shared)
 {
 	const MatTable *own = schedule_read(table);
-	TimestampTz outer_tick = planner->tick;
+	TimestampTz outer_tick = builder->tick;
 	ListCell *cell;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
-	if (own != NULL && (planner->cause == CAUSE_SCHEDULE || planner->cause == CAUSE_CATCH_UP))
-		planner->tick = Max(outer_tick, pending_tick(own));
+	if (own != NULL && (builder->cause == CAUSE_SCHEDULE || builder->cause == CAUSE_CATCH_UP))
+		builder->tick = Max(outer_tick, pending_tick(own));
 	shared = list_concat_copy(shared, graph_shared_inputs(table));
 	foreach(cell, graph_inputs(table))
 	{
@@ -111,8 +114,8 @@ add_table(Planner *planner, Oid table, List *shared)
 
 		/* A table that is refreshed by partition is never as of one instant. */
 		required = !upstream->ticks && graph_reads_any(upstream->table, shared);
-		reason = reason_to_leave(planner, upstream);
-		for_tick = is_needed_for_tick(planner, upstream);
+		reason = reason_to_leave(builder, upstream);
+		for_tick = is_needed_for_tick(builder, upstream);
 		if ((required || for_tick) && reason != NULL)
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -122,15 +125,15 @@ add_table(Planner *planner, Oid table, List *shared)
 					? errdetail(
 						  "Two paths lead from one source to it, so they must be refreshed together.")
 					: errdetail("A tick would fill a partition from stale rows."));
-		if (required || (reason == NULL && (for_tick || is_wanted(planner, upstream)) &&
-						 !list_member_oid(planner->tables, upstream->table)))
-			add_table(planner, upstream->table, required ? shared : NIL);
+		if (required || (reason == NULL && (for_tick || is_wanted(builder, upstream)) &&
+						 !list_member_oid(builder->tables, upstream->table)))
+			add_table(builder, upstream->table, required ? shared : NIL);
 	}
-	planner->tick = outer_tick;
-	planner->tables = list_append_unique_oid(planner->tables, table);
+	builder->tick = outer_tick;
+	builder->tables = list_append_unique_oid(builder->tables, table);
 }
 
-/* Upstream first: a table has more inputs, all told, than any that it reads. */
+/* Sorts upstream first: a table has more inputs, all told, than any that it reads. */
 static int
 compare_depth(const ListCell *a, const ListCell *b)
 {
@@ -141,20 +144,20 @@ static List *
 choose_tables(Oid table, RefreshCause cause)
 {
 	const MatTable *target = schedule_read(table);
-	Planner planner = {cause, 0, NEVER, false, NIL};
+	RefreshSetBuilder builder = {cause, 0, NEVER, false, NIL};
 
 	if (target == NULL)
 		return NIL;
 	graph_check_no_cycle(table);
-	planner.fresh_enough = GetCurrentTimestamp() - target->freshness / UPSTREAM_ALLOWANCE;
-	planner.is_first_fill = target->ticks && target->state->last_tick == NEVER;
-	add_table(&planner, table, NIL);
-	list_sort(planner.tables, list_oid_cmp);
-	return planner.tables;
+	builder.fresh_enough = GetCurrentTimestamp() - target->freshness / UPSTREAM_ALLOWANCE;
+	builder.is_first_fill = target->ticks && target->state->last_tick == NEVER;
+	add_table(&builder, table, NIL);
+	list_sort(builder.tables, list_oid_cmp);
+	return builder.tables;
 }
 
 /*
- * Returns the Materializeds to refresh, locked, with the given table last.
+ * Returns the MatTables to refresh, locked, with the given table last.
  * Returns NIL if it is gone, or if a worker would have to wait for a lock.
  */
 List *
@@ -188,8 +191,8 @@ refresh_set_make(Oid table, RefreshCause cause)
 }
 
 /*
- * TRUNCATE and some forms of ALTER TABLE leave older snapshots an empty table.
- * So a refresh waits for those before it takes its snapshot.
+ * Locks the sources and all their children, before the snapshot is taken. That waits for
+ * TRUNCATE and the forms of ALTER TABLE that leave older snapshots an empty table.
  */
 void
 refresh_set_lock_sources(List *plan)
