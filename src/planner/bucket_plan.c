@@ -105,19 +105,26 @@ bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 	return end_planning(caller, compat_drop_waived_rights(statement), version);
 }
 
-/* Plans any statement for these values. The caller holds the plan, which must not be kept. */
+/*
+ * Plans any statement for one execution, if asked with its parameters as constants. The result is
+ * never a placeholder. The caller holds the plan, which must not be kept.
+ */
 BucketPlan *
-bucket_plan_make_for_values(Query *query, ParamListInfo parameters, const char *text, int options)
+bucket_plan_make_once(const SavedQuery *saved, const QueryDesc *execution, int flags,
+					  bool as_constants)
 {
 	MemoryContext caller = begin_planning();
-	ParamListInfo values = copyParamList(parameters);
+	ParamListInfo values = as_constants ? copyParamList(execution->params) : execution->params;
 
-	/* EXPLAIN (GENERIC_PLAN) has none, and must not get a placeholder again. */
+	/* Without a list, as in EXPLAIN (GENERIC_PLAN), the planner could make a placeholder again. */
 	if (values == NULL)
 		values = makeParamList(0);
-	for (int i = 0; i < values->numParams; i++)
+	for (int i = 0; as_constants && i < values->numParams; i++)
 		values->params[i].pflags |= PARAM_FLAG_CONST;
-	return end_planning(caller, pg_plan_query(copyObject(query), text, options, values), 0);
+	return end_planning(caller,
+						pg_plan_query(copyObject(saved_query_get(saved)), execution->sourceText,
+									  saved_query_options(saved, flags), values),
+						0);
 }
 
 static bool

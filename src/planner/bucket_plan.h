@@ -1,12 +1,13 @@
 /*
  * bucket_plan.h
- *	  A lookup's plan for one bucket, kept between executions.
+ *	  A plan made as the executor starts. That of a lookup is kept for its bucket.
  */
 #ifndef DISTBUCKET_BUCKET_PLAN_H
 #define DISTBUCKET_BUCKET_PLAN_H
 
-#include "nodes/params.h"
-#include "nodes/plannodes.h"
+#include "executor/execdesc.h"
+
+#include "planner/saved_query.h"
 
 typedef struct BucketPlan
 {
@@ -18,8 +19,8 @@ typedef struct BucketPlan
 
 extern uint64 bucket_plan_version(Oid bucket);
 extern BucketPlan *bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options);
-extern BucketPlan *bucket_plan_make_for_values(Query *query, ParamListInfo parameters,
-											   const char *text, int options);
+extern BucketPlan *bucket_plan_make_once(const SavedQuery *saved, const QueryDesc *execution,
+										 int flags, bool as_constants);
 extern bool bucket_plan_may_be_kept(const BucketPlan *plan, Oid bucket, const PlannedStmt *keeper);
 extern BucketPlan *bucket_plan_hold(BucketPlan *plan);
 extern void bucket_plan_release(BucketPlan *plan);

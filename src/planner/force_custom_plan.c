@@ -84,13 +84,3 @@ force_custom_plan(Query *query, const char *text, int options, planner_hook_type
 	plan->planTree->total_cost = disable_cost;
 	return plan;
 }
-
-/* Plans for this execution's values. The caller holds the plan, which must not be kept. */
-BucketPlan *
-force_custom_choose_plan(QueryDesc *execution, int flags)
-{
-	const SavedQuery *saved = placeholder_plan_query(execution->plannedstmt);
-
-	return bucket_plan_make_for_values(saved_query_get(saved), execution->params,
-									   execution->sourceText, saved_query_options(saved, flags));
-}

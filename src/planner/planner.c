@@ -2,9 +2,9 @@
  * planner.c
  *	  Plan and start queries on distributed tables.
  *
- * A generic plan for a statement that is given its bucket key may be a placeholder,
- * for which single_bucket_plan.c or force_custom_plan.c finds the real plan as the
- * executor starts.
+ * A generic plan for a statement that is given its bucket key may be a placeholder
+ * (single_bucket_plan.c, force_custom_plan.c), which is replaced as the executor starts.
+ * So is a plan that lacks new partitions (replan.c).
  *
  * A query that writes is checked by ctid_check.c, and its plan, if it writes to other
  * servers, is looked over by halloween.c.
@@ -24,6 +24,7 @@
 #include "planner/force_custom_plan.h"
 #include "planner/placeholder_plan.h"
 #include "planner/planner.h"
+#include "planner/replan.h"
 #include "planner/single_bucket_plan.h"
 #include "remote/query/halloween.h"
 #include "remote/query/refusals.h"
@@ -95,7 +96,7 @@ planner_plan(Query *query, const char *text, int options, ParamListInfo paramete
 	return plan_by_keys(query, text, options, parameters, next);
 }
 
-/* Takes over the caller's hold on the plan. */
+/* Starts the executor with another plan, and takes over the caller's hold on it. */
 static pg_noinline void
 start_with(BucketPlan *plan, QueryDesc *execution, int flags, ExecutorStart_hook_type next)
 {
@@ -113,20 +114,20 @@ start_with(BucketPlan *plan, QueryDesc *execution, int flags, ExecutorStart_hook
 	PG_END_TRY();
 }
 
-/* Starts the executor through "next", with the real plan in the place of a placeholder. */
+/* Starts the executor through "next", with a new plan for a placeholder or an outdated one. */
 void
 planner_start(QueryDesc *execution, int flags, ExecutorStart_hook_type next)
 {
-	switch (placeholder_plan_kind(execution->plannedstmt))
-	{
-		case PLACEHOLDER_NONE:
-			next(execution, flags);
-			break;
-		case PLACEHOLDER_SINGLE_BUCKET:
-			start_with(single_bucket_choose_plan(execution, flags), execution, flags, next);
-			break;
-		case PLACEHOLDER_CUSTOM:
-			start_with(force_custom_choose_plan(execution, flags), execution, flags, next);
-			break;
-	}
+	PlaceholderKind kind = placeholder_plan_kind(execution->plannedstmt);
+	const SavedQuery *saved = replan_query_if_outdated(execution);
+
+	if (kind == PLACEHOLDER_CUSTOM)
+		saved = placeholder_plan_query(execution->plannedstmt);
+	if (saved != NULL)
+		start_with(bucket_plan_make_once(saved, execution, flags, kind == PLACEHOLDER_CUSTOM),
+				   execution, flags, next);
+	else if (kind == PLACEHOLDER_SINGLE_BUCKET)
+		start_with(single_bucket_choose_plan(execution, flags), execution, flags, next);
+	else
+		next(execution, flags);
 }

@@ -30,8 +30,6 @@
 #include "nodes/pathnodes.h"
 #include "optimizer/planner.h"
 #include "storage/sinval.h"
-#include "tcop/tcopprot.h"
-#include "utils/memutils.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -42,19 +40,6 @@
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
 #include "planner/replan.h"
-#include "planner/saved_query.h"
-
-/*
- * What a plan carries. It has to survive copyObject(), so it travels in unused
- * fields of a last range table entry that nothing refers to. Those fields are
- * not sent to parallel workers, whose leader has done the checking.
- */
-typedef struct ReplanInfo
-{
-	SavedQuery *query;
-	int epoch;	  /* when planning began */
-	List *tables; /* OIDs */
-} ReplanInfo;
 
 /* Plans begun in this epoch or later know the table's partitions up to the newest. */
 typedef struct PartitionEpochEntry
@@ -66,28 +51,22 @@ typedef struct PartitionEpochEntry
 
 static int current_epoch;
 
+/*
+ * Stores in a plan its query, the epoch in which planning began, and the OIDs of the tables to
+ * check. They have to survive copyObject(), so they travel in unused fields of a last RTE that
+ * nothing refers to. Those are not sent to parallel workers, whose leader has done the checking.
+ */
 static void
-pack(PlannedStmt *plan, const ReplanInfo *info)
+pack(PlannedStmt *plan, SavedQuery *query, int epoch, List *tables)
 {
-	RangeTblEntry *entry = makeNode(RangeTblEntry);
+	RangeTblEntry *info = makeNode(RangeTblEntry);
 
-	entry->rtekind = RTE_RESULT;
-	entry->eref = makeAlias("*distbucket*", NIL);
-	entry->values_lists = info->query;
-	entry->coltypes = info->tables;
-	entry->coltypmods = list_make1_int(info->epoch);
-	plan->rtable = lappend(plan->rtable, entry);
-}
-
-static bool
-unpack(const PlannedStmt *plan, ReplanInfo *info)
-{
-	const RangeTblEntry *entry = plan->rtable != NIL ? llast(plan->rtable) : NULL;
-
-	if (entry == NULL || entry->rtekind != RTE_RESULT || entry->values_lists == NIL)
-		return false;
-	*info = (ReplanInfo){entry->values_lists, linitial_int(entry->coltypmods), entry->coltypes};
-	return true;
+	info->rtekind = RTE_RESULT;
+	info->eref = makeAlias("*distbucket*", NIL);
+	info->values_lists = query;
+	info->coltypmods = list_make1_int(epoch);
+	info->coltypes = tables;
+	plan->rtable = lappend(plan->rtable, info);
 }
 
 static PartitionEpochEntry *
@@ -252,63 +231,40 @@ replan_plan(Query *query, const char *text, int options, ParamListInfo parameter
 	bool concerned = false;
 	PlannedStmt *plan;
 	Query *original;
-	ReplanInfo info;
+	List *tables;
+	int epoch;
 
 	may_grow_walker((Node *) query, &concerned);
 	if (!concerned)
 		return next(query, text, options, parameters);
 
 	original = copyObject(query);
-	info.epoch = current_epoch;
+	epoch = current_epoch;
 	plan = next(query, text, options, parameters);
-	info.tables = growing_tables(plan);
-	if (info.tables == NIL)
-		return plan;
-	info.query = saved_query_make(original, options);
-	pack(plan, &info);
+	tables = growing_tables(plan);
+	if (tables != NIL)
+		pack(plan, saved_query_make(original, options), epoch, tables);
 	return plan;
 }
 
-static bool
-is_outdated(const ReplanInfo *info, Snapshot snapshot)
+/* Returns the plan's query if the snapshot sees partitions that the plan may lack, or else NULL. */
+const SavedQuery *
+replan_query_if_outdated(const QueryDesc *execution)
 {
+	const RangeTblEntry *info;
 	int needed = 0;
 	ListCell *cell;
 
-	foreach(cell, info->tables)
+	if (execution->plannedstmt->rtable == NIL)
+		return NULL;
+	info = llast(execution->plannedstmt->rtable);
+	if (info->rtekind != RTE_RESULT || info->values_lists == NIL)
+		return NULL;
+	foreach(cell, info->coltypes)
 	{
-		int epoch = learn_partitions(lfirst_oid(cell), snapshot);
+		int epoch = learn_partitions(lfirst_oid(cell), execution->snapshot);
 
 		needed = Max(needed, epoch);
 	}
-	return info->epoch < needed;
-}
-
-/* Plans the query again. Returns the memory context of the new plan. */
-static MemoryContext
-replan(QueryDesc *execution, const ReplanInfo *info, int flags)
-{
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replanned query", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-
-	execution->plannedstmt =
-		pg_plan_query(copyObject(saved_query_get(info->query)), execution->sourceText,
-					  saved_query_options(info->query, flags), execution->params);
-	MemoryContextSwitchTo(caller);
-	return context;
-}
-
-/*
- * Replaces the plan if the snapshot sees partitions that it may lack. Returns the memory context
- * of the new plan, which must last as long as the execution, or NULL.
- */
-MemoryContext
-replan_if_outdated(QueryDesc *execution, int flags)
-{
-	ReplanInfo info;
-
-	if (unpack(execution->plannedstmt, &info) && is_outdated(&info, execution->snapshot))
-		return replan(execution, &info, flags);
-	return NULL;
+	return linitial_int(info->coltypmods) < needed ? info->values_lists : NULL;
 }

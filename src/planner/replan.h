@@ -8,8 +8,10 @@
 #include "executor/execdesc.h"
 #include "optimizer/planner.h"
 
+#include "planner/saved_query.h"
+
 extern PlannedStmt *replan_plan(Query *query, const char *text, int options,
 								ParamListInfo parameters, planner_hook_type next);
-extern MemoryContext replan_if_outdated(QueryDesc *execution, int flags);
+extern const SavedQuery *replan_query_if_outdated(const QueryDesc *execution);
 
 #endif
