@@ -13,7 +13,6 @@
 #include "mattable/apply/trigger_level.h"
 #include "mattable/schedule/read_only_backends.h"
 #include "planner/planner.h"
-#include "planner/replan.h"
 #include "planner/snapshot_renewal.h"
 #include "remote/query/later_writes.h"
 
@@ -23,17 +22,12 @@ static ExecutorCheckPerms_hook_type previous_rights_hook;
 static void
 start_executor(QueryDesc *execution, int flags)
 {
-	MemoryContext new_plan;
-
 	trigger_level_note_statement(execution);
 	read_only_backends_note_query();
-	new_plan = replan_if_outdated(execution, flags);
 
 	planner_start(execution, flags, next_start);
 
 	later_writes_watch_plan(execution);
-	if (new_plan != NULL)
-		MemoryContextSetParent(new_plan, execution->estate->es_query_cxt);
 	snapshot_renewal_note_use(execution);
 }
 
