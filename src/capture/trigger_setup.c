@@ -9,11 +9,16 @@
  * Rows can also come and go unseen: with ATTACH, DETACH or DROP of a partition,
  * or while a trigger is disabled. We do not rely on a hook to hear of that, as
  * the session may not have loaded us. All such DDL writes new versions of rows in
- * pg_trigger or pg_inherits. A leaf's stamp is a hash of those versions, and a
- * source's stamp is the sum over its leaves. DDL of our own that moves no row in
+ * pg_trigger or pg_inherits. A leaf's checksum is a hash of those versions, and a
+ * source's checksum is the sum over its leaves. DDL of our own that moves no row in
  * or out logs the amount by which it changes the sum. A reader adds those amounts
- * to the stamp that it last saw; if that is not the present stamp, it cannot
+ * to the checksum that it last saw; if that is not the present checksum, it cannot
  * trust the log.
+ *
+ * Reading all this takes several scans for each leaf, so a complete setup is cached. DDL
+ * on a trigger or a column invalidates the leaf, under a lock that the cache looks out
+ * for. ATTACH PARTITION and INHERIT take a weaker one, so each use of the cache still
+ * scans pg_inherits, once for each parent.
  */
 #include "postgres.h"
 
@@ -30,6 +35,7 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -38,6 +44,7 @@
 #include "capture/log.h"
 #include "capture/position.h"
 #include "capture/trigger_setup.h"
+#include "catalog/catalog_cache.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
@@ -46,17 +53,28 @@
 #define TRIGGERS_PER_LEAF 2
 
 /* What one leaf has of a log's triggers. */
-typedef struct Wires
+typedef struct LeafTriggers
 {
 	List *triggers; /* their rows in pg_trigger */
 	bool intact;
 	const char *argument;
 	Bitmapset *columns;
 	bool tids;
-	uint64 stamp;
-} Wires;
+	uint64 checksum;
+} LeafTriggers;
 
-/* The two arguments, each ended by a zero byte. */
+/* A source whose leaves all have intact triggers, while no other table has any of its log's. */
+typedef struct CaptureSetup
+{
+	uint64 since;					/* the cache's clock before anything was read */
+	LocalTransactionId transaction; /* in which it was read */
+	uint64 tree_checksum;
+	Bitmapset *columns; /* that every leaf logs */
+	bool has_checksum;
+	uint64 checksum;
+} CaptureSetup;
+
+/* Returns a capture trigger's two arguments, each ended by a zero byte. */
 static const char *
 arguments_of(HeapTuple trigger)
 {
@@ -69,7 +87,7 @@ arguments_of(HeapTuple trigger)
 	return VARDATA_ANY(DatumGetByteaPP(arguments));
 }
 
-/* The rows of pg_trigger, for all logs. A NULL snapshot stands for the latest. */
+/* Lists a leaf's capture triggers, for all logs. A NULL snapshot stands for the latest. */
 static List *
 capture_triggers(Oid leaf, Snapshot snapshot)
 {
@@ -88,10 +106,10 @@ capture_triggers(Oid leaf, Snapshot snapshot)
 	return rows;
 }
 
-static Wires
-read_wires(Oid log, Oid leaf, Snapshot snapshot)
+static LeafTriggers
+read_leaf_triggers(Oid log, Oid leaf, Snapshot snapshot)
 {
-	Wires wires = {.intact = true, .stamp = hash_bytes_uint32_extended(leaf, 0)};
+	LeafTriggers found = {.intact = true, .checksum = hash_bytes_uint32_extended(leaf, 0)};
 	ListCell *cell;
 
 	foreach(cell, capture_triggers(leaf, snapshot))
@@ -102,32 +120,32 @@ read_wires(Oid log, Oid leaf, Snapshot snapshot)
 
 		if (atooid(arguments) != log)
 			continue;
-		wires.triggers = lappend(wires.triggers, tuple);
-		wires.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
-		wires.argument = arguments + strlen(arguments) + 1;
-		wires.columns = capture_trigger_argument_columns(wires.argument);
-		wires.tids = capture_trigger_argument_has_tids(wires.argument);
-		wires.stamp += catalog_row_version(tuple);
+		found.triggers = lappend(found.triggers, tuple);
+		found.intact &= trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
+		found.argument = arguments + strlen(arguments) + 1;
+		found.columns = capture_trigger_argument_columns(found.argument);
+		found.tids = capture_trigger_argument_has_tids(found.argument);
+		found.checksum += catalog_row_version(tuple);
 	}
-	wires.intact &= list_length(wires.triggers) == TRIGGERS_PER_LEAF;
-	return wires;
+	found.intact &= list_length(found.triggers) == TRIGGERS_PER_LEAF;
+	return found;
 }
 
-/* The latest, which count as intact only if they log the right columns of the leaf. */
-static Wires
-check_wires(Oid source, Oid log, Oid leaf)
+/* Reads a leaf's latest triggers, which count as intact only if they log the right columns. */
+static LeafTriggers
+check_leaf_triggers(Oid source, Oid log, Oid leaf)
 {
-	Wires wires = read_wires(log, leaf, NULL);
+	LeafTriggers found = read_leaf_triggers(log, leaf, NULL);
 
-	wires.intact = wires.intact && capture_trigger_argument_fits(source, leaf, wires.argument);
-	return wires;
+	found.intact = found.intact && capture_trigger_argument_fits(source, leaf, found.argument);
+	return found;
 }
 
-/* A hash of the ties from the relation up to the source. */
+/* Hashes the rows of pg_inherits from the relation up to the source. */
 static uint64
-ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
+ancestry_checksum(Oid source, Oid relation, Snapshot snapshot)
 {
-	uint64 stamp = 0;
+	uint64 checksum = 0;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -138,39 +156,183 @@ ancestry_stamp(Oid source, Oid relation, Snapshot snapshot)
 	{
 		HeapTuple tuple = lfirst(cell);
 
-		stamp += catalog_row_version(tuple) +
-				 ancestry_stamp(source, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent, snapshot);
+		checksum +=
+			catalog_row_version(tuple) +
+			ancestry_checksum(source, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent, snapshot);
 	}
-	return stamp;
+	return checksum;
 }
 
 static uint64
-leaf_stamp(Oid source, Oid log, Oid leaf, Snapshot snapshot)
+leaf_checksum(Oid source, Oid log, Oid leaf, Snapshot snapshot)
 {
-	uint64 stamp = read_wires(log, leaf, snapshot).stamp + ancestry_stamp(source, leaf, snapshot);
+	uint64 checksum = read_leaf_triggers(log, leaf, snapshot).checksum +
+					  ancestry_checksum(source, leaf, snapshot);
 	Relation relation = try_table_open(leaf, AccessShareLock);
 
 	if (relation == NULL)
-		return stamp;
+		return checksum;
 
 	/* SET EXPRESSION changes a generated column's values, and leaves no trace but a new file. */
 	if (relation->rd_att->constr != NULL && relation->rd_att->constr->has_generated_stored)
-		stamp += hash_bytes_uint32_extended(relation->rd_rel->relfilenode, 1);
+		checksum += hash_bytes_uint32_extended(relation->rd_rel->relfilenode, 1);
 	table_close(relation, NoLock);
-	return stamp;
+	return checksum;
 }
 
-/* Under the snapshot that the log is read with, so that the two agree. */
+/*
+ * Lists the source and its partitions at all levels, or its direct children by inheritance,
+ * as they are now, in OID order. Sets *checksum to a hash of their rows in pg_inherits.
+ */
+static List *
+read_tree(Oid source, uint64 *checksum)
+{
+	List *tree = list_make1_oid(source);
+	ListCell *cell;
+
+	*checksum = 0;
+	for (int i = 0; i < list_length(tree); i++)
+	{
+		Oid parent = list_nth_oid(tree, i);
+
+		if (parent != source && get_rel_relkind(parent) != RELKIND_PARTITIONED_TABLE)
+			continue;
+		foreach(cell, catalog_rows(InheritsRelationId, InheritsParentIndexId,
+								   Anum_pg_inherits_inhparent, parent, NULL))
+		{
+			Form_pg_inherits row = (Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell));
+
+			*checksum += catalog_row_version(lfirst(cell));
+			if (!row->inhdetachpending)
+				tree = lappend_oid(tree, row->inhrelid);
+		}
+	}
+	list_sort(tree, list_oid_cmp);
+	return tree;
+}
+
+static LocalTransactionId
+current_transaction(void)
+{
+	VirtualTransactionId transaction;
+
+	GET_VXID_FROM_PGPROC(transaction, *MyProc);
+	return transaction.localTransactionId;
+}
+
+static void *
+copy_setup(const void *value)
+{
+	CaptureSetup *copy = palloc(sizeof(CaptureSetup));
+
+	*copy = *(const CaptureSetup *) value;
+	copy->columns = bms_copy(copy->columns);
+	return copy;
+}
+
+/* Returns a copy of the cached setup, or NULL. It may be outdated: see setup_is_current(). */
+static CaptureSetup *
+find_setup(Oid source, Oid log)
+{
+	void *setup = NULL;
+
+	catalog_cache_find((CacheKey){source, CACHE_CAPTURE_SETUP, log}, copy_setup, &setup);
+	return setup;
+}
+
+static void
+store_setup(Oid source, Oid log, const CaptureSetup *setup)
+{
+	catalog_cache_store((CacheKey){source, CACHE_CAPTURE_SETUP, log}, copy_setup, setup,
+						setup->since);
+}
+
+/* Has no invalidation come for the tree, or for a catalog whose rows VACUUM FULL can move? */
+static bool
+tree_is_unchanged(const List *tree, uint64 since)
+{
+	return catalog_cache_relations_unchanged(
+		list_concat(list_make2_oid(TriggerRelationId, InheritsRelationId), tree), since);
+}
+
+/*
+ * Is it certain that nothing the setup rests on has changed between its reading and now?
+ * The tree and its checksum come from a read_tree() of just now.
+ */
+static bool
+setup_is_current(const CaptureSetup *setup, const List *tree, uint64 tree_checksum)
+{
+	ListCell *cell;
+
+	if (tree_checksum != setup->tree_checksum)
+		return false;
+	foreach(cell, tree)
+	{
+		if (!catalog_cache_catch_up(lfirst_oid(cell)))
+			return false;
+	}
+	return tree_is_unchanged(tree, setup->since);
+}
+
+/*
+ * Was the snapshot certainly taken after the setup was read? Under READ COMMITTED every
+ * snapshot is taken in its own transaction. At other levels it may have been imported.
+ */
+static bool
+setup_precedes(const CaptureSetup *setup, Snapshot snapshot)
+{
+	return snapshot == NULL ||
+		   (!IsolationUsesXactSnapshot() && setup->transaction != current_transaction());
+}
+
+static uint64
+compute_checksum(Oid source, Oid log, Snapshot snapshot)
+{
+	uint64 checksum = hash_bytes_uint32_extended(log, 2);
+	ListCell *cell;
+
+	foreach(cell, catalog_leaves(source, snapshot))
+		checksum += leaf_checksum(source, log, lfirst_oid(cell), snapshot);
+	return checksum;
+}
+
+/*
+ * Returns the source's checksum as of the snapshot that its log is read with, so that the
+ * two agree. A NULL snapshot stands for the latest. Locks the leaves in AccessShareLock.
+ *
+ * If nothing has changed from before the snapshot until now, one checksum holds throughout.
+ */
 uint64
 trigger_setup_checksum(Oid source, Snapshot snapshot)
 {
 	Oid log = log_find(source);
-	uint64 stamp = hash_bytes_uint32_extended(log, 2);
+	CaptureSetup *setup = find_setup(source, log);
+	uint64 tree_checksum;
+	List *tree;
 	ListCell *cell;
 
-	foreach(cell, catalog_leaves(source, snapshot))
-		stamp += leaf_stamp(source, log, lfirst_oid(cell), snapshot);
-	return stamp;
+	if (setup == NULL || !setup_precedes(setup, snapshot))
+		return compute_checksum(source, log, snapshot);
+
+	tree = read_tree(source, &tree_checksum);
+	if (tree_checksum != setup->tree_checksum)
+		return compute_checksum(source, log, snapshot);
+	foreach(cell, tree)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
+			LockRelationOid(lfirst_oid(cell), AccessShareLock);
+	}
+	if (!setup_is_current(setup, tree, tree_checksum))
+		return compute_checksum(source, log, snapshot);
+
+	if (!setup->has_checksum)
+	{
+		/* Without a snapshot this may see a later commit, which then outdates the setup too. */
+		setup->checksum = compute_checksum(source, log, snapshot);
+		setup->has_checksum = true;
+		store_setup(source, log, setup);
+	}
+	return setup->checksum;
 }
 
 static void
@@ -193,7 +355,7 @@ create_trigger(Oid log, Oid leaf, const char *columns, bool for_rows)
 	CommandCounterIncrement();
 }
 
-/* Dropping the trigger to make it anew would lock readers out too. */
+/* Enables a trigger and sets its columns in place, as dropping it would lock readers out too. */
 static void
 update_trigger(Oid log, HeapTuple trigger, const char *columns)
 {
@@ -221,34 +383,38 @@ drop_trigger(Oid trigger)
 }
 
 static void
-unwire(const Wires *wires)
+drop_leaf_triggers(const LeafTriggers *found)
 {
 	ListCell *cell;
 
-	foreach(cell, wires->triggers)
+	foreach(cell, found->triggers)
 		drop_trigger(((Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(cell)))->oid);
 }
 
-/* Columns are only ever added, as a reader that has yet to commit may count on them. */
+/*
+ * Makes a leaf's triggers log the columns. Columns are only ever added, as a reader that has
+ * yet to commit may count on them.
+ */
 static void
-wire(Oid source, Oid log, Oid leaf, const Wires *wires, const Bitmapset *columns, bool tids)
+set_leaf_triggers(Oid source, Oid log, Oid leaf, const LeafTriggers *found,
+				  const Bitmapset *columns, bool tids)
 {
 	const char *argument = capture_trigger_argument(
-		source, leaf, bms_union(columns, wires->columns), tids || wires->tids);
+		source, leaf, bms_union(columns, found->columns), tids || found->tids);
 	ListCell *cell;
 
-	if (list_length(wires->triggers) == TRIGGERS_PER_LEAF)
+	if (list_length(found->triggers) == TRIGGERS_PER_LEAF)
 	{
-		foreach(cell, wires->triggers)
+		foreach(cell, found->triggers)
 			update_trigger(log, lfirst(cell), argument);
 		return;
 	}
-	unwire(wires);
+	drop_leaf_triggers(found);
 	create_trigger(log, leaf, argument, true);
 	create_trigger(log, leaf, argument, false);
 }
 
-/* The log's triggers on tables that have been detached. */
+/* Lists the log's triggers on tables that have been detached. */
 static List *
 stray_triggers(Oid log, List *leaves)
 {
@@ -272,24 +438,45 @@ stray_triggers(Oid log, List *leaves)
 bool
 trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids)
 {
+	CaptureSetup setup = {.since = catalog_cache_clock(), .transaction = current_transaction()};
+	List *tree = read_tree(source, &setup.tree_checksum);
 	Oid log = log_find(source);
-	List *leaves = catalog_leaves(source, NULL);
+	const CaptureSetup *cached = find_setup(source, log);
+	List *leaves;
 	ListCell *cell;
 
 	if (!OidIsValid(log))
 		return false;
+	if (!tids && cached != NULL && setup_is_current(cached, tree, setup.tree_checksum))
+		return bms_is_subset(columns, cached->columns);
+
+	leaves = catalog_leaves(source, NULL);
 	foreach(cell, leaves)
 	{
-		Wires wires = check_wires(source, log, lfirst_oid(cell));
+		LeafTriggers found = check_leaf_triggers(source, log, lfirst_oid(cell));
 
-		if (!wires.intact || !bms_is_subset(columns, wires.columns) || (tids && !wires.tids))
+		if (!found.intact || !bms_is_subset(columns, found.columns) || (tids && !found.tids))
 			return false;
+		setup.columns = foreach_current_index(cell) == 0
+							? found.columns
+							: bms_int_members(setup.columns, found.columns);
 	}
-	return list_length(catalog_dependents(RelationRelationId, log, TriggerRelationId)) ==
-		   TRIGGERS_PER_LEAF * list_length(leaves);
+	if (list_length(catalog_dependents(RelationRelationId, log, TriggerRelationId)) !=
+		TRIGGERS_PER_LEAF * list_length(leaves))
+		return false;
+
+	/* The checksum of a child by inheritance also covers its parents outside the tree. */
+	if (leaves != NIL &&
+		(list_length(tree) == 1 || get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE) &&
+		tree_is_unchanged(tree, setup.since))
+		store_setup(source, log, &setup);
+	return true;
 }
 
-/* Waits for the source's writers, and keeps new ones out until the transaction ends. */
+/*
+ * Sees to it that every leaf logs the columns, and no other table writes to the log. Waits for
+ * the source's writers, and keeps new ones out until the transaction ends.
+ */
 void
 trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 {
@@ -310,14 +497,14 @@ trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 	foreach(cell, leaves)
 	{
 		Oid leaf = lfirst_oid(cell);
-		Wires wires = check_wires(source, log, leaf);
+		LeafTriggers found = check_leaf_triggers(source, log, leaf);
 
-		if (wires.intact && bms_is_subset(columns, wires.columns) && (!tids || wires.tids))
+		if (found.intact && bms_is_subset(columns, found.columns) && (!tids || found.tids))
 			continue;
-		wire(source, log, leaf, &wires, columns, tids);
-		if (wires.intact)
-			log_append_checksum(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
-		broken |= !wires.intact;
+		set_leaf_triggers(source, log, leaf, &found, columns, tids);
+		if (found.intact)
+			log_append_checksum(log, read_leaf_triggers(log, leaf, NULL).checksum - found.checksum);
+		broken |= !found.intact;
 	}
 	foreach(cell, stray_triggers(log, leaves))
 	{
@@ -328,7 +515,7 @@ trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 		log_append_invalidation(log);
 }
 
-/* Stops logging TIDs, which have one reader at a time. Locks as trigger_setup_complete does. */
+/* Stops logging TIDs, which have one reader at a time. Locks as trigger_setup_complete(). */
 void
 trigger_setup_forget_tids(Oid source)
 {
@@ -338,56 +525,63 @@ trigger_setup_forget_tids(Oid source)
 	LockRelationOid(source, ShareRowExclusiveLock);
 	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
 	log = log_find(source);
-	foreach(cell, OidIsValid(log) ? catalog_leaves(source, NULL) : NIL)
+	if (!OidIsValid(log))
+		return;
+	foreach(cell, catalog_leaves(source, NULL))
 	{
 		Oid leaf = lfirst_oid(cell);
-		Wires wires = check_wires(source, log, leaf);
+		LeafTriggers found = check_leaf_triggers(source, log, leaf);
 
-		if (!wires.tids)
+		if (!found.tids)
 			continue;
-		wires.tids = false;
-		wire(source, log, leaf, &wires, NULL, false);
-		if (wires.intact)
-			log_append_checksum(log, read_wires(log, leaf, NULL).stamp - wires.stamp);
+		found.tids = false;
+		set_leaf_triggers(source, log, leaf, &found, NULL, false);
+		if (found.intact)
+			log_append_checksum(log, read_leaf_triggers(log, leaf, NULL).checksum - found.checksum);
 		else
 			log_append_invalidation(log);
 	}
 }
 
-/* Call before leaves are removed that are empty, or whose rows move to other leaves. */
+/* Stops capture on leaves about to be removed. They are empty, or their rows go to other leaves. */
 void
 trigger_setup_release_leaves(Oid source, List *leaves)
 {
 	Oid log = log_find(source);
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(log) ? leaves : NIL)
+	if (!OidIsValid(log))
+		return;
+	foreach(cell, leaves)
 	{
-		Wires wires = read_wires(log, lfirst_oid(cell), NULL);
+		LeafTriggers found = read_leaf_triggers(log, lfirst_oid(cell), NULL);
 
-		if (wires.intact)
-			log_append_checksum(log, -leaf_stamp(source, log, lfirst_oid(cell), NULL));
+		if (found.intact)
+			log_append_checksum(log, -leaf_checksum(source, log, lfirst_oid(cell), NULL));
 		else
 			log_append_invalidation(log);
-		unwire(&wires);
+		drop_leaf_triggers(&found);
 	}
 }
 
-/* Call once new parts are in place that are empty, or whose rows came from released leaves. */
+/* Starts capture on new leaves. They are empty, or their rows came from released leaves. */
 void
 trigger_setup_adopt_leaves(Oid source, List *relations)
 {
 	Oid log = log_find(source);
-	bool tids = false;
-	Bitmapset *columns = OidIsValid(log) ? position_columns(source, &tids) : NULL;
+	Bitmapset *columns;
+	bool tids;
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(log) ? relations : NIL)
+	if (!OidIsValid(log))
+		return;
+	columns = position_columns(source, &tids);
+	foreach(cell, relations)
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
 			continue;
-		wire(source, log, lfirst_oid(cell), &(Wires){0}, columns, tids);
-		log_append_checksum(log, leaf_stamp(source, log, lfirst_oid(cell), NULL));
+		set_leaf_triggers(source, log, lfirst_oid(cell), &(LeafTriggers){0}, columns, tids);
+		log_append_checksum(log, leaf_checksum(source, log, lfirst_oid(cell), NULL));
 	}
 }
 
@@ -402,8 +596,8 @@ has_no_pages(Oid leaf)
 }
 
 /*
- * Call for a partition that has just been created or attached, and so is locked. The
- * next refresh then need not hold up writers, nor be a full one unless rows came with it.
+ * Starts capture on a partition that has just been created or attached, and so is locked.
+ * The next refresh then need not hold up writers, nor be a full one unless rows came with it.
  */
 void
 trigger_setup_adopt_partition(Oid partition)
@@ -416,12 +610,14 @@ trigger_setup_adopt_partition(Oid partition)
 		Oid source = lfirst_oid(ancestor);
 		Oid log = log_find(source);
 
-		foreach(cell, OidIsValid(log) ? catalog_leaves(partition, NULL) : NIL)
+		if (!OidIsValid(log))
+			continue;
+		foreach(cell, catalog_leaves(partition, NULL))
 		{
 			Oid leaf = lfirst_oid(cell);
 
 			if (get_rel_relkind(leaf) != RELKIND_RELATION ||
-				read_wires(log, leaf, NULL).triggers != NIL)
+				read_leaf_triggers(log, leaf, NULL).triggers != NIL)
 				continue;
 			trigger_setup_adopt_leaves(source, list_make1_oid(leaf));
 			if (!has_no_pages(leaf))
@@ -430,7 +626,8 @@ trigger_setup_adopt_partition(Oid partition)
 	}
 }
 
-/* Call for a table that has become unlogged. A crash would empty it, and leave no trace. */
+/* Forces a full refresh of the readers of a leaf that has become unlogged: a crash would empty it.
+ */
 void
 trigger_setup_distrust_leaf(Oid leaf)
 {

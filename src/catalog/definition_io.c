@@ -258,13 +258,9 @@ definition_read_materialization(Oid table)
 	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_MATERIALIZED);
 	MatTableDef *result;
 	Interval *freshness;
-	List *views;
 
-	if (def_trigger == NULL)
-		return NULL;
-	views = list_delete_oid(
-		catalog_references(TriggerRelationId, def_trigger->trigger, RelationRelationId), table);
-	if (list_length(views) != 1 || get_rel_relkind(linitial_oid(views)) != RELKIND_VIEW)
+	if (def_trigger == NULL || list_length(def_trigger->relations) != 1 ||
+		get_rel_relkind(linitial_oid(def_trigger->relations)) != RELKIND_VIEW)
 		return NULL;
 
 	freshness = palloc0(sizeof(Interval));
@@ -272,7 +268,7 @@ definition_read_materialization(Oid table)
 	freshness->time = definition_trigger_get_number(def_trigger, "freshness_microseconds");
 
 	result = palloc0(sizeof(MatTableDef));
-	result->view = linitial_oid(views);
+	result->view = linitial_oid(def_trigger->relations);
 	result->declared_freshness = definition_interval_usecs(freshness) > 0 ? freshness : NULL;
 	result->declared_mode = decode_mode(def_trigger, "declared_mode");
 	result->mode = decode_mode(def_trigger, "mode");

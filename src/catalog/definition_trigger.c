@@ -27,8 +27,10 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/catalog_cache.h"
 #include "catalog/definition_trigger.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
@@ -61,7 +63,7 @@ split_arguments(const bytea *packed, int count)
 	return arguments;
 }
 
-/* NULL if the trigger is no definition trigger, or one of another format. */
+/* Decodes a row of pg_trigger. Returns NULL for no definition trigger, or one of another format. */
 static DefinitionTrigger *
 decode(Relation catalog, HeapTuple tuple)
 {
@@ -93,13 +95,19 @@ decode(Relation catalog, HeapTuple tuple)
 			return NULL; /* the table was dropped just now */
 		def_trigger->columns = lappend(def_trigger->columns, column);
 	}
+	if (kind == DEFINITION_MATERIALIZED)
+		def_trigger->relations = list_delete_oid(
+			catalog_references(TriggerRelationId, form->oid, RelationRelationId), form->tgrelid);
 	return definition_trigger_get_number(def_trigger, "version") == FORMAT_VERSION ? def_trigger
 																				   : NULL;
 }
 
-/* The first definition trigger among the triggers with this value in a column; kind -1 is any. */
+/*
+ * Finds the first definition trigger among the triggers with this value in a column, and
+ * with this function if one is given.
+ */
 static DefinitionTrigger *
-find(Oid index, AttrNumber column, Oid value, int kind)
+find(Oid index, AttrNumber column, Oid value, Oid function)
 {
 	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
 	DefinitionTrigger *def_trigger = NULL;
@@ -111,8 +119,7 @@ find(Oid index, AttrNumber column, Oid value, int kind)
 	scan = systable_beginscan(catalog, index, true, NULL, 1, &key);
 	while (def_trigger == NULL && (tuple = systable_getnext(scan)) != NULL)
 	{
-		if (kind < 0 ||
-			((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid == extension_function(functions[kind]))
+		if (!OidIsValid(function) || ((Form_pg_trigger) GETSTRUCT(tuple))->tgfoid == function)
 			def_trigger = decode(catalog, tuple);
 	}
 	systable_endscan(scan);
@@ -120,19 +127,48 @@ find(Oid index, AttrNumber column, Oid value, int kind)
 	return def_trigger;
 }
 
+static void *
+read_trigger(CacheKey key)
+{
+	return find(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, key.relation, key.object);
+}
+
+static void *
+copy_trigger(const void *value)
+{
+	const DefinitionTrigger *original = value;
+	DefinitionTrigger *copy = palloc(sizeof(DefinitionTrigger));
+	ListCell *cell;
+
+	*copy = *original;
+	copy->name = pstrdup(original->name);
+	copy->arguments = copyObjectImpl(original->arguments);
+	copy->relations = list_copy(original->relations);
+	copy->columns = NIL;
+	foreach(cell, original->columns)
+		copy->columns = lappend(copy->columns, pstrdup(lfirst(cell)));
+	return copy;
+}
+
+/* Returns the table's latest definition trigger of a kind, or NULL. The caller may change it. */
 DefinitionTrigger *
 definition_trigger_read(Oid table, DefinitionKind kind)
 {
-	return find(TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table, kind);
+	CacheKey key = {table, CACHE_DEFINITION + kind, InvalidOid};
+
+	/* The extension may have been created just now. */
+	AcceptInvalidationMessages();
+	key.object = extension_function(functions[kind]);
+	return OidIsValid(key.object) ? catalog_cache_get(key, read_trigger, copy_trigger) : NULL;
 }
 
 DefinitionTrigger *
 definition_trigger_by_oid(Oid trigger)
 {
-	return find(TriggerOidIndexId, Anum_pg_trigger_oid, trigger, -1);
+	return find(TriggerOidIndexId, Anum_pg_trigger_oid, trigger, InvalidOid);
 }
 
-/* All definition triggers of a kind in this database. */
+/* Lists all definition triggers of a kind in this database. */
 List *
 definition_trigger_list(DefinitionKind kind)
 {
@@ -150,7 +186,7 @@ definition_trigger_list(DefinitionKind kind)
 	return def_triggers;
 }
 
-/* A quick test that reads only caches. */
+/* Does the table have a trigger with this kind's function? Reads only the relation cache. */
 bool
 definition_trigger_is_on(Relation table, DefinitionKind kind)
 {
@@ -175,8 +211,10 @@ create_trigger(Oid table, CreateTrigStmt *statement, const char *text, char firi
 	scope_leave(scope);
 }
 
-/* Some definition triggers are also guards, which no replication role may pass, but a user may
- * disable. */
+/*
+ * Chooses when a definition trigger fires. Some also protect their table against writes.
+ * No replication role may pass those, but a user may disable them.
+ */
 static char
 firing_for(DefinitionKind kind, const DefinitionTrigger *old)
 {
@@ -185,8 +223,7 @@ firing_for(DefinitionKind kind, const DefinitionTrigger *old)
 	return old != NULL && old->disabled ? TRIGGER_DISABLED : TRIGGER_FIRES_ALWAYS;
 }
 
-/* Creates or replaces the definition trigger. This waits for the table's writers, but not for its
- * readers. */
+/* Creates or replaces a definition trigger. Waits for the table's writers, but not its readers. */
 void
 definition_trigger_write(Oid table, DefinitionKind kind, const char *events, const char *condition,
 						 List *arguments)
@@ -238,7 +275,7 @@ definition_trigger_drop(Oid table, DefinitionKind kind)
 	CommandCounterIncrement();
 }
 
-/* A NULL value adds nothing. */
+/* Appends a 'name=value' argument. A NULL value adds nothing. */
 List *
 definition_trigger_add_argument(List *arguments, const char *name, const char *value)
 {
@@ -247,7 +284,7 @@ definition_trigger_add_argument(List *arguments, const char *name, const char *v
 	return lappend(arguments, makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
 }
 
-/* Zero adds nothing, as that is what a missing number reads as. */
+/* Appends a numeric argument. Zero adds nothing, as that is what a missing number reads as. */
 List *
 definition_trigger_add_number(List *arguments, const char *name, int64 value)
 {
@@ -255,7 +292,7 @@ definition_trigger_add_number(List *arguments, const char *name, int64 value)
 										   value != 0 ? psprintf(INT64_FORMAT, value) : NULL);
 }
 
-/* Each option takes two arguments, so that its name and its value can be any text. */
+/* Appends options. Each takes two arguments, so that its name and its value can be any text. */
 List *
 definition_trigger_add_options(List *arguments, const char *name, List *options)
 {

@@ -28,6 +28,7 @@ typedef struct DefinitionTrigger
 	bool disabled;
 	List *arguments; /* DefElems, one per 'name=value' */
 	List *columns;	 /* the names after UPDATE OF */
+	List *relations; /* of DEFINITION_MATERIALIZED: the OIDs that its WHEN condition names */
 } DefinitionTrigger;
 
 extern DefinitionTrigger *definition_trigger_read(Oid table, DefinitionKind kind);

@@ -6,6 +6,10 @@
  * functions read cannot be known. A partition counts as its root, and a parent
  * in an inheritance tree as itself and its children.
  * Lists are of OIDs. No lock is taken.
+ *
+ * What a view refers to is cached. What a function refers to is not, as it can be
+ * replaced without a lock; nor are a table's children, as NO INHERIT need not
+ * invalidate anything.
  */
 #include "postgres.h"
 
@@ -15,18 +19,26 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/catalog_cache.h"
 #include "catalog/definition_io.h"
 #include "catalog/dependency_graph.h"
 #include "catalog/pg_catalog_access.h"
 
-typedef struct Search
+typedef struct InputSearch
 {
 	List *views;
 	List *functions;
 	List *tables;
-} Search;
+} InputSearch;
 
-static void visit_view(Search *search, Oid view);
+/* What a view's rule or a function depends on. */
+typedef struct ObjectReferences
+{
+	List *relations;
+	List *functions;
+} ObjectReferences;
+
+static void visit_view(InputSearch *search, Oid view);
 
 static List *
 tables_behind(Oid relation)
@@ -36,13 +48,41 @@ tables_behind(Oid relation)
 	return catalog_leaves(relation, NULL);
 }
 
+static ObjectReferences *
+read_references(Oid class, Oid object)
+{
+	ObjectReferences *references = palloc(sizeof(ObjectReferences));
+
+	references->relations = catalog_references(class, object, RelationRelationId);
+	references->functions = catalog_references(class, object, ProcedureRelationId);
+	return references;
+}
+
+static void *
+read_view_references(CacheKey key)
+{
+	return read_references(RewriteRelationId, GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid,
+															  ObjectIdGetDatum(key.relation),
+															  CStringGetDatum("_RETURN")));
+}
+
+static void *
+copy_references(const void *value)
+{
+	const ObjectReferences *original = value;
+	ObjectReferences *copy = palloc(sizeof(ObjectReferences));
+
+	*copy = (ObjectReferences){list_copy(original->relations), list_copy(original->functions)};
+	return copy;
+}
+
 static void
-visit_references(Search *search, Oid class, Oid object)
+visit_references(InputSearch *search, const ObjectReferences *references)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach(cell, catalog_references(class, object, RelationRelationId))
+	foreach(cell, references->relations)
 	{
 		Oid relation = lfirst_oid(cell);
 		char kind = get_rel_relkind(relation);
@@ -53,32 +93,31 @@ visit_references(Search *search, Oid class, Oid object)
 				 kind == RELKIND_MATVIEW || kind == RELKIND_FOREIGN_TABLE)
 			search->tables = list_concat_unique_oid(search->tables, tables_behind(relation));
 	}
-	foreach(cell, catalog_references(class, object, ProcedureRelationId))
+	foreach(cell, references->functions)
 	{
 		if (list_member_oid(search->functions, lfirst_oid(cell)))
 			continue;
 		search->functions = lappend_oid(search->functions, lfirst_oid(cell));
-		visit_references(search, ProcedureRelationId, lfirst_oid(cell));
+		visit_references(search, read_references(ProcedureRelationId, lfirst_oid(cell)));
 	}
 }
 
 static void
-visit_view(Search *search, Oid view)
+visit_view(InputSearch *search, Oid view)
 {
 	if (list_member_oid(search->views, view))
 		return;
 	search->views = lappend_oid(search->views, view);
-	visit_references(search, RewriteRelationId,
-					 GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
-									 CStringGetDatum("_RETURN")));
+	visit_references(search, catalog_cache_get((CacheKey){view, CACHE_VIEW_REFERENCES, InvalidOid},
+											   read_view_references, copy_references));
 }
 
-/* What its query reads, in OID order; nothing, if it is no materialized table. */
+/* Lists the tables that a materialized table's query reads, in OID order. NIL for other tables. */
 List *
 graph_inputs(Oid table)
 {
 	MatTableDef *materialization = definition_read_materialization(table);
-	Search search = {0};
+	InputSearch search = {0};
 
 	if (materialization != NULL)
 		visit_view(&search, materialization->view);
@@ -86,7 +125,7 @@ graph_inputs(Oid table)
 	return search.tables;
 }
 
-/* The same, through any chain of materialized tables. */
+/* Lists the tables that a materialized table reads through any chain of materialized tables. */
 List *
 graph_all_inputs(Oid table)
 {
@@ -109,7 +148,7 @@ graph_reads_any(Oid table, List *inputs)
 	return inputs != NIL && intersect(inputs, graph_all_inputs(table)) != NIL;
 }
 
-/* The tables from which two paths lead to this one. */
+/* Lists the tables from which two paths lead to this one. */
 List *
 graph_shared_inputs(Oid table)
 {

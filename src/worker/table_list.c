@@ -9,14 +9,14 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "capture/position.h"
+#include "catalog/catalog_cache.h"
 #include "catalog/definition_io.h"
 #include "catalog/definition_trigger.h"
 #include "catalog/dependency_graph.h"
@@ -25,45 +25,36 @@
 #include "worker/table_list.h"
 
 /* Any table with a definition trigger, as our caches may be behind on whether it needs a worker. */
-typedef struct Listed
+typedef struct ListedTable
 {
 	Oid table;
 	Member *member; /* NULL unless it is materialized */
-} Listed;
+} ListedTable;
 
 static MemoryContext table_list_context;
 static WorkerTableList table_list;
-static HTAB *listed; /* NULL unless the roster is complete */
-static bool is_outdated;
+static List *watched;  /* the OIDs of all ListedTables */
+static uint64 read_at; /* the catalog cache's clock before the list was read */
+static bool is_complete;
 
+/* Has the next table_list_get() read the list again. */
 void
 table_list_forget(void)
 {
-	is_outdated = true;
+	is_complete = false;
 }
 
-static void
-on_relation_change(Datum argument, Oid relation)
-{
-	if (listed == NULL || !OidIsValid(relation) ||
-		hash_search(listed, &relation, HASH_FIND, NULL) != NULL)
-		table_list_forget();
-}
-
-static void
-on_catalog_change(Datum argument, int cache, uint32 hash)
-{
-	table_list_forget();
-}
-
-static Listed *
+static ListedTable *
 watch(HTAB *tables, Oid table)
 {
 	bool found;
-	Listed *entry = hash_search(tables, &table, HASH_ENTER, &found);
+	ListedTable *entry = hash_search(tables, &table, HASH_ENTER, &found);
 
 	if (!found)
+	{
 		entry->member = NULL;
+		watched = lappend_oid(watched, table);
+	}
 	return entry;
 }
 
@@ -75,7 +66,7 @@ list_materialized(HTAB *tables)
 
 	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
 	{
-		Listed *entry = watch(tables, ((DefinitionTrigger *) lfirst(cell))->table);
+		ListedTable *entry = watch(tables, ((DefinitionTrigger *) lfirst(cell))->table);
 		MatTable *table = schedule_read(entry->table);
 
 		if (table == NULL)
@@ -92,7 +83,7 @@ list_materialized(HTAB *tables)
 
 		foreach(input, graph_inputs(member->table->table))
 		{
-			const Listed *found = hash_search(tables, &lfirst_oid(input), HASH_FIND, NULL);
+			const ListedTable *found = hash_search(tables, &lfirst_oid(input), HASH_FIND, NULL);
 
 			if (found != NULL && found->member != NULL)
 				member->upstream = lappend(member->upstream, found->member);
@@ -107,7 +98,7 @@ list_growing(HTAB *tables)
 
 	foreach(cell, definition_trigger_list(DEFINITION_LAYOUT))
 	{
-		const Listed *entry = watch(tables, ((DefinitionTrigger *) lfirst(cell))->table);
+		const ListedTable *entry = watch(tables, ((DefinitionTrigger *) lfirst(cell))->table);
 		const TableDefinition *definition =
 			entry->member == NULL ? definition_read_layout(entry->table) : NULL;
 
@@ -122,12 +113,13 @@ static void
 rebuild(void)
 {
 	HASHCTL control = {
-		.keysize = sizeof(Oid), .entrysize = sizeof(Listed), .hcxt = table_list_context};
+		.keysize = sizeof(Oid), .entrysize = sizeof(ListedTable), .hcxt = table_list_context};
 	MemoryContext caller = MemoryContextSwitchTo(table_list_context);
 	HTAB *tables;
 
-	listed = NULL;
-	is_outdated = false;
+	is_complete = false;
+	watched = NIL;
+	read_at = catalog_cache_clock();
 	table_list = (WorkerTableList){NIL, NIL, false, false};
 	MemoryContextReset(table_list_context);
 
@@ -141,23 +133,20 @@ rebuild(void)
 		/* A session without our library leaves them behind when it drops a table. */
 		table_list.has_logs = table_list.has_logs || position_list_of_table(InvalidOid) != NIL;
 	}
-	listed = tables;
+	is_complete = catalog_cache_relations_unchanged(watched, read_at);
 	MemoryContextSwitchTo(caller);
 }
 
-/* Call in a transaction. The result lasts until the next call. */
+/* Returns the list, which lasts until the next call. */
 const WorkerTableList *
 table_list_get(void)
 {
+	Assert(IsTransactionState());
 	if (table_list_context == NULL)
-	{
-		table_list_context =
-			AllocSetContextCreate(TopMemoryContext, "distbucket roster", ALLOCSET_DEFAULT_SIZES);
-		CacheRegisterRelcacheCallback(on_relation_change, (Datum) 0);
-		CacheRegisterSyscacheCallback(RULERELNAME, on_catalog_change, (Datum) 0);
-		CacheRegisterSyscacheCallback(PROCOID, on_catalog_change, (Datum) 0);
-	}
-	if (listed == NULL || is_outdated)
+		table_list_context = AllocSetContextCreate(TopMemoryContext, "distbucket table list",
+												   ALLOCSET_DEFAULT_SIZES);
+	if (!is_complete || !catalog_cache_objects_unchanged(read_at) ||
+		!catalog_cache_relations_unchanged(watched, read_at))
 		rebuild();
 	return &table_list;
 }
