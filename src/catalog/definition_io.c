@@ -28,7 +28,7 @@
 /* Followed by microseconds since 2000, as a timestamp counts them. */
 #define LAST_TICK_PREFIX "last_tick="
 
-/* A key is "position transform width", or just "position", then " desc" if so. */
+/* Appends an argument for each key: "position transform width", "position" or "position desc". */
 static List *
 encode_keys(List *arguments, const char *name, List *keys, List **columns)
 {
@@ -110,7 +110,7 @@ decode_distribution(const DefinitionTrigger *def_trigger, Distribution *distribu
 		   (distribution->keys == NIL) == (distribution->scheme == SCHEME_ROUND_ROBIN);
 }
 
-/* An index that was dropped behind our back is forgotten. */
+/* Decodes an index's names. An index that was dropped behind our back is forgotten. */
 static TableIndex
 decode_index(const DefinitionTrigger *def_trigger, const char *name)
 {
@@ -122,7 +122,7 @@ decode_index(const DefinitionTrigger *def_trigger, const char *name)
 	return index;
 }
 
-/* Never NULL: a table that we know nothing about has an empty definition. */
+/* Reads a table's definition, which is empty if it has none. The caller may change it. */
 TableDefinition *
 definition_read(Oid table)
 {
@@ -144,7 +144,7 @@ definition_read(Oid table)
 	return definition;
 }
 
-/* NULL unless the table is distributed or partitioned by us. */
+/* Reads a table's definition. Returns NULL unless it is distributed or partitioned by us. */
 TableDefinition *
 definition_read_layout(Oid table)
 {
@@ -216,7 +216,10 @@ has_lost_index(const DefinitionTrigger *def_trigger, const char *name, const cha
 		   !OidIsValid(catalog_index_named(def_trigger->table, relation));
 }
 
-/* A definition knows its indexes by name. PostgreSQL renames one without a lock on its table. */
+/*
+ * Updates a definition, which knows its indexes by name, after a rename. PostgreSQL renames
+ * an index without a lock on its table.
+ */
 void
 definition_follow_index_rename(Oid table, const char *old_name, char *new_name)
 {
@@ -251,7 +254,7 @@ decode_mode(const DefinitionTrigger *def_trigger, const char *name)
 	return REFRESH_UNSPECIFIED;
 }
 
-/* NULL unless the table is a materialized table. */
+/* Reads a materialized table's definition, or returns NULL. The caller may change it. */
 MatTableDef *
 definition_read_materialization(Oid table)
 {
@@ -307,7 +310,7 @@ definition_write_materialization(Oid table, const MatTableDef *materialization)
 }
 
 /*
- * How far a table's ticks have been served, as a dump has it; -infinity if it does not say.
+ * Reads how far a table's ticks have been served, as a dump has it; -infinity if it does not say.
  *
  * This is the comment on the table's trigger. pg_dump reads comments under the snapshot of
  * the rows, but the trigger's own arguments as they are at that moment.
@@ -326,7 +329,7 @@ definition_read_last_tick(Oid table)
 	return tick > 0 && IS_VALID_TIMESTAMP(tick) ? tick : DT_NOBEGIN;
 }
 
-/* The caller holds the table's refresh lock, or a stronger lock on the table. */
+/* Records the last tick for dumps. The caller holds the refresh lock, or a stronger table lock. */
 void
 definition_write_last_tick(Oid table, TimestampTz tick)
 {

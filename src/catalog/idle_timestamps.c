@@ -23,7 +23,7 @@
 #define SETS 512
 #define ENTRIES_PER_SET 16
 
-typedef struct Entry
+typedef struct IdleEntry
 {
 	Oid database;
 	Oid table;
@@ -31,21 +31,21 @@ typedef struct Entry
 	TimestampTz data_timestamp;
 	TimestampTz refreshed_at;
 	TimestampTz needed_until;
-} Entry;
+} IdleEntry;
 
-typedef struct Set
+typedef struct IdleEntrySet
 {
 	slock_t lock;
-	Entry entries[ENTRIES_PER_SET];
-} Set;
+	IdleEntry entries[ENTRIES_PER_SET];
+} IdleEntrySet;
 
 /* NULL unless the library was preloaded. */
-static Set *sets;
+static IdleEntrySet *sets;
 
 static Size
 memory_size(void)
 {
-	return SETS * sizeof(Set);
+	return SETS * sizeof(IdleEntrySet);
 }
 
 static void
@@ -64,25 +64,25 @@ idle_request_memory(void)
 	shared_request(&area);
 }
 
-static Set *
+static IdleEntrySet *
 set_of(Oid table)
 {
 	return &sets[hash_combine(murmurhash32(MyDatabaseId), murmurhash32(table)) % SETS];
 }
 
 static bool
-is_about(const Entry *entry, Oid table)
+is_about(const IdleEntry *entry, Oid table)
 {
 	return entry->table == table && entry->database == MyDatabaseId;
 }
 
-/* The table's own entry, or else the one that is needed least. */
-static Entry *
-find_entry(Set *set, Oid table)
+/* Finds the table's own entry, or else the one that is needed least. */
+static IdleEntry *
+find_entry(IdleEntrySet *set, Oid table)
 {
-	Entry *spare = set->entries;
+	IdleEntry *spare = set->entries;
 
-	for (Entry *entry = set->entries; entry < set->entries + ENTRIES_PER_SET; entry++)
+	for (IdleEntry *entry = set->entries; entry < set->entries + ENTRIES_PER_SET; entry++)
 	{
 		if (is_about(entry, table))
 			return entry;
@@ -92,21 +92,24 @@ find_entry(Set *set, Oid table)
 	return spare;
 }
 
-/* Returns false if there is no room. Only a refresh can then move the table's timestamps. */
+/*
+ * Records the timestamps of an idle table. Returns false if there is no room; only a refresh
+ * can then move them.
+ */
 bool
 idle_remember(const RefreshState *state, TimestampTz needed_until)
 {
-	Set *set = set_of(state->table);
+	IdleEntrySet *set = set_of(state->table);
 	TimestampTz now = GetCurrentTimestamp();
-	Entry *entry;
+	IdleEntry *entry;
 	bool has_room;
 
 	SpinLockAcquire(&set->lock);
 	entry = find_entry(set, state->table);
 	has_room = is_about(entry, state->table) || entry->needed_until < now;
 	if (has_room)
-		*entry = (Entry){MyDatabaseId,			state->table,		 state->version,
-						 state->data_timestamp, state->refreshed_at, needed_until};
+		*entry = (IdleEntry){MyDatabaseId,			state->table,		 state->version,
+							 state->data_timestamp, state->refreshed_at, needed_until};
 	SpinLockRelease(&set->lock);
 	return has_room;
 }
@@ -115,8 +118,8 @@ idle_remember(const RefreshState *state, TimestampTz needed_until)
 void
 idle_recall(RefreshState *state)
 {
-	Set *set;
-	Entry entry;
+	IdleEntrySet *set;
+	IdleEntry entry;
 
 	if (sets == NULL || !state->stored)
 		return;

@@ -54,7 +54,7 @@ internal_schema(bool missing_ok)
 	return get_namespace_oid(INTERNAL_SCHEMA, missing_ok);
 }
 
-/* It has no word such as "log", which a pattern of pg_dump -t might be looking for. */
+/* Builds the name. It has no word such as "log", which a pattern of pg_dump -t might match. */
 static char *
 relation_name(InternalRelationName name)
 {
@@ -71,7 +71,9 @@ name_in_0_1(InternalRelationName name)
 	return psprintf("distbucket_%s_%u", name.kind == INTERNAL_LOG ? "log" : "journal", name.table);
 }
 
-/* Version 0.1 kept these in pg_catalog. Looking there first misses none that the update is moving.
+/*
+ * Finds an internal relation, or returns InvalidOid. Version 0.1 kept these in pg_catalog.
+ * Looking there first misses none that the update is moving.
  */
 Oid
 internal_relation_find(InternalRelationName name)
@@ -123,7 +125,7 @@ distbucket_load_library(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(true);
 }
 
-/* The relation goes when the table does, or the extension. */
+/* Creates an internal relation, which is dropped with the table or the extension. */
 Oid
 internal_relation_create(InternalRelationName name, TupleDesc type, Oid owner, Oid table)
 {
@@ -176,7 +178,7 @@ internal_relation_index(Oid relation, List *columns, const char *method)
 	CommandCounterIncrement();
 }
 
-/* The relations that go with a table: its log, and its state if it is materialized. */
+/* Lists the relations that go with a table: its log, and its state if it is materialized. */
 List *
 internal_relation_list(Oid table)
 {
@@ -227,7 +229,10 @@ holds_users_values(Oid relation)
 			get_attnum(relation, "error_code") != InvalidAttrNumber);
 }
 
-/* Row security cannot apply to these, so they would show pg_read_all_data what a policy hides. */
+/*
+ * Lets only its owner read an internal relation that holds users' values. Row security cannot
+ * apply to it, so it would show pg_read_all_data what a policy hides.
+ */
 bool
 internal_relation_check_reader(const RangeTblEntry *entry, bool report)
 {

@@ -49,7 +49,7 @@ catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid value, Snapshot snap
 	return rows;
 }
 
-/* InvalidOid if there is no name, or no such relation. */
+/* Looks a relation up without a lock. Returns InvalidOid for no name, or no such relation. */
 Oid
 catalog_find(const RangeVar *name)
 {
@@ -90,7 +90,7 @@ catalog_is_visible(Oid relation)
 		   pg_attribute_aclcheck_all(relation, GetUserId(), on_columns, ACLMASK_ANY) == ACLCHECK_OK;
 }
 
-/* The caller has locked the table, or alone can see it. */
+/* Lists a table's indexes. The caller has locked the table, or alone can see it. */
 List *
 catalog_indexes(Oid table)
 {
@@ -132,7 +132,7 @@ catalog_index_keys(Oid index)
 	return keys;
 }
 
-/* InvalidOid if the name is NULL, or not that of an index on the table. */
+/* Finds the table's index of this name. Returns InvalidOid if there is none, or no name. */
 Oid
 catalog_index_named(Oid table, const char *name)
 {
@@ -161,7 +161,7 @@ options_of(Oid relation, char *namespace)
 	return options;
 }
 
-/* As WITH would give them, those of the TOAST table included. */
+/* Lists storage options as WITH would give them, those of the TOAST table included. */
 List *
 catalog_storage_options(Oid table)
 {
@@ -186,7 +186,7 @@ catalog_primary_key(Oid table)
 	return key;
 }
 
-/* That of REPLICA IDENTITY USING INDEX, also on a partitioned table. */
+/* Finds the index of REPLICA IDENTITY USING INDEX, also on a partitioned table. */
 Oid
 catalog_identity_index(Oid table)
 {
@@ -259,7 +259,7 @@ catalog_leaves(Oid table, Snapshot snapshot)
 }
 
 /*
- * Those that could hold rows as of the active snapshot, without this transaction's own DDL.
+ * Lists the leaves as of the active snapshot, without this transaction's own DDL.
  * ADD and DROP DISTRIBUTION change a table's kind.
  */
 List *
@@ -281,7 +281,7 @@ catalog_former_leaves(Oid table)
 	return leaves;
 }
 
-/* pg_get_viewdef() reads under the active snapshot, which may be older than the view. */
+/* Prints a view's latest query. pg_get_viewdef() alone would read under the active snapshot. */
 char *
 catalog_view_query(Oid view)
 {
@@ -293,7 +293,7 @@ catalog_view_query(Oid view)
 	return TextDatumGetCString(query);
 }
 
-/* NULL if the snapshot does not see the relation. A NULL snapshot stands for the latest. */
+/* Returns the relation's row as a snapshot sees it, if any. NULL stands for the latest snapshot. */
 Form_pg_class
 catalog_class_as_of(Oid relation, Snapshot snapshot)
 {
@@ -312,8 +312,7 @@ catalog_root(Oid relation)
 	return ancestors != NIL ? llast_oid(ancestors) : relation;
 }
 
-/* Copies of the rows of pg_depend that have the object as their dependent, or else as what is
- * referenced. */
+/* Copies the rows of pg_depend that have the object as their dependent, or else as referenced. */
 List *
 catalog_dependencies(bool by_dependent, Oid class, Oid object)
 {
@@ -369,7 +368,7 @@ catalog_dependents(Oid class, Oid object, Oid dependent_class)
 	return scan_dependencies(false, class, object, dependent_class);
 }
 
-/* Changes with each update of a catalog row, also within a transaction, and with VACUUM FULL. */
+/* Hashes a row's TID and xmin. Each update changes that, and so does VACUUM FULL. */
 uint64
 catalog_row_version(HeapTuple tuple)
 {

@@ -69,7 +69,6 @@ enum
 
 static List *overtaken; /* of pointers to OIDs, until the transaction ends */
 
-/* The row of refresh_runs with this number. */
 static StateScan
 open_run(Oid table, int64 run)
 {
@@ -247,7 +246,7 @@ refresh_state_record_run(RefreshState *state, const RefreshRun *run)
 		delete_and_close(open_run(state->table, state->runs - RUNS_KEPT));
 }
 
-/* The RefreshRuns of a table, oldest first. */
+/* Lists the RefreshRuns of a table, oldest first. */
 List *
 refresh_state_read_runs(Oid table, Snapshot snapshot)
 {

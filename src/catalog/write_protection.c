@@ -39,7 +39,7 @@ is_subscribed(Oid table)
 	return found;
 }
 
-/* Of a materialized table or one of its parts. NULL if it has none. */
+/* Finds the guard of a materialized table or of a child relation. NULL if it has none. */
 Form_pg_trigger
 write_protection_find(Oid relation)
 {

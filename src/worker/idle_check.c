@@ -97,7 +97,9 @@ check_idle_tables(List *members, TimestampTz snapshot_time)
 	}
 
 	scope_set("lock_timeout", "1ms");
-	foreach(cell, idle_table_is_due ? list_concat(due_now, half_way) : due_now)
+	if (idle_table_is_due)
+		due_now = list_concat(due_now, half_way);
+	foreach(cell, due_now)
 		visit(lfirst(cell), snapshot_time);
 	scope_leave(scope);
 }

@@ -64,11 +64,11 @@ typedef struct Pause
 	TimestampTz until;
 } Pause;
 
-typedef struct Attempt
+typedef struct JobAttempt
 {
 	RefreshRequest request;
 	RefreshOutcome outcome;
-} Attempt;
+} JobAttempt;
 
 typedef struct Failure
 {
@@ -188,7 +188,7 @@ list_all(void *result)
 		cleaned_up = true;
 	}
 
-	/* The snapshot must be no older than the roster, nor than the time. */
+	/* The snapshot must be no older than the table list, nor than the time. */
 	job_list->as_of = GetCurrentTimestamp();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, table_list->materialized)
@@ -258,7 +258,7 @@ report_activity(const char *doing, Oid table)
 static void
 refresh(void *argument)
 {
-	Attempt *attempt = argument;
+	JobAttempt *attempt = argument;
 	Scope scope = scope_enter();
 
 	scope_set("lock_timeout", SOURCE_LOCK_TIMEOUT);
@@ -270,8 +270,8 @@ refresh(void *argument)
 static void
 run_refresh(const Job *job, bool (*is_yielding)(void))
 {
-	Attempt attempt = {{.table = job->table, .cause = CAUSE_SCHEDULE, .working_on = job->table},
-					   OUTCOME_DONE};
+	JobAttempt attempt = {{.table = job->table, .cause = CAUSE_SCHEDULE, .working_on = job->table},
+						  OUTCOME_DONE};
 	TimestampTz started_at = GetCurrentTimestamp();
 	const ErrorData *error;
 

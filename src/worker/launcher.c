@@ -323,14 +323,17 @@ serve(TimestampTz now)
 		running |= slots[i].state != SLOT_FREE;
 		all_idle &= slots[i].state == SLOT_FREE || slots[i].state == SLOT_IDLE;
 	}
-	foreach(cell, settings_max_workers > 0 ? databases : NIL)
+	if (settings_max_workers > 0)
 	{
-		TimestampTz due = needs_worker_at(lfirst(cell), slots);
-
-		if (due < first_due)
+		foreach(cell, databases)
 		{
-			first = lfirst(cell);
-			first_due = due;
+			TimestampTz due = needs_worker_at(lfirst(cell), slots);
+
+			if (due < first_due)
+			{
+				first = lfirst(cell);
+				first_due = due;
+			}
 		}
 	}
 
