@@ -12,12 +12,12 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/catalog_cache.h"
 #include "catalog/definition_io.h"
 #include "catalog/run_as.h"
 #include "distribution/alter/change.h"
@@ -33,24 +33,27 @@
 
 /* Tables found to be filled already, so that each insert need not look again. */
 static List *filled_tables;
+static uint64 filled_at; /* the catalog cache's clock; any invalidation empties the list */
 
-static void
-forget_filled_tables(Datum argument, Oid relation)
+static bool
+is_known_filled(Oid table)
 {
-	list_free(filled_tables);
-	filled_tables = NIL;
+	if (filled_at != catalog_cache_clock())
+	{
+		list_free(filled_tables);
+		filled_tables = NIL;
+		filled_at = catalog_cache_clock();
+	}
+	return list_member_oid(filled_tables, table);
 }
 
 static void
 remember_filled(Oid table)
 {
-	static bool callback_registered;
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-	if (!callback_registered)
-		CacheRegisterRelcacheCallback(forget_filled_tables, (Datum) 0);
-	callback_registered = true;
-	filled_tables = lappend_oid(filled_tables, table);
+	if (!is_known_filled(table))
+		filled_tables = lappend_oid(filled_tables, table);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -134,7 +137,7 @@ distbucket_layout(PG_FUNCTION_ARGS)
 	Oid table = RelationGetRelid(trigger->tg_relation);
 
 	/* A parallel restore may still have indexes to attach to the buckets that it made. */
-	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event) && !list_member_oid(filled_tables, table) &&
+	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event) && !is_known_filled(table) &&
 		!restore_is_this_session())
 		commit_before(settle_at_commit, table);
 	return PointerGetDatum(NULL);
