@@ -5,9 +5,9 @@
  * Each bucket is planned for itself, so nothing assumes that buckets have the same
  * indexes, constraints, column order or size, or are on the same server.
  *
- * The plan cache knows nothing of these plans. Changes to the bucket are watched
- * here. For all else, a plan is kept only by a cached plan that depends on the same
- * things, and goes when that does. An open cursor can hold a plan for longer.
+ * The plan cache knows nothing of these plans. Changes to the bucket are watched by
+ * the catalog cache. For all else, a plan is kept only by a cached plan that depends on
+ * the same things, and goes when that does. An open cursor can hold a plan for longer.
  *
  * The caller has locked the bucket, and so has seen its invalidations.
  */
@@ -15,59 +15,12 @@
 
 #include "nodes/execnodes.h"
 #include "tcop/tcopprot.h"
-#include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "catalog/catalog_cache.h"
 #include "compat.h"
 #include "planner/bucket_plan.h"
 #include "planner/single_bucket_query.h"
-
-/* An invalidation removes a bucket's entry. No number is used twice, even for another bucket. */
-typedef struct BucketVersionEntry
-{
-	Oid bucket;
-	uint64 number;
-} BucketVersionEntry;
-
-static HTAB *versions;
-
-static void
-forget_version(Datum unused, Oid relation)
-{
-	HASH_SEQ_STATUS scan;
-	const BucketVersionEntry *version;
-
-	if (OidIsValid(relation))
-	{
-		hash_search(versions, &relation, HASH_REMOVE, NULL);
-		return;
-	}
-	hash_seq_init(&scan, versions);
-	while ((version = hash_seq_search(&scan)) != NULL)
-		hash_search(versions, &version->bucket, HASH_REMOVE, NULL);
-}
-
-/* A number above zero that changes whenever the bucket, or a table, may have. */
-uint64
-bucket_plan_version(Oid bucket)
-{
-	static uint64 last_number;
-	BucketVersionEntry *version;
-	bool found;
-
-	if (versions == NULL)
-	{
-		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(BucketVersionEntry)};
-
-		versions = hash_create("bucket versions", 64, &control, HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(forget_version, (Datum) 0);
-	}
-	version = hash_search(versions, &bucket, HASH_ENTER, &found);
-	if (!found)
-		version->number = ++last_number;
-	return version->number;
-}
 
 static MemoryContext
 begin_planning(void)
@@ -97,7 +50,7 @@ end_planning(MemoryContext caller, PlannedStmt *statement, uint64 version)
 BucketPlan *
 bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options)
 {
-	uint64 version = bucket_plan_version(bucket);
+	uint64 version = catalog_cache_version(bucket);
 	MemoryContext caller = begin_planning();
 	PlannedStmt *statement =
 		pg_plan_query(single_bucket_query_narrow(lookup, bucket), text, options, NULL);

@@ -17,7 +17,6 @@ typedef struct BucketPlan
 	MemoryContext memory;
 } BucketPlan;
 
-extern uint64 bucket_plan_version(Oid bucket);
 extern BucketPlan *bucket_plan_make(const Query *lookup, Oid bucket, const char *text, int options);
 extern BucketPlan *bucket_plan_make_once(const SavedQuery *saved, const QueryDesc *execution,
 										 int flags, bool as_constants);

@@ -26,6 +26,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/catalog_cache.h"
 #include "planner/placeholder_plan.h"
 #include "planner/single_bucket_plan.h"
 #include "planner/single_bucket_query.h"
@@ -188,7 +189,7 @@ read_key(SingleBucketCache *lookup, const PlannedStmt *plan)
 	lookup->functions = palloc(list_length(lookup->key.functions) * sizeof(FmgrInfo));
 	foreach(cell, lookup->key.functions)
 		fmgr_info(lfirst_oid(cell), &lookup->functions[foreach_current_index(cell)]);
-	lookup->version = bucket_plan_version(lookup->key.table);
+	lookup->version = catalog_cache_version(lookup->key.table);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -213,7 +214,7 @@ find_lookup(const PlannedStmt *plan)
 									  .on_free = {.func = forget_lookup, .arg = lookup}};
 		MemoryContextRegisterResetCallback(lookup->memory, &lookup->on_free);
 	}
-	if (lookup->version == 0 || lookup->version != bucket_plan_version(lookup->key.table))
+	if (lookup->version == 0 || lookup->version != catalog_cache_version(lookup->key.table))
 		read_key(lookup, plan);
 	return lookup;
 }
@@ -289,7 +290,7 @@ single_bucket_choose_plan(QueryDesc *execution, int flags)
 	BucketPlan *plan = *kept_plan(lookup, bucket);
 	bool scrolls = (flags & EXEC_FLAG_BACKWARD) != 0;
 
-	if (plan != NULL && plan->version == bucket_plan_version(bucket.relation) &&
+	if (plan != NULL && plan->version == catalog_cache_version(bucket.relation) &&
 		(!scrolls || ExecSupportsBackwardScan(plan->statement->planTree)))
 		return bucket_plan_hold(plan);
 
