@@ -570,7 +570,7 @@ trigger_setup_adopt_leaves(Oid source, List *relations)
 {
 	Oid log = log_find(source);
 	Bitmapset *columns;
-	bool tids;
+	bool tids = false;
 	ListCell *cell;
 
 	if (!OidIsValid(log))

@@ -13,10 +13,10 @@
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "capture/capture.h"
 #include "capture/trigger_setup.h"
+#include "catalog/catalog_cache.h"
 #include "ivm/circuit/circuit.h"
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
@@ -24,41 +24,22 @@
 typedef struct CheckedTable
 {
 	Oid table;
-	bool valid;
+	bool passed;
+	uint64 since;		   /* the catalog cache's clock before the check */
 	MemoryContext context; /* holds the lists */
 	List *relations;	   /* DDL on which can matter */
 	List *positions;	   /* the table may have gone further since */
 	List *logs;
 } CheckedTable;
 
-/* Of the catalogs that a signature or a privilege depends on, besides those of relations. */
-static const int signed_caches[] = {PROCOID,   ENUMOID,		CASTSOURCETARGET, OPEROID,
-									COLLOID,   DATABASEOID, TSCONFIGOID,	  TSCONFIGMAP,
-									TSDICTOID, AUTHOID,		AUTHMEMROLEMEM,	  RULERELNAME};
-
 static HTAB *checked_tables;
-static uint64 invalidations;
 
-static void
-forget_relation(Datum argument, Oid relation)
+/* Has the table passed the check, with no invalidation since that may concern it? */
+static bool
+is_valid(const CheckedTable *checked)
 {
-	HASH_SEQ_STATUS scan;
-	CheckedTable *checked;
-
-	invalidations++;
-	hash_seq_init(&scan, checked_tables);
-	while ((checked = hash_seq_search(&scan)) != NULL)
-	{
-		if (checked->valid &&
-			(!OidIsValid(relation) || list_member_oid(checked->relations, relation)))
-			checked->valid = false;
-	}
-}
-
-static void
-forget_all(Datum argument, int cache, uint32 hash)
-{
-	forget_relation(argument, InvalidOid);
+	return checked->passed && catalog_cache_objects_unchanged(checked->since) &&
+		   catalog_cache_relations_unchanged(checked->relations, checked->since);
 }
 
 static CheckedTable *
@@ -69,12 +50,7 @@ find_entry(Oid table)
 	bool found;
 
 	if (checked_tables == NULL)
-	{
 		checked_tables = hash_create("idle tables", 64, &layout, HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(forget_relation, 0);
-		for (size_t i = 0; i < lengthof(signed_caches); i++)
-			CacheRegisterSyscacheCallback(signed_caches[i], forget_all, 0);
-	}
 	checked = hash_search(checked_tables, &table, HASH_ENTER, &found);
 	if (!found)
 		*checked = (CheckedTable){.table = table};
@@ -172,16 +148,18 @@ incremental_is_current(Oid table)
 	uint64 before;
 
 	AcceptInvalidationMessages();
-	if (checked->valid && logs_are_read(checked))
-		return checked->valid;
+	if (is_valid(checked) && logs_are_read(checked))
+		return is_valid(checked);
 
-	before = invalidations;
+	before = catalog_cache_clock();
 	if (!read_positions(checked) || !logs_are_read(checked))
 		return false;
-	if (checked->valid)
+	if (is_valid(checked))
 		return true;
+	checked->passed = false;
 	if (!check_definition(checked))
 		return false;
-	checked->valid = invalidations == before;
+	checked->since = before;
+	checked->passed = catalog_cache_relations_unchanged(checked->relations, before);
 	return true;
 }
