@@ -71,6 +71,7 @@ static int
 relocate(const uint8 *from, uint8 *to)
 {
 	int rex = (from[0] & 0xf0) == 0x40 ? 1 : 0;
+	bool wide = rex == 1 && (from[0] & 0x08) != 0; /* REX.W */
 	uint8 opcode = from[rex];
 	uint8 modrm = from[rex + 1];
 	bool rip_relative = false;
@@ -80,6 +81,10 @@ relocate(const uint8 *from, uint8 *to)
 		length = rex + 1;
 	else if ((opcode == 0x89 || opcode == 0x8b) && (modrm & 0xc0) == 0xc0) /* mov reg, reg */
 		length = rex + 2;
+	else if ((opcode & 0xf8) == 0xb8) /* mov $imm32, reg, or movabs $imm64, reg */
+		length = rex + 1 + (wide ? 8 : 4);
+	else if (opcode == 0xc7 && (modrm & 0xf8) == 0xc0) /* mov $imm32, reg, sign-extended */
+		length = rex + 6;
 	else if (opcode == 0x83 && modrm == 0xec) /* sub $imm8, %rsp */
 		length = rex + 3;
 	else if (opcode == 0x81 && modrm == 0xec) /* sub $imm32, %rsp */
