@@ -15,6 +15,7 @@
 
 #include "catalog/idle_timestamps.h"
 #include "catalog/progress.h"
+#include "distribution/rewrite/relcache_fixup.h"
 #include "distribution/scheme/round_robin.h"
 #include "hooks/hooks.h"
 #include "mattable/schedule/read_only_backends.h"
@@ -96,6 +97,7 @@ _PG_init(void)
 		idle_request_memory();
 		progress_request_memory();
 		read_only_backends_install();
+		relcache_watch_decoding();
 		round_robin_request_memory();
 		slots_request_memory();
 		launcher_register();

@@ -33,6 +33,7 @@
 #include "parser/parse_expr.h"
 #include "storage/smgr.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -127,6 +128,7 @@ relkind_to_partitioned(Oid table, TableDefinition *definition)
 	ListCell *cell;
 
 	predicate_locks_pass_to_table(table, list_make1_oid(table));
+	CacheInvalidateRelcacheByRelid(table); /* see relcache_watch_decoding() */
 	save_plain_traits(table, definition);
 	old = catalog_class(table);
 	scratch = make_new_heap(table, old->reltablespace, old->relam, old->relpersistence,

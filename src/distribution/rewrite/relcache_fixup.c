@@ -16,8 +16,12 @@
 #include "access/xact.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
@@ -247,4 +251,79 @@ relcache_pass_file(Oid table, Oid heir)
 	to->rd_firstRelfilelocatorSubid = from->rd_firstRelfilelocatorSubid;
 	relation_close(to, NoLock);
 	relation_close(from, NoLock);
+}
+
+#ifdef USE_ASSERT_CHECKING
+
+/* The OIDs of the relations that the transaction being decoded has invalidated so far. */
+static List *decoded_relations;
+
+static void
+note_decoded_relation(Datum argument, Oid relation)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	if (!HistoricSnapshotActive())
+	{
+		list_free(decoded_relations);
+		decoded_relations = NIL;
+	}
+	else if (OidIsValid(relation))
+		decoded_relations = list_append_unique_oid(decoded_relations, relation);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Gives a table's entry the kind that pg_class has for it under the historic snapshot. */
+static void
+adopt_decoded_kind(Oid table)
+{
+	char kind = get_rel_relkind(table);
+	Relation entry;
+
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		return;
+	entry = RelationIdGetRelation(table);
+	if (entry == NULL)
+		return;
+	if (entry->rd_rel->relkind != kind)
+		reset_entry(entry, kind);
+	RelationClose(entry);
+}
+
+/* Runs when a row of pg_class is invalidated, which is before the relation's entry is rebuilt. */
+static void
+at_class_invalidation(Datum argument, int cache, uint32 hash)
+{
+	ListCell *cell;
+
+	if (!HistoricSnapshotActive() || !IsTransactionState())
+		return;
+	foreach(cell, decoded_relations)
+	{
+		if (GetSysCacheHashValue1(RELOID, ObjectIdGetDatum(lfirst_oid(cell))) == hash)
+			adopt_decoded_kind(lfirst_oid(cell));
+	}
+}
+
+#endif
+
+/*
+ * Lets a server with assertions decode a transaction that writes to a table and then changes
+ * its kind.
+ *
+ * pgoutput_ensure_entry_cxt() leaves the table open until that transaction has been decoded. So
+ * its entry is rebuilt instead of discarded, and the rebuild asserts that the kind is the same.
+ * We change the entry's kind just before. Other servers need nothing: the assertion protects the
+ * link to the activity counters, which decoding does not use.
+ *
+ * An invalidation of a pg_class row carries only a hash. To be recognized by it, the table must
+ * have been invalidated by an earlier command of the transaction.
+ */
+void
+relcache_watch_decoding(void)
+{
+#ifdef USE_ASSERT_CHECKING
+	CacheRegisterRelcacheCallback(note_decoded_relation, (Datum) 0);
+	CacheRegisterSyscacheCallback(RELOID, at_class_invalidation, (Datum) 0);
+#endif
 }
