@@ -14,17 +14,17 @@
 
 #include "syntax/core_parser.h"
 
-StockParser stock_parser = raw_parser;
+RawParser standard_raw_parser = raw_parser;
 
 /* Decides whether an error goes on to the context callbacks of our callers. */
-typedef struct Gate
+typedef struct ContextGate
 {
 	ErrorContextCallback callback;
 	ErrorContextCallback *callers;
 	const bool *shown;
-} Gate;
+} ContextGate;
 
-/* The byte that an error's cursor points at. */
+/* Returns the offset of the byte that an error's cursor points at. */
 int
 core_parser_cursor_offset(const char *text, int cursor)
 {
@@ -39,11 +39,14 @@ shift_cursor(void *argument)
 
 	/* A cached statement may be run with another text than it was parsed from. */
 	if (cursor > 0 && strnlen(shift->text, shift->offset) == (size_t) shift->offset)
-		errposition(pg_mbstrlen_with_len(shift->text, shift->offset + core_parser_cursor_offset(
-																		  shift->copy, cursor)) +
-					1);
+	{
+		int offset = shift->offset + core_parser_cursor_offset(shift->copy, cursor);
+
+		errposition(pg_mbstrlen_with_len(shift->text, offset) + 1);
+	}
 }
 
+/* Makes errors in "copy" point into "text + offset", until core_parser_pop_cursor_shift(). */
 void
 core_parser_push_cursor_shift(CursorShift *shift, const char *copy, const char *text, int offset)
 {
@@ -59,6 +62,7 @@ core_parser_push_cursor_shift(CursorShift *shift, const char *copy, const char *
 void
 core_parser_pop_cursor_shift(CursorShift *shift)
 {
+	Assert(error_context_stack == &shift->callback);
 	error_context_stack = shift->callback.previous;
 }
 
@@ -68,10 +72,11 @@ is_syntax_error(int code)
 	return code == ERRCODE_SYNTAX_ERROR || code == ERRCODE_FEATURE_NOT_SUPPORTED;
 }
 
+/* Links the callers' context callbacks behind the gate, if the error is to go through them. */
 static void
 open_or_close(void *argument)
 {
-	Gate *gate = argument;
+	ContextGate *gate = argument;
 
 	gate->callback.previous = *gate->shown || !is_syntax_error(geterrcode()) ? gate->callers : NULL;
 }
@@ -81,9 +86,9 @@ open_or_close(void *argument)
  * errors propagate.
  *
  * If *shown is true when the error is raised, it goes through our callers'
- * context callbacks, and is ready for core_parser_rethrow. Otherwise it is spared
- * them: they work on the whole query, and that for each of its statements
- * would take quadratic time.
+ * context callbacks, and is ready for core_parser_rethrow(). Otherwise the
+ * callbacks are skipped: they work on the whole query string, so running them
+ * for each of its statements would take quadratic time.
  */
 ErrorData *
 core_parser_catch_syntax_error(void (*body)(void *), void *argument, const bool *shown)
@@ -92,7 +97,7 @@ core_parser_catch_syntax_error(void (*body)(void *), void *argument, const bool 
 	bool exit_on_error = ExitOnAnyError;
 	uint32 interrupt_holdoff = InterruptHoldoffCount;
 	uint32 cancel_holdoff = QueryCancelHoldoffCount;
-	Gate gate = {{error_context_stack, open_or_close, &gate}, error_context_stack, shown};
+	ContextGate gate = {{error_context_stack, open_or_close, &gate}, error_context_stack, shown};
 	ErrorData *volatile error = NULL;
 
 	ExitOnAnyError = false;
@@ -151,7 +156,7 @@ core_parser_parse_quietly(const char *copy, RawParseMode mode, const char *text,
 	log_min_messages = Max(log_level, ERROR);
 	PG_TRY();
 	{
-		result = stock_parser(copy, mode);
+		result = standard_raw_parser(copy, mode);
 	}
 	PG_FINALLY();
 	{

@@ -1,16 +1,16 @@
 /*
  * core_parser.h
- *	  Calling PostgreSQL's parser on our own terms.
+ *	  Calling PostgreSQL's parser on trial, or on an edited copy of the text.
  */
 #ifndef DISTBUCKET_CORE_PARSER_H
 #define DISTBUCKET_CORE_PARSER_H
 
 #include "parser/parser.h"
 
-typedef List *(*StockParser)(const char *text, RawParseMode mode);
+typedef List *(*RawParser)(const char *text, RawParseMode mode);
 
 /* raw_parser, or its unredirected body once the hook is installed */
-extern StockParser stock_parser;
+extern RawParser standard_raw_parser;
 
 /* Moves the cursor of an error in "copy" to the same byte of "text + offset". */
 typedef struct CursorShift

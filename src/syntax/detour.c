@@ -120,8 +120,9 @@ relocate(const uint8 *from, uint8 *to)
 static const uint8 landing[] = {0x5f, 0x24, 0x03, 0xd5}; /* bti c */
 
 /*
- * paciasp signs the return address, so it must move out of the replacement's
- * way. But it is a landing instruction too, so one must take its place.
+ * Is the instruction paciasp? That signs the return address, so it must move
+ * out of the replacement's way. But it is a landing instruction too, so one
+ * must take its place.
  */
 static bool
 doubles_as_landing(const uint8 *code)
@@ -165,7 +166,10 @@ relocate(const uint8 *from, uint8 *to)
 
 #endif
 
-/* An address is only a hint to mmap, which never replaces a mapping for one. */
+/*
+ * Maps a page within branch reach of the target, or returns NULL. An address is
+ * only a hint to mmap, which never replaces a mapping for one.
+ */
 static uint8 *
 map_page_near(const uint8 *target, size_t page_size)
 {
@@ -188,8 +192,9 @@ map_page_near(const uint8 *target, size_t page_size)
 }
 
 /*
- * Write and execute permission are asked for together: code that shares the
- * page keeps running, and a refusal changes nothing.
+ * Sets the protection of the pages that hold the site. Callers ask for write
+ * and execute permission together: code that shares the page keeps running, and
+ * a refusal changes nothing.
  */
 static bool
 protect_site(const Detour *detour, int protection)
@@ -200,6 +205,7 @@ protect_site(const Detour *detour, int protection)
 		   0;
 }
 
+/* Makes the overwritten site visible to the processor, and read-only again. */
 static void
 seal_site(const Detour *detour)
 {
@@ -207,6 +213,7 @@ seal_site(const Detour *detour)
 	(void) protect_site(detour, PROT_READ | PROT_EXEC);
 }
 
+/* Writes the gate and the moved instructions. Returns NULL, or the reason for failure. */
 static const char *
 fill_page(Detour *detour, void *replacement, size_t page_size)
 {
@@ -233,7 +240,7 @@ fill_page(Detour *detour, void *replacement, size_t page_size)
 	return NULL;
 }
 
-/* Returns NULL on success, and otherwise the reason. */
+/* Redirects calls of the target to the replacement. Returns NULL, or the reason for failure. */
 const char *
 detour_install(Detour *detour, void *target, void *replacement)
 {
@@ -264,7 +271,7 @@ detour_install(Detour *detour, void *target, void *replacement)
 	return NULL;
 }
 
-/* Returns false if the system refuses, and then the detour goes on working. */
+/* Restores the target. Returns false if the system refuses, and then the detour goes on working. */
 bool
 detour_remove(Detour *detour)
 {

@@ -10,7 +10,7 @@ typedef struct Detour
 	void *original; /* call this to run the function as it was */
 	uint8 *site;	/* the bytes that were overwritten */
 	int size;
-	uint8 saved[8]; /* and what they held */
+	uint8 saved[8]; /* what the site held */
 	uint8 *page;
 } Detour;
 

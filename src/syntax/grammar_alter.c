@@ -74,7 +74,7 @@ partition_action(Parser *parser)
 	return true;
 }
 
-/* ADD [COLUMN] [IF NOT EXISTS] column [, ADD ...] */
+/* Parses ADD [COLUMN] [IF NOT EXISTS] column [, ADD ...] */
 static void
 add_columns(Parser *parser)
 {

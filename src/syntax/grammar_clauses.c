@@ -12,7 +12,7 @@
 #define MAX_OPTIONS 1000
 #define MAX_LABELS 10000
 
-/* Call with the clause's first token still ahead. */
+/* Raises an error if the clause has been seen. Its first token must still be the current one. */
 void
 grammar_once(Parser *parser, bool seen, const char *clause)
 {
@@ -45,7 +45,7 @@ key_column(Parser *parser)
 	return key;
 }
 
-/* (column [ASC|DESC] [NULLS {FIRST|LAST}], ...) */
+/* Parses (column [ASC|DESC] [NULLS {FIRST|LAST}], ...) */
 List *
 grammar_keys(Parser *parser, KeyOrder order)
 {
@@ -109,7 +109,7 @@ scheme(Parser *parser, Distribution *distribution)
 				parser_cursor(parser, ((Key *) lsecond(distribution->keys))->location));
 }
 
-/* n [BUCKETS] */
+/* Parses n [BUCKETS] */
 static void
 bucket_count(Parser *parser, Distribution *distribution)
 {
@@ -127,7 +127,7 @@ bucket_count(Parser *parser, Distribution *distribution)
 	distribution->declared_buckets = (int) count;
 }
 
-/* [BY] scheme [INTO n [BUCKETS]] | INTO n BUCKETS */
+/* Parses [BY] scheme [INTO n [BUCKETS]] | INTO n BUCKETS */
 void
 grammar_distribution_spec(Parser *parser)
 {
@@ -143,7 +143,7 @@ grammar_distribution_spec(Parser *parser)
 		bucket_count(parser, distribution);
 }
 
-/* column | year(column) | ... | truncate(width, column) */
+/* Parses column | year(column) | ... | truncate(width, column) */
 static Key *
 partition_key(Parser *parser)
 {
@@ -178,7 +178,7 @@ partition_key(Parser *parser)
 	return key;
 }
 
-/* DISTRIBUTED ... | PARTITIONED ...; returns false if neither is next. */
+/* Parses DISTRIBUTED ... | PARTITIONED ...; returns false if neither is next. */
 bool
 grammar_layout_clause(Parser *parser)
 {
@@ -263,7 +263,7 @@ storage_option(Parser *parser, bool with_value)
 	return option;
 }
 
-/* ('key' = 'value', fillfactor = 70, ...), or the same without values */
+/* Parses ('key' = 'value', fillfactor = 70, ...), or the same without values */
 void
 grammar_options(Parser *parser, bool values)
 {
@@ -290,7 +290,7 @@ grammar_options(Parser *parser, bool values)
 	parser_close_list(parser);
 }
 
-/* FRESHNESS = INTERVAL 'n' unit */
+/* Parses FRESHNESS = INTERVAL 'n' unit */
 void
 grammar_freshness(Parser *parser)
 {
@@ -327,12 +327,12 @@ grammar_refresh_mode(Parser *parser)
 		parser_error(parser, "CONTINUOUS or FULL");
 }
 
-/* AS query [WITH [NO] DATA], to the end of the statement */
+/* Parses AS query [WITH [NO] DATA], to the end of the statement */
 void
 grammar_query(Parser *parser)
 {
 	Statement *statement = parser->statement;
-	CreateTableAsStmt *stock;
+	CreateTableAsStmt *create;
 	int start = parser->token.start;
 
 	parser_expect(parser, "AS");
@@ -348,13 +348,13 @@ grammar_query(Parser *parser)
 	if (!parser->claimed)
 		return;
 
-	stock = castNode(CreateTableAsStmt,
-					 parser_read_shadow(parser, start, parser->token.end, "CREATE TABLE x"));
-	statement->query = stock->query;
-	statement->skip_data = stock->into->skipData;
+	create = castNode(CreateTableAsStmt,
+					  parser_read_shadow(parser, start, parser->token.end, "CREATE TABLE x"));
+	statement->query = create->query;
+	statement->skip_data = create->into->skipData;
 }
 
-/* [column =] expression; the expression is left in the shadow, unread. */
+/* Parses [column =] expression; the expression is left in the shadow, unread. */
 static LabelValue *
 label_value(Parser *parser, int *blank_from)
 {
@@ -377,7 +377,7 @@ label_value(Parser *parser, int *blank_from)
 	return value;
 }
 
-/* PARTITION (label) [, PARTITION (label) ...]; all values are read as one row of VALUES. */
+/* Parses PARTITION (label) [, PARTITION (label) ...]; all values are read as one row of VALUES. */
 void
 grammar_labels(Parser *parser, bool several)
 {

@@ -88,7 +88,7 @@ our_clause(Parser *parser, SeenClauses *seen)
 
 /* Skips one clause that stays in the shadow; returns false if none is next. */
 static bool
-stock_clause(Parser *parser)
+standard_clause(Parser *parser)
 {
 	if (parser_accept(parser, "INHERITS"))
 		parser_skip_group(parser);
@@ -119,7 +119,7 @@ is_list_of_names(const Parser *parser)
 
 /* Has PostgreSQL read what is left between the table's name and its query. */
 static void
-read_stock_part(Parser *parser, int start, int list_end, int end)
+read_standard_part(Parser *parser, int start, int list_end, int end)
 {
 	Statement *statement = parser->statement;
 
@@ -165,7 +165,7 @@ create_table(Parser *parser, char persistence)
 
 		if (our_clause(parser, &seen))
 			parser_overwrite(parser, start, parser->consumed, "");
-		else if (statement->materialized || list_end == name_end || !stock_clause(parser))
+		else if (statement->materialized || list_end == name_end || !standard_clause(parser))
 			break;
 	}
 
@@ -184,10 +184,10 @@ create_table(Parser *parser, char persistence)
 		parser_error(parser, "a list of columns after the table's name, or AS");
 
 	if (parser->claimed)
-		read_stock_part(parser, name_end, list_end, clauses_end);
+		read_standard_part(parser, name_end, list_end, clauses_end);
 }
 
-/* name ON table (keys) [partitioning] [distribution] */
+/* Parses name ON table (keys) [partitioning] [distribution] */
 static void
 create_clustered_index(Parser *parser)
 {
@@ -206,7 +206,7 @@ create_clustered_index(Parser *parser)
 	}
 }
 
-/* name, and then any of PostgreSQL's options */
+/* Parses EXISTS, the database's name, and then any of PostgreSQL's options. */
 static void
 create_database(Parser *parser)
 {

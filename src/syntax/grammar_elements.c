@@ -12,7 +12,7 @@
 
 #include "syntax/parser.h"
 
-/* Stands in for an element that is all ours, to keep the commas right. */
+/* Replaces an element that only our grammar has, to keep the commas right. */
 #define STAND_IN "x x"
 
 static bool
@@ -125,7 +125,7 @@ at_expression_keyword(const Parser *parser)
 		   parser_at(parser, "CONSTRAINT");
 }
 
-/* All that follows a column's name. */
+/* Parses all that follows a column's name. */
 static void
 column_tail(Parser *parser, Column *column)
 {
@@ -187,7 +187,10 @@ grammar_column(Parser *parser)
 	statement->columns = lappend(statement->columns, column);
 }
 
-/* INDEX name CLUSTERED (keys) [partitioning] [distribution]; "index" may also name a column. */
+/*
+ * Parses INDEX name CLUSTERED (keys) [partitioning] [distribution]; "index" may
+ * also name a column.
+ */
 static bool
 clustered_index(Parser *parser)
 {
@@ -230,7 +233,7 @@ at_table_constraint(const Parser *parser)
 	return parser_at_any(parser, openings);
 }
 
-/* (element, ...) */
+/* Parses (element, ...) */
 void
 grammar_elements(Parser *parser)
 {
@@ -258,28 +261,28 @@ grammar_elements(Parser *parser)
  * and returns its elements without the placeholders.
  */
 List *
-grammar_bind_columns(Parser *parser, List *stock_elements)
+grammar_bind_columns(Parser *parser, List *standard_elements)
 {
 	List *columns = parser->statement->columns;
 	List *elements = NIL;
 	int next = 0;
 	ListCell *cell;
 
-	foreach(cell, stock_elements)
+	foreach(cell, standard_elements)
 	{
-		ColumnDef *stock = lfirst(cell);
+		ColumnDef *element = lfirst(cell);
 
-		if (IsA(stock, ColumnDef))
+		if (IsA(element, ColumnDef))
 		{
 			Column *column = next < list_length(columns) ? list_nth(columns, next) : NULL;
 
-			if (column == NULL || column->location != stock->location)
+			if (column == NULL || column->location != element->location)
 				continue;
-			stock->colname = column->name;
-			column->stock = stock;
+			element->colname = column->name;
+			column->stock = element;
 			next++;
 		}
-		elements = lappend(elements, stock);
+		elements = lappend(elements, element);
 	}
 	return elements;
 }

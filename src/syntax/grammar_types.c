@@ -59,7 +59,7 @@ scalar_type(Parser *parser)
 	return type;
 }
 
-/* type [? | NULL | NOT NULL] */
+/* Parses type [? | NULL | NOT NULL] */
 static NestedType *
 member(Parser *parser, int depth)
 {
@@ -77,7 +77,7 @@ member(Parser *parser, int depth)
 	return type;
 }
 
-/* [name type ['description'], ...] */
+/* Parses [name type ['description'], ...] */
 static List *
 fields(Parser *parser, int depth)
 {

@@ -5,7 +5,7 @@
  * PostgreSQL's parser always goes first, and what it accepts is returned
  * untouched. When it raises a syntax error, we look for our statements in the
  * text, put a placeholder over each, let PostgreSQL parse the rest, and swap
- * the placeholders for carriers. If we find none, the error stands.
+ * the placeholders for wrapper nodes. If we find none, the error stands.
  *
  * The time must be linear in the length of the text. So nothing that is done
  * for each statement may read much more than that statement.
@@ -22,30 +22,31 @@
 #include "syntax/lexer.h"
 #include "syntax/wrapper_node.h"
 
-/* A complete statement, and no longer than our shortest. */
+/* Covers one of our statements: complete SQL, and no longer than the shortest of ours. */
 #define PLACEHOLDER "END"
 
-typedef struct Attempt
+/* The first pass of PostgreSQL's parser over a query string. */
+typedef struct ParseAttempt
 {
 	const char *text;
 	List *statements;
 	int error_offset; /* PostgreSQL's parser has sent its notices up to here */
-} Attempt;
+} ParseAttempt;
 
 /* One of our statements, and where it lies in the text. */
-typedef struct Found
+typedef struct FoundStatement
 {
 	Statement *statement;
 	int start;
-} Found;
+} FoundStatement;
 
 static bool hook_was_called;
 
-/* The callers' context callbacks may hide the cursor, so note it before they run. */
+/* Notes where the syntax error is, before the callers' context callbacks can hide its cursor. */
 static void
 note_error_offset(void *argument)
 {
-	Attempt *attempt = argument;
+	ParseAttempt *attempt = argument;
 	int cursor = geterrposition();
 
 	if (cursor > 0)
@@ -53,13 +54,13 @@ note_error_offset(void *argument)
 }
 
 static void
-attempt_stock_parse(void *argument)
+attempt_standard_parse(void *argument)
 {
-	Attempt *attempt = argument;
+	ParseAttempt *attempt = argument;
 	ErrorContextCallback callback = {error_context_stack, note_error_offset, attempt};
 
 	error_context_stack = &callback;
-	attempt->statements = stock_parser(attempt->text, RAW_PARSE_DEFAULT);
+	attempt->statements = standard_raw_parser(attempt->text, RAW_PARSE_DEFAULT);
 	error_context_stack = callback.previous;
 }
 
@@ -105,7 +106,7 @@ is_plain_sql(const char *text, int start)
 
 /* Finds our statements, and puts a placeholder over each in the copy. */
 static List *
-find_our_statements(const Attempt *attempt, char *copy)
+find_our_statements(const ParseAttempt *attempt, char *copy)
 {
 	const char *text = attempt->text;
 	List *found = NIL;
@@ -124,9 +125,9 @@ find_our_statements(const Attempt *attempt, char *copy)
 			end = lexer_statement_end(text, start);
 		else
 		{
-			Found *entry = palloc(sizeof(Found));
+			FoundStatement *entry = palloc(sizeof(FoundStatement));
 
-			*entry = (Found){statement, start};
+			*entry = (FoundStatement){statement, start};
 			found = lappend(found, entry);
 			memset(copy + start, ' ', end - start);
 			memcpy(copy + start, PLACEHOLDER, sizeof(PLACEHOLDER) - 1);
@@ -142,9 +143,12 @@ find_our_statements(const Attempt *attempt, char *copy)
 	}
 }
 
-/* Returns false if a placeholder is not a statement of its own, as in a function's body. */
+/*
+ * Replaces each parsed placeholder with a wrapper node. Returns false if a
+ * placeholder is not a statement of its own, as in a function's body.
+ */
 static bool
-swap_in_carriers(List *statements, List *found)
+swap_in_wrappers(List *statements, List *found)
 {
 	int next = 0;
 	ListCell *cell;
@@ -152,7 +156,7 @@ swap_in_carriers(List *statements, List *found)
 	foreach(cell, statements)
 	{
 		RawStmt *raw = lfirst(cell);
-		const Found *entry = next < list_length(found) ? list_nth(found, next) : NULL;
+		const FoundStatement *entry = next < list_length(found) ? list_nth(found, next) : NULL;
 
 		if (entry == NULL ||
 			(raw->stmt_len > 0 && raw->stmt_location + raw->stmt_len <= entry->start))
@@ -165,9 +169,9 @@ swap_in_carriers(List *statements, List *found)
 	return next == list_length(found);
 }
 
-/* Plain statements past the first error have not had their notices yet. */
+/* Sends the parser's notices for the plain statements past the first syntax error. */
 static void
-send_remaining_notices(const Attempt *attempt, List *statements, char *copy)
+send_remaining_notices(const ParseAttempt *attempt, List *statements, char *copy)
 {
 	ListCell *cell;
 
@@ -180,17 +184,18 @@ send_remaining_notices(const Attempt *attempt, List *statements, char *copy)
 			CursorShift shift;
 
 			core_parser_push_cursor_shift(&shift, copy + start, attempt->text, start);
-			stock_parser(copy + start, RAW_PARSE_DEFAULT);
+			standard_raw_parser(copy + start, RAW_PARSE_DEFAULT);
 			core_parser_pop_cursor_shift(&shift);
 			return;
 		}
 	}
 }
 
+/* Runs in place of raw_parser(). */
 static List *
 extended_parser(const char *text, RawParseMode mode)
 {
-	Attempt attempt = {text, NIL, 0};
+	ParseAttempt attempt = {text, NIL, 0};
 	const bool shown = true;
 	ErrorData *error;
 	char *copy;
@@ -199,9 +204,9 @@ extended_parser(const char *text, RawParseMode mode)
 
 	hook_was_called = true;
 	if (mode != RAW_PARSE_DEFAULT || !settings_extended_syntax)
-		return stock_parser(text, mode);
+		return standard_raw_parser(text, mode);
 
-	error = core_parser_catch_syntax_error(attempt_stock_parse, &attempt, &shown);
+	error = core_parser_catch_syntax_error(attempt_standard_parse, &attempt, &shown);
 	if (error == NULL)
 		return attempt.statements;
 
@@ -210,15 +215,15 @@ extended_parser(const char *text, RawParseMode mode)
 	if (found == NIL)
 		core_parser_rethrow(error);
 	statements = core_parser_parse_quietly(copy, RAW_PARSE_DEFAULT, text, 0);
-	if (!swap_in_carriers(statements, found))
+	if (!swap_in_wrappers(statements, found))
 		core_parser_rethrow(error);
 	send_remaining_notices(&attempt, statements, copy);
 	return statements;
 }
 
 /*
- * Link-time optimization can inline raw_parser into its callers, and then the
- * redirection achieves nothing. So try it the way a query comes in.
+ * Does a query reach the hook? Link-time optimization can inline raw_parser()
+ * into its callers, and then the detour achieves nothing.
  */
 static bool
 self_test(void)
@@ -228,7 +233,10 @@ self_test(void)
 		   list_length(pg_parse_query("SELECT 1; SHOW MATERIALIZED TABLES")) == 2;
 }
 
-/* On failure the process is as it was, and one warning says what to do. */
+/*
+ * Redirects raw_parser() to extended_parser(), and returns whether that worked.
+ * On failure the process is as it was, and one warning says what to do.
+ */
 bool
 parser_hook_install(void)
 {
@@ -237,11 +245,11 @@ parser_hook_install(void)
 
 	if (failure == NULL)
 	{
-		stock_parser = (StockParser) detour.original;
+		standard_raw_parser = (RawParser) detour.original;
 		if (self_test())
 			return true;
 		if (detour_remove(&detour))
-			stock_parser = raw_parser;
+			standard_raw_parser = raw_parser;
 		failure = "this build of PostgreSQL does not call its parser through the usual entry";
 	}
 	ereport(WARNING, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -82,7 +82,7 @@ skip_space(const char *text, int position)
 	}
 }
 
-/* From an opening quote to just past its closing one, which doubling escapes. */
+/* Skips from an opening quote to just past its closing one, which doubling escapes. */
 static int
 skip_quoted(const char *text, int position, char closing, bool backslashes)
 {
@@ -96,7 +96,7 @@ skip_quoted(const char *text, int position, char closing, bool backslashes)
 	return UNTERMINATED;
 }
 
-/* A string goes on after its closing quote if the next one is on another line. */
+/* Skips a string literal. It goes on after its closing quote if the next is on another line. */
 static int
 skip_string(const char *text, int position, bool backslashes)
 {
@@ -113,6 +113,7 @@ skip_string(const char *text, int position, bool backslashes)
 	}
 }
 
+/* Returns the dollar-quoted string that begins at "start", or else the "$" as a symbol. */
 static Token
 dollar_token(const char *text, int start)
 {
@@ -136,7 +137,10 @@ dollar_token(const char *text, int start)
 	return make_token(text, TOKEN_STRING, start, UNTERMINATED);
 }
 
-/* A word, or a literal with a letter before its quote. */
+/*
+ * Returns the word that begins at "start", or the literal if that letter is a
+ * prefix, as in E'x'.
+ */
 static Token
 word_token(const char *text, int start)
 {
@@ -159,7 +163,7 @@ word_token(const char *text, int start)
 	return make_token(text, TOKEN_WORD, start, end);
 }
 
-/* The first token at or after the position. */
+/* Returns the first token at or after the position. */
 Token
 lexer_next(const char *text, int position)
 {
@@ -193,17 +197,18 @@ lexer_next(const char *text, int position)
 	return make_token(text, TOKEN_NUMBER, start, end);
 }
 
-/* The [name] or `name` that opens at the position. */
+/* Returns the [name] or `name` that opens at the position. */
 Token
 lexer_delimited_name(const char *text, int position)
 {
 	char closing = text[position] == '[' ? ']' : '`';
 
+	Assert(text[position] == '[' || text[position] == '`');
 	return make_token(text, TOKEN_QUOTED_NAME, position,
 					  skip_quoted(text, position, closing, false));
 }
 
-/* Where plain SQL that starts at the position ends: at a semicolon, or with the text. */
+/* Returns where plain SQL that starts at the position ends: at a semicolon, or with the text. */
 int
 lexer_statement_end(const char *text, int position)
 {

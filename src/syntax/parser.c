@@ -1,7 +1,7 @@
 /*
  * parser.c
- *	  The moves of our recursive-descent parser: match, consume, complain, and
- *	  hand a part of the statement to PostgreSQL's parser.
+ *	  The primitives of our recursive-descent parser: match, consume, report an
+ *	  error, and hand a part of the statement to PostgreSQL's parser.
  *
  * A "phrase" is keywords and symbols separated by spaces: "IF NOT EXISTS".
  */
@@ -44,6 +44,7 @@ parser_begin(Parser *parser, const char *text)
 	parser_advance(parser);
 }
 
+/* Consumes the current token, and blanks the // comments after it in the shadow. */
 void
 parser_advance(Parser *parser)
 {
@@ -60,13 +61,14 @@ parser_advance(Parser *parser)
 	}
 }
 
+/* Returns the token after the current one. */
 Token
 parser_peek(const Parser *parser)
 {
 	return token_after(parser, parser->token.end);
 }
 
-/* Compares with the first word of the spelling. */
+/* Is the token the first word of the spelling? */
 static bool
 token_is(const Parser *parser, Token token, const char *spelling)
 {
@@ -85,6 +87,7 @@ rest_of_phrase(const char *phrase)
 	return space != NULL ? space + 1 : NULL;
 }
 
+/* Does the phrase begin at the current token? */
 bool
 parser_at(const Parser *parser, const char *phrase)
 {
@@ -100,7 +103,7 @@ parser_at(const Parser *parser, const char *phrase)
 	return false;
 }
 
-/* The list ends with NULL. */
+/* Does one of the phrases begin at the current token? The array ends with NULL. */
 bool
 parser_at_any(const Parser *parser, const char *const *phrases)
 {
@@ -109,7 +112,7 @@ parser_at_any(const Parser *parser, const char *const *phrases)
 	return *phrases != NULL;
 }
 
-/* Is this the token after the next? */
+/* Does the token after the current one have this spelling? */
 bool
 parser_before(const Parser *parser, const char *spelling)
 {
@@ -122,6 +125,7 @@ parser_at_end(const Parser *parser)
 	return parser->token.kind == TOKEN_END || parser_at(parser, ";");
 }
 
+/* Consumes the phrase if it is next, and returns whether it was. */
 bool
 parser_accept(Parser *parser, const char *phrase)
 {
@@ -131,7 +135,10 @@ parser_accept(Parser *parser, const char *phrase)
 	return true;
 }
 
-/* If the phrase is not there, an error at the same token still names it as a choice. */
+/*
+ * Works like parser_accept(). If the phrase is not there, an error at the same
+ * token still names it as a choice.
+ */
 bool
 parser_accept_optional(Parser *parser, const char *phrase, const char *description)
 {
@@ -142,7 +149,7 @@ parser_accept_optional(Parser *parser, const char *phrase, const char *descripti
 	return false;
 }
 
-/* Is the token a word that one or two slips keep from being this long keyword? */
+/* Is the current token a misspelling of this long keyword, by one or two edits? */
 bool
 parser_at_typo_of(const Parser *parser, const char *word)
 {
@@ -157,7 +164,7 @@ parser_at_typo_of(const Parser *parser, const char *word)
 			   (int) strlen(word), 1, 1, 1, slips, true) <= slips;
 }
 
-/* Accepts a phrase that plain SQL cannot have here. */
+/* Accepts a phrase that plain SQL cannot have here, and so marks the statement as ours. */
 bool
 parser_claim(Parser *parser, const char *phrase)
 {
@@ -167,6 +174,7 @@ parser_claim(Parser *parser, const char *phrase)
 	return true;
 }
 
+/* Consumes the phrase, or raises a syntax error. */
 void
 parser_expect(Parser *parser, const char *phrase)
 {
@@ -206,12 +214,14 @@ parser_skip_group(Parser *parser)
 	parser->in_sql = was_in_sql;
 }
 
+/* Sets an error's cursor to a byte offset in the statement. Call it inside ereport(). */
 int
 parser_cursor(const Parser *parser, int location)
 {
 	return errposition(pg_mbstrlen_with_len(parser->text, location) + 1);
 }
 
+/* Raises a syntax error at the current token, with a hint of what was expected. */
 void
 parser_error(const Parser *parser, const char *expected)
 {
@@ -245,7 +255,7 @@ parser_refuse(Parser *parser, const char *what, const char *hint)
 			errhint("%s", hint), parser_cursor(parser, parser->token.start));
 }
 
-/* What PostgreSQL's parser makes of the token as an expression. */
+/* Has PostgreSQL's parser read the current token as an expression. */
 static Node *
 read_token(const Parser *parser)
 {
@@ -287,6 +297,7 @@ parser_at_name(const Parser *parser)
 	return keyword < 0 || ScanKeywordCategories[keyword] != RESERVED_KEYWORD;
 }
 
+/* Consumes an identifier, in any kind of quotes or none, and returns its value. */
 char *
 parser_name(Parser *parser, const char *expected)
 {
@@ -344,7 +355,7 @@ parser_string(Parser *parser, const char *expected)
 	return strVal(&((A_Const *) value)->val);
 }
 
-/* Saturates, so that the caller's range check gives the error. */
+/* Consumes an integer. The value saturates, so that the caller's range check gives the error. */
 int64
 parser_integer(Parser *parser, const char *expected)
 {

@@ -14,7 +14,7 @@ typedef struct Parser
 {
 	const char *text;	  /* begins with the statement, and may go on past it */
 	Token token;		  /* the next one to consume */
-	int consumed;		  /* where the one before it ended */
+	int consumed;		  /* where the previous token ended */
 	bool in_sql;		  /* inside PostgreSQL's SQL, where // is no comment */
 	int quiet_until;	  /* notices before this offset have been sent already */
 	bool has_constraints; /* the list of elements has table constraints or LIKE */
@@ -86,7 +86,7 @@ extern void grammar_once(Parser *parser, bool seen, const char *clause);
 /* grammar_elements.c */
 extern void grammar_elements(Parser *parser);
 extern void grammar_column(Parser *parser);
-extern List *grammar_bind_columns(Parser *parser, List *stock_elements);
+extern List *grammar_bind_columns(Parser *parser, List *standard_elements);
 
 /* grammar_types.c */
 extern bool grammar_at_nested_type(const Parser *parser);

@@ -49,6 +49,7 @@ table_statement(Parser *parser, StatementKind kind)
 	parser->statement->table = parser_table_name(parser);
 }
 
+/* Parses a statement by its first keywords. Leaves parser->claimed false if it is not ours. */
 static void
 any_statement(void *argument)
 {
@@ -123,7 +124,10 @@ statement_parse(const char *text, int start, int quiet_until, int *end)
 	return parser->statement;
 }
 
-/* For a text that PostgreSQL accepts: NULL unless it begins with a valid statement of ours. */
+/*
+ * Parses the first statement of a text that PostgreSQL accepts. Returns NULL
+ * unless it is also a valid statement of ours.
+ */
 Statement *
 statement_parse_if_valid(const char *text)
 {
@@ -161,6 +165,7 @@ statement_parse_one(const char *text)
 	return statement;
 }
 
+/* Parses a text that holds one type, such as MAP<string, int>. */
 NestedType *
 statement_parse_type(const char *text)
 {

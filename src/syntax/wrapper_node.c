@@ -1,9 +1,9 @@
 /*
  * wrapper_node.c
- *	  Wrap our statements in stock parse nodes, and unwrap them.
+ *	  Wrap our statements in standard parse nodes, and unwrap them.
  *
- * A carrier holds only the statement's text, which is parsed again when it
- * runs. So it survives copying and caching like any node, and one that was
+ * A wrapper node holds only the statement's text, which is parsed again when
+ * it runs. So it survives copying and caching like any node, and one that was
  * forged could do no more than distbucket.execute does. Its location of -1
  * tells it from SQL that looks the same.
  *
@@ -37,7 +37,7 @@ make_query(const Statement *statement)
 	return (Node *) select;
 }
 
-/* The statement begins at "offset" in the query string. */
+/* Wraps a statement that begins at "offset" in the query string. */
 Node *
 wrapper_node_make(const Statement *statement, int offset)
 {
@@ -71,7 +71,7 @@ wrapper_node_make(const Statement *statement, int offset)
 	return (Node *) alter;
 }
 
-/* The text that the node carries, or NULL if it is no carrier. */
+/* Returns the text in a utility statement's wrapper node, or NULL for any other node. */
 const char *
 wrapper_node_open_utility(const Node *node, int *offset)
 {
@@ -95,7 +95,10 @@ wrapper_node_open_utility(const Node *node, int *offset)
 	return strVal(linitial((List *) marker->arg));
 }
 
-/* The same for an analyzed query. Called for every query, so the cheap tests come first. */
+/*
+ * Returns the text that an analyzed query wraps, or NULL for any other query.
+ * This is called for every query, so the cheap tests come first.
+ */
 const char *
 wrapper_node_open_query(const Query *query)
 {

@@ -1,6 +1,6 @@
 /*
  * wrapper_node.h
- *	  Stock parse nodes that take our statements from the parser to the hooks.
+ *	  Standard parse nodes that take our statements from the parser to the hooks.
  */
 #ifndef DISTBUCKET_WRAPPER_NODE_H
 #define DISTBUCKET_WRAPPER_NODE_H
