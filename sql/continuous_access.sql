@@ -137,3 +137,23 @@ SET client_min_messages = warning;
 DROP OWNED BY regress_ct_writer;
 DROP OWNED BY regress_ct_owner;
 DROP ROLE regress_ct_owner, regress_ct_writer;
+
+-- Nobody learns more than a security barrier or a policy shows them.
+CREATE TABLE kinds AS SELECT * FROM (VALUES (1, 'int'), (2, 'text')) v (k, type);
+CREATE MATERIALIZED TABLE all_kinds REFRESH_MODE = CONTINUOUS AS TABLE kinds;
+CREATE ROLE regress_ct_viewer;
+CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM kinds WHERE k = 1;
+GRANT CREATE ON SCHEMA public TO regress_ct_viewer;
+GRANT SELECT ON barrier TO regress_ct_viewer;
+GRANT TRIGGER ON kinds TO regress_ct_viewer;
+SET ROLE regress_ct_viewer;
+CREATE MATERIALIZED TABLE behind REFRESH_MODE = CONTINUOUS AS TABLE barrier;
+RESET ROLE;
+GRANT pg_read_all_data TO regress_ct_viewer;
+SELECT 'information_schema.distbucket_' || 'kinds'::regclass::oid AS log \gset
+SET ROLE regress_ct_viewer;
+\set VERBOSITY sqlstate
+TABLE :log;
+RESET ROLE;
+DROP OWNED BY regress_ct_viewer;
+DROP ROLE regress_ct_viewer;

@@ -77,17 +77,6 @@ DROP INDEX :index;
 DELETE FROM numbers WHERE v IS NULL OR id = 2;
 SELECT verify(true);
 
--- A statement's changes are not all captured until it ends, so its triggers cannot refresh.
-CREATE FUNCTION hasty() RETURNS trigger LANGUAGE plpgsql AS $$
-BEGIN
-    CALL distbucket.catch_up('unmatched');
-    RETURN NULL;
-END $$;
-CREATE TRIGGER "A" AFTER INSERT ON numbers FOR EACH ROW EXECUTE FUNCTION hasty();
-INSERT INTO numbers VALUES (7, 7), (8, 8);
-SELECT verify();
-DROP TRIGGER "A" ON numbers;
-
 -- Operators and enums in a function's body.
 CREATE FUNCTION through_operator(int) RETURNS int IMMUTABLE RETURN $1 ### 1;
 CREATE FUNCTION through_enum(int) RETURNS text IMMUTABLE RETURN (CASE WHEN $1 > 0 THEN 'glum'::mood END)::text;

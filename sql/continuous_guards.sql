@@ -1,4 +1,4 @@
--- What is written while a table's guard is disabled does not last, and unused clauses draw a notice.
+-- What is written while a table's guard is disabled does not last.
 \i test/lib/verify.sql
 CREATE TABLE source AS SELECT i AS id, '2030-01-0' || 1 + i % 2 AS ds FROM generate_series(1, 10) i;
 CREATE MATERIALIZED TABLE kept DISTRIBUTED BY (id) INTO 1 BUCKETS REFRESH_MODE = CONTINUOUS AS TABLE source;
@@ -23,15 +23,7 @@ CREATE TRIGGER own BEFORE UPDATE ON kept FOR EACH ROW EXECUTE FUNCTION suppress_
 ALTER TABLE kept DISABLE TRIGGER own;
 INSERT INTO source VALUES (11, '2030-01-01');
 SELECT verify();
-
-SET client_min_messages = notice;
-CREATE MATERIALIZED TABLE daily PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')
-    AS TABLE source;
-ALTER MATERIALIZED TABLE daily REFRESH PARTITION (ds = '2030-01-01');
-ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = FULL;
-ALTER MATERIALIZED TABLE daily REFRESH PARTITION (ds = '2030-01-01');
-ALTER MATERIALIZED TABLE daily SET REFRESH_MODE = CONTINUOUS;
-DROP TABLE daily, kept, source;
+DROP TABLE kept, source;
 
 -- Neither a table that others can write to nor one downstream of it is fresh.
 CREATE TABLE source AS SELECT generate_series(1, 10) AS id;

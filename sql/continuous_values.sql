@@ -176,6 +176,17 @@ UPDATE documents SET wide = noise(7) WHERE k = 1;
 DELETE FROM documents WHERE k = 0;
 VACUUM documents;
 SELECT verify();
+DROP TABLE documents CASCADE;
+
+-- Settings of the caller's do not reach the rows.
+CREATE TABLE kinds AS SELECT * FROM (VALUES (1, 'int'), (2, 'text')) v (k, type);
+CREATE MATERIALIZED TABLE quoted REFRESH_MODE = CONTINUOUS AS SELECT format('%I', type) FROM kinds;
+INSERT INTO kinds VALUES (3, 'plain');
+SET quote_all_identifiers = on;
+CALL distbucket.catch_up('quoted');
+RESET quote_all_identifiers;
+SELECT verify();
+DROP TABLE kinds CASCADE;
 
 -- The time zone is that of the table's creation, whoever writes or refreshes.
 CREATE TABLE events (at timestamptz);

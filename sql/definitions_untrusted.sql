@@ -78,3 +78,10 @@ DROP TABLE theirs.s CASCADE;
 SELECT count(*) FROM pg_type WHERE typname = 's_nested_type';
 DROP OWNED BY regress_def_victim, regress_def_writer, regress_def_heir CASCADE;
 DROP ROLE regress_def_victim, regress_def_writer, regress_def_heir;
+
+-- A stored definition is only what someone typed.
+CREATE TABLE forged (id int) PARTITIONED BY (id);
+CREATE OR REPLACE TRIGGER distbucket_layout BEFORE UPDATE OF id ON forged
+    EXECUTE FUNCTION distbucket.layout('version=1', 'partition_key=1 year 0');
+ALTER TABLE forged ADD PARTITION (1);
+\echo :LAST_ERROR_SQLSTATE

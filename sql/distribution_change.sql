@@ -169,3 +169,12 @@ RELEASE inner_one;
 SELECT count(*) > 0 FROM information_schema.columns;
 ROLLBACK TO outer_one;
 COMMIT;
+
+-- For each bucket that a foreign key points to, PostgreSQL makes up a name. It may be the next key's.
+\set VERBOSITY default
+CREATE TABLE target (k int PRIMARY KEY);
+CREATE TABLE twice (k int REFERENCES target, CONSTRAINT twice_k_fkey1 FOREIGN KEY (k) REFERENCES target,
+                    CONSTRAINT twice_k_fkey_1 FOREIGN KEY (k) REFERENCES target);
+ALTER TABLE target ADD DISTRIBUTION BY (k) INTO 2;
+SELECT conname FROM pg_constraint WHERE conrelid = 'twice'::regclass AND conparentid = 0 ORDER BY 1;
+INSERT INTO twice VALUES (1);

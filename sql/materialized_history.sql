@@ -128,3 +128,14 @@ ALTER MATERIALIZED TABLE hours REFRESH;
 ALTER MATERIALIZED TABLE hours RESET (:y, :md);
 COMMIT;
 SELECT count(*) FROM hours;
+
+-- In CONTINUOUS mode a formatter and a PARTITION clause are unused, and draw a notice.
+CREATE TABLE dated AS SELECT i AS id, '2030-01-0' || 1 + i % 2 AS ds FROM generate_series(1, 10) i;
+SET client_min_messages = notice;
+CREATE MATERIALIZED TABLE by_date PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')
+    AS TABLE dated;
+ALTER MATERIALIZED TABLE by_date REFRESH PARTITION (ds = '2030-01-01');
+ALTER MATERIALIZED TABLE by_date SET REFRESH_MODE = FULL;
+ALTER MATERIALIZED TABLE by_date REFRESH PARTITION (ds = '2030-01-01');
+ALTER MATERIALIZED TABLE by_date SET REFRESH_MODE = CONTINUOUS;
+DROP TABLE by_date, dated;

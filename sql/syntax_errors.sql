@@ -75,3 +75,6 @@ ALTER TABLE t DROP "distribution";
 SELECT scheme FROM distbucket.tables;
 ALTER TABLE t DROP DISTRIBUTION;
 SELECT relkind, t.* FROM pg_class LEFT JOIN t ON true WHERE oid = 't'::regclass;
+
+-- An error that is not one of syntax is also reported where it is.
+SHOW MATERIALIZED TABLES \; SELECT 1, E'\u12';

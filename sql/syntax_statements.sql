@@ -111,3 +111,15 @@ SHOW MATERIALIZED TABLES;
 ALTER TABLE a DROP DISTRIBUTION;
 CREATE TABLE f (name string);
 CREATE EXTENSION distbucket \; SHOW MATERIALIZED TABLES;
+
+-- To PostgreSQL, nothing ends these statements, as they open a bracket, a comment or a quote.
+DO $$ BEGIN EXECUTE $statements$
+    CREATE TABLE [(] (a int);
+    CREATE TABLE `/*` (a int) // $x$
+        COMMENT ';';
+    CREATE TABLE plain (a text DEFAULT ';', b bool DEFAULT (1 NOT -- ;
+                                                            IN (2)));
+    CREATE RULE twofold AS ON INSERT TO plain DO (INSERT INTO "(" VALUES (1); INSERT INTO "/*" VALUES (2));
+$statements$; END $$;
+INSERT INTO plain DEFAULT VALUES;
+SELECT * FROM plain, "(", "/*";

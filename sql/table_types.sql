@@ -118,3 +118,9 @@ CREATE TEMP TABLE passing (a ROW<x ROW<y int>>) DISTRIBUTED INTO 2 BUCKETS;
 INSERT INTO passing VALUES (ROW(ROW(1)));
 DROP TABLE passing;
 TABLE helpers;
+
+-- A struct without fields, in a map, takes only an empty object.
+\set VERBOSITY default
+CREATE TABLE hollow (m MAP<int, ROW<>>);
+INSERT INTO hollow VALUES ('{"1": {}}');
+INSERT INTO hollow VALUES ('{"1": {"a": 1}}');
