@@ -7,6 +7,9 @@
 #   FUZZ_JOBS     1         Servers that work side by side
 #   FUZZ_SHRINK   6         How many failures to shrink
 #
+# Trials with an odd seed leave distbucket.full_refresh_fallback at its default, under which a refresh
+# counts and limits the rows that it joins. The others turn it off.
+#
 # Each failure is saved beside the test's log as a psql script, and summed up in summary.txt.
 use strict;
 use warnings;
@@ -73,6 +76,16 @@ sub in_parallel
 	return map { my $file = $_->basedir . '/results'; my $results = retrieve $file; unlink $file; @$results } @nodes;
 }
 
+# Is the fallback the only cause of a table's full refresh? A few random queries join enough rows for that.
+sub fell_back
+{
+	my ($trial, $name, $complaint, $node) = @_;
+
+	return $trial->{fallback} ne 'off'
+	  && $complaint =~ /^not incremental/
+	  && !%{ $trial->only($name)->with(fallback => 'off')->run($node->connstr('postgres')) };
+}
+
 # Returns the failures and the counts of one server's share of the trials.
 sub run_trials
 {
@@ -82,7 +95,9 @@ sub run_trials
 	for my $number (grep { $_ % $JOBS == $job } 0 .. ceil($QUERIES / $PER_TRIAL) - 1)
 	{
 		my $queries = min($PER_TRIAL, $QUERIES - $number * $PER_TRIAL);
-		my $trial = Random::Trial->new(seed => $SEED + $number, queries => $queries, depth => $DEPTH);
+		my $seed = $SEED + $number;
+		my $fallback = $seed % 2 ? 'DEFAULT' : 'off';
+		my $trial = Random::Trial->new(seed => $seed, queries => $queries, depth => $DEPTH, fallback => $fallback);
 		my $faults = $trial->run($nodes[$job]->connstr('postgres'));
 
 		push @failures, { trial => $trial->with, complaint => $faults->{sources} } if $faults->{sources};
@@ -97,6 +112,10 @@ sub run_trials
 			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*(?:LIMIT|PARTITION BY)/)
 			{
 				$counts{refused}++;
+			}
+			elsif (fell_back($trial, $name, $complaint, $nodes[$job]))
+			{
+				$counts{'fell back'}++;
 			}
 			else
 			{
@@ -144,8 +163,8 @@ for my $share (@shares)
 }
 $kinds{ Random::Trial::kind($_->{complaint}) }++ for @failures;
 
-my $summary = sprintf "%d queries from seed %d in %d s: %d passed, %d rightly refused, %d failures\n",
-  $QUERIES, $SEED, time - $start, $counts{passed} // 0, $counts{refused} // 0, scalar @failures;
+my $summary = sprintf "%d queries from seed %d in %d s: %d passed, %d fell back, %d rightly refused, %d failures\n",
+  $QUERIES, $SEED, time - $start, (map { $counts{$_} // 0 } 'passed', 'fell back', 'refused'), scalar @failures;
 my @saved = in_parallel(
 	sub {
 		my ($job) = @_;
@@ -159,6 +178,7 @@ append_to_file("$directory/summary.txt", $summary);
 
 is(scalar @failures, 0, 'every table equals its query, by incremental refresh')
   or diag slurp_file("$directory/failure_01.sql"), $summary =~ s/\n\n.*//sr;
+cmp_ok($counts{'fell back'} // 0, '<=', ceil($QUERIES / 200), 'the fallback is rare, as the sources are small');
 is_deeply([ grep { !$counts{$_} } @CONSTRUCTS, @SHAPES ], [], 'every construct was covered')
   if $QUERIES >= 300 && $DEPTH >= 3;
 

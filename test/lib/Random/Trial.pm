@@ -1,8 +1,9 @@
 # A trial is a psql script that creates sources and materialized tables, changes the sources,
 # catches up and compares. It prints nothing unless something is wrong.
 #
-# Its fields are "trees", from table names to Random::Trees, and "steps". A step is a statement,
-# or [action, table name] for one that concerns a materialized table.
+# Its fields are "trees", from table names to Random::Trees, "steps", and "fallback", the value of
+# distbucket.full_refresh_fallback. A step is a statement, or [action, table name] for one that
+# concerns a materialized table.
 package Random::Trial;
 
 use strict;
@@ -25,7 +26,6 @@ my $PREAMBLE = <<~'SQL';
 	CREATE SCHEMA trial;
 	SET search_path = trial;
 	SET TimeZone = 'Europe/Berlin';
-	SET distbucket.full_refresh_fallback = off;
 	SQL
 
 sub transaction
@@ -73,7 +73,8 @@ sub new
 		}
 		push @steps, round($sources, $round == $ROUNDS, @names);
 	}
-	return bless { seed => $options{seed}, trees => \%trees, steps => [ @steps, map { [ 'audit', $_ ] } @names ] }, $class;
+	push @steps, map { [ 'audit', $_ ] } @names;
+	return bless { %options{qw(seed fallback)}, trees => \%trees, steps => \@steps }, $class;
 }
 
 sub with
@@ -172,6 +173,7 @@ sub script
 	my $text = $self->text;
 	my $unused = join '|', '^$', map { "\\b$_\\b" } grep { $text !~ /\b$_\b/ } Random::Sources::names();
 	my @lines = (
+		"SET distbucket.full_refresh_fallback = $self->{fallback};",
 		(map { $Random::Query::ROUTINES{$_} } grep { $text =~ /\b$_\(/ } sort keys %Random::Query::ROUTINES),
 		(map { Random::Sources::definition($_) } grep { !/$unused/ } Random::Sources::names()));
 
