@@ -1,6 +1,6 @@
 /*
  * apply_tuple.h
- *	  Adding single row versions to a twin's leaf, and ending them.
+ *	  Adding single row versions to a transient table's leaf, and setting their xmax.
  */
 #ifndef DISTBUCKET_APPLY_TUPLE_H
 #define DISTBUCKET_APPLY_TUPLE_H
@@ -10,8 +10,9 @@
 typedef struct TupleApplier TupleApplier;
 
 extern TupleApplier *apply_tuple_begin(Oid leaf, TupleDesc row_type);
-extern Place apply_tuple_add(TupleApplier *patch, const Version *version);
-extern void apply_tuple_end_version(TupleApplier *patch, ItemPointer copy, const Version *version);
-extern void apply_tuple_end(TupleApplier *patch);
+extern Place apply_tuple_add(TupleApplier *applier, const Version *version);
+extern void apply_tuple_end_version(TupleApplier *applier, ItemPointer copy,
+									const Version *version);
+extern void apply_tuple_end(TupleApplier *applier);
 
 #endif

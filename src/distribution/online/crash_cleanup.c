@@ -2,11 +2,11 @@
  * crash_cleanup.c
  *	  Keep account of what an online change leaves behind if it is cut short.
  *
- * That is its subscription to the table's log and, after a crash, the files of
- * the twin, which PostgreSQL would never remove. The journal is a relation that
- * lists those files, in rows that are frozen so as to outlive an abort. It is
- * also the log's reader. Its position is never valid, so that the log is trimmed
- * whenever no change is running.
+ * That is its subscription to the table's log and, after a crash, the files of the
+ * transient table, which PostgreSQL would never remove. The journal is a relation that
+ * lists those files, in rows that are frozen so as to outlive an abort. It is also the
+ * log's reader. Its position is never valid, so that the log is trimmed whenever no
+ * change is running.
  *
  * A change holds a ShareUpdateExclusiveLock on its table, so whoever else gets
  * that lock and finds a journal may clean up.
@@ -46,6 +46,7 @@ find_journal(Oid table)
 	return internal_relation_find((InternalRelationName){INTERNAL_JOURNAL, table, 0});
 }
 
+/* Returns a log position for the table's journal, which asks for TIDs only. */
 static Position *
 position_of(Oid table)
 {
@@ -57,17 +58,18 @@ position_of(Oid table)
 	return position;
 }
 
-/* At commit, and on standbys too. */
+/* Has a file that belongs to no relation unlinked at commit, on standbys too. */
 static void
 remove_file(Oid tablespace, Oid file)
 {
-	Relation stand_in = CreateFakeRelcacheEntry((RelFileLocator){tablespace, MyDatabaseId, file});
+	Relation fake = CreateFakeRelcacheEntry((RelFileLocator){tablespace, MyDatabaseId, file});
 
-	stand_in->rd_smgr = NULL; /* it holds no pin to release */
-	RelationDropStorage(stand_in);
-	FreeFakeRelcacheEntry(stand_in);
+	fake->rd_smgr = NULL; /* it holds no pin to release */
+	RelationDropStorage(fake);
+	FreeFakeRelcacheEntry(fake);
 }
 
+/* Empties the journal, and removes the files in it that no relation has. */
 static void
 remove_noted_files(Oid table)
 {
@@ -98,12 +100,16 @@ remove_noted_files(Oid table)
 	CommandCounterIncrement();
 }
 
-/* Has the table's writers log their changes. The caller has locked them out, and then commits. */
+/*
+ * Creates the journal, and has the table's writers log the TIDs that they change. The
+ * caller has locked them out, and then commits.
+ */
 void
 crash_cleanup_open(Oid table)
 {
 	TupleDesc type = CreateTemplateTupleDesc(JOURNAL_COLUMNS);
 
+	Assert(CheckRelationOidLockedByMe(table, ShareRowExclusiveLock, true));
 	TupleDescInitEntry(type, JOURNAL_TABLESPACE + 1, "tablespace", OIDOID, -1, 0);
 	TupleDescInitEntry(type, JOURNAL_FILE + 1, "file", OIDOID, -1, 0);
 
@@ -117,10 +123,14 @@ crash_cleanup_open(Oid table)
 	slots_wake_at_commit();
 }
 
-/* From now on, the log misses nothing and only grows. The caller has locked all below the table. */
+/*
+ * Ensures that from now on the table's log misses nothing and only grows. The caller
+ * has locked the table and its descendants.
+ */
 void
 crash_cleanup_hold_log(Oid table)
 {
+	Assert(CheckRelationOidLockedByMe(table, ShareUpdateExclusiveLock, true));
 	if (!trigger_setup_is_complete(table, NULL, true))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("a part of table \"%s\" was altered as the change of its layout began",
@@ -130,7 +140,7 @@ crash_cleanup_hold_log(Oid table)
 	LockRelationOid(log_find(table), ShareUpdateExclusiveLock);
 }
 
-/* Call before the relations, which are new, are filled. */
+/* Lists the files of new relations in the journal, durably. Call before they are filled. */
 void
 crash_cleanup_note_files(Oid table, List *relations)
 {
@@ -151,16 +161,21 @@ crash_cleanup_note_files(Oid table, List *relations)
 	XLogFlush(XactLastRecEnd);
 }
 
-/* Leaves the files as they are. The caller has exclusive locks on the table and all below it. */
+/*
+ * Drops the journal and unsubscribes from the log, but leaves the listed files as they
+ * are. The caller has exclusive locks on the table and its descendants.
+ */
 void
 crash_cleanup_close(Oid table)
 {
 	Position *position = position_of(table);
 
+	Assert(CheckRelationOidLockedByMe(table, AccessExclusiveLock, false));
 	internal_relation_drop(position->table);
 	capture_unsubscribe(position);
 }
 
+/* A LastCheck, which takes the further locks that crash_cleanup_close() needs. */
 static bool
 prepare_to_close(void *table)
 {
@@ -168,6 +183,7 @@ prepare_to_close(void *table)
 	return true;
 }
 
+/* Removes the listed files, and also the journal if the locks can be had at once. */
 static void
 clean_up(void *argument)
 {
@@ -179,7 +195,10 @@ clean_up(void *argument)
 		crash_cleanup_close(table);
 }
 
-/* Does nothing while a change is running. What cannot be done now is left to a worker. */
+/*
+ * Removes what an interrupted change of the table has left behind. Does nothing while a
+ * change is running. What cannot be done now is left to a worker.
+ */
 void
 crash_cleanup_clean_up(Oid table)
 {

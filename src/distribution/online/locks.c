@@ -33,16 +33,16 @@
 
 #define PAUSE_MS 400
 
-typedef struct Attempt
+typedef struct LockAttempt
 {
 	List *relations;
 	LOCKMODE mode;
 	LastCheck check;
 	void *argument;
 	int taken;
-} Attempt;
+} LockAttempt;
 
-/* All that a change of the table's layout alters or drops. */
+/* Returns all relations that a change of the table's layout alters or drops. */
 List *
 locks_for_switch(Oid table)
 {
@@ -65,7 +65,10 @@ locks_for_switch(Oid table)
 	return relations;
 }
 
-/* Autovacuum gives way only to a long wait, and this one holds up no query. */
+/*
+ * Takes ShareUpdateExclusiveLock on the relations, to get rid of autovacuum. Autovacuum
+ * gives way only to a long wait, and a wait for this lock holds up no query.
+ */
 void
 locks_stop_maintenance(List *relations)
 {
@@ -75,7 +78,7 @@ locks_stop_maintenance(List *relations)
 		LockRelationOid(lfirst_oid(cell), ShareUpdateExclusiveLock);
 }
 
-/* The transaction that is updating the relation's row in pg_class, if any. */
+/* Returns the transaction that is updating the relation's row in pg_class, if any. */
 static TransactionId
 catalog_writer(Oid relation)
 {
@@ -96,7 +99,11 @@ catalog_writer(Oid relation)
 	return writer;
 }
 
-/* GRANT ON ALL TABLES and DROP OWNED lock none. Updating their rows too would wait, and fail. */
+/*
+ * Waits for the transactions that are updating the relations' rows in pg_class. GRANT
+ * ON ALL TABLES and DROP OWNED do so without locking the relations. Our own update of
+ * such a row would wait, and then fail.
+ */
 static void
 wait_for_catalog_writers(List *relations)
 {
@@ -111,6 +118,7 @@ wait_for_catalog_writers(List *relations)
 	AcceptInvalidationMessages();
 }
 
+/* Waits, outside the lock queues, for the transactions whose locks conflict with the mode. */
 void
 locks_wait_for_holders(List *relations, LOCKMODE mode)
 {
@@ -147,6 +155,7 @@ locks_not_kept(void (*body)(void *), void *argument)
 		ReThrowError(error);
 }
 
+/* Sets lock_timeout to the time that is left until the deadline. */
 static void
 wait_no_longer_than(TimestampTz deadline)
 {
@@ -155,10 +164,11 @@ wait_no_longer_than(TimestampTz deadline)
 	scope_set("lock_timeout", psprintf("%ld", Max(left, 1)));
 }
 
+/* Takes the locks of a LockAttempt within QUEUE_MS, or raises ERRCODE_LOCK_NOT_AVAILABLE. */
 static void
 take_all(void *argument)
 {
-	Attempt *attempt = argument;
+	LockAttempt *attempt = argument;
 	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), QUEUE_MS);
 	Scope scope = scope_enter();
 
@@ -185,7 +195,7 @@ take_all(void *argument)
 bool
 locks_try(List *relations, LOCKMODE mode, LastCheck check, void *argument)
 {
-	Attempt attempt = {relations, mode, check, argument, 0};
+	LockAttempt attempt = {relations, mode, check, argument, 0};
 	ErrorData *error = scope_try(take_all, &attempt);
 
 	if (error == NULL)
@@ -203,7 +213,7 @@ locks_try(List *relations, LOCKMODE mode, LastCheck check, void *argument)
 	return false;
 }
 
-/* Lets those who queued behind a failed attempt get on. */
+/* Sleeps, so that the sessions that queued behind a failed attempt get on. */
 void
 locks_pause(void)
 {

@@ -3,14 +3,14 @@
  *	  Change a table's distribution while others read and write it.
  *
  * A first transaction has writers log where their changes are (crash_cleanup.c). A
- * second copies the table as of a snapshot to a twin in the new layout (transient_table.c),
- * replays what has happened since (replay.c), and takes exclusive locks
- * (locks.c). It then runs the blocking change, whose new buckets take over the
- * twin's files where they would have been filled.
+ * second copies the table as of a snapshot to a transient table in the new layout
+ * (transient_table.c), replays what has happened since (replay.c), and takes exclusive
+ * locks (locks.c). It then runs the blocking change, whose new buckets take over the
+ * transient table's files where they would have been filled.
  *
- * Every row version that a snapshot may see is copied with its xmin and xmax, so
- * each snapshot sees in the new layout what it saw in the old. Nobody else ever
- * sees the twin, and any failure is an ordinary abort.
+ * Every row version that a snapshot may see is copied with its xmin and xmax, so each
+ * snapshot sees in the new layout what it saw in the old. Nobody else ever sees the
+ * transient table, and any failure is an ordinary abort.
  *
  * As with CREATE INDEX CONCURRENTLY, a ShareUpdateExclusiveLock is held from
  * start to end. It keeps DDL and VACUUM out, so row versions stay where they are.
@@ -49,15 +49,15 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-typedef struct Request
+typedef struct OnlineChange
 {
 	Oid table;
 	TableDefinition *definition;
-	Replay *replay; /* once the twin has been filled */
-} Request;
+	Replay *replay; /* once the transient table has been filled */
+} OnlineChange;
 
 static bool
-has_identity(Oid table)
+has_replica_identity(Oid table)
 {
 	return catalog_class(table)->relreplident == REPLICA_IDENTITY_FULL ||
 		   OidIsValid(catalog_primary_key(table)) || OidIsValid(catalog_identity_index(table));
@@ -72,20 +72,26 @@ refuse(Oid table, const char *reason, const char *hint)
 			errhint("%s", hint));
 }
 
-/* This locks the views on the table, and all that they read. */
+/*
+ * Refuses what a blocking change would refuse. This locks the views on the table, and
+ * all that they read.
+ */
 static void
-check_obstacles(void *argument)
+check_supported(void *argument)
 {
-	const Request *request = argument;
+	const OnlineChange *change = argument;
 
-	change_check(layout_read(request->table), request->definition);
+	change_check(layout_read(change->table), change->definition);
 }
 
-/* Also locks all below the table. */
+/*
+ * Refuses a change that cannot be made online, and returns the present layout. Also
+ * locks the table's descendants.
+ */
 static Layout *
-check(Request *request)
+check(OnlineChange *change)
 {
-	Oid table = request->table;
+	Oid table = change->table;
 	List *leaves = layout_leaves(table, ShareUpdateExclusiveLock);
 	Layout *old = layout_read(table);
 	ListCell *cell;
@@ -94,25 +100,28 @@ check(Request *request)
 		refuse(
 			table, "it is a materialized table",
 			"Leave out CONCURRENTLY, or create a second materialized table with the new distribution.");
-	locks_not_kept(check_obstacles, request);
+	locks_not_kept(check_supported, change);
 	foreach(cell, foreign_keys_other_tables(table))
 		lock_marker_check(lfirst_oid(cell));
 	foreach(cell, leaves)
 	{
 		if (catalog_class(lfirst_oid(cell))->relam != HEAP_TABLE_AM_OID ||
-			request->definition->access_method != NULL)
+			change->definition->access_method != NULL)
 			refuse(table, "it does not use the heap access method", "Leave out CONCURRENTLY.");
 	}
-	if (!has_identity(table))
+	if (!has_replica_identity(table))
 		refuse(table, "it has no primary key or replica identity",
 			   psprintf("Add a primary key, or run ALTER TABLE %s REPLICA IDENTITY FULL.",
 						sql_table(table)));
 	return old;
 }
 
-/* The twin's leaves are made and dropped on top of what a blocking change locks. */
+/*
+ * Refuses a change for which the shared lock table is too small. The transient table's
+ * leaves are made and dropped on top of what a blocking change locks.
+ */
 static void
-check_budget(Oid table, const TransientTable *transient)
+check_lock_table_size(Oid table, const TransientTable *transient)
 {
 	int leaves = list_length(transient->leaves);
 	int needed = lock_estimate_setting_needed(
@@ -127,30 +136,37 @@ check_budget(Oid table, const TransientTable *transient)
 			errhint("Raise the setting and restart the server, or leave out CONCURRENTLY."));
 }
 
-/* Checks again, as a weak lock lets obstacles come, and takes the switch's lesser locks. */
+/*
+ * Repeats the checks, as our weak lock lets others create objects that prevent the
+ * change, and takes the switch's lesser locks.
+ */
 static void
 prepare_switch(void *argument)
 {
-	const Request *request = argument;
+	const OnlineChange *change = argument;
 
-	check_obstacles(argument);
-	capture_prepare_to_leave(request->table);
+	check_supported(argument);
+	capture_prepare_to_leave(change->table);
 }
 
+/* A LastCheck: is the change still possible, with little left to replay? */
 static bool
 may_switch(void *argument)
 {
-	const Request *request = argument;
+	const OnlineChange *change = argument;
 
 	prepare_switch(argument);
-	return replay_is_close(request->replay);
+	return replay_is_close(change->replay);
 }
 
-/* Returns with the exclusive locks, and with nothing left to replay. */
+/*
+ * Replays the log until the exclusive locks can be had. Returns with the exclusive
+ * locks, and with nothing left to replay.
+ */
 static void
-catch_up_and_lock(Request *request)
+catch_up_and_lock(OnlineChange *change)
 {
-	Oid table = request->table;
+	Oid table = change->table;
 	List *relations = locks_for_switch(table);
 
 	progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
@@ -158,29 +174,30 @@ catch_up_and_lock(Request *request)
 	for (;;)
 	{
 		locks_wait_for_holders(relations, AccessExclusiveLock);
-		locks_not_kept(prepare_switch, request);
+		locks_not_kept(prepare_switch, change);
 		progress_phase(table, "catching up", PROGRESS_UNKNOWN);
-		replay_until_close(request->replay);
+		replay_until_close(change->replay);
 
 		/* Or the commit would write all this under the locks. More changes come in meanwhile. */
 		XLogFlush(XactLastRecEnd);
-		replay_until_close(request->replay);
+		replay_until_close(change->replay);
 		progress_phase(table, "waiting to switch", PROGRESS_UNKNOWN);
-		if (locks_try(relations, AccessExclusiveLock, may_switch, request))
+		if (locks_try(relations, AccessExclusiveLock, may_switch, change))
 			break;
 		locks_pause();
 	}
 	progress_phase(table, "switching", PROGRESS_UNKNOWN);
-	replay_finish(request->replay);
+	replay_finish(change->replay);
 }
 
+/* Does the work of the second transaction: copy, index, catch up and switch. */
 static void
 copy_and_switch(void *argument)
 {
-	Request *request = argument;
-	Oid table = request->table;
-	Layout *old = check(request);
-	Scope scope = as_owner_enter(table, definition_has_layout(request->definition));
+	OnlineChange *change = argument;
+	Oid table = change->table;
+	Layout *old = check(change);
+	Scope scope = as_owner_enter(table, definition_has_layout(change->definition));
 	Snapshot snapshot;
 	List *sources;
 	Layout *layout;
@@ -193,23 +210,24 @@ copy_and_switch(void *argument)
 	crash_cleanup_hold_log(table);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	sources = rewrite_scan_sources_as_of(layout_leaves(table, NoLock), snapshot);
-	layout = change_plan(old, request->definition, sources);
+	layout = change_plan(old, change->definition, sources);
 
 	progress_phase(table, "creating buckets", PROGRESS_UNKNOWN);
 	transient = transient_table_create(old, layout, snapshot->xmin);
-	check_budget(table, transient);
+	check_lock_table_size(table, transient);
 	progress_phase(table, "moving rows", move_estimate_rows(sources));
-	request->replay = replay_begin(layout, transient, sources, snapshot);
+	change->replay = replay_begin(layout, transient, sources, snapshot);
 	UnregisterSnapshot(snapshot);
 	progress_phase(table, "building indexes", PROGRESS_UNKNOWN);
 	transient_table_build_indexes(transient);
 
-	catch_up_and_lock(request);
+	catch_up_and_lock(change);
 	crash_cleanup_close(table);
 	change_to_prefilled(&(Prefilled){layout, transient_table_hand_over, transient});
 	scope_leave(scope);
 }
 
+/* Does the work of the first transaction: waits for the writers, and starts the log. */
 static void
 start_logging(Oid table)
 {
@@ -226,7 +244,10 @@ start_logging(Oid table)
 	crash_cleanup_open(table);
 }
 
-/* Commits, and keeps the extension, the table's lock and claim, and the current memory context. */
+/*
+ * Commits and starts a new transaction. Keeps the lock on the extension, the table's
+ * lock and lock marker, and the current memory context.
+ */
 static void
 next_transaction(Oid table)
 {
@@ -251,16 +272,19 @@ next_transaction(Oid table)
 }
 
 /*
- * As change_layout. The caller holds a ShareUpdateExclusiveLock on the table, is
- * in no transaction block, and has a memory context that outlasts a commit.
+ * Does what change_layout() does, while others use the table. The caller holds a
+ * ShareUpdateExclusiveLock on the table, is in no transaction block, and has a memory
+ * context that outlasts a commit.
  */
 void
 online_change(Oid table, TableDefinition *definition)
 {
-	Request request = {table, definition, NULL};
+	OnlineChange change = {table, definition, NULL};
 	ErrorData *error;
 
-	/* Nobody else can be using it. */
+	Assert(CheckRelationOidLockedByMe(table, ShareUpdateExclusiveLock, true));
+
+	/* Nobody else can be using a temporary table. */
 	if (get_rel_persistence(table) == RELPERSISTENCE_TEMP)
 	{
 		change_layout(table, definition, 0);
@@ -268,11 +292,11 @@ online_change(Oid table, TableDefinition *definition)
 	}
 
 	lock_marker_take(table, false);
-	check(&request);
+	check(&change);
 	start_logging(table);
 	next_transaction(table);
 
-	error = scope_try(copy_and_switch, &request);
+	error = scope_try(copy_and_switch, &change);
 	if (error == NULL)
 		return;
 	crash_cleanup_clean_up(table);

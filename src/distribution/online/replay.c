@@ -1,13 +1,13 @@
 /*
  * replay.c
- *	  Copy a table to its twin as of a snapshot, and then move that snapshot on.
+ *	  Fill the transient table as of a snapshot, and then move that snapshot on.
  *
- * The twin always has the row versions that the table had as of some snapshot.
- * A round takes a later one, and reads from the log which versions came and went
- * in between. It fetches them from the table, where the earlier snapshot has kept
- * them from being pruned. One that came is added, with its xmax if it has gone
- * again. One that went is ended, if it was in the twin before the round. So the
- * order of the entries does not matter.
+ * The transient table always has the row versions that the table had as of some
+ * snapshot. A round takes a later one, and reads from the log which versions were
+ * inserted and deleted in between. It fetches them from the table, where the earlier
+ * snapshot has kept them from being pruned. An inserted version is added, with its xmax
+ * if it has been deleted again. A deleted version's copy gets its xmax, if the copy was
+ * in the transient table before the round. So the order of the entries does not matter.
  *
  * Rounds evaluate index expressions, and so run as the table's owner.
  */
@@ -17,6 +17,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/lock.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
@@ -48,11 +49,11 @@ struct Replay
 {
 	const TransientTable *transient;
 	Oid log;
-	TidMap *places;
-	Snapshot snapshot;		 /* what the twin is as of */
+	TidMap *tid_map;
+	Snapshot snapshot;		 /* what the transient table is as of */
 	TransactionId horizon;	 /* no later than that of any round */
 	AttrNumber unsigned_key; /* of DIRECT HASH */
-	TupleTableSlot *row;	 /* of the twin's row type */
+	TupleTableSlot *row;	 /* of the transient table's row type */
 	int64 last_round;		 /* the most changes that it may have */
 
 	/*
@@ -65,26 +66,29 @@ struct Replay
 	VirtualTransactionId *writers;
 };
 
-/* A leaf of the table or of the twin, while a round has it open. */
-typedef struct Leaf
+/* A leaf of the table or of the transient table, while a round has it open. */
+typedef struct ReplayLeaf
 {
 	Oid oid;
 	Relation relation;
 	TupleTableSlot *stored;
 	AttrMap *map;
-	TupleApplier *patch; /* instead of the rest, for a leaf of the twin */
-} Leaf;
+	TupleApplier *applier; /* instead of the rest, for a leaf of the transient table */
+} ReplayLeaf;
 
-typedef struct Round
+typedef struct ReplayRound
 {
 	Replay *replay;
 	Snapshot snapshot;
 	Router *router;
 	HTAB *leaves;
 	MemoryContext context;
-} Round;
+} ReplayRound;
 
-/* The constraint of DIRECT HASH is added at the switch, when there is no time to validate it. */
+/*
+ * Refuses a negative DIRECT HASH key. The constraint is added at the switch, when there
+ * is no time to validate it.
+ */
 static void
 check_key(const Replay *replay, TupleTableSlot *row)
 {
@@ -100,6 +104,7 @@ check_key(const Replay *replay, TupleTableSlot *row)
 					   DIRECT_HASH_CONSTRAINT, get_rel_name(replay->transient->table)));
 }
 
+/* Calls check_key() for each row of the sources. */
 static void
 check_keys(const Replay *replay, List *sources)
 {
@@ -111,6 +116,7 @@ check_keys(const Replay *replay, List *sources)
 	leaf_scan_end(scan);
 }
 
+/* Sets the mark to the log's last block, and notes who is writing to the log. */
 static void
 set_mark(Replay *replay)
 {
@@ -126,7 +132,10 @@ set_mark(Replay *replay)
 	replay->writers = GetLockConflicts(&tag, ShareLock, NULL);
 }
 
-/* Call before the round's snapshot is taken. Returns the floor for the next round. */
+/*
+ * Returns the floor for the next round: the mark if its writers have ended, in which
+ * case a new mark is set. Call before the round's snapshot is taken.
+ */
 static BlockNumber
 pass_mark(Replay *replay)
 {
@@ -142,7 +151,10 @@ pass_mark(Replay *replay)
 	return passed;
 }
 
-/* Copies the sources, which are as of the snapshot, to the twin, which has no indexes yet. */
+/*
+ * Copies the sources, which are as of the snapshot, to the transient table, which has
+ * no indexes yet.
+ */
 Replay *
 replay_begin(const Layout *layout, const TransientTable *transient, List *sources,
 			 Snapshot snapshot)
@@ -153,7 +165,7 @@ replay_begin(const Layout *layout, const TransientTable *transient, List *source
 
 	replay->transient = transient;
 	replay->log = log_find(transient->table);
-	replay->places = tid_map_begin();
+	replay->tid_map = tid_map_begin();
 	replay->last_round = LAST_ROUND;
 	replay->snapshot = RegisterSnapshot(snapshot);
 	replay->horizon = rewrite_scan_horizon(transient->table);
@@ -168,24 +180,25 @@ replay_begin(const Layout *layout, const TransientTable *transient, List *source
 			get_attnum(transient->table, ((Key *) linitial(distribution->keys))->column);
 		check_keys(replay, sources);
 	}
-	move_copy(transient->root, sources, transient->leaves, tid_map_put, replay->places);
+	move_copy(transient->root, sources, transient->leaves, tid_map_put, replay->tid_map);
 	return replay;
 }
 
-static Leaf *
-open_leaf(Round *round, Oid oid, bool of_twin)
+/* Returns a leaf of the table or of the transient table, opening it once in each round. */
+static ReplayLeaf *
+open_leaf(ReplayRound *round, Oid oid, bool is_transient)
 {
 	TupleDesc row_type = round->replay->row->tts_tupleDescriptor;
 	bool found;
-	Leaf *leaf = hash_search(round->leaves, &oid, HASH_ENTER, &found);
+	ReplayLeaf *leaf = hash_search(round->leaves, &oid, HASH_ENTER, &found);
 	MemoryContext caller;
 
 	if (found)
 		return leaf;
 	caller = MemoryContextSwitchTo(round->context);
-	*leaf = (Leaf){.oid = oid};
-	if (of_twin)
-		leaf->patch = apply_tuple_begin(oid, row_type);
+	*leaf = (ReplayLeaf){.oid = oid};
+	if (is_transient)
+		leaf->applier = apply_tuple_begin(oid, row_type);
 	else
 	{
 		leaf->relation = table_open(oid, AccessShareLock);
@@ -197,16 +210,16 @@ open_leaf(Round *round, Oid oid, bool of_twin)
 }
 
 static void
-close_leaves(Round *round)
+close_leaves(ReplayRound *round)
 {
 	HASH_SEQ_STATUS scan;
-	Leaf *leaf;
+	ReplayLeaf *leaf;
 
 	hash_seq_init(&scan, round->leaves);
 	while ((leaf = hash_seq_search(&scan)) != NULL)
 	{
-		if (leaf->patch != NULL)
-			apply_tuple_end(leaf->patch);
+		if (leaf->applier != NULL)
+			apply_tuple_end(leaf->applier);
 		else
 		{
 			ExecDropSingleTupleTableSlot(leaf->stored);
@@ -224,56 +237,65 @@ refuse_gap(const Replay *replay)
 			errhint("Run the statement again."));
 }
 
-/* Reads the version that the image stands for, as of the round's snapshot. */
-static Leaf *
-fetch(Round *round, bytea *image, Version *version)
+/* Reads the row version at a logged TID, as of the round's snapshot. Returns its leaf. */
+static ReplayLeaf *
+fetch(ReplayRound *round, bytea *logged_tid, Version *version)
 {
 	Replay *replay = round->replay;
-	Place place;
-	Leaf *leaf;
+	Place location;
+	ReplayLeaf *leaf;
 
-	if (!capture_trigger_read_tid(image, &place))
+	if (!capture_trigger_read_tid(logged_tid, &location))
 		refuse_gap(replay);
-	leaf = open_leaf(round, place.leaf, false);
-	if (!table_tuple_fetch_row_version(leaf->relation, &place.tid, SnapshotAny, leaf->stored) ||
+	leaf = open_leaf(round, location.leaf, false);
+	if (!table_tuple_fetch_row_version(leaf->relation, &location.tid, SnapshotAny, leaf->stored) ||
 		!rewrite_scan_classify(leaf->stored, replay->horizon, round->snapshot, version))
 		elog(ERROR, "a logged row of \"%s\" is gone", RelationGetRelationName(leaf->relation));
 	return leaf;
 }
 
+/* Copies an inserted row version to the transient table. */
 static void
-replay_arrival(Round *round, bytea *image)
+replay_insert(ReplayRound *round, bytea *logged_tid)
 {
 	Replay *replay = round->replay;
 	Version version;
-	Leaf *leaf = fetch(round, image, &version);
+	ReplayLeaf *leaf = fetch(round, logged_tid, &version);
 	Place copy;
 
 	version.row = execute_attr_map_slot(leaf->map, leaf->stored, replay->row);
 	if (version.live && replay->unsigned_key != InvalidAttrNumber)
 		check_key(replay, version.row);
-	copy = apply_tuple_add(open_leaf(round, move_route(round->router, version.row), true)->patch,
+	copy = apply_tuple_add(open_leaf(round, move_route(round->router, version.row), true)->applier,
 						   &version);
 	if (version.live)
-		tid_map_put(&version.place, &copy, replay->places);
+		tid_map_put(&version.location, &copy, replay->tid_map);
 }
 
+/*
+ * Sets the xmax of a deleted row version's copy. If this round also inserts the
+ * version, that is left to replay_insert().
+ */
 static void
-replay_departure(Round *round, bytea *image)
+replay_delete(ReplayRound *round, bytea *logged_tid)
 {
 	Replay *replay = round->replay;
 	Version version;
 	Place copy;
 
-	fetch(round, image, &version);
+	fetch(round, logged_tid, &version);
 	if (version.live)
-		elog(ERROR, "a deleted row of \"%s\" is live", get_rel_name(version.place.leaf));
+		elog(ERROR, "a deleted row of \"%s\" is live", get_rel_name(version.location.leaf));
 	if (XidInMVCCSnapshot(HeapTupleHeaderGetXmin(&version.header), replay->snapshot))
 		return;
-	copy = tid_map_get(replay->places, &version.place);
-	apply_tuple_end_version(open_leaf(round, copy.leaf, true)->patch, &copy.tid, &version);
+	copy = tid_map_get(replay->tid_map, &version.location);
+	apply_tuple_end_version(open_leaf(round, copy.leaf, true)->applier, &copy.tid, &version);
 }
 
+/*
+ * Begins a scan of the log at the floor, and sets "position" to tell which entries have
+ * been replayed.
+ */
 static LogScan *
 begin_unread(const Replay *replay, Snapshot snapshot, Position *position)
 {
@@ -284,8 +306,9 @@ begin_unread(const Replay *replay, Snapshot snapshot, Position *position)
 	return scan;
 }
 
+/* Replays the log entries that are new in this round, and returns their number. */
 static int64
-replay_entries(Round *round)
+replay_entries(ReplayRound *round)
 {
 	Replay *replay = round->replay;
 	MemoryContext row_context =
@@ -303,9 +326,9 @@ replay_entries(Round *round)
 		if (entry->old_row == NULL && entry->new_row == NULL)
 			refuse_gap(replay);
 		if (entry->old_row != NULL)
-			replay_departure(round, entry->old_row);
+			replay_delete(round, entry->old_row);
 		if (entry->new_row != NULL)
-			replay_arrival(round, entry->new_row);
+			replay_insert(round, entry->new_row);
 		MemoryContextSwitchTo(round->context);
 		MemoryContextReset(row_context);
 		progress_add_rows(1);
@@ -315,16 +338,17 @@ replay_entries(Round *round)
 	return count;
 }
 
-/* Returns the number of changes. */
+/* Brings the transient table up to a new snapshot. Returns the number of changes. */
 static int64
 run_round(Replay *replay)
 {
 	BlockNumber next_floor = pass_mark(replay);
-	Round round = {replay, RegisterSnapshot(GetLatestSnapshot()),
-				   .context = AllocSetContextCreate(CurrentMemoryContext, "replay round",
-													ALLOCSET_DEFAULT_SIZES)};
+	ReplayRound round = {replay, RegisterSnapshot(GetLatestSnapshot()),
+						 .context = AllocSetContextCreate(CurrentMemoryContext, "replay round",
+														  ALLOCSET_DEFAULT_SIZES)};
 	MemoryContext caller = MemoryContextSwitchTo(round.context);
-	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(Leaf), .hcxt = round.context};
+	HASHCTL control = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(ReplayLeaf), .hcxt = round.context};
 	Scope scope = scope_enter_as_with_path(catalog_owner(replay->transient->table));
 	int64 count;
 
@@ -344,9 +368,10 @@ run_round(Replay *replay)
 }
 
 /*
- * What is left for the round under the locks is what has come in during the last
- * one here, so that must be short, also where the disk makes each change slow.
- * Does not return while the table's writers are faster than we are.
+ * Runs rounds until one is short. What is left for the round under the locks is what
+ * has come in during the last one here, so that must be short, also where the disk
+ * makes each change slow. Does not return while the table's writers are faster than we
+ * are.
  */
 void
 replay_until_close(Replay *replay)
@@ -391,10 +416,11 @@ replay_is_close(Replay *replay)
 	return false;
 }
 
-/* The caller has locked the writers out. */
+/* Runs the last round. The caller has locked the writers out. */
 void
 replay_finish(Replay *replay)
 {
+	Assert(CheckRelationOidLockedByMe(replay->transient->table, AccessExclusiveLock, false));
 	run_round(replay);
 	UnregisterSnapshot(replay->snapshot);
 	CommandCounterIncrement();

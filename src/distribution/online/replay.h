@@ -1,6 +1,6 @@
 /*
  * replay.h
- *	  Filling a twin, and keeping it up with its table.
+ *	  Filling a transient table, and keeping it up with its table.
  */
 #ifndef DISTBUCKET_REPLAY_H
 #define DISTBUCKET_REPLAY_H

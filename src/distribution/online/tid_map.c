@@ -1,6 +1,6 @@
 /*
  * tid_map.c
- *	  Map the place of a row version to that of its copy, in temporary files.
+ *	  Map the leaf and TID of a row version to that of its copy, in temporary files.
  *
  * A file has a chunk for each block of a leaf, so a lookup is one read, and a
  * scan of the leaf writes it in order. Most blocks have few rows, so a chunk is
@@ -15,38 +15,39 @@
 
 #include "distribution/online/tid_map.h"
 
-#define CHUNK_PLACES 64
+#define CHUNK_TIDS 64
 
-typedef struct FileKey
+typedef struct TidMapFileKey
 {
 	Oid leaf;
 	int stripe; /* which offsets it has */
-} FileKey;
+} TidMapFileKey;
 
-typedef struct PlaceFile
+typedef struct TidMapFile
 {
-	FileKey key;
+	TidMapFileKey key;
 	File file;
-} PlaceFile;
+} TidMapFile;
 
 struct TidMap
 {
 	HTAB *files;
-	PlaceFile *current; /* of the chunk; NULL at first */
+	TidMapFile *current; /* of the chunk; NULL at first */
 	BlockNumber block;
 	bool dirty;
-	Place chunk[CHUNK_PLACES];
+	Place chunk[CHUNK_TIDS];
 };
 
 TidMap *
 tid_map_begin(void)
 {
-	HASHCTL control = {
-		.keysize = sizeof(FileKey), .entrysize = sizeof(PlaceFile), .hcxt = CurrentMemoryContext};
-	TidMap *places = palloc0(sizeof(TidMap));
+	HASHCTL control = {.keysize = sizeof(TidMapFileKey),
+					   .entrysize = sizeof(TidMapFile),
+					   .hcxt = CurrentMemoryContext};
+	TidMap *map = palloc0(sizeof(TidMap));
 
-	places->files = hash_create("place files", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	return places;
+	map->files = hash_create("place files", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return map;
 }
 
 static void
@@ -55,7 +56,10 @@ close_file(void *file)
 	FileClose((File) (intptr_t) file);
 }
 
-/* Removing a large file takes time, so it goes only after the transaction's locks have. */
+/*
+ * Opens a temporary file that lasts until the end of the transaction. Removing a large
+ * file takes time, so it goes only after the transaction's locks have.
+ */
 static File
 open_file(void)
 {
@@ -70,71 +74,73 @@ open_file(void)
 }
 
 static off_t
-chunk_offset(const TidMap *places)
+chunk_offset(const TidMap *map)
 {
-	return (off_t) places->block * (off_t) sizeof(places->chunk);
+	return (off_t) map->block * (off_t) sizeof(map->chunk);
 }
 
 static void
-write_chunk(TidMap *places)
+write_chunk(TidMap *map)
 {
-	if (FileWrite(places->current->file, (char *) places->chunk, sizeof(places->chunk),
-				  chunk_offset(places), WAIT_EVENT_BUFFILE_WRITE) != sizeof(places->chunk))
+	if (FileWrite(map->current->file, (char *) map->chunk, sizeof(map->chunk), chunk_offset(map),
+				  WAIT_EVENT_BUFFILE_WRITE) != sizeof(map->chunk))
 		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not write to file \"%s\": %m", FilePathName(places->current->file)));
-	places->dirty = false;
+				errmsg("could not write to file \"%s\": %m", FilePathName(map->current->file)));
+	map->dirty = false;
 }
 
-/* What has not been written reads as zeros. */
+/* Reads the current block's chunk. What has not been written reads as zeros. */
 static void
-read_chunk(TidMap *places)
+read_chunk(TidMap *map)
 {
-	memset(places->chunk, 0, sizeof(places->chunk));
-	if (FileRead(places->current->file, (char *) places->chunk, sizeof(places->chunk),
-				 chunk_offset(places), WAIT_EVENT_BUFFILE_READ) < 0)
+	memset(map->chunk, 0, sizeof(map->chunk));
+	if (FileRead(map->current->file, (char *) map->chunk, sizeof(map->chunk), chunk_offset(map),
+				 WAIT_EVENT_BUFFILE_READ) < 0)
 		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not read file \"%s\": %m", FilePathName(places->current->file)));
+				errmsg("could not read file \"%s\": %m", FilePathName(map->current->file)));
 }
 
+/* Returns the map's entry for a TID, after loading the chunk that has it. */
 static Place *
-find(TidMap *places, const Place *original)
+find_entry(TidMap *map, const Place *original)
 {
 	int index = ItemPointerGetOffsetNumber(&original->tid) - FirstOffsetNumber;
 	BlockNumber block = ItemPointerGetBlockNumber(&original->tid);
-	FileKey key = {original->leaf, index / CHUNK_PLACES};
+	TidMapFileKey key = {original->leaf, index / CHUNK_TIDS};
 
-	if (places->current == NULL || places->block != block ||
-		memcmp(&places->current->key, &key, sizeof(key)) != 0)
+	if (map->current == NULL || map->block != block ||
+		memcmp(&map->current->key, &key, sizeof(key)) != 0)
 	{
 		bool found;
 
-		if (places->current != NULL && places->dirty)
-			write_chunk(places);
-		places->current = hash_search(places->files, &key, HASH_ENTER, &found);
+		if (map->current != NULL && map->dirty)
+			write_chunk(map);
+		map->current = hash_search(map->files, &key, HASH_ENTER, &found);
 		if (!found)
-			places->current->file = open_file();
-		places->block = block;
-		read_chunk(places);
+			map->current->file = open_file();
+		map->block = block;
+		read_chunk(map);
 	}
-	return &places->chunk[index % CHUNK_PLACES];
+	return &map->chunk[index % CHUNK_TIDS];
 }
 
-/* A MoveListener, whose argument is the Places. */
+/* Records where a row version's copy is. This is a MoveListener, whose argument is the TidMap. */
 void
 tid_map_put(const Place *original, const Place *copy, void *argument)
 {
-	TidMap *places = argument;
-	Place *entry = find(places, original);
+	TidMap *map = argument;
+	Place *entry = find_entry(map, original);
 
 	entry->leaf = copy->leaf;
 	entry->tid = copy->tid;
-	places->dirty = true;
+	map->dirty = true;
 }
 
+/* Returns the leaf and TID of a row version's copy, which must have been recorded. */
 Place
-tid_map_get(TidMap *places, const Place *original)
+tid_map_get(TidMap *map, const Place *original)
 {
-	const Place *copy = find(places, original);
+	const Place *copy = find_entry(map, original);
 
 	if (!OidIsValid(copy->leaf))
 		elog(ERROR, "a row of relation %u has no copy", original->leaf);

@@ -11,6 +11,6 @@ typedef struct TidMap TidMap;
 
 extern TidMap *tid_map_begin(void);
 extern void tid_map_put(const Place *original, const Place *copy, void *argument);
-extern Place tid_map_get(TidMap *places, const Place *original);
+extern Place tid_map_get(TidMap *map, const Place *original);
 
 #endif

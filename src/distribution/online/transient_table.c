@@ -1,10 +1,10 @@
 /*
  * transient_table.c
- *	  Create a scratch table in the new layout, and hand its files to the table.
+ *	  Create a transient table in the new layout, and hand its files to the table.
  *
- * A twin has the table's columns and indexes, and nothing else. It is created
- * and dropped in one transaction, so no dump, publication or query meets it. The
- * same code builds its tree and later the table's, so their leaves pair up.
+ * A transient table has the table's columns and indexes, and nothing else. It is
+ * created and dropped in one transaction, so no dump, publication or query meets it.
+ * The same code builds its tree and later the table's, so their leaves pair up.
  */
 #include "postgres.h"
 
@@ -32,6 +32,7 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
+/* Creates a table with the given table's columns, schema, owner and tablespace. */
 static Oid
 create_root(Oid table, bool partitioned)
 {
@@ -49,7 +50,7 @@ create_root(Oid table, bool partitioned)
 	return root;
 }
 
-/* The leaf, its TOAST table and their indexes. */
+/* Returns the OIDs of the leaf, its TOAST table and their indexes. */
 static List *
 storage_of(Oid leaf)
 {
@@ -59,12 +60,16 @@ storage_of(Oid leaf)
 					   OidIsValid(toast) ? storage_of(toast) : NIL);
 }
 
+/*
+ * Creates the transient table with empty leaves and no indexes, and lists its files in
+ * the journal.
+ */
 TransientTable *
 transient_table_create(const Layout *old, const Layout *layout, TransactionId oldest_xid)
 {
 	TransientTable *transient = palloc0(sizeof(TransientTable));
 	TableDefinition definition = *layout->definition;
-	Layout shape = *layout;
+	Layout transient_layout = *layout;
 	List *storage = NIL;
 	ListCell *cell;
 
@@ -76,9 +81,9 @@ transient_table_create(const Layout *old, const Layout *layout, TransactionId ol
 
 	if (definition_has_layout(&definition))
 	{
-		shape.table = transient->root;
-		shape.definition = &definition;
-		change_build_tree(old, &shape);
+		transient_layout.table = transient->root;
+		transient_layout.definition = &definition;
+		change_build_tree(old, &transient_layout);
 	}
 	else
 	{
@@ -86,25 +91,26 @@ transient_table_create(const Layout *old, const Layout *layout, TransactionId ol
 		if (definition.storage_options != NIL)
 			sql_run("ALTER TABLE %s SET (%s)", sql_table(transient->root),
 					sql_options(definition.storage_options, false));
-		shape.created = list_make1_oid(transient->root);
+		transient_layout.created = list_make1_oid(transient->root);
 	}
 
-	foreach(cell, shape.created)
+	foreach(cell, transient_layout.created)
 	{
-		Relation part = table_open(lfirst_oid(cell), NoLock);
+		Relation child = table_open(lfirst_oid(cell), NoLock);
 
-		if (part->rd_rel->relkind == RELKIND_RELATION)
+		if (child->rd_rel->relkind == RELKIND_RELATION)
 		{
-			rewrite_heap_expose_to_older_snapshots(part);
+			rewrite_heap_expose_to_older_snapshots(child);
 			transient->leaves = lappend_oid(transient->leaves, lfirst_oid(cell));
 			storage = list_concat(storage, storage_of(lfirst_oid(cell)));
 		}
-		table_close(part, NoLock);
+		table_close(child, NoLock);
 	}
 	crash_cleanup_note_files(transient->table, storage);
 	return transient;
 }
 
+/* Returns the name of a transient leaf's copy of one of the table's indexes. */
 static char *
 index_name(Oid leaf, Oid model)
 {
@@ -147,7 +153,10 @@ build_index(Oid oid)
 	index_close(index, NoLock);
 }
 
-/* Under wal_level = minimal, the commit would write all of this, under the exclusive locks. */
+/*
+ * Writes a relation to disk if it skips WAL. Under wal_level = minimal the commit would
+ * otherwise do so, under the exclusive locks.
+ */
 static void
 flush_if_not_logged(Oid oid)
 {
@@ -161,6 +170,7 @@ flush_if_not_logged(Oid oid)
 	relation_close(relation, NoLock);
 }
 
+/* Builds each of the table's indexes on each leaf of the transient table. */
 void
 transient_table_build_indexes(const TransientTable *transient)
 {
@@ -188,6 +198,7 @@ transient_table_build_indexes(const TransientTable *transient)
 	}
 }
 
+/* Exchanges the files of a new leaf and its indexes with those of the transient leaf "donor". */
 static void
 hand_over_leaf(const TransientTable *transient, Oid donor, Oid leaf)
 {
@@ -208,6 +219,7 @@ hand_over_leaf(const TransientTable *transient, Oid donor, Oid leaf)
 	relkind_take_storage(leaf, donor, transient->oldest_xid);
 }
 
+/* Names the TOAST table that a leaf has taken over, and its index, after the leaf. */
 static void
 rename_toast_table(Oid leaf)
 {
@@ -220,7 +232,10 @@ rename_toast_table(Oid leaf)
 	RenameRelationInternal(toast, psprintf("pg_toast_%u", leaf), true, false);
 }
 
-/* Gives the table's new, empty leaves the files of the Twin, which is dropped with theirs. */
+/*
+ * Gives the table's new, empty leaves the files of the TransientTable, which is dropped
+ * with theirs.
+ */
 void
 transient_table_hand_over(List *leaves, void *argument)
 {

@@ -1,6 +1,6 @@
 /*
  * transient_table.h
- *	  A scratch table in the new layout, whose files the table takes over.
+ *	  A transient table in the new layout, whose files the table takes over.
  */
 #ifndef DISTBUCKET_TRANSIENT_TABLE_H
 #define DISTBUCKET_TRANSIENT_TABLE_H

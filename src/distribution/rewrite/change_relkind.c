@@ -31,6 +31,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_expr.h"
+#include "storage/lmgr.h"
 #include "storage/smgr.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -45,6 +46,7 @@
 #include "distribution/rewrite/statistics.h"
 #include "util/sql.h"
 
+/* Overwrites the fixed part of a relation's pg_class row, and optionally clears reloptions. */
 static void
 update_class(const FormData_pg_class *form, bool clear_options)
 {
@@ -60,6 +62,7 @@ update_class(const FormData_pg_class *form, bool clear_options)
 	table_close(catalog, RowExclusiveLock);
 }
 
+/* Has the relation's files unlinked at commit. */
 static void
 drop_storage(Oid oid)
 {
@@ -70,8 +73,9 @@ drop_storage(Oid oid)
 }
 
 /*
- * Only a relation without storage records its tablespace. Given none or the
- * default one, PostgreSQL would also forget the owner and the grantees; given
+ * Sets the relation's dependency on a tablespace, or removes it. Only a relation
+ * without storage records its tablespace. Given none or the default one,
+ * changeDependencyOnTablespace() would also forget the owner and the grantees; given
  * the global one, which is pinned, it forgets only the tablespace.
  */
 static void
@@ -82,6 +86,10 @@ depend_on_tablespace(Oid relation, Oid tablespace)
 	changeDependencyOnTablespace(RelationRelationId, relation, tablespace);
 }
 
+/*
+ * Returns the relation's pg_class row as it must be for a partitioned relkind, and
+ * records the dependency on its tablespace.
+ */
 static Form_pg_class
 without_storage(Oid relation, char kind)
 {
@@ -95,9 +103,12 @@ without_storage(Oid relation, char kind)
 	return form;
 }
 
-/* A partitioned table cannot hold these, so the definition does. */
+/*
+ * Saves the storage options, access method and clustered index in the definition, as a
+ * partitioned table cannot hold them.
+ */
 static void
-save_plain_traits(Oid table, TableDefinition *definition)
+save_heap_properties(Oid table, TableDefinition *definition)
 {
 	Relation relation = table_open(table, NoLock);
 	ListCell *cell;
@@ -116,8 +127,9 @@ save_plain_traits(Oid table, TableDefinition *definition)
 }
 
 /*
- * Returns a scratch table that has taken over the rows. The table has no
- * partition key yet, and must not be used until relkind_set_key.
+ * Turns a plain table and its indexes into partitioned ones. Returns a scratch table
+ * that has taken over the rows. The table has no partition key yet, and must not be
+ * used until relkind_set_key.
  */
 Oid
 relkind_to_partitioned(Oid table, TableDefinition *definition)
@@ -127,9 +139,11 @@ relkind_to_partitioned(Oid table, TableDefinition *definition)
 	Oid scratch;
 	ListCell *cell;
 
+	Assert(CheckRelationOidLockedByMe(table, AccessExclusiveLock, false));
+	Assert(get_rel_relkind(table) == RELKIND_RELATION);
 	predicate_locks_pass_to_table(table, list_make1_oid(table));
 	CacheInvalidateRelcacheByRelid(table); /* see relcache_watch_decoding() */
-	save_plain_traits(table, definition);
+	save_heap_properties(table, definition);
 	old = catalog_class(table);
 	scratch = make_new_heap(table, old->reltablespace, old->relam, old->relpersistence,
 							AccessExclusiveLock);
@@ -163,9 +177,13 @@ relkind_to_partitioned(Oid table, TableDefinition *definition)
 	return scratch;
 }
 
-/* The file is a placeholder: PostgreSQL sets up storage only in place of other storage. */
+/*
+ * Creates a file for the relation, and returns its pg_class row as it must be for a
+ * relkind with storage. The file is a placeholder: PostgreSQL sets up storage only in
+ * place of other storage.
+ */
 static Form_pg_class
-with_stand_in_storage(Oid relation, char kind)
+with_placeholder_storage(Oid relation, char kind)
 {
 	Form_pg_class form = catalog_class(relation);
 	Oid tablespace = OidIsValid(form->reltablespace) ? form->reltablespace : MyDatabaseTableSpace;
@@ -179,21 +197,25 @@ with_stand_in_storage(Oid relation, char kind)
 	return form;
 }
 
-/* The table is left empty, with empty indexes. Its key has been dropped. */
+/*
+ * Turns a partitioned table into a plain one that is empty, with empty indexes. The
+ * caller has dropped the partition key.
+ */
 void
 relkind_to_plain(Oid table, TableDefinition *definition)
 {
-	Form_pg_class form = with_stand_in_storage(table, RELKIND_RELATION);
+	Form_pg_class form = with_placeholder_storage(table, RELKIND_RELATION);
 	Oid clustered = catalog_index_named(table, definition->clustered.relation);
 	ReindexParams params = {0};
 	Relation relation;
 	ListCell *cell;
 
+	Assert(CheckRelationOidLockedByMe(table, AccessExclusiveLock, false));
 	form->relam = definition->access_method != NULL
 					  ? get_table_am_oid(definition->access_method, false)
 					  : HEAP_TABLE_AM_OID;
 	foreach(cell, catalog_indexes(table))
-		update_class(with_stand_in_storage(lfirst_oid(cell), RELKIND_INDEX), false);
+		update_class(with_placeholder_storage(lfirst_oid(cell), RELKIND_INDEX), false);
 	update_class(form, false);
 	deleteDependencyRecordsForClass(RelationRelationId, table, AccessMethodRelationId,
 									DEPENDENCY_NORMAL);
@@ -219,6 +241,7 @@ relkind_to_plain(Oid table, TableDefinition *definition)
 		definition->clustered.relation = NULL;
 }
 
+/* Stores "form" as the relation's pg_class row, with the files and the TOAST table of "from". */
 static void
 replace_files(Oid relation, Form_pg_class form, const FormData_pg_class *from)
 {
@@ -239,7 +262,9 @@ replace_files(Oid relation, Form_pg_class form, const FormData_pg_class *from)
 							relation);
 }
 
-/* Lowers the relfrozenxid of a new TOAST table, if any, for the chunks that copy_visibility.c ends.
+/*
+ * Lowers the relfrozenxid of a new TOAST table, if any, to cover the XIDs that
+ * copy_visibility.c writes into its chunks.
  */
 void
 relkind_allow_xids(Oid toast_table, TransactionId oldest_xid)
@@ -267,6 +292,7 @@ relkind_take_storage(Oid relation, Oid donor, TransactionId oldest_xid)
 	Form_pg_class given = catalog_class(donor);
 	Form_pg_class form = catalog_class(relation);
 
+	Assert(own->relkind == given->relkind);
 	if (form->relkind == RELKIND_RELATION)
 	{
 		form->relfrozenxid = TransactionIdOlder(given->relfrozenxid, oldest_xid);
@@ -287,6 +313,7 @@ is_key_dependency(const FormData_pg_depend *edge)
 		   edge->refclassid == ProcedureRelationId;
 }
 
+/* Removes the table's partition key, with its dependencies. */
 void
 relkind_drop_key(Oid table)
 {
@@ -296,6 +323,7 @@ relkind_drop_key(Oid table)
 	SysScanDesc scan;
 	HeapTuple tuple;
 
+	Assert(CheckRelationLockedByMe(relation, AccessExclusiveLock, false));
 	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(RelationRelationId));
 	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
@@ -315,7 +343,10 @@ relkind_drop_key(Oid table)
 	CommandCounterIncrement();
 }
 
-/* The key is one that builder.c wrote, of columns that have been checked. */
+/*
+ * Stores a partition key for a table that has none. The key comes from bounds_key(),
+ * and its columns have been checked.
+ */
 void
 relkind_set_key(Oid table, const PartitionSpec *key)
 {
@@ -326,6 +357,7 @@ relkind_set_key(Oid table, const PartitionSpec *key)
 	Oid collations[PARTITION_MAX_KEYS] = {0};
 	List *expressions = NIL;
 
+	Assert(CheckRelationLockedByMe(relation, AccessExclusiveLock, false));
 	for (int i = 0; i < list_length(key->partParams); i++)
 	{
 		const PartitionElem *element = list_nth(key->partParams, i);

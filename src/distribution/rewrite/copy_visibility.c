@@ -3,9 +3,9 @@
  *	  Give the copy of a row version, and its TOAST values, the xmin and xmax of
  *	  the original.
  *
- * An abort does not undo a stamp, so the storage must have been created by the
- * current subtransaction. Whoever stamps must also see to the relfrozenxid of
- * the heap and of its TOAST table.
+ * An abort does not undo these writes, so the storage must have been created by the
+ * current subtransaction. The caller must also see to the relfrozenxid of the heap and
+ * of its TOAST table.
  */
 #include "postgres.h"
 
@@ -24,7 +24,10 @@
 /* The column of a TOAST table that says which value a chunk belongs to. */
 #define Anum_toast_chunk_id 1
 
-/* Row locks are dropped: the lock on the table outlasts them. */
+/*
+ * Gives a tuple header the version's xmin, xmax and command ID. Row locks are dropped:
+ * the lock on the table outlasts them.
+ */
 static void
 set_visibility(HeapTupleHeader header, const Version *version)
 {
@@ -50,7 +53,7 @@ set_visibility(HeapTupleHeader header, const Version *version)
 		HeapTupleHeaderSetMovedPartitions(header);
 }
 
-/* Stamps a tuple that is about to be added to a page in private memory. */
+/* Sets the visibility of a tuple that is about to be added to a page in private memory. */
 void
 copy_visibility_to_header(Page page, HeapTupleHeader header, const Version *version)
 {
@@ -60,15 +63,16 @@ copy_visibility_to_header(Page page, HeapTupleHeader header, const Version *vers
 }
 
 /*
- * Stamps a tuple in a shared buffer, and returns it. Its page can be pruned once
- * "prune_xid", if valid, is older than every snapshot.
+ * Sets the visibility of a tuple in a shared buffer, and returns it. Its page can be
+ * pruned once "prune_xid", if valid, is older than every snapshot.
  */
 static HeapTuple
-stamp_in_buffer(Relation relation, ItemPointer tid, const Version *version, TransactionId prune_xid)
+set_visibility_in_buffer(Relation relation, ItemPointer tid, const Version *version,
+						 TransactionId prune_xid)
 {
 	Buffer buffer = ReadBuffer(relation, ItemPointerGetBlockNumber(tid));
 	HeapTupleData stored = {.t_self = *tid, .t_tableOid = RelationGetRelid(relation)};
-	Version stamped = *version;
+	Version wanted = *version;
 	GenericXLogState *record;
 	HeapTuple result;
 	Page page;
@@ -83,8 +87,8 @@ stamp_in_buffer(Relation relation, ItemPointer tid, const Version *version, Tran
 	stored.t_data = (HeapTupleHeader) PageGetItem(page, item);
 	stored.t_len = ItemIdGetLength(item);
 
-	stamped.seen_by_all |= HeapTupleHeaderXminFrozen(stored.t_data);
-	set_visibility(stored.t_data, &stamped);
+	wanted.seen_by_all |= HeapTupleHeaderXminFrozen(stored.t_data);
+	set_visibility(stored.t_data, &wanted);
 	if (TransactionIdIsValid(prune_xid))
 		PageSetPrunable(page, prune_xid);
 	result = heap_copytuple(&stored);
@@ -93,16 +97,19 @@ stamp_in_buffer(Relation relation, ItemPointer tid, const Version *version, Tran
 	return result;
 }
 
-/* Stamps a row that is in the relation already, and returns it. */
+/* Sets the visibility of a row that is in the relation already, and returns it. */
 HeapTuple
 copy_visibility_to_stored_row(Relation relation, ItemPointer tid, const Version *version)
 {
-	return stamp_in_buffer(relation, tid, version, version->xmax);
+	return set_visibility_in_buffer(relation, tid, version, version->xmax);
 }
 
-/* No chunk is pruned before we have ended, as an index build may have yet to read its row. */
+/*
+ * Sets the visibility of each chunk of a TOAST value. No chunk is pruned before this
+ * transaction has ended, as an index build may have yet to read its row.
+ */
 static void
-stamp_chunks(Oid toast_table, Oid value, const Version *version)
+set_chunk_visibility(Oid toast_table, Oid value, const Version *version)
 {
 	Relation toast = table_open(toast_table, RowExclusiveLock);
 	ScanKeyData key;
@@ -113,14 +120,15 @@ stamp_chunks(Oid toast_table, Oid value, const Version *version)
 	scan = systable_beginscan(toast, toast_get_valid_index(toast_table, RowExclusiveLock), true,
 							  SnapshotAny, 1, &key);
 	while ((chunk = systable_getnext(scan)) != NULL)
-		heap_freetuple(stamp_in_buffer(toast, &chunk->t_self, version, GetTopTransactionId()));
+		heap_freetuple(
+			set_visibility_in_buffer(toast, &chunk->t_self, version, GetTopTransactionId()));
 	systable_endscan(scan);
 	table_close(toast, NoLock);
 }
 
 /*
- * Ends the TOAST values of a copy that is not live, so that VACUUM removes them
- * with the row. Deleting them would not do: if our XID is older than the row's
+ * Gives the TOAST values of a copy that is not live its xmax, so that VACUUM removes
+ * them with the row. Deleting them would not do: if our XID is older than the row's
  * xmax, they would go while index builds and CLUSTER still read the row.
  */
 void
@@ -148,6 +156,6 @@ copy_visibility_to_toast_values(Relation relation, HeapTuple copy, const Version
 		if (isnull || !VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value)))
 			continue;
 		VARATT_EXTERNAL_GET_POINTER(pointer, DatumGetPointer(value));
-		stamp_chunks(pointer.va_toastrelid, pointer.va_valueid, &ended);
+		set_chunk_visibility(pointer.va_toastrelid, pointer.va_valueid, &ended);
 	}
 }

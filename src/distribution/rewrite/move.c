@@ -2,9 +2,9 @@
  * move.c
  *	  Move the rows of old buckets into new ones.
  *
- * The caller holds exclusive locks on the table and all below it, and has set
- * aside its foreign keys; or it copies to a table that nobody else can see. Rows
- * are routed by the executor's own code, but written below it: see writer.c.
+ * The caller holds exclusive locks on the table and all below it, and has set aside its
+ * foreign keys; or it copies to a table that nobody else can see. Rows are routed by
+ * the executor's own code, but written below it: see rewrite_heap.c.
  */
 #include "postgres.h"
 
@@ -23,11 +23,11 @@
 #include "distribution/rewrite/rewrite_heap.h"
 #include "distribution/scheme/partition_values.h"
 
-typedef struct Target
+typedef struct MoveTarget
 {
 	Oid relation;
 	RewriteHeap *writer; /* NULL until it gets a row */
-} Target;
+} MoveTarget;
 
 struct Router
 {
@@ -36,7 +36,7 @@ struct Router
 	PartitionTupleRouting *routing; /* NULL for a plain table */
 };
 
-typedef struct Mover
+typedef struct MoveState
 {
 	Oid table;
 	List *sources;
@@ -46,7 +46,7 @@ typedef struct Mover
 	BufferAccessStrategy strategy;
 	MoveListener listener;
 	void *argument;
-} Mover;
+} MoveState;
 
 /* Creates a partition for each row of the sources that should have one. */
 void
@@ -56,20 +56,21 @@ move_create_partitions(Layout *layout, List *sources)
 	bool automatic = has_default && definition_creates_partitions(layout->definition);
 	RewriteScan *scan = rewrite_scan_begin(layout->table, sources);
 	const Version *version;
-	PartitionValues label;
+	PartitionValues values;
 
 	progress_phase(layout->table, "creating partitions", PROGRESS_UNKNOWN);
 	while ((version = rewrite_scan_next(scan)) != NULL)
 	{
 		if (!version->live && has_default)
 			continue;
-		partition_values_from_row(layout, version->row, &label);
-		builder_ensure(layout, &label, automatic ? OVER_BUDGET_SKIP : OVER_BUDGET_FAIL);
+		partition_values_from_row(layout, version->row, &values);
+		builder_ensure(layout, &values, automatic ? OVER_BUDGET_SKIP : OVER_BUDGET_FAIL);
 		progress_add_rows(1);
 	}
 	rewrite_scan_end(scan);
 }
 
+/* Sets up tuple routing for a table, which may be a plain one. The caller has locked the table. */
 Router *
 move_begin_routing(Oid table)
 {
@@ -105,7 +106,7 @@ move_end_routing(Router *router)
 	table_close(router->table, NoLock);
 }
 
-/* The leaf in which a row of the table's row type belongs. */
+/* Returns the leaf in which a row of the table's row type belongs. */
 Oid
 move_route(Router *router, TupleTableSlot *row)
 {
@@ -119,8 +120,9 @@ move_route(Router *router, TupleTableSlot *row)
 	return RelationGetRelid(leaf->ri_RelationDesc);
 }
 
-static Target *
-heir_of(Mover *mover, Oid relation)
+/* Returns the new leaf that replaces a source relation (Source.heir), or NULL. */
+static MoveTarget *
+find_heir(MoveState *mover, Oid relation)
 {
 	ListCell *cell;
 
@@ -134,16 +136,17 @@ heir_of(Mover *mover, Oid relation)
 	return NULL;
 }
 
+/* Routes one row version, and writes it to its new leaf. */
 static void
-move_version(Mover *mover, const Version *version)
+move_version(MoveState *mover, const Version *version)
 {
 	Oid leaf = move_route(mover->router, version->row);
-	Target *target = hash_search(mover->targets, &leaf, HASH_FIND, NULL);
+	MoveTarget *target = hash_search(mover->targets, &leaf, HASH_FIND, NULL);
 	Place copy;
 
 	/* A deleted row of a default partition, for which someone has made a partition by hand. */
 	if (target == NULL && !version->live)
-		target = heir_of(mover, version->place.leaf);
+		target = find_heir(mover, version->location.leaf);
 	if (target == NULL)
 		elog(ERROR, "a row belongs in \"%s\", which is not new", get_rel_name(leaf));
 
@@ -157,12 +160,12 @@ move_version(Mover *mover, const Version *version)
 	}
 	copy = rewrite_heap_add(target->writer, version);
 	if (mover->listener != NULL && version->live)
-		mover->listener(&version->place, &copy, mover->argument);
+		mover->listener(&version->location, &copy, mover->argument);
 }
 
 /* Moves the live versions or the others, and returns whether it passed over any. */
 static bool
-move_pass(Mover *mover, bool live)
+move_pass(MoveState *mover, bool live)
 {
 	RewriteScan *scan = rewrite_scan_begin(mover->table, mover->sources);
 	const Version *version;
@@ -183,6 +186,7 @@ move_pass(Mover *mover, bool live)
 	return passed_over;
 }
 
+/* Returns the sum of the sources' reltuples, or PROGRESS_UNKNOWN if one has none. */
 int64
 move_estimate_rows(List *sources)
 {
@@ -202,14 +206,14 @@ move_estimate_rows(List *sources)
 
 /* Closes the writers, and returns the relations that got rows. */
 static List *
-end_writers(Mover *mover, List *new_relations)
+end_writers(MoveState *mover, List *new_relations)
 {
 	List *filled = NIL;
 	ListCell *cell;
 
 	foreach(cell, new_relations)
 	{
-		Target *target = hash_search(mover->targets, &lfirst_oid(cell), HASH_FIND, NULL);
+		MoveTarget *target = hash_search(mover->targets, &lfirst_oid(cell), HASH_FIND, NULL);
 
 		if (target->writer == NULL)
 			continue;
@@ -221,26 +225,27 @@ end_writers(Mover *mover, List *new_relations)
 }
 
 /*
- * Copies all rows of the sources to where they belong in the table, which must
- * be one of the relations with new, empty storage. Returns those that got rows.
+ * Copies all rows of the sources to where they belong in the table, which must be one
+ * of the relations with new, empty storage. Returns the relations that got rows.
  */
 List *
 move_copy(Oid table, List *sources, List *new_relations, MoveListener listener, void *argument)
 {
 	HASHCTL hash = {
-		.keysize = sizeof(Oid), .entrysize = sizeof(Target), .hcxt = CurrentMemoryContext};
-	Mover mover = {.table = table,
-				   .sources = sources,
-				   .context = CurrentMemoryContext,
-				   .listener = listener,
-				   .argument = argument};
+		.keysize = sizeof(Oid), .entrysize = sizeof(MoveTarget), .hcxt = CurrentMemoryContext};
+	MoveState mover = {.table = table,
+					   .sources = sources,
+					   .context = CurrentMemoryContext,
+					   .listener = listener,
+					   .argument = argument};
 	List *filled;
 	ListCell *cell;
 
 	mover.strategy = GetAccessStrategy(BAS_BULKWRITE);
 	mover.targets = hash_create("new buckets", 64, &hash, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	foreach(cell, new_relations)
-		((Target *) hash_search(mover.targets, &lfirst_oid(cell), HASH_ENTER, NULL))->writer = NULL;
+		((MoveTarget *) hash_search(mover.targets, &lfirst_oid(cell), HASH_ENTER, NULL))->writer =
+			NULL;
 	mover.router = move_begin_routing(table);
 
 	/* Deleted rows go last, or they would take the turns of live ones under ROUND ROBIN. */

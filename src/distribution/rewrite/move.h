@@ -10,7 +10,7 @@
 
 typedef struct Router Router;
 
-/* Hears where the copy of a live row has gone. */
+/* Is called with the old and the new TID of each live row. */
 typedef void (*MoveListener)(const Place *from, const Place *to, void *argument);
 
 extern Router *move_begin_routing(Oid table);

@@ -7,11 +7,11 @@
  * indexes that it read. Once other leaves have taken their place, a write would
  * meet none of them, and write skew would go unnoticed.
  *
- * PostgreSQL can move predicate locks to one relation, but not copy them to many.
- * So they become locks on the table as a whole, much as in CLUSTER. PostgreSQL
- * never looks for one on a partitioned table, and so our hooks do, for a write
- * to the table or to any part of it. That also holds if the change is rolled
- * back, which does not move the locks back.
+ * PostgreSQL can move predicate locks to one relation, but not copy them to many. So
+ * they become locks on the table as a whole, much as in CLUSTER. PostgreSQL never looks
+ * for one on a partitioned table, and so our hooks do, for a write to the table or to
+ * any of its child relations. That also holds if the change is rolled back, which does
+ * not move the locks back.
  *
  * Unless the library is preloaded, a writer may lack the hooks. Then no lock is
  * moved, and a change that would lose another transaction's lock is refused.
@@ -34,17 +34,18 @@
 #include "util/shared.h"
 
 /* As much of a relation as predicate.c reads. A partitioned table's own entry names no database. */
-typedef struct LockTarget
+typedef struct FakeRelation
 {
 	RelationData relation;
 	FormData_pg_class class;
 	FormData_pg_index index;
-} LockTarget;
+} FakeRelation;
 
+/* Fills in a fake relcache entry, under which predicate.c takes the OID for a heap's. */
 static Relation
-make_target(LockTarget *target, Oid relation)
+make_target(FakeRelation *target, Oid relation)
 {
-	memset(target, 0, sizeof(LockTarget));
+	memset(target, 0, sizeof(FakeRelation));
 	target->class.relkind = RELKIND_RELATION;
 	target->class.relpersistence = RELPERSISTENCE_PERMANENT;
 	target->relation.rd_id = relation;
@@ -53,11 +54,15 @@ make_target(LockTarget *target, Oid relation)
 	return &target->relation;
 }
 
-/* PostgreSQL moves only an index's locks to another relation, so a leaf has to pass for one. */
+/*
+ * Turns the predicate locks on a leaf or index into locks on the whole table.
+ * PostgreSQL moves only an index's locks to another relation, so a leaf has to pass for
+ * one.
+ */
 static void
 transfer_locks(Oid relation, Oid table)
 {
-	LockTarget target;
+	FakeRelation target;
 
 	make_target(&target, relation);
 	if (relation != table)
@@ -78,7 +83,7 @@ lock_leaves(Oid table)
 		return;
 	foreach(cell, layout_leaves(table, NoLock))
 	{
-		LockTarget target;
+		FakeRelation target;
 
 		PredicateLockRelation(make_target(&target, lfirst_oid(cell)), GetActiveSnapshot());
 	}
@@ -86,7 +91,7 @@ lock_leaves(Oid table)
 
 /* Refuses to lose another transaction's lock on the relations, and renews our own at commit. */
 static void
-do_without_hooks(Oid table, List *relations)
+protect_without_hooks(Oid table, List *relations)
 {
 	const PredicateLockData *locks = GetPredicateLockStatusData();
 
@@ -111,9 +116,9 @@ do_without_hooks(Oid table, List *relations)
 }
 
 /*
- * Has the locks on the leaves and their indexes cover the whole table. Call before
- * the leaves are dropped, or rows that would have gone to them go elsewhere. A plain
- * table is its own leaf.
+ * Makes the predicate locks on the leaves and their indexes cover the whole table. Call
+ * before the leaves are dropped, or rows that would have gone to them go elsewhere. A
+ * plain table is its own leaf.
  */
 void
 predicate_locks_pass_to_table(Oid table, List *leaves)
@@ -125,7 +130,7 @@ predicate_locks_pass_to_table(Oid table, List *leaves)
 		relations = list_concat(relations, catalog_indexes(lfirst_oid(cell)));
 	if (!shared_is_available())
 	{
-		do_without_hooks(table, relations);
+		protect_without_hooks(table, relations);
 		return;
 	}
 	foreach(cell, relations)
@@ -136,7 +141,7 @@ predicate_locks_pass_to_table(Oid table, List *leaves)
 void
 predicate_locks_check_write(Oid relation)
 {
-	LockTarget target;
+	FakeRelation target;
 	Relation table;
 
 	if (!IsolationIsSerializable() || XactReadOnly ||
@@ -150,26 +155,30 @@ predicate_locks_check_write(Oid relation)
 		CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
 }
 
-/* COPY comes here too. The parts that the planner has added need no rights, and no check. */
+/*
+ * Calls predicate_locks_check_write() for each RTE that a statement writes to. COPY
+ * comes here too. The child relations that the planner has added need no rights, and no
+ * check.
+ */
 void
-predicate_locks_check_statement(List *entries)
+predicate_locks_check_statement(List *rtable)
 {
 	ListCell *cell;
 
 	if (IsolationIsSerializable())
 	{
-		foreach(cell, entries)
+		foreach(cell, rtable)
 		{
-			const RangeTblEntry *entry = lfirst(cell);
+			const RangeTblEntry *rte = lfirst(cell);
 
-			if (entry->rtekind == RTE_RELATION && entry->rellockmode == RowExclusiveLock &&
-				compat_needs_rights(entry))
-				predicate_locks_check_write(entry->relid);
+			if (rte->rtekind == RTE_RELATION && rte->rellockmode == RowExclusiveLock &&
+				compat_needs_rights(rte))
+				predicate_locks_check_write(rte->relid);
 		}
 	}
 }
 
-/* TRUNCATE and DROP delete every row. */
+/* Treats TRUNCATE and DROP as writes, since they delete every row. */
 void
 predicate_locks_on_object_access(ObjectAccessType access, Oid class, Oid object, int column,
 								 void *argument)

@@ -7,9 +7,9 @@
  * and see a later row that it has frozen. VACUUM's WAL records carry the newest
  * XID concerned, and replay waits for older snapshots and then cancels them.
  *
- * Our page images carry no XID. So we add the one stock record that does nothing
- * but raise that conflict, which B-trees log before they reuse a page. Unlike a
- * record of our own, it can be replayed without the library.
+ * Our page images carry no XID. So we add the one standard record that does nothing but
+ * raise that conflict, which B-trees log before they reuse a page. Unlike a record of
+ * our own, it can be replayed without the library.
  */
 #include "postgres.h"
 
@@ -21,13 +21,14 @@
 #include "compat.h"
 #include "distribution/rewrite/recovery_conflict.h"
 
-/* The XID has been assigned, and not a whole epoch ago. */
+/* Returns the XID with its epoch. The XID has been assigned, and not a whole epoch ago. */
 static FullTransactionId
 with_epoch(TransactionId xid)
 {
 	FullTransactionId next = ReadNextFullTransactionId();
 	uint32 age = XidFromFullTransactionId(next) - xid;
 
+	Assert(TransactionIdIsNormal(xid));
 	return FullTransactionIdFromU64(U64FromFullTransactionId(next) - age);
 }
 

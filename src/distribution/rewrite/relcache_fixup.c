@@ -27,24 +27,26 @@
 #include "compat.h"
 #include "distribution/rewrite/relcache_fixup.h"
 
-/* What a change of kind has done about the entry's claim to a new file. */
-typedef enum FileClaim
+/* What a change of kind has done to the entry's rd_createSubid and rd_firstRelfilelocatorSubid. */
+typedef enum SubidMove
 {
-	CLAIM_UNCHANGED,
-	CLAIM_DISGUISED, /* the relation passes as created in this transaction */
-	CLAIM_RESTORED	 /* it no longer does */
-} FileClaim;
+	SUBID_UNCHANGED,
+	SUBID_MOVED_TO_CREATE, /* the relation passes as created in this transaction */
+	SUBID_MOVED_TO_FILE	   /* it no longer does */
+} SubidMove;
 
+/* How to undo one change to a relcache entry. */
 typedef struct KeptEntry
 {
 	Relation entry;
 	SubTransactionId changed_in;
 	char former_kind;
-	FileClaim claim;
+	SubidMove move;
 } KeptEntry;
 
 static List *kept_entries; /* the latest change first */
 
+/* Does an invalidation rebuild this relcache entry, rather than discard it? */
 static bool
 is_kept(Relation entry)
 {
@@ -52,7 +54,10 @@ is_kept(Relation entry)
 		   entry->rd_firstRelfilelocatorSubid != InvalidSubTransactionId;
 }
 
-/* The key is read again when it is next needed. Any lock will do for this. */
+/*
+ * Removes the partition key from a relcache entry. The key is read again when it is
+ * next needed. Any lock will do for this.
+ */
 void
 relcache_unload_key(Relation table)
 {
@@ -62,6 +67,7 @@ relcache_unload_key(Relation table)
 	table->rd_partkey = NULL;
 }
 
+/* Sets an entry's relkind, and clears what a rebuild would wrongly keep. */
 static void
 reset_entry(Relation entry, char kind)
 {
@@ -72,22 +78,26 @@ reset_entry(Relation entry, char kind)
 		memset(&entry->rd_locator, 0, sizeof(entry->rd_locator));
 }
 
+/* Makes a relation with a new file pass as created in the subtransaction that made the file. */
 static void
-disguise_claim(Relation entry)
+mark_as_created(Relation entry)
 {
 	entry->rd_createSubid = entry->rd_firstRelfilelocatorSubid;
 	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
 }
 
+/* Undoes mark_as_created(). */
 static void
-restore_claim(Relation entry)
+mark_as_new_file(Relation entry)
 {
 	entry->rd_firstRelfilelocatorSubid = entry->rd_createSubid;
 	entry->rd_createSubid = InvalidSubTransactionId;
 }
 
-/* PostgreSQL frees the entry of a relation that came and went within a subtransaction as that
- * commits. */
+/*
+ * Forgets the entries of relations that were created and dropped within a
+ * subtransaction, as PostgreSQL frees them when it commits.
+ */
 static void
 forget_freed_entries(SubTransactionId ended)
 {
@@ -102,6 +112,7 @@ forget_freed_entries(SubTransactionId ended)
 	}
 }
 
+/* Undoes an aborted subtransaction's changes to relcache entries. */
 static void
 at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransactionId parent,
 					  void *argument)
@@ -119,10 +130,10 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransaction
 		if (kept->changed_in < ended)
 			continue;
 		reset_entry(kept->entry, kept->former_kind);
-		if (kept->claim == CLAIM_DISGUISED)
-			restore_claim(kept->entry);
-		else if (kept->claim == CLAIM_RESTORED)
-			disguise_claim(kept->entry);
+		if (kept->move == SUBID_MOVED_TO_CREATE)
+			mark_as_new_file(kept->entry);
+		else if (kept->move == SUBID_MOVED_TO_FILE)
+			mark_as_created(kept->entry);
 		kept_entries = foreach_delete_current(kept_entries, cell);
 	}
 }
@@ -134,6 +145,7 @@ at_transaction_end(XactEvent event, void *argument)
 		kept_entries = NIL;
 }
 
+/* Notes an entry's present state, for at_subtransaction_end(). */
 static KeptEntry *
 remember_for_rollback(Relation entry)
 {
@@ -148,23 +160,26 @@ remember_for_rollback(Relation entry)
 		callbacks_registered = true;
 	}
 	*kept =
-		(KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, CLAIM_UNCHANGED};
+		(KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, SUBID_UNCHANGED};
 	kept_entries = lcons(kept, kept_entries);
 	MemoryContextSwitchTo(caller);
 	return kept;
 }
 
+/* Resets the relcache entry of a table whose partition key has changed in the catalogs. */
 void
 relcache_forget_key(Relation table)
 {
+	Assert(CheckRelationLockedByMe(table, AccessExclusiveLock, false));
 	if (is_kept(table))
 		remember_for_rollback(table);
 	reset_entry(table, table->rd_rel->relkind);
 }
 
 /*
- * A relation without storage must not claim a new file. Yet its entry has to stay, as
- * a rollback would bring back a file that may be skipping WAL.
+ * Clears the mark of a new file from an entry that loses its storage. A relation
+ * without storage must not claim a new file. Yet its entry has to stay, as a rollback
+ * would bring back a file that may be skipping WAL.
  */
 static void
 disown_new_file(KeptEntry *kept)
@@ -173,14 +188,15 @@ disown_new_file(KeptEntry *kept)
 
 	if (entry->rd_createSubid == InvalidSubTransactionId)
 	{
-		kept->claim = CLAIM_DISGUISED;
-		disguise_claim(entry);
+		kept->move = SUBID_MOVED_TO_CREATE;
+		mark_as_created(entry);
 	}
 	entry->rd_firstRelfilelocatorSubid = InvalidSubTransactionId;
 }
 
+/* Is the entry's rd_createSubid one that disown_new_file() has set? */
 static bool
-is_disguised(Relation entry)
+is_marked_as_created(Relation entry)
 {
 	ListCell *cell;
 
@@ -188,25 +204,27 @@ is_disguised(Relation entry)
 	{
 		const KeptEntry *kept = lfirst(cell);
 
-		if (kept->entry == entry && kept->claim != CLAIM_UNCHANGED)
-			return kept->claim == CLAIM_DISGUISED;
+		if (kept->entry == entry && kept->move != SUBID_UNCHANGED)
+			return kept->move == SUBID_MOVED_TO_CREATE;
 	}
 	return false;
 }
 
 /*
- * A relation with storage must not pass as created. Index builds, pruning and CLUSTER
- * would conclude that no other transaction's snapshot needs its rows.
+ * Undoes disown_new_file() for an entry that gets storage again. A relation with
+ * storage must not pass as created. Index builds, pruning and CLUSTER would conclude
+ * that no other transaction's snapshot needs its rows.
  */
 static void
 own_new_file(KeptEntry *kept)
 {
-	if (!is_disguised(kept->entry))
+	if (!is_marked_as_created(kept->entry))
 		return;
-	kept->claim = CLAIM_RESTORED;
-	restore_claim(kept->entry);
+	kept->move = SUBID_MOVED_TO_FILE;
+	mark_as_new_file(kept->entry);
 }
 
+/* Gives a relcache entry a new relkind, unless the invalidation will discard the entry. */
 static void
 change_kind(Oid relation, char kind)
 {
@@ -225,12 +243,16 @@ change_kind(Oid relation, char kind)
 	relation_close(entry, NoLock);
 }
 
-/* Call when the catalogs have been given these kinds. This increments the command counter. */
+/*
+ * Gives the relcache entries of a table and its indexes the relkinds that the catalogs
+ * have just been given. This increments the command counter.
+ */
 void
 relcache_change_kinds(Oid table, char table_kind, char index_kind)
 {
 	ListCell *cell;
 
+	Assert(CheckRelationOidLockedByMe(table, AccessExclusiveLock, false));
 	foreach(cell, catalog_indexes(table))
 	{
 		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
@@ -240,7 +262,10 @@ relcache_change_kinds(Oid table, char table_kind, char index_kind)
 	CommandCounterIncrement();
 }
 
-/* Call when a relation that was created just now has been given the table's file. */
+/*
+ * Tells the relcache how new the file of "heir" is. That relation was created just now,
+ * and has been given the table's file.
+ */
 void
 relcache_pass_file(Oid table, Oid heir)
 {

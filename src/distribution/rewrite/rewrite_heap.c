@@ -40,6 +40,7 @@ struct RewriteHeap
 	bool has_history;		  /* other transactions' snapshots may differ on its rows */
 };
 
+/* Opens a heap with new storage, to be filled with rows of the given row type. */
 RewriteHeap *
 rewrite_heap_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strategy)
 {
@@ -51,6 +52,8 @@ rewrite_heap_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strate
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot move rows to \"%s\", which does not use the heap access method",
 					   RelationGetRelationName(writer->relation)));
+	Assert(writer->relation->rd_createSubid != InvalidSubTransactionId ||
+		   writer->relation->rd_firstRelfilelocatorSubid != InvalidSubTransactionId);
 	descriptor = RelationGetDescr(writer->relation);
 	writer->strategy = strategy;
 	writer->map = compat_attrmap_by_name(row_type, descriptor);
@@ -64,6 +67,7 @@ rewrite_heap_begin(Oid relation, TupleDesc row_type, BufferAccessStrategy strate
 	return writer;
 }
 
+/* Appends the private page to the heap, logs it, and starts an empty one. */
 static void
 flush_page(RewriteHeap *writer)
 {
@@ -86,6 +90,7 @@ flush_page(RewriteHeap *writer)
 	PageInit(writer->page, BLCKSZ, 0);
 }
 
+/* Forms a tuple of the heap's row type, and toasts it if need be. */
 static HeapTuple
 form_tuple(RewriteHeap *writer, TupleTableSlot *row)
 {
@@ -109,6 +114,7 @@ form_tuple(RewriteHeap *writer, TupleTableSlot *row)
 	return tuple;
 }
 
+/* Notes an XID that has been written unfrozen. */
 static void
 note_xid(RewriteHeap *writer, TransactionId xid)
 {
@@ -118,6 +124,7 @@ note_xid(RewriteHeap *writer, TransactionId xid)
 		writer->has_history = !TransactionIdIsCurrentTransactionId(xid);
 }
 
+/* Writes a copy of the row version, and returns the copy's leaf and TID. */
 Place
 rewrite_heap_add(RewriteHeap *writer, const Version *version)
 {
@@ -147,11 +154,12 @@ rewrite_heap_add(RewriteHeap *writer, const Version *version)
 }
 
 /*
- * PostgreSQL assumes that no other snapshot cares about a relation created in
- * this transaction: index builds, pruning and CLUSTER would drop its deleted
- * rows and freeze its new ones. So we have it pass for an old relation with new
- * storage, and its TOAST table too. On abort, the invalidation of its catalog row
- * discards the entry.
+ * Makes a new relation keep the row versions that other transactions may see.
+ * PostgreSQL assumes that no other snapshot cares about a relation created in this
+ * transaction: index builds, pruning and CLUSTER would drop its deleted rows and freeze
+ * its new ones. So we have the relation pass for an old relation with new storage, and
+ * its TOAST table too. On abort, the invalidation of its catalog row discards the
+ * entry.
  */
 void
 rewrite_heap_expose_to_older_snapshots(Relation relation)
@@ -169,6 +177,7 @@ rewrite_heap_expose_to_older_snapshots(Relation relation)
 	relation->rd_createSubid = InvalidSubTransactionId;
 }
 
+/* Writes the last page, and sets relfrozenxid, relpages and reltuples. */
 void
 rewrite_heap_end(RewriteHeap *writer)
 {

@@ -36,7 +36,10 @@ struct RewriteScan
 	Version version;
 };
 
-/* Relations that have no pages are left out. */
+/*
+ * Returns a Source for each of the relations, which the caller has locked. Relations
+ * that have no pages are left out.
+ */
 List *
 rewrite_scan_sources(List *relations)
 {
@@ -66,19 +69,23 @@ rewrite_scan_sources(List *relations)
 	return sources;
 }
 
-/* The snapshot has been taken already. */
+/*
+ * Like rewrite_scan_sources(), for relations that others may be writing to. They are
+ * read as of the snapshot, which has been taken already.
+ */
 List *
 rewrite_scan_sources_as_of(List *relations, Snapshot snapshot)
 {
 	List *sources = rewrite_scan_sources(relations);
 	ListCell *cell;
 
+	Assert(snapshot != NULL);
 	foreach(cell, sources)
 		((Source *) lfirst(cell))->as_of = snapshot;
 	return sources;
 }
 
-/* The oldest XID that some snapshot on this server may take for running. */
+/* Returns the oldest XID that some snapshot on this server may take for running. */
 TransactionId
 rewrite_scan_horizon(Oid relation)
 {
@@ -91,14 +98,17 @@ rewrite_scan_horizon(Oid relation)
 	form.relkind = RELKIND_RELATION;
 	as_heap.rd_rel = &form;
 
-	/* It would ignore all other snapshots for a relation that passes as created: see
-	 * relcache_fixup.c. */
+	/*
+	 * The horizon would ignore all other snapshots for a relation that passes as
+	 * created: see relcache_fixup.c.
+	 */
 	as_heap.rd_createSubid = InvalidSubTransactionId;
 	horizon = GetOldestNonRemovableTransactionId(&as_heap);
 	table_close(open, NoLock);
 	return horizon;
 }
 
+/* Begins a scan of the sources that returns rows of the table's row type. */
 RewriteScan *
 rewrite_scan_begin(Oid table, List *sources)
 {
@@ -137,7 +147,7 @@ rewrite_scan_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as
 	if (as_of != NULL && XidInMVCCSnapshot(HeapTupleHeaderGetXmin(header), as_of))
 		return false;
 
-	version->place = (Place){stored->tts_tableOid, tuple->t_self};
+	version->location = (Place){stored->tts_tableOid, tuple->t_self};
 	version->live =
 		state == HEAPTUPLE_LIVE || state == HEAPTUPLE_INSERT_IN_PROGRESS ||
 		(as_of != NULL && XidInMVCCSnapshot(HeapTupleHeaderGetUpdateXid(header), as_of));
@@ -154,6 +164,7 @@ rewrite_scan_classify(TupleTableSlot *stored, TransactionId horizon, Snapshot as
 	return true;
 }
 
+/* Replaces the TOAST pointers in a slot by their values. */
 static void
 fetch_external_values(void *argument)
 {
@@ -170,12 +181,13 @@ fetch_external_values(void *argument)
 }
 
 /*
- * Returns false if a deleted row's TOAST values have been removed, which shows
- * that nobody can see it. No snapshot of ours keeps them. Nor does the horizon:
- * an older transaction than the row's xmax may have deleted its successor.
+ * Fetches a deleted row's TOAST values while they are still there. Returns false if
+ * they have been removed, which shows that nobody can see the row. No snapshot of ours
+ * keeps them. Nor does the horizon: an older transaction than the row's xmax may have
+ * deleted its successor.
  */
 static bool
-secure_values(const Version *version)
+detoast_if_deleted(const Version *version)
 {
 	ErrorData *error;
 
@@ -215,7 +227,7 @@ settle_freezing(RewriteScan *scan)
 		scan->conflict_xid = xmin;
 }
 
-/* NULL at the end. */
+/* Returns the next row version, or NULL at the end. */
 const Version *
 rewrite_scan_next(RewriteScan *scan)
 {
@@ -230,15 +242,16 @@ rewrite_scan_next(RewriteScan *scan)
 		}
 		settle_freezing(scan);
 		scan->version.row = leaf_scan_current(scan->rows);
-		if (secure_values(&scan->version))
+		if (detoast_if_deleted(&scan->version))
 			return &scan->version;
 	}
 	return NULL;
 }
 
 /*
- * Call after a whole scan, if the sources are going to be dropped. A standby's
- * snapshots may still see what was skipped, and not yet see what will be frozen.
+ * Logs a recovery conflict for the versions that the scan has skipped or frozen. Call
+ * after a whole scan, if the sources are going to be dropped. A standby's snapshots may
+ * still see what was skipped, and not yet see what will be frozen.
  */
 void
 rewrite_scan_log_conflict(const RewriteScan *scan)

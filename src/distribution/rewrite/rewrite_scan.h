@@ -9,6 +9,7 @@
 
 #include "util/leaf_scan.h"
 
+/* A heap tuple that some snapshot may see, with all that its copy needs. */
 typedef struct Version
 {
 	TupleTableSlot *row; /* of the table's row type */
@@ -16,7 +17,7 @@ typedef struct Version
 	bool updated;		 /* not live, and has a successor */
 	bool seen_by_all;	 /* is frozen, or old enough and to be frozen */
 	TransactionId xmax;	 /* of one that is not live */
-	Place place;
+	Place location;
 	HeapTupleHeaderData header;
 } Version;
 

@@ -18,7 +18,11 @@
 #include "catalog/pg_catalog_access.h"
 #include "distribution/rewrite/statistics.h"
 
-/* Rows that have the flag already are left from a time when the table had children. */
+/*
+ * Sets the "inherited" column in an object's rows of a statistics catalog. Rows that
+ * have the flag already are left from a time when the table had children, and are
+ * deleted.
+ */
 static void
 set_flag(Oid catalog_oid, Oid index, Oid object, int column, bool inherited)
 {
@@ -46,6 +50,7 @@ set_flag(Oid catalog_oid, Oid index, Oid object, int column, bool inherited)
 	table_close(catalog, RowExclusiveLock);
 }
 
+/* Marks the table's column statistics and extended statistics as inherited, or not. */
 void
 statistics_set_inherited(Oid table, bool inherited)
 {
