@@ -39,6 +39,7 @@
 #include "util/sql.h"
 #include "util/worker_slots.h"
 
+/* Adds the CHECK constraint that keeps a DIRECT HASH key from being negative. */
 static void
 add_direct_hash_constraint(Oid table, List *keys, bool rows_checked)
 {
@@ -48,7 +49,10 @@ add_direct_hash_constraint(Oid table, List *keys, bool rows_checked)
 						   rows_checked);
 }
 
-/* Adding the constraint also checks the rows that are there, unless that has been done. */
+/*
+ * Adds, replaces or drops the constraint of DIRECT HASH, to suit the new distribution.
+ * Adding the constraint also checks the rows that are there, unless that has been done.
+ */
 static void
 set_direct_hash_constraint(Oid table, const Distribution *old, const Distribution *distribution,
 						   bool rows_checked)
@@ -67,6 +71,7 @@ set_direct_hash_constraint(Oid table, const Distribution *old, const Distributio
 	scope_leave(scope);
 }
 
+/* Returns the table's direct children among the parts. */
 static List *
 top_level(List *parts)
 {
@@ -81,7 +86,7 @@ top_level(List *parts)
 	return result;
 }
 
-/* The partitions that the new layout inherits, empty ones too; each before its children. */
+/* Returns the partitions that the new layout inherits, empty ones too; each before its children. */
 static List *
 kept_partitions(const Layout *old, List *parts, const Layout *layout)
 {
@@ -129,6 +134,7 @@ plan_buckets(Layout *layout, List *sources, List *kept, int old_leaves)
 	sizing_choose(layout, sources, partitions);
 }
 
+/* Stores the table's partition key, and creates its child relations, with the kept partitions. */
 static void
 build_tree(Layout *layout, List *kept)
 {
@@ -147,8 +153,9 @@ build_tree(Layout *layout, List *kept)
 }
 
 /*
- * CLUSTER keeps its locks on a scratch table that it has dropped, which would
- * fill the lock table. No other session can see a new leaf, so they may go.
+ * Runs CLUSTER on a new leaf, and releases the locks that it took. CLUSTER keeps its
+ * locks on a scratch table that it has dropped, which would fill the lock table. No
+ * other session can see a new leaf, so they may go.
  */
 static void
 cluster_new_leaf(Oid leaf)
@@ -166,6 +173,7 @@ cluster_new_leaf(Oid leaf)
 	ResourceOwnerDelete(owner);
 }
 
+/* Sorts each leaf that has rows by the clustered index. */
 static void
 cluster_leaves(Oid table)
 {
@@ -192,8 +200,9 @@ cluster_leaves(Oid table)
 		recovery_conflict_log(table, newest_xid);
 }
 
+/* Does the work of change_check(). "is_new" says that the current statement created the table. */
 static void
-check(const Layout *old, TableDefinition *definition, bool is_new)
+check_change(const Layout *old, TableDefinition *definition, bool is_new)
 {
 	checks_can_reshape(old->table, is_new);
 	checks_resolve_keys(old->table, definition);
@@ -204,10 +213,10 @@ check(const Layout *old, TableDefinition *definition, bool is_new)
 void
 change_check(const Layout *old, TableDefinition *definition)
 {
-	check(old, definition, false);
+	check_change(old, definition, false);
 }
 
-/* The layout that a checked definition comes to, for the rows of the sources. */
+/* Returns the layout that a checked definition comes to, for the rows of the sources. */
 Layout *
 change_plan(const Layout *old, TableDefinition *definition, List *sources)
 {
@@ -225,8 +234,9 @@ change_build_tree(const Layout *old, Layout *layout)
 	build_tree(layout, kept_partitions(old, layout_parts(old), layout));
 }
 
+/* Fills the new leaves, with the rows of the sources or with prefilled files. */
 static void
-fill(Layout *layout, List *sources, List *new_relations, const Prefilled *prefilled)
+fill_leaves(Layout *layout, List *sources, List *new_relations, const Prefilled *prefilled)
 {
 	List *leaves = NIL;
 	ListCell *cell;
@@ -245,7 +255,7 @@ fill(Layout *layout, List *sources, List *new_relations, const Prefilled *prefil
 }
 
 static void
-discard_parts(List *parts)
+drop_children(List *parts)
 {
 	List *relations = NIL;
 	ListCell *cell;
@@ -255,7 +265,10 @@ discard_parts(List *parts)
 	drop_detached(relations);
 }
 
-/* The rows come from the sources, or are prefilled. */
+/*
+ * Replaces the table's heap or child relations by those of the new layout. The rows
+ * come from the sources, or are prefilled. See rewrite/README.md for the steps.
+ */
 static void
 replace_storage(const Layout *old, Layout *layout, List *sources, const Prefilled *prefilled)
 {
@@ -264,8 +277,10 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 	List *kept = kept_partitions(old, parts, layout);
 	List *leaves = layout_leaves(table, NoLock);
 	List *foreign_keys;
-	List *retired = NIL;
+	List *detached = NIL;
 
+	Assert(prefilled == NULL || sources == NIL);
+	Assert(CheckRelationOidLockedByMe(table, AccessExclusiveLock, false));
 	set_direct_hash_constraint(table, &old->definition->distribution,
 							   &layout->definition->distribution, prefilled != NULL);
 	foreign_keys = foreign_keys_set_aside(table);
@@ -274,25 +289,25 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 	if (definition_has_layout(old->definition))
 	{
 		if (prefilled == NULL)
-			retired = detach_children(top_level(parts));
+			detached = detach_children(top_level(parts));
 		else
 		{
 			predicate_locks_pass_to_table(table, leaves);
-			discard_parts(top_level(parts));
+			drop_children(top_level(parts));
 		}
 		relkind_drop_key(table);
 	}
 	else
 	{
-		retired = list_make1_oid(relkind_to_partitioned(table, layout->definition));
+		detached = list_make1_oid(relkind_to_partitioned(table, layout->definition));
 		if (sources != NIL)
-			((Source *) linitial(sources))->relation = linitial_oid(retired);
+			((Source *) linitial(sources))->relation = linitial_oid(detached);
 	}
 
 	if (!definition_has_layout(layout->definition))
 	{
 		relkind_to_plain(table, layout->definition);
-		fill(layout, sources, list_make1_oid(table), prefilled);
+		fill_leaves(layout, sources, list_make1_oid(table), prefilled);
 		trigger_setup_adopt_leaves(table, list_make1_oid(table));
 	}
 	else if (prefilled != NULL)
@@ -301,7 +316,7 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 
 		build_tree(layout, kept);
 		skip_index_build_end(layout, indexes);
-		fill(layout, NIL, layout->created, prefilled);
+		fill_leaves(layout, NIL, layout->created, prefilled);
 	}
 	else
 	{
@@ -312,13 +327,14 @@ replace_storage(const Layout *old, Layout *layout, List *sources, const Prefille
 		move_rows(table, sources, layout->created);
 	}
 
-	drop_detached(retired);
+	drop_detached(detached);
 	propagate_created(layout);
 	foreign_keys_put_back(foreign_keys);
 }
 
+/* Stores the definition, clusters if asked to, and wakes the worker that makes partitions. */
 static void
-finish(Oid table, const TableDefinition *definition, int options)
+finish_change(Oid table, const TableDefinition *definition, int options)
 {
 	definition_write(table, definition);
 	if ((options & CHANGE_CLUSTER) && definition->clustered.relation != NULL)
@@ -345,21 +361,25 @@ change_layout(Oid table, TableDefinition *definition, int options)
 		Scope scope = as_owner_enter(table, definition_has_layout(definition));
 		List *sources;
 
-		check(old, definition, (options & CHANGE_NEW_TABLE) != 0);
+		check_change(old, definition, (options & CHANGE_NEW_TABLE) != 0);
 		sources = rewrite_scan_sources(layout_leaves(table, NoLock));
 		replace_storage(old, change_plan(old, definition, sources), sources, NULL);
 		scope_leave(scope);
 	}
-	finish(table, definition, options);
+	finish_change(table, definition, options);
 }
 
-/* The same, without reading a row. The caller has run change_check under the exclusive locks. */
+/*
+ * Like change_layout(), but takes over files that are filled already, and reads no row.
+ * The caller has run change_check() under the exclusive locks.
+ */
 void
 change_to_prefilled(const Prefilled *prefilled)
 {
 	Layout *layout = prefilled->layout;
 
+	Assert(CheckRelationOidLockedByMe(layout->table, AccessExclusiveLock, false));
 	lock_tree(layout->table);
 	replace_storage(layout_read(layout->table), layout, NIL, prefilled);
-	finish(layout->table, layout->definition, 0);
+	finish_change(layout->table, layout->definition, 0);
 }

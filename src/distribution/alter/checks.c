@@ -27,6 +27,7 @@
 #include "iceberg/iceberg.h"
 #include "util/sql.h"
 
+/* Returns the pg_attribute row of a key's column, or raises an error. */
 static Form_pg_attribute
 key_column(Oid table, const Key *key)
 {
@@ -40,6 +41,7 @@ key_column(Oid table, const Key *key)
 	return (Form_pg_attribute) GETSTRUCT(tuple);
 }
 
+/* Refuses a key that names no column of the table. */
 void
 checks_columns_exist(Oid table, List *keys)
 {
@@ -49,7 +51,7 @@ checks_columns_exist(Oid table, List *keys)
 		key_column(table, lfirst(cell));
 }
 
-/* Why the column cannot be a key under the scheme (none: a partition key), or NULL. */
+/* Returns why the column cannot be a key under the scheme (none: a partition key), or NULL. */
 static const char *
 unfit_for_key(const FormData_pg_attribute *column, const Key *key, Scheme scheme)
 {
@@ -69,6 +71,7 @@ unfit_for_key(const FormData_pg_attribute *column, const Key *key, Scheme scheme
 	return NULL;
 }
 
+/* Refuses a column that cannot be a key under the scheme; SCHEME_NONE means partition keys. */
 static void
 check_key_columns(Oid table, List *keys, Scheme scheme)
 {
@@ -93,6 +96,7 @@ check_key_columns(Oid table, List *keys, Scheme scheme)
 	}
 }
 
+/* Refuses a bucket key that Iceberg's bucket transform cannot hash. */
 static void
 check_iceberg_key(Oid table, List *keys)
 {
@@ -124,7 +128,10 @@ check_key_restores(Oid table, const Distribution *distribution)
 			sql_cursor(key->location));
 }
 
-/* Keeps the row types inside the keys as they are, until protect_buckets.c can see the keys. */
+/*
+ * Locks the composite types inside the keys against changes, until protect_buckets.c
+ * can see the keys.
+ */
 static void
 lock_row_types(Oid table, List *keys)
 {
@@ -141,7 +148,10 @@ lock_row_types(Oid table, List *keys)
 	}
 }
 
-/* For the other order of the two commands, see ddl/subscriptions.c. */
+/*
+ * Refuses ROUND ROBIN for the target of a subscription. For the other order of the two
+ * commands, see ddl/subscriptions.c.
+ */
 static void
 refuse_subscribed_table(Oid table)
 {
@@ -207,7 +217,10 @@ index_covers(Relation index, Oid table, const Key *key)
 	return false;
 }
 
-/* Each bucket enforces a unique index by itself, so equal rows must meet in one bucket. */
+/*
+ * Refuses a unique index or exclusion constraint that the layout could not enforce.
+ * Each bucket enforces a unique index by itself, so equal rows must meet in one bucket.
+ */
 static void
 check_unique_index(Oid table, Relation index, const TableDefinition *definition)
 {
@@ -275,7 +288,9 @@ checks_resolve_keys(Oid table, TableDefinition *definition)
 		check_iceberg_key(table, distribution->keys);
 	check_new_keys(table, definition);
 
-	foreach(cell, definition_has_layout(definition) ? unique : NIL)
+	if (!definition_has_layout(definition))
+		return;
+	foreach(cell, unique)
 	{
 		Relation index = index_open(lfirst_oid(cell), NoLock);
 
@@ -284,20 +299,26 @@ checks_resolve_keys(Oid table, TableDefinition *definition)
 	}
 }
 
-/* The queries give a reason and a hint for each obstacle; see the install script. */
+/*
+ * Runs a query that returns a reason and a hint for each thing that prevents the
+ * change, and raises the first as an error. The install script has the functions.
+ */
 static void
-refuse_first_obstacle(Oid table, const char *query, Oid argument)
+refuse_first_reason(Oid table, const char *query, Oid argument)
 {
-	List *obstacles = sql_select(query, argument);
+	List *reasons = sql_select(query, argument);
 
-	if (obstacles != NIL)
+	if (reasons != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot change the layout of table \"%s\": %s", get_rel_name(table),
-					   ((char **) linitial(obstacles))[0]),
-				errhint("%s", ((char **) linitial(obstacles))[1]));
+					   ((char **) linitial(reasons))[0]),
+				errhint("%s", ((char **) linitial(reasons))[1]));
 }
 
-/* The search for obstacles prints their rules, which fails if one is being dropped. */
+/*
+ * Locks the views on the table. distbucket.table_obstacles() prints their rules, which
+ * fails if one is being dropped.
+ */
 static void
 lock_views(Oid table)
 {
@@ -310,7 +331,10 @@ lock_views(Oid table)
 		LockRelationOid(atooid(((char **) lfirst(cell))[0]), AccessShareLock);
 }
 
-/* Nobody can have subscribed to, or made a view on, a table that the current statement creates. */
+/*
+ * Refuses a table whose layout cannot be changed at all. Nobody can have subscribed to,
+ * or made a view on, a table that the current statement creates.
+ */
 void
 checks_can_reshape(Oid table, bool is_new)
 {
@@ -329,12 +353,15 @@ checks_can_reshape(Oid table, bool is_new)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a distributed or partitioned table cannot have ON COMMIT DELETE ROWS"),
 				errhint("Use ON COMMIT DROP, or TRUNCATE the table."));
-	refuse_first_obstacle(table, "SELECT * FROM distbucket.table_obstacles($1)", table);
+	refuse_first_reason(table, "SELECT * FROM distbucket.table_obstacles($1)", table);
 	if (!is_new)
-		refuse_first_obstacle(table, "SELECT * FROM distbucket.publication_obstacles($1)", table);
+		refuse_first_reason(table, "SELECT * FROM distbucket.publication_obstacles($1)", table);
 }
 
-/* The parts are about to be dropped and made anew, with all that is below them. */
+/*
+ * Refuses to lose anything that users have put on the child relations. They are about
+ * to be dropped and made anew, with their descendants.
+ */
 void
 checks_can_replace(Oid table, List *parts)
 {
@@ -344,7 +371,7 @@ checks_can_replace(Oid table, List *parts)
 	foreach(cell, parts)
 		oids = lappend(oids, psprintf("%u", ((Part *) lfirst(cell))->relation));
 	if (parts != NIL)
-		refuse_first_obstacle(
+		refuse_first_reason(
 			table, psprintf("SELECT * FROM distbucket.part_obstacles('{%s}')", sql_join(oids, ",")),
 			InvalidOid);
 }

@@ -1,9 +1,9 @@
 /*
  * detach_drop.c
- *	  Take old parts out of a table, and drop them once their rows have moved.
+ *	  Take old child relations out of a table, and drop them once their rows have moved.
  *
- * The caller holds exclusive locks on the table and all below it, and has set
- * aside its foreign keys.
+ * The caller holds exclusive locks on the table and its descendants, and has set aside
+ * its foreign keys.
  */
 #include "postgres.h"
 
@@ -18,17 +18,18 @@
 #include "distribution/scheme/layout.h"
 #include "util/sql.h"
 
+/* Renames a relation that is going to be dropped, so that a new one can have its name. */
 static void
 free_name(Oid relation, bool is_index)
 {
 	RenameRelationInternal(relation, psprintf("distbucket_old_%u", relation), true, is_index);
 }
 
-/* Detaches the parts, and frees their names for new ones. Returns their OIDs. */
+/* Detaches the child relations, and frees their names for new ones. Returns their OIDs. */
 List *
 detach_children(List *parts)
 {
-	List *retired = NIL;
+	List *detached = NIL;
 	ListCell *cell;
 	ListCell *member;
 	ListCell *index;
@@ -48,11 +49,12 @@ detach_children(List *parts)
 				free_name(lfirst_oid(index), true);
 		}
 		CommandCounterIncrement();
-		retired = lappend_oid(retired, part->relation);
+		detached = lappend_oid(detached, part->relation);
 	}
-	return retired;
+	return detached;
 }
 
+/* Drops the relations, with their partitions, as an internal deletion. */
 void
 drop_detached(List *relations)
 {

@@ -1,6 +1,6 @@
 /*
  * detach_drop.h
- *	  Taking old parts out of a table.
+ *	  Taking old child relations out of a table.
  */
 #ifndef DISTBUCKET_DETACH_DROP_H
 #define DISTBUCKET_DETACH_DROP_H

@@ -86,6 +86,7 @@ was_loaded(Oid table)
 	return bulk && earlier_rows < BULK_ROWS;
 }
 
+/* Gives the table its final layout, if it awaits a load and this transaction has made one. */
 static void
 settle(void *argument)
 {
@@ -116,6 +117,7 @@ settle(void *argument)
 	scope_leave(scope);
 }
 
+/* A CommitAction, which runs settle() and reports a failure as a notice. */
 static void
 settle_at_commit(Oid table)
 {
@@ -129,7 +131,10 @@ settle_at_commit(Oid table)
 
 PG_FUNCTION_INFO_V1(distbucket_layout);
 
-/* The function of the trigger that holds a table's definition. */
+/*
+ * Has settle() run at commit, after an INSERT. This is the function of the trigger that
+ * holds a table's definition.
+ */
 Datum
 distbucket_layout(PG_FUNCTION_ARGS)
 {

@@ -38,12 +38,14 @@ enum
 	KEY_COMMENT
 };
 
+/* Returns the foreign keys to and from the table, as rows of distbucket.foreign_keys_of(). */
 static List *
 list_keys(Oid table)
 {
 	return sql_select("SELECT * FROM distbucket.foreign_keys_of($1)", table);
 }
 
+/* Returns the other tables that reference the table, or that it references. */
 List *
 foreign_keys_other_tables(Oid table)
 {
@@ -60,6 +62,7 @@ foreign_keys_other_tables(Oid table)
 	return list_delete_oid(tables, table);
 }
 
+/* Drops the foreign keys to and from the table, and returns them for foreign_keys_put_back(). */
 List *
 foreign_keys_set_aside(Oid table)
 {
@@ -77,7 +80,10 @@ foreign_keys_set_aside(Oid table)
 	return keys;
 }
 
-/* A key that was put back earlier may have taken the name, for one of its partitions. */
+/*
+ * Renames the table's constraint of this name, if there is one. A key that was put back
+ * earlier may have taken the name, for one of its partitions.
+ */
 static void
 free_name(Oid table, const char *name)
 {
@@ -90,6 +96,7 @@ free_name(Oid table, const char *name)
 	CommandCounterIncrement();
 }
 
+/* Adds the foreign keys with their comments, without validating them. */
 static void
 add_keys(void *keys)
 {
@@ -110,7 +117,7 @@ add_keys(void *keys)
 	}
 }
 
-/* Adds the table and all below it. */
+/* Locks the table and its descendants, and adds them to the list. */
 static List *
 add_tree(List *tables, Oid table)
 {
@@ -120,7 +127,7 @@ add_tree(List *tables, Oid table)
 	return list_concat(tables, find_all_inheritors(table, AccessShareLock, NULL));
 }
 
-/* The tables at both ends of the keys, with all below them. */
+/* Returns the tables at both ends of the keys, with their descendants. */
 static List *
 joined_tables(List *keys)
 {
@@ -137,7 +144,10 @@ joined_tables(List *keys)
 	return tables;
 }
 
-/* The invalidation is for an abort, which repeats it. */
+/*
+ * Removes the tables' partition keys from the relation cache. The invalidation is for
+ * an abort, which repeats it.
+ */
 static void
 unload_partition_keys(List *tables)
 {
@@ -158,8 +168,10 @@ unload_partition_keys(List *tables)
 }
 
 /*
- * Partition keys are dropped from the relation cache first, so that run_as_each_owner sees their
- * functions being looked up, and afterwards, as it keeps those from being inlined.
+ * Runs the body under run_as_each_owner(), for the tables at both ends of the foreign
+ * keys. Partition keys are dropped from the relation cache first, so that
+ * run_as_each_owner sees their functions being looked up, and afterwards, as it keeps
+ * those from being inlined.
  */
 static void
 run_on_joined_tables(List *keys, Oid user, void (*body)(void *), void *argument)
@@ -171,7 +183,10 @@ run_on_joined_tables(List *keys, Oid user, void (*body)(void *), void *argument)
 	unload_partition_keys(tables);
 }
 
-/* The other table may be someone else's, so adding the keys again needs a superuser's rights. */
+/*
+ * Adds the keys that foreign_keys_set_aside() returned. The other table may be someone
+ * else's, so this needs a superuser's rights.
+ */
 void
 foreign_keys_put_back(List *keys)
 {

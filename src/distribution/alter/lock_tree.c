@@ -1,7 +1,7 @@
 /*
  * lock_tree.c
- *	  Take the exclusive locks under which a table's parts may be replaced, and
- *	  check that this session is not using them itself.
+ *	  Take the exclusive locks under which a table's child relations may be replaced,
+ *	  and check that this session is not using them itself.
  */
 #include "postgres.h"
 
@@ -25,6 +25,7 @@ lock_one(Oid relation, bool wait)
 	return true;
 }
 
+/* Locks one table and its descendants, and checks that this session is not using them. */
 static bool
 take_locks(Oid table, bool wait)
 {
@@ -50,7 +51,10 @@ take_locks(Oid table, bool wait)
 	return true;
 }
 
-/* VACUUM of a TOAST table could remove the values of deleted rows that are being moved. */
+/*
+ * Locks the leaves' TOAST tables. VACUUM of a TOAST table could remove the values of
+ * deleted rows that are being moved.
+ */
 static bool
 lock_toast_tables(Oid table, bool wait)
 {
@@ -82,13 +86,17 @@ lock_all(Oid table, bool wait)
 	return true;
 }
 
+/* Takes AccessExclusiveLock on all that lock_all() names, waiting if need be. */
 void
 lock_tree(Oid table)
 {
 	lock_all(table, true);
 }
 
-/* On failure some locks are held, so call this in a subtransaction and roll that back. */
+/*
+ * Like lock_tree(), but returns false rather than wait. On failure some locks are held,
+ * so call this in a subtransaction and roll that back.
+ */
 bool
 try_lock_tree(Oid table)
 {

@@ -1,6 +1,6 @@
 /*
  * lock_tree.h
- *	  Locking a table for a change of its parts.
+ *	  Locking a table for a change of its child relations.
  */
 #ifndef DISTBUCKET_LOCK_TREE_H
 #define DISTBUCKET_LOCK_TREE_H

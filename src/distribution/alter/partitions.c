@@ -52,7 +52,7 @@ default_partitions(const Layout *layout)
 	return defaults;
 }
 
-/* The OIDs of the default partitions, found without looking at any bucket. */
+/* Returns the OIDs of the default partitions, found without looking at any bucket. */
 static List *
 default_relations(Oid parent, int levels)
 {
@@ -60,7 +60,9 @@ default_relations(Oid parent, int levels)
 	List *defaults = OidIsValid(own) ? list_make1_oid(own) : NIL;
 	ListCell *cell;
 
-	foreach(cell, levels > 1 ? find_inheritance_children(parent, NoLock) : NIL)
+	if (levels <= 1)
+		return defaults;
+	foreach(cell, find_inheritance_children(parent, NoLock))
 	{
 		if (lfirst_oid(cell) != own)
 			defaults = list_concat(defaults, default_relations(lfirst_oid(cell), levels - 1));
@@ -89,11 +91,11 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 	while (backlog == BACKLOG_NONE && (row = leaf_scan_next(scan)) != NULL)
 	{
 		Oid path[PARTITION_MAX_KEYS + 1];
-		PartitionValues label;
+		PartitionValues values;
 
-		partition_values_from_row(layout, row, &label);
-		depth = partition_values_find(layout, &label, path);
-		if (depth < layout->depth && partition_values_bound(layout, &label, depth) != NULL)
+		partition_values_from_row(layout, row, &values);
+		depth = partition_values_find(layout, &values, path);
+		if (depth < layout->depth && partition_values_bound(layout, &values, depth) != NULL)
 			backlog = BACKLOG_WAITING;
 	}
 	leaf_scan_end(scan);
@@ -107,7 +109,7 @@ partitions_backlog(Layout *layout, int *leaves_needed)
 	return backlog;
 }
 
-/* The default partition that a leaf is, or is a bucket of; NULL if there is none. */
+/* Returns the default partition that a leaf is, or is a bucket of; NULL if there is none. */
 static const Part *
 default_of(const Part *leaf)
 {
@@ -116,7 +118,7 @@ default_of(const Part *leaf)
 	return leaf->role == PART_DEFAULT ? leaf : NULL;
 }
 
-/* The leaf that has taken the place of one in a replaced default partition. */
+/* Returns the leaf that has taken the place of one in a replaced default partition. */
 static Oid
 find_heir(const Part *old, List *parts)
 {
@@ -156,16 +158,19 @@ direct_sources(List *sources, List *old_parts, List *parts)
 	}
 }
 
-/* Replaces the default partitions given, and creates partitions for the labels and their rows. */
+/*
+ * Replaces the default partitions given, and creates partitions for their rows and for
+ * each PartitionValues in the list.
+ */
 static void
-replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_budget)
+replace_defaults(Layout *layout, List *defaults, List *values_list, OverBudget over_budget)
 {
 	Scope scope = as_owner_enter(layout->table, true);
 	List *leaves = NIL;
 	List *foreign_keys = NIL;
 	List *old_parts = NIL;
 	List *sources;
-	List *retired;
+	List *detached;
 	ListCell *cell;
 
 	builder_prepare(layout);
@@ -184,12 +189,12 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 	}
 
 	trigger_setup_release_leaves(layout->table, leaves);
-	retired = detach_children(defaults);
+	detached = detach_children(defaults);
 	layout->leaves -= list_length(leaves);
 	foreach(cell, defaults)
 		builder_add(layout, ((Part *) lfirst(cell))->parent,
 					bounds_raw(((Part *) lfirst(cell))->bound));
-	foreach(cell, labels)
+	foreach(cell, values_list)
 		builder_ensure(layout, lfirst(cell), over_budget);
 
 	if (sources != NIL)
@@ -198,17 +203,18 @@ replace_defaults(Layout *layout, List *defaults, List *labels, OverBudget over_b
 		move_create_partitions(layout, sources);
 		move_rows(layout->table, sources, layout->created);
 	}
-	drop_detached(retired);
+	drop_detached(detached);
 	propagate_created(layout);
 	foreign_keys_put_back(foreign_keys);
 	progress_end();
 	scope_leave(scope);
 }
 
+/* Does the work of partitions_add(). Only default partitions that have pages are replaced. */
 static void
-add_partitions(Layout *layout, List *labels, OverBudget over_budget)
+add_partitions(Layout *layout, List *values_list, OverBudget over_budget)
 {
-	List *used = NIL;
+	List *nonempty = NIL;
 	ListCell *cell;
 
 	lock_tree(layout->table);
@@ -218,21 +224,27 @@ add_partitions(Layout *layout, List *labels, OverBudget over_budget)
 
 		/* An empty one stays, but rows that its readers looked for may now go elsewhere. */
 		if (rewrite_scan_sources(leaves) != NIL)
-			used = lappend(used, lfirst(cell));
+			nonempty = lappend(nonempty, lfirst(cell));
 		else
 			predicate_locks_pass_to_table(layout->table, leaves);
 	}
-	replace_defaults(layout, used, labels, over_budget);
+	replace_defaults(layout, nonempty, values_list, over_budget);
 }
 
-/* Creates partitions for the labels, and for rows that wait in a default partition. */
+/*
+ * Creates partitions for each PartitionValues in the list, and for rows that wait in a
+ * default partition.
+ */
 void
-partitions_add(Layout *layout, List *labels)
+partitions_add(Layout *layout, List *values_list)
 {
-	add_partitions(layout, labels, OVER_BUDGET_FAIL);
+	add_partitions(layout, values_list, OVER_BUDGET_FAIL);
 }
 
-/* After 'partition.auto-create' has changed, which decides what a default partition is. */
+/*
+ * Replaces all default partitions. Call after 'partition.auto-create' has changed,
+ * which decides what a default partition is.
+ */
 void
 partitions_reset_defaults(Layout *layout)
 {
@@ -248,7 +260,10 @@ partitions_reset_defaults(Layout *layout)
 	replace_defaults(layout, defaults, NIL, OVER_BUDGET_FAIL);
 }
 
-/* Detaching first has PostgreSQL check that no foreign key points into the partition. */
+/*
+ * Detaches and drops a partition. Detaching first has PostgreSQL check that no foreign
+ * key points into the partition.
+ */
 static void
 drop_partition(Oid parent, Oid partition)
 {
@@ -259,7 +274,10 @@ drop_partition(Oid parent, Oid partition)
 	sql_run("DROP TABLE %s", name);
 }
 
-/* An upper partition goes with its last child, if no row waits in its default. */
+/*
+ * Drops the partition at the end of a path from the table. An upper partition goes with
+ * its last child, if no row waits in its default.
+ */
 static void
 drop_path(const Oid *path, int depth)
 {
@@ -275,9 +293,12 @@ drop_path(const Oid *path, int depth)
 	drop_partition(path[depth - 1], path[depth]);
 }
 
-/* Does a row with the label wait in the parent's default partition, whatever our snapshot? */
+/*
+ * Does a row with these partition values wait in the parent's default partition,
+ * whatever our snapshot?
+ */
 static bool
-has_waiting_rows(const Layout *layout, const PartitionValues *label, Oid parent)
+has_waiting_rows(const Layout *layout, const PartitionValues *values, Oid parent)
 {
 	Oid waiting_in = get_default_partition_oid(parent);
 	Scope scope;
@@ -288,35 +309,35 @@ has_waiting_rows(const Layout *layout, const PartitionValues *label, Oid parent)
 	scope = scope_enter_above_row_security();
 	scope_set("row_security", "off");
 	rows = sql_select(psprintf("SELECT 1 FROM %s WHERE %s LIMIT 1", sql_table(waiting_in),
-							   partition_values_condition(layout, label)),
+							   partition_values_condition(layout, values)),
 					  InvalidOid);
 	scope_leave(scope);
 	return rows != NIL;
 }
 
 /*
- * Drops or empties the label's partition. Returns false if there is neither a
+ * Drops or empties the partition for the values. Returns false if there is neither a
  * partition nor a row for one. The caller has checked the user's privileges.
  *
  * Rows that wait get their partition first, so that triggers, foreign keys and
  * privileges work the same before and after a worker has come by.
  */
 bool
-partitions_remove(Layout *layout, const PartitionValues *label, bool keep_empty)
+partitions_remove(Layout *layout, const PartitionValues *values, bool keep_empty)
 {
 	Oid path[PARTITION_MAX_KEYS + 1];
 	bool is_owner = compat_owns_table(layout->table, GetUserId());
 	Scope scope = is_owner ? as_owner_enter(layout->table, false) : run_as_owner(layout->table);
-	int depth = partition_values_find(layout, label, path);
+	int depth = partition_values_find(layout, values, path);
 
-	if (depth < layout->depth && has_waiting_rows(layout, label, path[depth]))
+	if (depth < layout->depth && has_waiting_rows(layout, values, path[depth]))
 	{
 		/* The partitions may have changed since the caller's layout counted them. */
 		layout = layout_make(layout->table, layout->definition, layout->materialized);
-		add_partitions(layout, list_make1(unconstify(PartitionValues *, label)),
+		add_partitions(layout, list_make1(unconstify(PartitionValues *, values)),
 					   OVER_BUDGET_EXCEED);
 		keep_empty = keep_empty && layout->leaves <= layout->max_leaves;
-		depth = partition_values_find(layout, label, path);
+		depth = partition_values_find(layout, values, path);
 	}
 	if (depth == layout->depth && !keep_empty)
 	{
@@ -327,7 +348,9 @@ partitions_remove(Layout *layout, const PartitionValues *label, bool keep_empty)
 
 	if (depth == layout->depth && keep_empty)
 	{
-		/* Before version 17, PostgreSQL builds the indexes as the owner, but on the caller's path.
+		/*
+		 * Before version 17, PostgreSQL builds the indexes as the owner, but on the
+		 * caller's path.
 		 */
 		scope = is_owner ? scope_enter() : scope_enter_qualified();
 		sql_run("TRUNCATE %s", sql_table(path[depth]));
@@ -336,6 +359,7 @@ partitions_remove(Layout *layout, const PartitionValues *label, bool keep_empty)
 	return depth == layout->depth;
 }
 
+/* Does the relation hold no row now or, with "for_everyone", no row for any snapshot? */
 static bool
 is_empty(Oid table, Oid relation, bool for_everyone)
 {
@@ -354,9 +378,9 @@ is_empty(Oid table, Oid relation, bool for_everyone)
 }
 
 /*
- * The topmost partitions of a materialized table that hold no row now, or no
- * row for any snapshot; a standby's snapshots that see one are then canceled.
- * The caller holds the refresh lock.
+ * Returns the topmost partitions of a materialized table that hold no row now, or no
+ * row for any snapshot; a standby's snapshots that see one are then canceled. The
+ * caller holds the refresh lock.
  */
 List *
 partitions_empty(const Layout *layout, bool for_everyone)
@@ -365,7 +389,9 @@ partitions_empty(const Layout *layout, bool for_everyone)
 	List *covered = NIL;
 	ListCell *cell;
 
-	foreach(cell, layout->depth > 0 ? layout_parts(layout) : NIL)
+	if (layout->depth == 0)
+		return NIL;
+	foreach(cell, layout_parts(layout))
 	{
 		Part *part = lfirst(cell);
 
@@ -385,7 +411,7 @@ partitions_empty(const Layout *layout, bool for_everyone)
 	return empty;
 }
 
-/* They must be empty. */
+/* Drops the partitions, which must be empty. */
 void
 partitions_drop(List *parts)
 {

@@ -15,9 +15,9 @@ typedef enum Backlog
 } Backlog;
 
 extern Backlog partitions_backlog(Layout *layout, int *leaves_needed);
-extern void partitions_add(Layout *layout, List *labels);
+extern void partitions_add(Layout *layout, List *values_list);
 extern void partitions_reset_defaults(Layout *layout);
-extern bool partitions_remove(Layout *layout, const PartitionValues *label, bool keep_empty);
+extern bool partitions_remove(Layout *layout, const PartitionValues *values, bool keep_empty);
 extern List *partitions_empty(const Layout *layout, bool for_everyone);
 extern void partitions_drop(List *parts);
 

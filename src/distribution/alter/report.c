@@ -33,15 +33,18 @@
 #include "util/sql.h"
 
 /* What was found out about a table as its owner. */
-typedef struct Findings
+typedef struct LayoutFindings
 {
 	Layout *layout;
 	List *parts;
 	List *advice;
 	int buckets;
-} Findings;
+} LayoutFindings;
 
-/* The table's layout, under a share lock; NULL if it has none, or is not for this user to see. */
+/*
+ * Returns the table's layout, under a share lock; NULL if it has none, or is not for
+ * this user to see.
+ */
 static Layout *
 visible_layout(Oid table)
 {
@@ -51,7 +54,10 @@ visible_layout(Oid table)
 	return definition_read_layout(table) != NULL ? layout_read(table) : NULL;
 }
 
-/* Where RANGE found fewer bounds than asked for, that is the count. */
+/*
+ * Returns the number of buckets in each partition. Where RANGE found fewer bounds than
+ * asked for, they decide.
+ */
 static int
 bucket_count(Layout *layout)
 {
@@ -59,7 +65,7 @@ bucket_count(Layout *layout)
 	return builder_leaves_per_partition(layout);
 }
 
-/* NIL stands for the lowest value. */
+/* Does a range bound start at these datums? NIL stands for the lowest value. */
 static bool
 starts_at(const PartitionBoundSpec *bound, List *start)
 {
@@ -69,6 +75,7 @@ starts_at(const PartitionBoundSpec *bound, List *start)
 		   PARTITION_RANGE_DATUM_MINVALUE;
 }
 
+/* Has a bucket been dropped or detached, so that some keys have none? */
 static bool
 lacks_a_bucket(Layout *layout)
 {
@@ -98,6 +105,7 @@ lacks_a_bucket(Layout *layout)
 	return missing > 0;
 }
 
+/* Returns sentences about what the table's layout waits for, or needs from its owner. */
 static List *
 advice(Layout *layout)
 {
@@ -144,7 +152,7 @@ advice(Layout *layout)
 static void
 find_parts(void *argument)
 {
-	Findings *findings = argument;
+	LayoutFindings *findings = argument;
 
 	findings->parts = layout_parts(findings->layout);
 }
@@ -152,7 +160,7 @@ find_parts(void *argument)
 static void
 find_advice(void *argument)
 {
-	Findings *findings = argument;
+	LayoutFindings *findings = argument;
 	Scope scope = run_as_owner(findings->layout->table);
 
 	findings->advice = advice(findings->layout);
@@ -162,11 +170,12 @@ find_advice(void *argument)
 }
 
 /*
- * Returns why the search failed, or NULL. A cancel or a timeout still ends the statement. It is
- * known by where it was raised, as a function can raise any SQLSTATE.
+ * Runs the search in a subtransaction, and returns why it failed, or NULL. A cancel or
+ * a timeout still ends the statement. A cancel is known by where it was raised, as a
+ * function can raise any SQLSTATE.
  */
 static char *
-try_to_find(void (*search)(void *), Findings *findings)
+try_to_find(void (*search)(void *), LayoutFindings *findings)
 {
 	ErrorData *error = scope_try(search, findings);
 
@@ -193,7 +202,7 @@ key_array(List *keys)
 
 /*
  * Sets the planner's estimate of the rows, all bytes, and those without indexes.
- * False if it is gone.
+ * Returns false if the leaf is gone.
  */
 static bool
 measure(Oid leaf, Datum *values)
@@ -223,7 +232,10 @@ measure(Oid leaf, Datum *values)
 	return true;
 }
 
-/* A query on the catalogs for these two could have a snapshot that is older than the leaf. */
+/*
+ * Returns a leaf's partition bound as text. A query on the catalogs could have a
+ * snapshot that is older than the leaf.
+ */
 static Datum
 bound_text(const Part *leaf)
 {
@@ -231,6 +243,7 @@ bound_text(const Part *leaf)
 							   ObjectIdGetDatum(InvalidOid));
 }
 
+/* Returns the foreign server of a leaf, if it has one. Like bound_text(), this uses no query. */
 static Datum
 server_name(Oid leaf, bool *isnull)
 {
@@ -251,7 +264,10 @@ distbucket_is_visible(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(catalog_is_visible(PG_GETARG_OID(0)));
 }
 
-/* Takes no lock, so that a query about one table does not wait for the others. */
+/*
+ * Returns the OIDs of the tables that have a layout. Takes no lock, so that a query
+ * about one table does not wait for the others.
+ */
 Datum
 distbucket_list_layouts(PG_FUNCTION_ARGS)
 {
@@ -270,6 +286,7 @@ distbucket_list_layouts(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* Returns a table's scheme, keys, bucket count and advice, for distbucket.tables. */
 Datum
 distbucket_describe_layout(PG_FUNCTION_ARGS)
 {
@@ -281,7 +298,7 @@ distbucket_describe_layout(PG_FUNCTION_ARGS)
 	{
 		const Distribution *distribution = &layout->definition->distribution;
 		bool undistributed = distribution->scheme == SCHEME_NONE;
-		Findings findings = {.layout = layout, .buckets = distribution->buckets};
+		LayoutFindings findings = {.layout = layout, .buckets = distribution->buckets};
 		char *failure = try_to_find(find_advice, &findings);
 		List *items = failure != NULL
 						  ? list_make1(psprintf("Its parts cannot be read: %s.", failure))
@@ -300,12 +317,13 @@ distbucket_describe_layout(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/* Returns a row for each leaf of a table that can hold rows, for distbucket.buckets. */
 Datum
 distbucket_list_buckets(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Layout *layout = visible_layout(PG_GETARG_OID(0));
-	Findings findings = {.layout = layout};
+	LayoutFindings findings = {.layout = layout};
 	char *failure = layout != NULL ? try_to_find(find_parts, &findings) : NULL;
 	ListCell *cell;
 

@@ -47,6 +47,7 @@ typedef struct KeySort
 	int failed_cuts; /* since the last bound */
 } KeySort;
 
+/* Begins a sort of the table's RANGE keys. */
 static void
 begin_key_sort(KeySort *keys, const Layout *layout)
 {
@@ -79,7 +80,10 @@ begin_key_sort(KeySort *keys, const Layout *layout)
 							 nulls_first, maintenance_work_mem, NULL, TUPLESORT_NONE);
 }
 
-/* A key with a null is left out: it goes to the last bucket, wherever that begins. */
+/*
+ * Adds a row's key to the sort. A key with a null is left out: it goes to the last
+ * bucket, wherever that begins.
+ */
 static void
 add_key(KeySort *keys, TupleTableSlot *row)
 {
@@ -94,7 +98,7 @@ add_key(KeySort *keys, TupleTableSlot *row)
 	tuplesort_puttupleslot(keys->sort, ExecStoreVirtualTuple(keys->input));
 }
 
-/* The first column in which two keys differ; their number of columns if there is none. */
+/* Returns the first column in which two keys differ; their number of columns if there is none. */
 static int
 first_difference(KeySort *keys, TupleTableSlot *a, TupleTableSlot *b)
 {
@@ -140,7 +144,7 @@ refuse_to_publish(const KeySort *keys, int column)
 					"on the table."));
 }
 
-/* A raw bound between two keys that first differ in the column; NIL if there is none. */
+/* Returns a raw bound between two keys that first differ in the column; NIL if there is none. */
 static List *
 bound_between(KeySort *keys, TupleTableSlot *lower, TupleTableSlot *upper, int column)
 {
@@ -181,12 +185,14 @@ read_group(KeySort *keys, TupleTableSlot *group, TupleTableSlot *next)
 }
 
 /*
- * Rows with one key stay together. Such a group starts a new bucket if that
- * leaves the current one nearer to an equal share of the rows still unplaced.
+ * Returns the raw bounds that split the sorted keys into at most so many buckets.
  *
- * A bound shows in full the leading columns that its neighbors share. So it moves
- * on a little if the keys then differ in an earlier column: for (customer, day), to
- * the next customer.
+ * Rows with one key stay together. Such a group starts a new bucket if that leaves the
+ * current one nearer to an equal share of the rows still unplaced.
+ *
+ * A bound shows in full the leading columns that its neighbors share. So it moves on a
+ * little if the keys then differ in an earlier column: for (customer, day), to the next
+ * customer.
  */
 static List *
 pick_bounds(KeySort *keys, int64 rows, int buckets)
@@ -233,7 +239,7 @@ pick_bounds(KeySort *keys, int64 rows, int buckets)
 	return bounds;
 }
 
-/* What the row takes on disk, with its values that are stored apart. */
+/* Returns the row's size on disk, with its TOAST values. */
 static int64
 row_bytes(TupleTableSlot *row)
 {
@@ -250,7 +256,10 @@ row_bytes(TupleTableSlot *row)
 	return (int64) bytes;
 }
 
-/* U-SQL's candidates; but no more than the lock table can carry. */
+/*
+ * Returns the first of U-SQL's bucket counts that keeps buckets within the target size,
+ * but no more than the lock table can carry.
+ */
 static int
 automatic_count(int64 bytes, int partitions, int max_leaves)
 {

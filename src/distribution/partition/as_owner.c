@@ -8,8 +8,8 @@
  * a default one, and puts bounds through their domain. So the whole change runs as
  * the owner, as REINDEX does.
  *
- * The owner must then have the right to create the parts. A table that is proved
- * harmless needs no such care, and is changed with the caller's rights.
+ * The owner must then have the right to create the child relations. A table that is
+ * proved harmless needs no such care, and is changed with the caller's rights.
  */
 #include "postgres.h"
 
@@ -23,6 +23,7 @@
 #include "distribution/partition/builtin_only.h"
 #include "util/sql.h"
 
+/* Raises an error unless the current user has the privilege on the table's schema. */
 static void
 require_right_on_schema(Oid table, const char *right)
 {
@@ -41,8 +42,9 @@ require_right_on_schema(Oid table, const char *right)
 }
 
 /*
- * The caller holds a lock that keeps DDL off the table. A temporary table is the
- * session's own, and cannot get parts in a restricted operation.
+ * Enters a scope as the user who is to change the table's layout. The caller holds a
+ * lock that keeps DDL off the table. A temporary table is the session's own, and cannot
+ * get child relations in a restricted operation.
  */
 Scope
 as_owner_enter(Oid table, bool creates_parts)

@@ -2,10 +2,9 @@
  * builder.c
  *	  Create partitions and buckets, through PostgreSQL's own DDL.
  *
- * The caller holds an exclusive lock on the table, or, for a materialized
- * table, its refresh lock: those partitions are attached, which blocks no
- * reader. Everything made is noted in layout->created, and the caller then
- * has it follow the table (see propagate.c).
+ * The caller holds an exclusive lock on the table, or, for a materialized table, its
+ * refresh lock: those partitions are attached, which blocks no reader. Everything made
+ * is noted in layout->created, and the caller then calls propagate_created().
  */
 #include "postgres.h"
 
@@ -33,7 +32,10 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-/* For a tree that exists: new partitions take their RANGE bounds from the first one. */
+/*
+ * Reads the leaf count and the RANGE bounds of a tree that exists, once. New partitions
+ * take their bounds from the first one.
+ */
 void
 builder_prepare(Layout *layout)
 {
@@ -57,6 +59,7 @@ builder_prepare(Layout *layout)
 	layout->prepared = true;
 }
 
+/* Returns the number of buckets in a partition, or 1 if the table is not distributed. */
 int
 builder_leaves_per_partition(const Layout *layout)
 {
@@ -75,7 +78,10 @@ builder_refuses_rows(const Layout *layout, const Part *part)
 		   !definition_creates_partitions(layout->definition);
 }
 
-/* How many leaves the table has once a label is added of which so many levels exist. */
+/*
+ * Returns how many leaves the table will have with one more partition, of whose levels
+ * "depth_found" exist already.
+ */
 static int64
 leaves_with_partition(const Layout *layout, int depth_found)
 {
@@ -86,6 +92,7 @@ leaves_with_partition(const Layout *layout, int depth_found)
 		   (int64) defaults * (definition_creates_partitions(layout->definition) ? each : 1);
 }
 
+/* Can the lock table carry one more partition, of whose levels "depth_found" exist already? */
 bool
 builder_has_room(Layout *layout, int depth_found)
 {
@@ -93,6 +100,7 @@ builder_has_room(Layout *layout, int depth_found)
 	return leaves_with_partition(layout, depth_found) <= layout->max_leaves;
 }
 
+/* Returns the CreateStmt for a child relation, without its columns and parent. */
 static CreateStmt *
 creation_statement(const Layout *layout, const Part *part)
 {
@@ -114,7 +122,7 @@ creation_statement(const Layout *layout, const Part *part)
 	return statement;
 }
 
-/* CREATE TABLE ... PARTITION OF, but for the table's owner, whoever runs it. */
+/* Does CREATE TABLE ... PARTITION OF, but for the table's owner, whoever runs it. */
 static Oid
 create_in_place(const Layout *layout, const Part *part, CreateStmt *statement)
 {
@@ -126,13 +134,14 @@ create_in_place(const Layout *layout, const Part *part, CreateStmt *statement)
 	relation = DefineRelation(statement, RELKIND_RELATION, catalog_owner(layout->table), NULL, NULL)
 				   .objectId;
 	CommandCounterIncrement();
-	if (!layout->hollow)
+	if (!layout->skip_build)
 		NewRelationCreateToastTable(relation,
 									transformRelOptions((Datum) 0, statement->options, "toast",
 														(void *) namespaces, true, false));
 	return relation;
 }
 
+/* Creates a table like the parent and attaches it, which does not block the parent's readers. */
 static Oid
 create_and_attach(const Layout *layout, const Part *part, CreateStmt *statement)
 {
@@ -153,6 +162,7 @@ create_and_attach(const Layout *layout, const Part *part, CreateStmt *statement)
 	return get_relname_relid(command->name->relname, get_rel_namespace(layout->table));
 }
 
+/* Creates one child relation of the parent, with nothing below it. */
 static Part *
 create_part(Layout *layout, Part *parent, PartitionBoundSpec *bound, int position)
 {
@@ -184,10 +194,12 @@ create_part(Layout *layout, Part *parent, PartitionBoundSpec *bound, int positio
 }
 
 /*
- * For each new partition, PostgreSQL reads all its siblings' bounds to rule out
- * an overlap, which makes many buckets take quadratic time. Ours cannot overlap,
- * and no one else can see the parent yet, so each stays out of pg_inherits until
- * the last is made.
+ * Creates all buckets of a new parent.
+ *
+ * For each new partition, PostgreSQL reads all its siblings' bounds to rule out an
+ * overlap, which makes many buckets take quadratic time. Ours cannot overlap, and no
+ * one else can see the parent yet, so each stays out of pg_inherits until the last is
+ * made.
  */
 static void
 create_buckets(Layout *layout, Part *parent)
@@ -217,7 +229,7 @@ create_buckets(Layout *layout, Part *parent)
 	CommandCounterIncrement();
 }
 
-/* Creates what a new part always has below it: its buckets, or its default partition. */
+/* Creates what a new child relation always has below it: its buckets, or its default partition. */
 void
 builder_fill(Layout *layout, Part *part)
 {
@@ -242,13 +254,14 @@ builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound)
 	return part;
 }
 
-/* Creates an empty bucket in the place of one that has been retired. */
+/* Creates an empty bucket in the place of one that has been detached. */
 Oid
 builder_add_bucket(Layout *layout, const Part *old)
 {
 	return create_part(layout, old->parent, bounds_raw(old->bound), old->bucket)->relation;
 }
 
+/* Returns the Part for the relation at the given depth of a path from the table. */
 static Part *
 part_at(const Layout *layout, const Oid *path, int depth)
 {
@@ -261,16 +274,16 @@ part_at(const Layout *layout, const Oid *path, int depth)
 	return part;
 }
 
-/* Creates the label's partition if it is missing. Returns whether anything was created. */
+/* Creates the partition for the values if it is missing. Returns whether anything was created. */
 bool
-builder_ensure(Layout *layout, const PartitionValues *label, OverBudget over_budget)
+builder_ensure(Layout *layout, const PartitionValues *values, OverBudget over_budget)
 {
 	Oid path[PARTITION_MAX_KEYS + 1];
-	int depth = partition_values_find(layout, label, path);
+	int depth = partition_values_find(layout, values, path);
 	MemoryContext caller;
 	Part *part;
 
-	if (depth == layout->depth || (partition_values_bound(layout, label, depth) == NULL &&
+	if (depth == layout->depth || (partition_values_bound(layout, values, depth) == NULL &&
 								   OidIsValid(get_default_partition_oid(path[depth]))))
 		return false;
 
@@ -290,7 +303,7 @@ builder_ensure(Layout *layout, const PartitionValues *label, OverBudget over_bud
 	part = part_at(layout, path, depth);
 	while (part->depth < layout->depth)
 	{
-		PartitionBoundSpec *bound = partition_values_bound(layout, label, part->depth);
+		PartitionBoundSpec *bound = partition_values_bound(layout, values, part->depth);
 
 		if (bound == NULL && !layout->materialized)
 			break;

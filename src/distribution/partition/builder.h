@@ -22,6 +22,6 @@ extern bool builder_has_room(Layout *layout, int depth_found);
 extern void builder_fill(Layout *layout, Part *part);
 extern Part *builder_add(Layout *layout, Part *parent, PartitionBoundSpec *bound);
 extern Oid builder_add_bucket(Layout *layout, const Part *old);
-extern bool builder_ensure(Layout *layout, const PartitionValues *label, OverBudget over_budget);
+extern bool builder_ensure(Layout *layout, const PartitionValues *values, OverBudget over_budget);
 
 #endif

@@ -20,7 +20,7 @@
 #include "distribution/partition/builtin_only.h"
 #include "util/sql.h"
 
-/* What PostgreSQL folds or evaluates as it works on the parts of table $1. */
+/* What PostgreSQL folds or evaluates as it works on the child relations of table $1. */
 #define STORED_EXPRESSIONS                                                                         \
 	"WITH part (id) AS (SELECT $1 UNION SELECT relid FROM pg_partition_tree($1)) "                 \
 	"SELECT DISTINCT tree::text FROM ("                                                            \
@@ -33,7 +33,10 @@
 	"ON attrelid = adrelid AND attnum = adnum AND attgenerated <> '') stored (tree) "              \
 	"WHERE tree IS NOT NULL"
 
-/* A plain value, which names no object. A text search configuration leads only to C code. */
+/*
+ * Are the type's values plain ones, which name no object? A text search configuration
+ * counts as plain, as it leads only to C code.
+ */
 static bool
 is_plain_type(Oid type)
 {
@@ -48,6 +51,7 @@ is_plain_type(Oid type)
 		   (kind == TYPTYPE_BASE || kind == TYPTYPE_RANGE || kind == TYPTYPE_MULTIRANGE);
 }
 
+/* Are all of the function's arguments dates, times or intervals? */
 static bool
 takes_only_times(Oid function)
 {
@@ -64,7 +68,10 @@ takes_only_times(Oid function)
 	return true;
 }
 
-/* An immutable function looks nothing up by name, and a time is no name. */
+/*
+ * Could the function reach a user's code? An immutable function looks nothing up by
+ * name, and a time is no name.
+ */
 static bool
 is_suspect_function(Oid function, void *context)
 {
@@ -75,6 +82,7 @@ is_suspect_function(Oid function, void *context)
 		   !takes_only_times(function);
 }
 
+/* Does the expression have a node, type or function that is not on the allow-list? */
 static bool
 is_suspect(Node *node, void *context)
 {
@@ -116,7 +124,10 @@ is_suspect(Node *node, void *context)
 	return expression_tree_walker(node, is_suspect, context);
 }
 
-/* The caller holds a lock that keeps DDL off the table. */
+/*
+ * Is the table proved to run no user's code? The caller holds a lock that keeps DDL off
+ * the table.
+ */
 bool
 builtin_only_table(Oid table)
 {

@@ -33,38 +33,42 @@
 #include "util/sql.h"
 
 /* A domain's check, and the bound that it is being tried on. */
-typedef struct Trial
+typedef struct BoundCheck
 {
 	Expr *check;
 	Oid owner;
 	Datum value;
 	bool passed;
-} Trial;
+} BoundCheck;
 
+/* Evaluates the check on its value, as the domain's owner. */
 static void
-run_trial(void *argument)
+evaluate_check(void *argument)
 {
-	Trial *trial = argument;
-	Scope scope = scope_enter_as_with_path(trial->owner);
+	BoundCheck *bound_check = argument;
+	Scope scope = scope_enter_as_with_path(bound_check->owner);
 	EState *state = CreateExecutorState();
 	ExprContext *context = GetPerTupleExprContext(state);
 
-	context->domainValue_datum = trial->value;
+	context->domainValue_datum = bound_check->value;
 	context->domainValue_isNull = false;
-	trial->passed = ExecCheck(ExecPrepareCheck(list_make1(trial->check), state), context);
+	bound_check->passed =
+		ExecCheck(ExecPrepareCheck(list_make1(bound_check->check), state), context);
 	FreeExecutorState(state);
 	scope_leave(scope);
 }
 
+/* Does the check pass for the value? An error counts as a failure. */
 static bool
-accepts(Trial *trial, const Const *value)
+accepts(BoundCheck *bound_check, const Const *value)
 {
-	trial->value = value->constvalue;
-	return scope_try_optional(run_trial, trial) == NULL && trial->passed;
+	bound_check->value = value->constvalue;
+	return scope_try_optional(evaluate_check, bound_check) == NULL && bound_check->passed;
 }
 
+/* Raises an error if the check rejects a RANGE bound of the relation that is of this domain. */
 static void
-check_part(Oid relation, Oid domain, Trial *trial)
+check_child(Oid relation, Oid domain, BoundCheck *bound_check)
 {
 	const PartitionBoundSpec *bound = layout_bound(relation);
 	Oid table = bound != NULL ? catalog_root(relation) : InvalidOid;
@@ -76,7 +80,7 @@ check_part(Oid relation, Oid domain, Trial *trial)
 	{
 		Const *value = (Const *) lfirst_node(PartitionRangeDatum, cell)->value;
 
-		if (value != NULL && value->consttype == domain && !accepts(trial, value))
+		if (value != NULL && value->consttype == domain && !accepts(bound_check, value))
 			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 					errmsg("a bound of table \"%s\" violates a new constraint of domain %s",
 						   get_rel_name(table), format_type_be(domain)),
@@ -87,9 +91,9 @@ check_part(Oid relation, Oid domain, Trial *trial)
 	}
 }
 
-/* In the tables that use the domain, or one that is based on it. */
+/* Tries the check on the bounds of the tables that use the domain, or one that is based on it. */
 static void
-check_bounds(Oid domain, Trial *trial)
+check_bounds(Oid domain, BoundCheck *bound_check)
 {
 	ListCell *cell;
 
@@ -97,19 +101,19 @@ check_bounds(Oid domain, Trial *trial)
 	if (get_typtype(domain) != TYPTYPE_DOMAIN)
 		return;
 	foreach(cell, catalog_dependents(TypeRelationId, domain, RelationRelationId))
-		check_part(lfirst_oid(cell), domain, trial);
+		check_child(lfirst_oid(cell), domain, bound_check);
 	foreach(cell, catalog_dependents(TypeRelationId, domain, TypeRelationId))
-		check_bounds(lfirst_oid(cell), trial);
+		check_bounds(lfirst_oid(cell), bound_check);
 }
 
-/* A CommitAction, for a constraint of a domain. */
+/* A CommitAction, which tries a validated check of a domain on the bounds. */
 static void
 check_constraint(Oid constraint)
 {
 	HeapTuple tuple;
 	Form_pg_constraint form;
 	HeapTuple domain;
-	Trial trial = {0};
+	BoundCheck bound_check = {0};
 	bool isnull;
 
 	CommandCounterIncrement();
@@ -120,10 +124,10 @@ check_constraint(Oid constraint)
 	domain = SearchSysCacheCopy1(TYPEOID, ObjectIdGetDatum(form->contypid));
 	if (domain == NULL)
 		return;
-	trial.owner = ((Form_pg_type) GETSTRUCT(domain))->typowner;
-	trial.check = stringToNode(
+	bound_check.owner = ((Form_pg_type) GETSTRUCT(domain))->typowner;
+	bound_check.check = stringToNode(
 		TextDatumGetCString(SysCacheGetAttr(CONSTROID, tuple, Anum_pg_constraint_conbin, &isnull)));
-	check_bounds(form->contypid, &trial);
+	check_bounds(form->contypid, &bound_check);
 }
 
 /* Has a check that is added to a domain, or validated, tried on the bounds at commit. */

@@ -15,7 +15,10 @@
 #include "util/sql.h"
 #include "util/trigger.h"
 
-/* An UPDATE can bring a row to the default partition whose values the user may not read. */
+/*
+ * May the error message show the row's partition values? An UPDATE can bring a row to
+ * the default partition whose values the user may not read.
+ */
 static bool
 may_show_values(Oid table)
 {
@@ -28,27 +31,30 @@ may_show_values(Oid table)
 
 PG_FUNCTION_INFO_V1(distbucket_no_partition);
 
-/* The trigger on a default partition that takes no rows. */
+/*
+ * Raises the error for a row that has no partition. This is the trigger on a default
+ * partition that takes no rows.
+ */
 Datum
 distbucket_no_partition(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = trigger_data(fcinfo, TRIGGER_TYPE_ROW);
 	Layout *layout = layout_read(catalog_root(RelationGetRelid(trigger->tg_relation)));
-	PartitionValues label = {0};
+	PartitionValues values = {0};
 	char *text;
 
 	for (int i = 0; i < layout->depth; i++)
 	{
-		label.given[i] = true;
-		label.values[i] = slot_getattr(
+		values.given[i] = true;
+		values.values[i] = slot_getattr(
 			trigger->tg_trigslot,
 			get_attnum(RelationGetRelid(trigger->tg_relation), layout->levels[i].key->column),
-			&label.nulls[i]);
+			&values.nulls[i]);
 	}
 
 	for (int i = 0; i < layout->depth; i++)
 	{
-		if (partition_values_bound(layout, &label, i) == NULL)
+		if (partition_values_bound(layout, &values, i) == NULL)
 			ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 					errmsg("no partition of table \"%s\" can hold the row",
 						   get_rel_name(layout->table)),
@@ -57,7 +63,7 @@ distbucket_no_partition(PG_FUNCTION_ARGS)
 							"' = 'true', the default partition keeps such rows."));
 	}
 
-	text = may_show_values(layout->table) ? partition_values_text(layout, &label) : "...";
+	text = may_show_values(layout->table) ? partition_values_text(layout, &values) : "...";
 	ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("table \"%s\" has no partition (%s)", get_rel_name(layout->table), text),
 			errhint("Run ALTER TABLE %s ADD PARTITION (%s).", sql_table(layout->table), text));

@@ -1,9 +1,9 @@
 /*
  * propagate.c
- *	  Give partitions and buckets what PostgreSQL does not pass down from their
- *	  table: its name, schema, owner, grants, row security, replica identity,
- *	  clustering and tablespace. A materialized table's view follows the first
- *	  three. New parts also get its guard, its capture, and its NOT VALID marks.
+ *	  Give partitions and buckets what PostgreSQL does not pass down from their table:
+ *	  its name, schema, owner, grants, row security, replica identity, clustering and
+ *	  tablespace. A materialized table's view follows the first three. New child
+ *	  relations also get its write protection, its capture, and its NOT VALID marks.
  *
  * The caller has changed the table, so it has the right and holds the lock.
  */
@@ -34,6 +34,7 @@
 #include "util/lock_marker.h"
 #include "util/sql.h"
 
+/* Locks and returns the child relations of a table that has a layout, at all levels. */
 static List *
 descendants(Oid table, LOCKMODE lock)
 {
@@ -43,6 +44,7 @@ descendants(Oid table, LOCKMODE lock)
 	return list_delete_first(find_all_inheritors(table, lock, NULL));
 }
 
+/* Like descendants(), with a materialized table's query view. Takes exclusive locks. */
 static List *
 descendants_and_view(Oid table, Oid owner)
 {
@@ -64,6 +66,7 @@ rename_if_needed(Oid relation, const char *name)
 	CommandCounterIncrement();
 }
 
+/* Renames the child relations and the query view after the table. */
 void
 propagate_names(Oid table)
 {
@@ -79,6 +82,7 @@ propagate_names(Oid table)
 			view, layout_part_name(layout, &(Part){.relation = view, .suffix = QUERY_VIEW_SUFFIX}));
 }
 
+/* Moves the child relations and the query view to the table's schema. */
 void
 propagate_schema(Oid table)
 {
@@ -97,6 +101,7 @@ propagate_schema(Oid table)
 	}
 }
 
+/* Gives the child relations and the query view to the table's new owner. */
 void
 propagate_owner(Oid table, Oid former_owner)
 {
@@ -138,7 +143,7 @@ copy_acl(Relation catalog, int column, HeapTuple model, HeapTuple target, Object
 }
 
 static void
-copy_column_grants(Oid table, Oid part)
+copy_column_grants(Oid table, Oid child)
 {
 	Relation catalog = table_open(AttributeRelationId, RowExclusiveLock);
 	int columns = catalog_class(table)->relnatts;
@@ -151,9 +156,9 @@ copy_column_grants(Oid table, Oid part)
 		if (model == NULL)
 			continue;
 		target = SearchSysCacheCopyAttName(
-			part, NameStr(((Form_pg_attribute) GETSTRUCT(model))->attname));
+			child, NameStr(((Form_pg_attribute) GETSTRUCT(model))->attname));
 		target = copy_acl(catalog, Anum_pg_attribute_attacl, model, target,
-						  (ObjectAddress){RelationRelationId, part,
+						  (ObjectAddress){RelationRelationId, child,
 										  ((Form_pg_attribute) GETSTRUCT(target))->attnum});
 		if (target != NULL)
 			CatalogTupleUpdate(catalog, &target->t_self, target);
@@ -161,15 +166,18 @@ copy_column_grants(Oid table, Oid part)
 	table_close(catalog, RowExclusiveLock);
 }
 
-/* A part has row security but no policies, so that only its owner reads it directly. */
+/*
+ * Copies the table's grants and row security flags to a child relation. The child gets
+ * no policies, so that only its owner reads it directly.
+ */
 static void
-copy_access(Oid table, Oid part)
+copy_access(Oid table, Oid child)
 {
 	Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
 	HeapTuple model = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table));
-	HeapTuple target = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(part));
+	HeapTuple target = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(child));
 	HeapTuple changed = copy_acl(catalog, Anum_pg_class_relacl, model, target,
-								 (ObjectAddress){RelationRelationId, part, 0});
+								 (ObjectAddress){RelationRelationId, child, 0});
 	Form_pg_class wanted = (Form_pg_class) GETSTRUCT(model);
 	Form_pg_class form = (Form_pg_class) GETSTRUCT(changed != NULL ? changed : target);
 
@@ -181,11 +189,14 @@ copy_access(Oid table, Oid part)
 		CatalogTupleUpdate(catalog, &target->t_self, changed != NULL ? changed : target);
 	}
 	table_close(catalog, RowExclusiveLock);
-	copy_column_grants(table, part);
+	copy_column_grants(table, child);
 	CommandCounterIncrement();
 }
 
-/* The lock keeps VACUUM from updating the rows in place meanwhile, and blocks no query. */
+/*
+ * Copies the table's grants and row security flags to all child relations. The lock
+ * keeps VACUUM from updating the rows in place meanwhile, and blocks no query.
+ */
 void
 propagate_access(Oid table)
 {
@@ -195,13 +206,15 @@ propagate_access(Oid table)
 		copy_access(table, lfirst_oid(cell));
 }
 
-/* The part's share of an index of the table. */
+/* Returns the child's partition of one of the table's indexes, or InvalidOid. */
 static Oid
-index_on_part(Relation part, Oid index)
+index_on_child(Relation child, Oid index)
 {
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(index) ? RelationGetIndexList(part) : NIL)
+	if (!OidIsValid(index))
+		return InvalidOid;
+	foreach(cell, RelationGetIndexList(child))
 	{
 		if (catalog_root(lfirst_oid(cell)) == index)
 			return lfirst_oid(cell);
@@ -209,7 +222,7 @@ index_on_part(Relation part, Oid index)
 	return InvalidOid;
 }
 
-/* What the parts take from the table's indexes. */
+/* What the child relations take from the table's indexes. */
 typedef struct IndexMarks
 {
 	char identity;
@@ -224,12 +237,13 @@ index_marks(Oid table, const TableDefinition *definition)
 						catalog_index_named(table, definition->clustered.relation)};
 }
 
+/* Gives a child relation the table's replica identity and clustered index. */
 static void
-copy_index_marks(const IndexMarks *marks, Oid part)
+copy_index_marks(const IndexMarks *marks, Oid child)
 {
-	Relation relation = table_open(part, ShareUpdateExclusiveLock);
-	Oid identity_index = index_on_part(relation, marks->identity_index);
-	Oid clustered_index = index_on_part(relation, marks->clustered_index);
+	Relation relation = table_open(child, ShareUpdateExclusiveLock);
+	Oid identity_index = index_on_child(relation, marks->identity_index);
+	Oid clustered_index = index_on_child(relation, marks->clustered_index);
 	char identity = relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE
 						? marks->identity /* it can have none */
 						: relation->rd_rel->relreplident;
@@ -240,15 +254,16 @@ copy_index_marks(const IndexMarks *marks, Oid part)
 	CommandCounterIncrement();
 
 	if (OidIsValid(identity_index) && !get_index_isreplident(identity_index))
-		sql_run("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", sql_table(part),
+		sql_run("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", sql_table(child),
 				quote_identifier(get_rel_name(identity_index)));
 	else if (identity != marks->identity && marks->identity != REPLICA_IDENTITY_INDEX)
-		sql_run("ALTER TABLE %s REPLICA IDENTITY %s", sql_table(part),
+		sql_run("ALTER TABLE %s REPLICA IDENTITY %s", sql_table(child),
 				marks->identity == REPLICA_IDENTITY_FULL	  ? "FULL"
 				: marks->identity == REPLICA_IDENTITY_NOTHING ? "NOTHING"
 															  : "DEFAULT");
 }
 
+/* Gives all child relations the table's replica identity and clustered index. */
 void
 propagate_indexes(Oid table)
 {
@@ -259,32 +274,35 @@ propagate_indexes(Oid table)
 		copy_index_marks(&marks, lfirst_oid(cell));
 }
 
+/* Like propagate_indexes(), for one child relation. */
 void
-propagate_indexes_of(Oid table, Oid part)
+propagate_indexes_of(Oid table, Oid child)
 {
 	IndexMarks marks = index_marks(table, definition_read(table));
 
-	copy_index_marks(&marks, part);
+	copy_index_marks(&marks, child);
 }
 
 /*
- * PostgreSQL takes a new partition for empty, and so all its constraints for
- * valid. The planner and pg_dump would rely on that for the rows moved there.
+ * Marks a child relation's constraint NOT VALID. PostgreSQL takes a new partition for
+ * empty, and so all its constraints for valid. The planner and pg_dump would rely on
+ * that for the rows moved there.
  */
 static void
-mark_not_valid(Oid part, const char *constraint)
+mark_not_valid(Oid child, const char *constraint)
 {
 	Relation catalog = table_open(ConstraintRelationId, RowExclusiveLock);
 	HeapTuple tuple = SearchSysCacheCopy1(
-		CONSTROID, ObjectIdGetDatum(get_relation_constraint_oid(part, constraint, false)));
+		CONSTROID, ObjectIdGetDatum(get_relation_constraint_oid(child, constraint, false)));
 
 	((Form_pg_constraint) GETSTRUCT(tuple))->convalidated = false;
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	table_close(catalog, RowExclusiveLock);
-	CacheInvalidateRelcacheByRelid(part);
+	CacheInvalidateRelcacheByRelid(child);
 	CommandCounterIncrement();
 }
 
+/* Moves the child relations on this server to the tablespace. */
 void
 propagate_tablespace(Oid table, const char *tablespace)
 {
@@ -298,7 +316,10 @@ propagate_tablespace(Oid table, const char *tablespace)
 	}
 }
 
-/* Finishes the parts that the builder made. They have the name, schema and owner already. */
+/*
+ * Finishes the child relations that the builder made. They have the name, schema and
+ * owner already.
+ */
 void
 propagate_created(Layout *layout)
 {
@@ -314,17 +335,17 @@ propagate_created(Layout *layout)
 
 	foreach(cell, layout->created)
 	{
-		Oid part = lfirst_oid(cell);
+		Oid child = lfirst_oid(cell);
 
-		/* Statement triggers are not inherited, so each part needs its own guard. */
+		/* Statement triggers are not inherited, so each child needs its own write protection. */
 		if (layout->materialized)
-			create_statement_trigger(part, "distbucket_guard",
+			create_statement_trigger(child, "distbucket_guard",
 									 "INSERT OR UPDATE OR DELETE OR TRUNCATE", "STATEMENT",
 									 "guard");
-		copy_access(layout->table, part);
-		copy_index_marks(&marks, part);
+		copy_access(layout->table, child);
+		copy_index_marks(&marks, child);
 		foreach(name, not_valid)
-			mark_not_valid(part, ((char **) lfirst(name))[0]);
+			mark_not_valid(child, ((char **) lfirst(name))[0]);
 	}
 	trigger_setup_adopt_leaves(layout->table, layout->created);
 	layout->created = NIL;

@@ -15,6 +15,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_inherits.h"
 #include "parser/parse_utilcmd.h"
+#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
@@ -22,6 +23,7 @@
 #include "distribution/partition/skip_index_build.h"
 #include "util/scope.h"
 
+/* Sets indislive, by which RelationGetIndexList() shows or hides the indexes. */
 static void
 set_live(Oid table, List *indexes, bool live)
 {
@@ -40,24 +42,28 @@ set_live(Oid table, List *indexes, bool live)
 	CommandCounterIncrement();
 }
 
-/* Call while the table has no parts. Returns what to pass to skip_index_build_end. */
+/*
+ * Hides the table's indexes. Call while the table has no child relations. Returns what
+ * to pass to skip_index_build_end().
+ */
 List *
 skip_index_build_begin(Layout *layout)
 {
 	Relation table = table_open(layout->table, NoLock);
 	List *indexes = RelationGetIndexList(table);
 
+	Assert(CheckRelationLockedByMe(table, AccessExclusiveLock, false));
 	table_close(table, NoLock);
 	set_live(layout->table, indexes, false);
-	layout->hollow = true;
+	layout->skip_build = true;
 	return indexes;
 }
 
-/* On the part, and on all below it. */
+/* Creates a partition of the index "model" on a child relation and its descendants, unbuilt. */
 static void
-declare_index(Relation table, Oid model, Oid part)
+declare_index(Relation table, Oid model, Oid child)
 {
-	Relation relation = table_open(part, NoLock);
+	Relation relation = table_open(child, NoLock);
 	Relation index = index_open(model, AccessShareLock);
 	Oid constraint = InvalidOid;
 	IndexStmt *statement = generateClonedIndexStmt(
@@ -66,26 +72,27 @@ declare_index(Relation table, Oid model, Oid part)
 
 	index_close(index, NoLock);
 	table_close(relation, NoLock);
-	compat_define_index(part, statement, model, constraint, true);
+	compat_define_index(child, statement, model, constraint, true);
 	CommandCounterIncrement();
 }
 
+/* Shows the table's indexes again, and declares them on the new child relations. */
 void
 skip_index_build_end(Layout *layout, List *indexes)
 {
 	Scope scope = scope_enter();
 	Relation table;
-	ListCell *part;
+	ListCell *child;
 	ListCell *index;
 
-	layout->hollow = false;
+	layout->skip_build = false;
 	set_live(layout->table, indexes, true);
 	scope_set("default_tablespace", "");
 	table = table_open(layout->table, NoLock);
-	foreach(part, find_inheritance_children(layout->table, NoLock))
+	foreach(child, find_inheritance_children(layout->table, NoLock))
 	{
 		foreach(index, indexes)
-			declare_index(table, lfirst_oid(index), lfirst_oid(part));
+			declare_index(table, lfirst_oid(index), lfirst_oid(child));
 	}
 	table_close(table, NoLock);
 	scope_leave(scope);

@@ -3,7 +3,7 @@
  *	  Say a layout in the terms of PostgreSQL's DDL: the PARTITION BY of each
  *	  level, and the FOR VALUES of each bucket. Nothing here changes a table.
  *
- * The bounds of partitions come from their labels; see partition_values.c.
+ * The bounds of partitions come from their partition values; see partition_values.c.
  */
 #include "postgres.h"
 
@@ -20,6 +20,7 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
+/* Returns what follows PARTITION BY for a relation of this name whose children are buckets. */
 static char *
 bucket_key(const Layout *layout, const char *name)
 {
@@ -55,7 +56,10 @@ bucket_key(const Layout *layout, const char *name)
 					sql_join(columns, ", "));
 }
 
-/* PostgreSQL casts bounds to the column's domain, and a rounded value may fail its checks. */
+/*
+ * Refuses a transform on a domain that has a check. PostgreSQL casts bounds to the
+ * column's domain, and a rounded value may fail its checks.
+ */
 static void
 refuse_checked_domain(const Level *level)
 {
@@ -77,8 +81,9 @@ refuse_checked_domain(const Level *level)
 }
 
 /*
- * text_pattern_ops orders by bytes but keeps the column's collation and its
- * "=", so equality prunes and unique keys can include the column.
+ * Returns what follows PARTITION BY for one partition key. text_pattern_ops orders by
+ * bytes but keeps the column's collation and its "=", so equality prunes and unique
+ * keys can include the column.
  */
 static char *
 partition_key(const Level *level)
@@ -95,7 +100,7 @@ partition_key(const Level *level)
 														: "");
 }
 
-/* How a relation of this name and depth is partitioned; NULL if it is not. */
+/* Returns how a relation of this name and depth is partitioned, or NULL if it is not. */
 PartitionSpec *
 bounds_key(const Layout *layout, int depth, const char *name)
 {
@@ -111,6 +116,7 @@ bounds_key(const Layout *layout, int depth, const char *name)
 		->partspec;
 }
 
+/* Returns the text of a Const in a stored bound, or NULL for a null or none. */
 static char *
 stored_value(const Node *value)
 {
@@ -121,6 +127,7 @@ stored_value(const Node *value)
 	return sql_value_text(constant->constvalue, constant->consttype);
 }
 
+/* Turns stored PartitionRangeDatums into raw ones. */
 static List *
 raw_limits(List *stored)
 {
@@ -156,7 +163,7 @@ bounds_raw(const PartitionBoundSpec *stored)
 	return raw;
 }
 
-/* Buckets are counted from the lowest values up. */
+/* Returns the raw bound of a bucket. Buckets are counted from the lowest values up. */
 PartitionBoundSpec *
 bounds_of_bucket(const Layout *layout, int index)
 {
@@ -190,6 +197,7 @@ bounds_of_bucket(const Layout *layout, int index)
 	return bound;
 }
 
+/* Returns the raw bound of a default partition. */
 PartitionBoundSpec *
 bounds_default(void)
 {

@@ -22,7 +22,7 @@
 #define SUFFIX ".date-formatter"
 #define MAX_PATTERN_BYTES 255
 
-typedef enum Field
+typedef enum TimeField
 {
 	FIELD_YEAR,
 	FIELD_MONTH,
@@ -31,11 +31,11 @@ typedef enum Field
 	FIELD_MINUTE,
 	FIELD_SECOND,
 	FIELD_COUNT
-} Field;
+} TimeField;
 
 static const char *const field_letters[FIELD_COUNT] = {"yyyy", "MM", "dd", "HH", "mm", "ss"};
 
-/* The column that a property gives a formatter for, or NULL if it is another property. */
+/* Returns the column that a property gives a formatter for, or NULL if it is another property. */
 char *
 formatter_column(const char *property)
 {
@@ -47,6 +47,7 @@ formatter_column(const char *property)
 	return pnstrdup(property + strlen(PREFIX), length);
 }
 
+/* Returns the date formatter of a partition key, or NULL. */
 static const char *
 pattern_for(const TableDefinition *definition, const Key *key)
 {
@@ -112,6 +113,7 @@ format(const char *pattern, const struct pg_tm *time, int *starts, int location)
 	return result.data;
 }
 
+/* Raises an error unless the pattern is a valid date formatter. */
 void
 formatter_check_pattern(const char *pattern, int location)
 {
@@ -124,7 +126,7 @@ formatter_check_pattern(const char *pattern, int location)
 	format(pattern, &(struct pg_tm){0}, starts, location);
 }
 
-/* The columns that have a formatter, as Keys. */
+/* Returns the columns that have a formatter, as Keys. */
 List *
 formatter_keys(const TableDefinition *definition)
 {
@@ -145,7 +147,10 @@ formatter_is_used(const TableDefinition *definition)
 	return formatter_keys(definition) != NIL;
 }
 
-/* A second, a minute, an hour or a day: the label changes only at multiples of this. */
+/*
+ * Returns a second, a minute, an hour or a day, in microseconds. The formatted values
+ * change only at multiples of this.
+ */
 int64
 formatter_step(const TableDefinition *definition)
 {
@@ -171,11 +176,14 @@ fields_of(Timestamp local_time)
 	return time;
 }
 
-/* Gives only the keys that have a formatter. A date column gets the first day that fits. */
+/*
+ * Returns the partition values for a local time. Gives only the keys that have a
+ * formatter. A date column gets the first day that fits.
+ */
 PartitionValues *
 formatter_label(const Layout *layout, Timestamp local_time)
 {
-	PartitionValues *label = palloc0(sizeof(PartitionValues));
+	PartitionValues *values = palloc0(sizeof(PartitionValues));
 	struct pg_tm time = fields_of(local_time);
 
 	for (int i = 0; i < layout->depth; i++)
@@ -188,20 +196,20 @@ formatter_label(const Layout *layout, Timestamp local_time)
 		if (pattern == NULL)
 			continue;
 		text = format(pattern, &time, starts, -1);
-		label->given[i] = true;
+		values->given[i] = true;
 		if (type == DATEOID)
-			label->values[i] =
+			values->values[i] =
 				DateADTGetDatum(date2j(time.tm_year, starts[FIELD_MONTH] != 0 ? time.tm_mon : 1,
 									   starts[FIELD_DAY] != 0 ? time.tm_mday : 1) -
 								POSTGRES_EPOCH_JDATE);
 		else if (type == TEXTOID || type == VARCHAROID || type == BPCHAROID)
-			label->values[i] = CStringGetTextDatum(text);
+			values->values[i] = CStringGetTextDatum(text);
 		else
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 					errmsg("a date formatter needs a text or date column, but \"%s\" is of type %s",
 						   layout->levels[i].key->column, format_type_be(type)));
 	}
-	return label;
+	return values;
 }
 
 /*
@@ -239,8 +247,9 @@ read_fields(Oid table, const Key *key, const char *pattern, char **digits)
 }
 
 /*
- * SQL that is true for the rows of the partitions for a time and all later ones. The fields
- * order the labels from the year down, as far as none is missing. The rest come round again.
+ * Returns SQL that is true for the rows of the partitions for a time and all later
+ * ones. The fields order the partitions from the year down, as far as none is missing.
+ * The rest come round again.
  */
 char *
 formatter_condition_from(Oid table, const TableDefinition *definition, Timestamp local_time)

@@ -39,7 +39,10 @@ murmur3_scramble(const uint8 *bytes, size_t length)
 	return pg_rotate_left32(word * 0xcc9e2d51, 15) * 0x1b873593;
 }
 
-/* The x86 32-bit variant with seed 0. PostgreSQL has its last step. */
+/*
+ * Computes MurmurHash3, in the x86 32-bit variant with seed 0, and clears the sign bit.
+ * PostgreSQL has the last step.
+ */
 static int32
 murmur3(const void *data, size_t length)
 {
@@ -94,7 +97,7 @@ of_string(const text *value)
 	return murmur3(converted, strlen(converted));
 }
 
-/* All the digits that the value shows, as one integer in the shortest two's complement. */
+/* Hashes all the digits that the value shows, as one integer in the shortest two's complement. */
 static int32
 of_decimal(Datum value)
 {
@@ -124,6 +127,7 @@ of_decimal(Datum value)
 	return murmur3(bytes + start, DECIMAL_BYTES - start);
 }
 
+/* Returns Iceberg's hash of a value, or NO_HASH if Iceberg has no such value. */
 static int32
 of_value(Datum value, Oid type)
 {
@@ -156,6 +160,7 @@ of_value(Datum value, Oid type)
 	}
 }
 
+/* Returns the typmod of numeric(precision, scale). */
 int32
 iceberg_hash_decimal_typmod(int precision, int scale)
 {
@@ -173,7 +178,10 @@ iceberg_hash_decimal_digits(int32 typmod, int *precision, int *scale)
 	return *precision <= MAX_DECIMAL_DIGITS && *scale <= MAX_DECIMAL_DIGITS;
 }
 
-/* NULL if Iceberg has no buckets for the type. */
+/*
+ * Returns the type's part of its operator class's name, or NULL if Iceberg has no
+ * buckets for it.
+ */
 static const char *
 class_name(Oid type, int32 typmod)
 {
@@ -208,7 +216,10 @@ class_name(Oid type, int32 typmod)
 	return NULL;
 }
 
-/* The qualified name of the operator class for a bucket key, unless that cannot be one. */
+/*
+ * Returns the qualified name of the operator class for a bucket key. Raises an error if
+ * the column cannot have Iceberg's buckets.
+ */
 char *
 iceberg_hash_operator_class(Oid table, const Key *key)
 {
@@ -236,16 +247,17 @@ iceberg_hash_operator_class(Oid table, const Key *key)
 }
 
 /* What a function of this file has found out about its first argument. */
-typedef struct Argument
+typedef struct IcebergHashArgument
 {
 	Oid type;
 	int scale;
-} Argument;
+} IcebergHashArgument;
 
-static Argument *
+static IcebergHashArgument *
 remember_argument(FmgrInfo *function, Oid type)
 {
-	Argument *argument = MemoryContextAllocZero(function->fn_mcxt, sizeof(Argument));
+	IcebergHashArgument *argument =
+		MemoryContextAllocZero(function->fn_mcxt, sizeof(IcebergHashArgument));
 
 	argument->type = getBaseType(type);
 	function->fn_extra = argument;
@@ -262,7 +274,7 @@ PG_FUNCTION_INFO_V1(distbucket_iceberg_hash);
 Datum
 distbucket_iceberg_hash(PG_FUNCTION_ARGS)
 {
-	Argument *argument = fcinfo->flinfo->fn_extra;
+	IcebergHashArgument *argument = fcinfo->flinfo->fn_extra;
 	Datum value = PG_GETARG_DATUM(0);
 	int32 hash;
 
@@ -284,11 +296,14 @@ distbucket_iceberg_hash(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(distbucket_iceberg_bucket);
 
-/* A numeric is taken at its own scale, which for a column's value is the column's. */
+/*
+ * Returns Iceberg's bucket number for a value. A numeric is taken at its own scale,
+ * which for a column's value is the column's.
+ */
 Datum
 distbucket_iceberg_bucket(PG_FUNCTION_ARGS)
 {
-	const Argument *argument = fcinfo->flinfo->fn_extra;
+	const IcebergHashArgument *argument = fcinfo->flinfo->fn_extra;
 	int32 buckets = PG_GETARG_INT32(1);
 	int32 hash;
 

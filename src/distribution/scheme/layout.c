@@ -1,7 +1,7 @@
 /*
  * layout.c
- *	  Read a table's tree of partitions and buckets from PostgreSQL's catalogs,
- *	  and name its parts.
+ *	  Read a table's tree of partitions and buckets from PostgreSQL's catalogs, and name
+ *	  its child relations.
  *
  * The caller holds a lock on the table. Users can change the tree by hand, so
  * nothing here assumes that it is whole.
@@ -28,6 +28,7 @@
 #define MAX_SUFFIX 40
 #define MAX_VALUE_IN_NAME 16
 
+/* Resolves a definition's partition keys against the table's columns. */
 Layout *
 layout_make(Oid table, TableDefinition *definition, bool materialized)
 {
@@ -51,7 +52,10 @@ layout_make(Oid table, TableDefinition *definition, bool materialized)
 	return layout;
 }
 
-/* Any table has a layout; most have no levels. */
+/*
+ * Returns the layout of the table's stored definition. Any table has a layout; most
+ * have no levels.
+ */
 Layout *
 layout_read(Oid table)
 {
@@ -59,6 +63,7 @@ layout_read(Oid table)
 					   definition_read_materialization(table) != NULL);
 }
 
+/* Returns a Part that stands for the table itself. */
 Part *
 layout_root(const Layout *layout)
 {
@@ -69,6 +74,7 @@ layout_root(const Layout *layout)
 	return root;
 }
 
+/* Returns the relation's stored partition bound, or NULL if it has none or is gone. */
 PartitionBoundSpec *
 layout_bound(Oid relation)
 {
@@ -86,7 +92,7 @@ layout_bound(Oid relation)
 	return bound;
 }
 
-/* The first value of a partition's bound, stored or about to be; NULL for a null. */
+/* Returns the first value of a partition's bound, stored or about to be; NULL for a null. */
 static char *
 first_value(const PartitionBoundSpec *bound)
 {
@@ -104,7 +110,7 @@ first_value(const PartitionBoundSpec *bound)
 	return "MINVALUE";
 }
 
-/* The letters and digits of a value; of a time, only as many as its transform has. */
+/* Returns the letters and digits of a value; of a time, only as many as its transform has. */
 static char *
 value_in_name(const Level *level, const char *value)
 {
@@ -129,6 +135,7 @@ value_in_name(const Level *level, const char *value)
 	return result;
 }
 
+/* Returns a bucket's number, from its bound if that tells, and otherwise its position. */
 static int
 bucket_number(const Layout *layout, const PartitionBoundSpec *bound, int position)
 {
@@ -192,6 +199,7 @@ layout_child(const Layout *layout, Part *parent, Oid relation, PartitionBoundSpe
 	return part;
 }
 
+/* Appends a Part for each descendant of the parent, depth first. */
 static List *
 add_children(const Layout *layout, Part *parent, List *parts)
 {
@@ -230,7 +238,7 @@ add_children(const Layout *layout, Part *parent, List *parts)
 	return parts;
 }
 
-/* Everything below the table, each part before its children. */
+/* Returns a Part for each of the table's descendants, each before its children. */
 List *
 layout_parts(const Layout *layout)
 {
@@ -248,7 +256,10 @@ layout_parts(const Layout *layout)
 	return parts;
 }
 
-/* The relations that hold a relation's rows: itself, if it is not partitioned. Locks it too. */
+/*
+ * Locks a relation and its descendants, and returns the leaves that hold its rows. A
+ * relation that is not partitioned is its own leaf.
+ */
 List *
 layout_leaves(Oid relation, LOCKMODE lock)
 {
@@ -267,7 +278,10 @@ layout_leaves(Oid relation, LOCKMODE lock)
 	return leaves;
 }
 
-/* The name that the part should have. It is free, or the part has it already. */
+/*
+ * Returns the name that a child relation should have. The name is free, or is the
+ * child's already.
+ */
 char *
 layout_part_name(const Layout *layout, const Part *part)
 {

@@ -41,8 +41,8 @@ typedef struct Layout
 	int leaves;
 	int max_leaves;
 
-	bool hollow;   /* see skip_index_build.c */
-	List *created; /* the relations made through this struct */
+	bool skip_build; /* leaves get no TOAST table: see skip_index_build.c */
+	List *created;	 /* the relations made through this struct */
 } Layout;
 
 typedef enum PartRole
@@ -52,7 +52,7 @@ typedef enum PartRole
 	PART_BUCKET
 } PartRole;
 
-/* A relation below the table. */
+/* A child relation: a partition or a bucket, at any depth below the table. */
 typedef struct Part
 {
 	Oid relation;

@@ -1,7 +1,7 @@
 /*
  * partition_values.c
- *	  Partition labels: from a row or a statement, to a bound, a condition or
- *	  the partition itself.
+ *	  Take partition values from a row or a statement, and find their bound, a condition
+ *	  or the partition itself.
  */
 #include "postgres.h"
 
@@ -26,17 +26,18 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-/* The row has the table's row type, and the label points into it. */
+/* Reads the partition values of a row of the table's row type. They point into the row. */
 void
-partition_values_from_row(const Layout *layout, TupleTableSlot *row, PartitionValues *label)
+partition_values_from_row(const Layout *layout, TupleTableSlot *row, PartitionValues *values)
 {
 	for (int i = 0; i < layout->depth; i++)
 	{
-		label->values[i] = slot_getattr(row, layout->levels[i].attnum, &label->nulls[i]);
-		label->given[i] = true;
+		values->values[i] = slot_getattr(row, layout->levels[i].attnum, &values->nulls[i]);
+		values->given[i] = true;
 	}
 }
 
+/* Returns the index of the partition key that a value is for, by its name or position. */
 static int
 level_of(const Layout *layout, const LabelValue *value, int position)
 {
@@ -56,6 +57,7 @@ level_of(const Layout *layout, const LabelValue *value, int position)
 		sql_cursor(value->location));
 }
 
+/* Evaluates a statement's expression for a partition key, and casts it to the key's type. */
 static Const *
 evaluate_value(const Level *level, const LabelValue *value)
 {
@@ -84,48 +86,48 @@ evaluate_value(const Level *level, const LabelValue *value)
 	return castNode(Const, coerced);
 }
 
-/* From the LabelValues of a statement. Only a partial label may leave keys out. */
+/* Evaluates the LabelValues of a statement. Keys may be left out only if "partial" is set. */
 PartitionValues *
-partition_values_evaluate(const Layout *layout, List *values, bool partial)
+partition_values_evaluate(const Layout *layout, List *label_values, bool partial)
 {
-	PartitionValues *label = palloc0(sizeof(PartitionValues));
-	int location = ((LabelValue *) linitial(values))->location;
+	PartitionValues *values = palloc0(sizeof(PartitionValues));
+	int location = ((LabelValue *) linitial(label_values))->location;
 	ListCell *cell;
 
 	if (layout->depth == 0)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("table \"%s\" has no PARTITIONED BY clause", get_rel_name(layout->table)));
-	foreach(cell, values)
+	foreach(cell, label_values)
 	{
 		const LabelValue *value = lfirst(cell);
 		int i = level_of(layout, value, foreach_current_index(cell));
 		const Const *constant = evaluate_value(&layout->levels[i], value);
 
-		if (label->given[i])
+		if (values->given[i])
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("partition key \"%s\" is given more than once",
 						   layout->levels[i].key->column),
 					sql_cursor(value->location));
-		label->values[i] = constant->constvalue;
-		label->nulls[i] = constant->constisnull;
-		label->given[i] = true;
-		if (partition_values_bound(layout, label, i) == NULL)
+		values->values[i] = constant->constvalue;
+		values->nulls[i] = constant->constisnull;
+		values->given[i] = true;
+		if (partition_values_bound(layout, values, i) == NULL)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("no partition can hold this value"),
 					partition_values_explain_no_bound(layout, i), sql_cursor(value->location));
 	}
-	if (!partial && list_length(values) < layout->depth)
+	if (!partial && list_length(label_values) < layout->depth)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the label needs a value for every partition key"),
 				errdetail("The table is partitioned by %s.",
 						  sql_keys(layout->definition->partition_keys)),
 				sql_cursor(location));
-	return label;
+	return values;
 }
 
-/* As ADD PARTITION takes it. */
+/* Prints the values as ADD PARTITION takes them. */
 char *
-partition_values_text(const Layout *layout, const PartitionValues *label)
+partition_values_text(const Layout *layout, const PartitionValues *values)
 {
 	Scope scope = scope_enter_portable();
 	List *items = NIL;
@@ -134,18 +136,21 @@ partition_values_text(const Layout *layout, const PartitionValues *label)
 	{
 		const Level *level = &layout->levels[i];
 
-		if (label->given[i])
+		if (values->given[i])
 			items = lappend(items,
 							psprintf("%s = %s", quote_identifier(level->key->column),
-									 label->nulls[i] ? "NULL"
-													 : quote_literal_cstr(sql_value_text(
-														   label->values[i], level->base_type))));
+									 values->nulls[i] ? "NULL"
+													  : quote_literal_cstr(sql_value_text(
+															values->values[i], level->base_type))));
 	}
 	scope_leave(scope);
 	return sql_join(items, ", ");
 }
 
-/* Compares with the column's own operators, which need not be on the search path. */
+/*
+ * Returns SQL that compares the key's column with a value. It uses the column's own
+ * operators, which need not be on the search path.
+ */
 static char *
 comparison(const Level *level, int16 strategy, const char *value)
 {
@@ -166,9 +171,9 @@ comparison(const Level *level, int16 strategy, const char *value)
 	return result.data;
 }
 
-/* SQL that is true for the rows of the label's partitions. */
+/* Returns SQL that is true for the rows of the partitions that the values stand for. */
 char *
-partition_values_condition(const Layout *layout, const PartitionValues *label)
+partition_values_condition(const Layout *layout, const PartitionValues *values)
 {
 	Scope scope = scope_enter_portable();
 	List *terms = list_make1("true");
@@ -178,15 +183,15 @@ partition_values_condition(const Layout *layout, const PartitionValues *label)
 		const Level *level = &layout->levels[i];
 		ValueRange range;
 
-		if (!label->given[i])
+		if (!values->given[i])
 			continue;
-		if (label->nulls[i])
+		if (values->nulls[i])
 			terms = lappend(terms, psprintf("%s IS NOT DISTINCT FROM NULL",
 											quote_identifier(level->key->column)));
 		else if (level->key->transform == TRANSFORM_IDENTITY ||
-				 !transform_range(level, label->values[i], &range))
+				 !transform_range(level, values->values[i], &range))
 			terms = lappend(terms, comparison(level, BTEqualStrategyNumber,
-											  sql_value_text(label->values[i], level->base_type)));
+											  sql_value_text(values->values[i], level->base_type)));
 		else
 		{
 			if (range.lower != NULL)
@@ -200,7 +205,7 @@ partition_values_condition(const Layout *layout, const PartitionValues *label)
 	return sql_join(terms, " AND ");
 }
 
-/* A raw constant, as the parser would make it; NULL gives a null. */
+/* Returns a raw constant, as the parser would make it; NULL gives a null. */
 Node *
 partition_values_constant(const char *text)
 {
@@ -213,7 +218,10 @@ partition_values_constant(const char *text)
 	return (Node *) constant;
 }
 
-/* The same for a range bound; NULL gives "unbounded", minvalue or maxvalue. */
+/*
+ * Returns a raw datum of a range bound. A NULL text gives the word in "unbounded":
+ * minvalue or maxvalue.
+ */
 Node *
 partition_values_range_limit(const char *text, const char *unbounded)
 {
@@ -256,9 +264,12 @@ range_bound(const ValueRange *range)
 	return fits_in_bound(range->lower) && fits_in_bound(range->upper) ? bound : NULL;
 }
 
-/* The raw bound of the label's partition at one level; NULL if only a default one can hold it. */
+/*
+ * Returns the raw bound of the values' partition at one level, or NULL if only a
+ * default partition can hold the value.
+ */
 PartitionBoundSpec *
-partition_values_bound(const Layout *layout, const PartitionValues *label, int depth)
+partition_values_bound(const Layout *layout, const PartitionValues *values, int depth)
 {
 	const Level *level = &layout->levels[depth];
 	bool by_value = level->key->transform == TRANSFORM_IDENTITY;
@@ -266,18 +277,19 @@ partition_values_bound(const Layout *layout, const PartitionValues *label, int d
 	ValueRange range;
 	Scope scope;
 
-	if (label->nulls[depth])
+	Assert(depth >= 0 && depth < layout->depth);
+	if (values->nulls[depth])
 		return by_value ? list_bound(NULL) : NULL;
 	scope = scope_enter_portable();
 	if (by_value)
-		bound = list_bound(sql_value_text(label->values[depth], level->base_type));
-	else if (transform_range(level, label->values[depth], &range))
+		bound = list_bound(sql_value_text(values->values[depth], level->base_type));
+	else if (transform_range(level, values->values[depth], &range))
 		bound = range_bound(&range);
 	scope_leave(scope);
 	return bound;
 }
 
-/* For use inside ereport: why partition_values_bound has found no bound at this level. */
+/* Adds an errdetail() on why partition_values_bound() has found no bound at this level. */
 int
 partition_values_explain_no_bound(const Layout *layout, int depth)
 {
@@ -290,7 +302,7 @@ partition_values_explain_no_bound(const Layout *layout, int depth)
 					 sql_keys(list_make1(unconstify(Key *, key))));
 }
 
-/* The child that holds the value, other than the default one. */
+/* Returns the child that holds the value, other than the default one. */
 static Oid
 find_child(Relation parent, const Level *level, Datum value, bool isnull)
 {
@@ -329,11 +341,11 @@ find_child(Relation parent, const Level *level, Datum value, bool isnull)
 }
 
 /*
- * Follows a whole label down the tree, and returns how many levels exist.
+ * Follows the values of all keys down the tree, and returns how many levels exist.
  * path[0] is set to the table, and path[n] to the partition n levels down.
  */
 int
-partition_values_find(const Layout *layout, const PartitionValues *label, Oid *path)
+partition_values_find(const Layout *layout, const PartitionValues *values, Oid *path)
 {
 	int depth;
 
@@ -343,7 +355,7 @@ partition_values_find(const Layout *layout, const PartitionValues *label, Oid *p
 		Relation parent = table_open(path[depth], AccessShareLock);
 
 		path[depth + 1] =
-			find_child(parent, &layout->levels[depth], label->values[depth], label->nulls[depth]);
+			find_child(parent, &layout->levels[depth], values->values[depth], values->nulls[depth]);
 		table_close(parent, NoLock);
 		if (!OidIsValid(path[depth + 1]))
 			break;

@@ -64,7 +64,7 @@ round_robin_request_memory(void)
 	shared_request(&area);
 }
 
-/* The counter with this tag, or else a free one, or else a random one to take over. */
+/* Returns the counter with this tag, or else a free one, or else a random one to take over. */
 static pg_atomic_uint64 *
 find_counter(uint32 tag)
 {
@@ -83,6 +83,7 @@ find_counter(uint32 tag)
 	return &counters[(home + pg_prng_uint32(&pg_global_prng_state) % MAX_PROBES) % COUNTERS];
 }
 
+/* Advances a counter, and returns the bucket whose turn it is. */
 static int32
 draw(uint32 tag, uint32 buckets)
 {
@@ -98,9 +99,11 @@ draw(uint32 tag, uint32 buckets)
 }
 
 /*
- * A subscriber routes the row of an UPDATE or DELETE to find its bucket, and
- * skips the change if the row is not there. Only the error context tells which
- * change is being applied; it has more lines inside a trigger.
+ * Raises an error if a logical replication worker is applying an UPDATE or DELETE.
+ *
+ * A subscriber routes the row of an UPDATE or DELETE to find its bucket, and skips the
+ * change if the row is not there. Only the error context tells which change is being
+ * applied; it has more lines inside a trigger.
  *
  * Such a subscription is refused now, but one can be left from version 0.1.
  */
@@ -127,6 +130,7 @@ distbucket_each_row(PG_FUNCTION_ARGS)
 	PG_RETURN_NULL();
 }
 
+/* Notes which counter the current row is to draw from, and returns UNDRAWN. */
 Datum
 distbucket_next_bucket(PG_FUNCTION_ARGS)
 {
@@ -140,6 +144,7 @@ distbucket_next_bucket(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(UNDRAWN);
 }
 
+/* Returns the value, or for UNDRAWN the current row's bucket, which is drawn only once. */
 static int32
 drawn(int32 value)
 {

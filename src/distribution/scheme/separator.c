@@ -43,7 +43,7 @@ typedef struct EnumLabel
 	const char *lowest; /* the label that sorts first in its enum */
 } EnumLabel;
 
-typedef struct Search
+typedef struct SeparatorSearch
 {
 	Form_pg_attribute column;
 	SortSupport order;
@@ -63,7 +63,7 @@ typedef struct Search
 	const char *candidate; /* for read_candidate() */
 	Datum value;
 	char *result;
-} Search;
+} SeparatorSearch;
 
 /* What takes the place of each digit and letter that a candidate hides. */
 typedef struct Filler
@@ -82,10 +82,11 @@ static const Filler fillers[] = {
 	{'9', 'z', 'Z', true},
 };
 
+/* Passes the candidate through the input function of the column's type. */
 static void
 read_candidate(void *argument)
 {
-	Search *search = argument;
+	SeparatorSearch *search = argument;
 	Oid input;
 	Oid parameter;
 
@@ -96,7 +97,7 @@ read_candidate(void *argument)
 
 /* Sets the search's result, and returns true, if the candidate separates the keys. */
 static bool
-try_candidate(Search *search, const char *candidate)
+try_candidate(SeparatorSearch *search, const char *candidate)
 {
 	int to_upper;
 
@@ -134,7 +135,7 @@ print_numeric(Datum number)
 
 /* Tries zero, and then the upper key rounded down to ever smaller powers of ten. */
 static bool
-try_round_numbers(Search *search)
+try_round_numbers(SeparatorSearch *search)
 {
 	Datum upper = read_numeric(search->upper_text);
 	const char *digits = print_numeric(upper);
@@ -164,9 +165,12 @@ try_round_numbers(Search *search)
 	return false;
 }
 
-/* In a date, an interval or an amount of money, letters are only units. */
+/*
+ * Is the byte one that a filler replaces? In a date, an interval or an amount of money,
+ * letters are only units.
+ */
 static bool
-is_hidden(const Search *search, char byte)
+is_hidden(const SeparatorSearch *search, char byte)
 {
 	if (search->category == TYPCATEGORY_DATETIME || search->category == TYPCATEGORY_TIMESPAN ||
 		search->category == TYPCATEGORY_NUMERIC)
@@ -222,7 +226,7 @@ read_enum_labels(Oid type)
 
 /* Returns the longest label that is in the text as whole words from "start" on, or NULL. */
 static const EnumLabel *
-enum_label_at(const Search *search, const char *text, int start, int end)
+enum_label_at(const SeparatorSearch *search, const char *text, int start, int end)
 {
 	const EnumLabel *found = NULL;
 	int found_length = 0;
@@ -254,9 +258,9 @@ filler_for(char byte, const Filler *filler)
 	return byte >= 'A' && byte <= 'Z' ? filler->uppercase : filler->lowercase;
 }
 
-/* The text with the digits, letters and enum labels from "start" up to "end" replaced. */
+/* Returns the text with the digits, letters and enum labels from "start" up to "end" replaced. */
 static char *
-fill(const Search *search, const char *text, int start, int end, const Filler *filler)
+fill(const SeparatorSearch *search, const char *text, int start, int end, const Filler *filler)
 {
 	StringInfoData filled;
 
@@ -292,7 +296,7 @@ ends_with(const char *text, const char *ending)
  * ever more of the last words, as far as both keys have them.
  */
 static bool
-try_filled(Search *search, int kept, const Filler *filler)
+try_filled(SeparatorSearch *search, int kept, const Filler *filler)
 {
 	const char *text = filler->in_lower ? search->lower_text : search->upper_text;
 	const char *other = filler->in_lower ? search->upper_text : search->lower_text;
@@ -327,7 +331,7 @@ try_filled(Search *search, int kept, const Filler *filler)
 
 /* Tries the candidates that show this many bytes of a key's text. */
 static bool
-try_showing(Search *search, int kept)
+try_showing(SeparatorSearch *search, int kept)
 {
 	int accepted = search->accepted;
 
@@ -356,9 +360,9 @@ try_showing(Search *search, int kept)
 	return false;
 }
 
-/* The length of the keys' common prefix, in whole characters. */
+/* Returns the length of the keys' common prefix, in whole characters. */
 static int
-common_bytes(const Search *search)
+common_bytes(const SeparatorSearch *search)
 {
 	int common = 0;
 
@@ -370,7 +374,7 @@ common_bytes(const Search *search)
 
 /* Shows ever more of the upper key, from the first character in which the keys differ. */
 static bool
-try_abbreviations(Search *search)
+try_abbreviations(SeparatorSearch *search)
 {
 	const char *text = search->upper_text;
 	int length = (int) strlen(text);
@@ -390,7 +394,7 @@ try_abbreviations(Search *search)
 static bool
 names_value(Node *node, void *argument)
 {
-	const Search *search = argument;
+	const SeparatorSearch *search = argument;
 	const Const *constant = (const Const *) node;
 	ArrayIterator elements;
 	Datum element;
@@ -418,7 +422,7 @@ names_value(Node *node, void *argument)
 
 /* Is the upper key spelled out in a check of its domain, as in CHECK (VALUE IN ('a', 'b'))? */
 static bool
-is_named_by_domain(Search *search)
+is_named_by_domain(SeparatorSearch *search)
 {
 	DomainConstraintRef *domain = palloc(sizeof(DomainConstraintRef));
 	ListCell *cell;
@@ -434,7 +438,7 @@ is_named_by_domain(Search *search)
 
 /* Is the upper key a value that the catalogs show, or that is no secret, such as infinity? */
 static bool
-is_public(const Search *search)
+is_public(const SeparatorSearch *search)
 {
 	if (search->category == TYPCATEGORY_BOOLEAN || search->category == TYPCATEGORY_ENUM)
 		return true;
@@ -458,15 +462,15 @@ SeparatorResult
 separator_find(Form_pg_attribute column, SortSupport order, Datum lower, Datum upper, int max_bytes,
 			   char **separator)
 {
-	Search search = {.column = column,
-					 .order = order,
-					 .lower = lower,
-					 .upper = upper,
-					 .lower_text = sql_value_text(lower, column->atttypid),
-					 .upper_text = sql_value_text(upper, column->atttypid),
-					 .base_type = getBaseType(column->atttypid),
-					 .max_bytes = max_bytes,
-					 .enum_labels = read_enum_labels(column->atttypid)};
+	SeparatorSearch search = {.column = column,
+							  .order = order,
+							  .lower = lower,
+							  .upper = upper,
+							  .lower_text = sql_value_text(lower, column->atttypid),
+							  .upper_text = sql_value_text(upper, column->atttypid),
+							  .base_type = getBaseType(column->atttypid),
+							  .max_bytes = max_bytes,
+							  .enum_labels = read_enum_labels(column->atttypid)};
 	bool preferred;
 	bool found;
 

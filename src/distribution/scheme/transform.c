@@ -30,6 +30,7 @@ is_text(Oid type)
 	return type == TEXTOID || type == VARCHAROID;
 }
 
+/* Does the transform apply to the type, in this database's encoding? */
 bool
 transform_accepts(Transform transform, Oid base_type)
 {
@@ -44,7 +45,10 @@ transform_accepts(Transform transform, Oid base_type)
 		   base_type == NUMERICOID || base_type == BYTEAOID;
 }
 
-/* Strings with one prefix are a range only in byte order, and the column has another. */
+/*
+ * Must the key be compared in byte order, rather than by its column's collation?
+ * Strings with one prefix are a range only in byte order.
+ */
 bool
 transform_needs_byte_order(const Level *level)
 {
@@ -59,7 +63,7 @@ transform_needs_c_collation(const Level *level)
 	return transform_needs_byte_order(level) && !get_collation_isdeterministic(level->collation);
 }
 
-/* The text of an hour on a Julian day, or NULL if the type does not reach it. */
+/* Returns the text of an hour on a Julian day, or NULL if the type does not reach it. */
 static char *
 time_bound(Oid type, int64 day, int hour)
 {
@@ -135,7 +139,10 @@ numeric_from(const char *text)
 							   Int32GetDatum(-1));
 }
 
-/* A numeric's typmod holds the precision above a signed scale of eleven bits. */
+/*
+ * Returns the scale in a typmod. A numeric's typmod holds the precision above a signed
+ * scale of eleven bits.
+ */
 static int
 numeric_scale_of(int32 typmod)
 {
@@ -144,7 +151,7 @@ numeric_scale_of(int32 typmod)
 	return scale >= 1024 ? scale - 2048 : scale;
 }
 
-/* NULL if the bound has more digits than the column. */
+/* Returns the text of a bound, or NULL if it has more digits than the column. */
 static char *
 numeric_bound(Datum bound, int32 typmod)
 {
@@ -158,7 +165,10 @@ numeric_bound(Datum bound, int32 typmod)
 	return sql_value_text(bound, NUMERICOID);
 }
 
-/* The width counts units of the column's last decimal place. */
+/*
+ * Finds the range of truncate() for a numeric. The width counts units of the column's
+ * last decimal place.
+ */
 static bool
 numeric_range(const Level *level, Datum value, ValueRange *range)
 {
@@ -181,7 +191,10 @@ numeric_range(const Level *level, Datum value, ValueRange *range)
 	return true;
 }
 
-/* The least string above all that begin with these bytes; -1 if there is none. */
+/*
+ * Turns the bytes into the least string above all that begin with them. Returns its
+ * length, or -1 if there is none.
+ */
 static int
 next_prefix(unsigned char *bytes, int length, bool utf8)
 {
@@ -217,7 +230,10 @@ string_bound(const unsigned char *bytes, int length, Oid type)
 						  type);
 }
 
-/* A string shorter than the width has a partition to itself. */
+/*
+ * Finds the range of truncate() for text or bytea. A string shorter than the width has
+ * a partition to itself.
+ */
 static void
 string_range(const Level *level, Datum value, ValueRange *range)
 {
@@ -240,7 +256,10 @@ string_range(const Level *level, Datum value, ValueRange *range)
 	range->upper = string_bound(bytes, length, level->base_type);
 }
 
-/* Returns false for a value that no partition can hold: an infinity, NaN or a vast number. */
+/*
+ * Finds the range of values that share a partition with this one. Returns false for a
+ * value that no partition can hold: an infinity, NaN or a vast number.
+ */
 bool
 transform_range(const Level *level, Datum value, ValueRange *range)
 {
