@@ -15,11 +15,11 @@
 #include "util/commit.h"
 #include "util/scope.h"
 
-typedef struct Deferred
+typedef struct DeferredAction
 {
 	CommitAction action;
 	Oid table;
-} Deferred;
+} DeferredAction;
 
 static List *before;
 static List *after;
@@ -53,7 +53,7 @@ run_all(List **queue)
 	/* An action may add to the queue. */
 	for (int i = 0; i < list_length(*queue); i++)
 	{
-		const Deferred *deferred = list_nth(*queue, i);
+		const DeferredAction *deferred = list_nth(*queue, i);
 
 		deferred->action(deferred->table);
 	}
@@ -68,8 +68,9 @@ run_before(void *unused)
 }
 
 /*
- * Actions roll back subtransactions. PostgreSQL asserts that none is rolled back right
- * inside a COMMIT, so theirs are nested in this one.
+ * Runs the actions of commit_before() now. Actions roll back subtransactions.
+ * PostgreSQL asserts that none is rolled back right inside a COMMIT, so theirs are
+ * nested in this one.
  */
 void
 commit_run_before(void)
@@ -98,7 +99,7 @@ defer(List **queue, CommitAction action, Oid table)
 
 	foreach(cell, *queue)
 	{
-		const Deferred *deferred = lfirst(cell);
+		const DeferredAction *deferred = lfirst(cell);
 
 		if (deferred->action == action && deferred->table == table)
 			return;
@@ -106,17 +107,17 @@ defer(List **queue, CommitAction action, Oid table)
 	if (!callback_registered)
 		RegisterXactCallback(at_transaction_event, NULL);
 	callback_registered = true;
-	commit_keep(queue, &(Deferred){action, table}, sizeof(Deferred));
+	commit_keep(queue, &(DeferredAction){action, table}, sizeof(DeferredAction));
 }
 
-/* The action runs inside the transaction, after its deferred triggers. */
+/* Has the action run just before commit: inside the transaction, after its deferred triggers. */
 void
 commit_before(CommitAction action, Oid table)
 {
 	defer(&before, action, table);
 }
 
-/* The action runs once others can see the commit, and must not fail. */
+/* Has the action run once others can see the commit. The action must not fail. */
 void
 commit_after(CommitAction action, Oid table)
 {

@@ -10,6 +10,7 @@
 
 #include "util/expression.h"
 
+/* Strips the binary-compatible casts from the top of an expression. */
 Node *
 expression_without_relabeling(Node *expression)
 {
@@ -26,14 +27,20 @@ is_or_has_parameter(Node *node, void *unused)
 	return expression_tree_walker(node, is_or_has_parameter, NULL);
 }
 
-/* Such as $1, or a variable of a function. It does not look into subqueries. */
+/*
+ * Does the expression have an external parameter, such as $1 or a variable of a
+ * function? Subqueries are not searched.
+ */
 bool
 expression_has_parameter(Node *expression)
 {
 	return is_or_has_parameter(expression, NULL);
 }
 
-/* A leakproof function, such as a widening cast, raises no error for any argument. */
+/*
+ * The walker of expression_can_fail(). A leakproof function, such as a widening cast,
+ * raises no error for any argument.
+ */
 static bool
 can_fail(Node *node, void *unused)
 {
@@ -63,14 +70,14 @@ can_fail(Node *node, void *unused)
 	return expression_tree_walker(node, can_fail, NULL);
 }
 
-/* False only if no values of its parameters can make it raise an error. */
+/* Could the expression raise an error? False only if no values of its parameters can make it. */
 bool
 expression_can_fail(Node *expression)
 {
 	return can_fail(expression, NULL);
 }
 
-/* The conditions that AND joins, at any depth. */
+/* Returns the conditions that AND joins, at any depth. */
 List *
 expression_conjuncts(Node *condition)
 {
@@ -85,7 +92,7 @@ expression_conjuncts(Node *condition)
 	return conjuncts;
 }
 
-/* Its place in the range table if FROM has exactly one entry, and otherwise 0. */
+/* Returns the range table index of the only item in FROM, or 0 if FROM is not a single RTE. */
 int
 expression_only_entry(const Query *query)
 {
@@ -99,25 +106,25 @@ expression_only_entry(const Query *query)
 static bool
 note_relations(Node *node, void *argument)
 {
-	List **entries = argument;
+	List **rtes = argument;
 
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, note_relations, entries, QTW_EXAMINE_RTES_BEFORE);
+		return query_tree_walker((Query *) node, note_relations, rtes, QTW_EXAMINE_RTES_BEFORE);
 	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, note_relations, entries);
+		return expression_tree_walker(node, note_relations, rtes);
 	if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
-		*entries = lappend(*entries, node);
+		*rtes = lappend(*rtes, node);
 	return false;
 }
 
-/* The range table entries that name a relation, at any level. */
+/* Returns the RTEs that name a relation, at any query level. */
 List *
 expression_relations(Query *query)
 {
-	List *entries = NIL;
+	List *rtes = NIL;
 
-	note_relations((Node *) query, &entries);
-	return entries;
+	note_relations((Node *) query, &rtes);
+	return rtes;
 }

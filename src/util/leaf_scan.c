@@ -32,6 +32,7 @@ struct LeafScan
 	AttrMap *map;
 };
 
+/* Begins a scan of the leaves, given as OIDs, that returns rows of the table's row type. */
 LeafScan *
 leaf_scan_begin(Oid table, List *leaves, Snapshot snapshot)
 {
@@ -48,6 +49,7 @@ leaf_scan_begin(Oid table, List *leaves, Snapshot snapshot)
 	return leaf_scan_begin_sources(table, sources, snapshot);
 }
 
+/* Like leaf_scan_begin(), for a list of Sources. */
 LeafScan *
 leaf_scan_begin_sources(Oid table, List *sources, Snapshot snapshot)
 {
@@ -110,20 +112,22 @@ leaf_scan_advance(LeafScan *scan)
 	return true;
 }
 
+/* Returns the current row, in the table's row type. */
 TupleTableSlot *
 leaf_scan_current(LeafScan *scan)
 {
+	Assert(scan->leaf != NULL);
 	return execute_attr_map_slot(scan->map, scan->stored, scan->row);
 }
 
-/* NULL at the end. */
+/* Returns the next row, or NULL at the end. */
 TupleTableSlot *
 leaf_scan_next(LeafScan *scan)
 {
 	return leaf_scan_advance(scan) ? leaf_scan_current(scan) : NULL;
 }
 
-/* The current row as its leaf has it, with its system columns. */
+/* Returns the current row as its leaf has it, with its system columns. */
 TupleTableSlot *
 leaf_scan_stored(const LeafScan *scan)
 {
@@ -141,6 +145,7 @@ leaf_scan_end(LeafScan *scan)
 	MemoryContextDelete(scan->row_context);
 }
 
+/* Does the snapshot see a row in any of the leaves? */
 bool
 leaves_have_rows(Oid table, List *leaves, Snapshot snapshot)
 {

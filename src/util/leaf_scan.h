@@ -8,7 +8,7 @@
 #include "executor/tuptable.h"
 #include "utils/snapshot.h"
 
-/* Where a row version is stored. */
+/* A TID, with the leaf that it is in. */
 typedef struct Place
 {
 	Oid leaf;

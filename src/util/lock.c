@@ -2,8 +2,8 @@
  * lock.c
  *	  Lock a table for a purpose of our own.
  *
- * Each is an object lock on a part of a trigger that has the table's OID. Triggers
- * have no parts, so nothing else takes such a lock.
+ * Each is an object lock on a sub-object of a trigger that has the table's OID.
+ * Triggers have no sub-objects, so nothing else takes such a lock.
  */
 #include "postgres.h"
 
@@ -23,7 +23,11 @@ lock_tag(Oid table, LockPurpose purpose)
 	return tag;
 }
 
-/* Until the transaction ends. Once it is granted, our caches know what its last holder did. */
+/*
+ * Takes one of our locks until the transaction ends; returns false if that would mean
+ * waiting and "wait" is not set. Once the lock is granted, our caches know what its
+ * last holder did.
+ */
 bool
 lock_take(Oid table, LockPurpose purpose, LOCKMODE mode, bool wait)
 {

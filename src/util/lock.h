@@ -12,7 +12,7 @@ typedef enum LockPurpose
 {
 	LOCK_FOR_REFRESH = 1, /* see refresh_set.c */
 	LOCK_FOR_TRIMMING,	  /* see capture.c */
-	LOCK_FOR_LEAVING,	  /* the same */
+	LOCK_FOR_LEAVING,	  /* see capture.c */
 	LOCK_FOR_MARKER		  /* see lock_marker.c */
 } LockPurpose;
 

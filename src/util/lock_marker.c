@@ -14,7 +14,7 @@
 #include "util/lock.h"
 #include "util/lock_marker.h"
 
-/* An abort releases a session's claim too. */
+/* Marks the table as being changed online. An abort releases a session-level marker too. */
 void
 lock_marker_take(Oid table, bool for_session)
 {
@@ -31,7 +31,10 @@ lock_marker_release_for_session(Oid table)
 	LockRelease(&tag, ExclusiveLock, true);
 }
 
-/* Call before a wait for a lock on the table or its parts, if weaker locks may be held already. */
+/*
+ * Raises an error if another session is changing the table online. Call before a wait
+ * for a lock on the table or its descendants, if weaker locks may be held already.
+ */
 void
 lock_marker_check(Oid table)
 {

@@ -32,7 +32,7 @@ put_message(char type, const char *data, size_t length)
 	return previous_methods->putmessage(type, data, length);
 }
 
-/* Lasts until the current scope is left. */
+/* Keeps notices from the client until the current scope is left. */
 void
 mute_client(void)
 {

@@ -18,7 +18,10 @@ restore_is_this_session(void)
 	return strcmp(application_name, RESTORE_PROGRAM) == 0;
 }
 
-/* In this database. The backend, unless 0, is one that may be feeding a plain dump to psql. */
+/*
+ * Is a dump being restored into this database? The backend, unless 0, is one that may
+ * be feeding a plain dump to psql.
+ */
 bool
 restore_is_running(int backend)
 {

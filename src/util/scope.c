@@ -1,6 +1,6 @@
 /*
  * scope.c
- *	  Run code as another user, under other settings, or on trial.
+ *	  Run code as another user, under other settings, or in a subtransaction.
  */
 #include "postgres.h"
 
@@ -11,6 +11,7 @@
 
 #include "util/scope.h"
 
+/* Saves the user and opens a GUC nest level, for scope_leave() to restore. */
 Scope
 scope_enter(void)
 {
@@ -21,7 +22,7 @@ scope_enter(void)
 	return scope;
 }
 
-/* A NULL value stands for the session's default. */
+/* Sets a GUC until the current scope is left. A NULL value stands for the session's default. */
 void
 scope_set(const char *name, const char *value)
 {
@@ -29,7 +30,10 @@ scope_set(const char *name, const char *value)
 							 false);
 }
 
-/* Names outside pg_catalog are printed with their schema, and found only with it. */
+/*
+ * Enters a scope in which names outside pg_catalog are printed with their schema, and
+ * found only with it.
+ */
 Scope
 scope_enter_qualified(void)
 {
@@ -39,7 +43,10 @@ scope_enter_qualified(void)
 	return scope;
 }
 
-/* Values are printed in a form that reads back exactly, and times are in UTC. */
+/*
+ * Enters a scope in which values are printed in a form that reads back exactly, and
+ * times are in UTC.
+ */
 Scope
 scope_enter_portable(void)
 {
@@ -62,21 +69,24 @@ become(Oid user, Scope scope)
 	return scope;
 }
 
-/* What runs here cannot act with the caller's rights, then or later. */
+/*
+ * Enters a restricted operation as the user, with a fixed search path. What runs here
+ * cannot act with the caller's rights, then or later.
+ */
 Scope
 scope_enter_as(Oid user)
 {
 	return become(user, scope_enter_qualified());
 }
 
-/* The same under the caller's search path, which index functions may rely on. */
+/* Like scope_enter_as(), but under the caller's search path, which index functions may rely on. */
 Scope
 scope_enter_as_with_path(Oid user)
 {
 	return become(user, scope_enter());
 }
 
-/* FORCE ROW LEVEL SECURITY does not hide rows from their owner here. */
+/* Enters a scope in which FORCE ROW LEVEL SECURITY does not hide rows from their owner. */
 Scope
 scope_enter_above_row_security(void)
 {
@@ -86,6 +96,7 @@ scope_enter_above_row_security(void)
 	return scope;
 }
 
+/* Restores the user and the settings that were in force before the scope. */
 void
 scope_leave(Scope scope)
 {
@@ -121,7 +132,7 @@ scope_try(void (*body)(void *), void *argument)
 	return error;
 }
 
-/* The same, for work that can be done without. A cancel still ends the statement. */
+/* Like scope_try(), for work that can be done without. A cancel still ends the statement. */
 ErrorData *
 scope_try_optional(void (*body)(void *), void *argument)
 {

@@ -1,6 +1,6 @@
 /*
  * scope.h
- *	  Running code as another user, under other settings, or on trial.
+ *	  Running code as another user, under other settings, or in a subtransaction.
  */
 #ifndef DISTBUCKET_SCOPE_H
 #define DISTBUCKET_SCOPE_H

@@ -39,9 +39,11 @@ allocate_areas(void)
 	}
 }
 
+/* Asks for an area of shared memory. Call while the library is being preloaded. */
 void
 shared_request(SharedArea *area)
 {
+	Assert(process_shared_preload_libraries_in_progress);
 	if (areas == NULL)
 	{
 		previous_request_hook = shmem_request_hook;
@@ -53,6 +55,7 @@ shared_request(SharedArea *area)
 	areas = area;
 }
 
+/* Was the library preloaded, so that it has shared memory? */
 bool
 shared_is_available(void)
 {

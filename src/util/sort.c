@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "util/sort.h"
 
+/* Begins a sort of tuples with "count" columns of these types, by the first "keys" of them. */
 SimpleSort
 simple_sort_begin(const Oid *types, int count, int keys)
 {
@@ -19,6 +20,7 @@ simple_sort_begin(const Oid *types, int count, int keys)
 	AttrNumber *columns = palloc(count * sizeof(AttrNumber));
 	Oid *operators = palloc(count * sizeof(Oid));
 
+	Assert(keys <= count);
 	for (int i = 0; i < count; i++)
 	{
 		columns[i] = (AttrNumber) (i + 1);
@@ -40,13 +42,14 @@ simple_sort_put(SimpleSort *sort, const Datum *values)
 {
 	TupleTableSlot *slot = sort->slot;
 
+	Assert(!sort->sorted);
 	memcpy(slot->tts_values, values, slot->tts_tupleDescriptor->natts * sizeof(Datum));
 	memset(slot->tts_isnull, false, slot->tts_tupleDescriptor->natts * sizeof(bool));
 	tuplesort_puttupleslot(sort->sort, ExecStoreVirtualTuple(slot));
 	ExecClearTuple(slot);
 }
 
-/* NULL at the end. Nothing can be put after the first call. */
+/* Returns the next tuple's values, or NULL at the end. Nothing can be put after the first call. */
 const Datum *
 simple_sort_next(SimpleSort *sort)
 {

@@ -25,7 +25,7 @@ const char *sql_source;
 
 static const Node *running_statement;
 
-/* For use inside ereport. */
+/* Points the error cursor at a byte offset in sql_source. For use inside ereport. */
 int
 sql_cursor(int location)
 {
@@ -47,6 +47,7 @@ sql_range_var(Oid table)
 	return result;
 }
 
+/* Returns the relation's quoted and qualified name. */
 char *
 sql_table(Oid table)
 {
@@ -68,7 +69,7 @@ sql_join(List *strings, const char *separator)
 	return result.data;
 }
 
-/* a, b DESC, day(c) */
+/* Prints a list of Keys, as in: a, b DESC, day(c) */
 char *
 sql_keys(List *keys)
 {
@@ -93,7 +94,7 @@ sql_keys(List *keys)
 	return sql_join(items, ", ");
 }
 
-/* 'key' = 'value', ... if quoted, otherwise fillfactor = '70', ... */
+/* Prints DefElems: as 'key' = 'value', ... if "quoted", and otherwise as fillfactor = '70', ... */
 char *
 sql_options(List *options, bool quoted)
 {
@@ -123,12 +124,14 @@ sql_value_text(Datum value, Oid type)
 	return OidOutputFunctionCall(output, value);
 }
 
+/* Returns the raw parse tree of the text's first statement. */
 Node *
 sql_parse(const char *text)
 {
 	return linitial_node(RawStmt, raw_parser(text, RAW_PARSE_DEFAULT))->stmt;
 }
 
+/* Does the ALTER TABLE have a subcommand of this type? */
 bool
 sql_has_step(const AlterTableStmt *statement, AlterTableType type)
 {
@@ -142,6 +145,7 @@ sql_has_step(const AlterTableStmt *statement, AlterTableType type)
 	return false;
 }
 
+/* Parses a column constraint, and adds it to the ColumnDef. */
 void
 sql_add_constraint(ColumnDef *column, const char *constraint)
 {
@@ -189,6 +193,7 @@ sql_run_add_constraint(const char *text, bool rows_checked)
 	sql_run_node((Node *) statement, text);
 }
 
+/* Is this the statement that sql_run_node() is running? */
 bool
 sql_is_ours(const Node *statement)
 {
@@ -202,6 +207,7 @@ sql_hide_cursor(void *argument)
 	errposition(0);
 }
 
+/* Formats one DDL statement, and runs it with sql_run_node(). */
 void
 sql_run(const char *format, ...)
 {

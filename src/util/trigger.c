@@ -8,6 +8,7 @@
 
 #include "util/trigger.h"
 
+/* Returns the TriggerData, or raises an error unless called as a trigger of this level. */
 TriggerData *
 trigger_data(FunctionCallInfo fcinfo, int level)
 {

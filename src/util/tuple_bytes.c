@@ -20,11 +20,11 @@
 
 enum
 {
-	IMAGE_HASH,
-	IMAGE_BYTES,
-	IMAGE_TAG,
-	IMAGE_NUMBER,
-	IMAGE_COLUMNS
+	SORT_HASH,
+	SORT_BYTES,
+	SORT_TAG,
+	SORT_NUMBER,
+	SORT_COLUMNS
 };
 
 struct TupleBytesSort
@@ -40,80 +40,86 @@ struct TupleBytesSort
 TupleBytesSort *
 tuple_bytes_begin(TupleDesc row_type)
 {
-	TupleBytesSort *images = palloc(sizeof(TupleBytesSort));
+	TupleBytesSort *sorter = palloc(sizeof(TupleBytesSort));
 
-	images->row_type = row_type;
-	images->sort = simple_sort_begin((Oid[]){INT8OID, BYTEAOID, OIDOID, INT8OID}, IMAGE_COLUMNS,
-									 IMAGE_TAG + 1);
-	images->values = palloc(row_type->natts * sizeof(Datum));
-	images->row = MakeSingleTupleTableSlot(row_type, &TTSOpsMinimalTuple);
-	initStringInfo(&images->current);
-	initStringInfo(&images->ended);
-	return images;
+	sorter->row_type = row_type;
+	sorter->sort =
+		simple_sort_begin((Oid[]){INT8OID, BYTEAOID, OIDOID, INT8OID}, SORT_COLUMNS, SORT_TAG + 1);
+	sorter->values = palloc(row_type->natts * sizeof(Datum));
+	sorter->row = MakeSingleTupleTableSlot(row_type, &TTSOpsMinimalTuple);
+	initStringInfo(&sorter->current);
+	initStringInfo(&sorter->ended);
+	return sorter;
 }
 
-/* A minimal tuple begins with its length, so it becomes a bytea by rewriting that word. */
+/*
+ * Adds a row to the sort, with a tag and a number that come out with it. A minimal
+ * tuple begins with its length, so it becomes a bytea by rewriting that word.
+ */
 void
-tuple_bytes_add(TupleBytesSort *images, const Datum *values, const bool *nulls, Oid tag,
+tuple_bytes_add(TupleBytesSort *sorter, const Datum *values, const bool *nulls, Oid tag,
 				int64 number)
 {
 	MinimalTuple tuple;
 	uint32 length;
 
-	for (int i = 0; i < images->row_type->natts; i++)
+	for (int i = 0; i < sorter->row_type->natts; i++)
 	{
-		images->values[i] = values[i];
-		if (!nulls[i] && TupleDescAttr(images->row_type, i)->attlen == -1)
-			images->values[i] = PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+		sorter->values[i] = values[i];
+		if (!nulls[i] && TupleDescAttr(sorter->row_type, i)->attlen == -1)
+			sorter->values[i] = PointerGetDatum(PG_DETOAST_DATUM(values[i]));
 	}
-	tuple = compat_form_minimal_tuple(images->row_type, images->values, unconstify(bool *, nulls));
+	tuple = compat_form_minimal_tuple(sorter->row_type, sorter->values, unconstify(bool *, nulls));
 	length = tuple->t_len;
 	SET_VARSIZE(tuple, length);
 	simple_sort_put(
-		&images->sort,
+		&sorter->sort,
 		(Datum[]){UInt64GetDatum(hash_bytes_extended((unsigned char *) tuple, (int) length, 0)),
 				  PointerGetDatum(tuple), ObjectIdGetDatum(tag), Int64GetDatum(number)});
 }
 
-/* Returns false at the end, which also counts as the start of a run. */
+/*
+ * Reads the next row in sorted order. A run is a sequence of identical rows. Returns
+ * false at the end, which also counts as the start of a run.
+ */
 bool
-tuple_bytes_next(TupleBytesSort *images, TupleBytes *image)
+tuple_bytes_next(TupleBytesSort *sorter, TupleBytes *entry)
 {
-	const Datum *values = simple_sort_next(&images->sort);
-	const char *bytes = values != NULL ? DatumGetPointer(values[IMAGE_BYTES]) : "";
+	const Datum *values = simple_sort_next(&sorter->sort);
+	const char *bytes = values != NULL ? DatumGetPointer(values[SORT_BYTES]) : "";
 	int length = values != NULL ? (int) VARSIZE(bytes) : 0;
 
-	image->starts_run = values == NULL || length != images->current.len ||
-						memcmp(bytes, images->current.data, length) != 0;
-	if (image->starts_run)
+	entry->starts_run = values == NULL || length != sorter->current.len ||
+						memcmp(bytes, sorter->current.data, length) != 0;
+	if (entry->starts_run)
 	{
-		StringInfoData spare = images->ended;
+		StringInfoData spare = sorter->ended;
 
-		images->ended = images->current;
-		images->current = spare;
-		resetStringInfo(&images->current);
-		appendBinaryStringInfo(&images->current, bytes, length);
+		sorter->ended = sorter->current;
+		sorter->current = spare;
+		resetStringInfo(&sorter->current);
+		appendBinaryStringInfo(&sorter->current, bytes, length);
 	}
 	if (values == NULL)
 		return false;
-	image->tag = DatumGetObjectId(values[IMAGE_TAG]);
-	image->number = DatumGetInt64(values[IMAGE_NUMBER]);
+	entry->tag = DatumGetObjectId(values[SORT_TAG]);
+	entry->number = DatumGetInt64(values[SORT_NUMBER]);
 	return true;
 }
 
-/* When a run has started that is not the first: the row of the run before. */
+/* Returns the row of the previous run. Call when a run has started that is not the first. */
 TupleTableSlot *
-tuple_bytes_ended_run(TupleBytesSort *images)
+tuple_bytes_ended_run(TupleBytesSort *sorter)
 {
-	((MinimalTuple) images->ended.data)->t_len = images->ended.len;
-	return ExecStoreMinimalTuple((MinimalTuple) images->ended.data, images->row, false);
+	((MinimalTuple) sorter->ended.data)->t_len = sorter->ended.len;
+	return ExecStoreMinimalTuple((MinimalTuple) sorter->ended.data, sorter->row, false);
 }
 
 void
-tuple_bytes_end(TupleBytesSort *images)
+tuple_bytes_end(TupleBytesSort *sorter)
 {
-	ExecDropSingleTupleTableSlot(images->row);
-	simple_sort_end(&images->sort);
+	ExecDropSingleTupleTableSlot(sorter->row);
+	simple_sort_end(&sorter->sort);
 }
 
 /* In how many of their first columns do the rows have the same bytes? */
@@ -131,7 +137,7 @@ tuple_bytes_count_identical(TupleDesc type, const TupleTableSlot *a, const Tuple
 	return type->natts;
 }
 
-/* Indexes store the result, so it must never change. */
+/* Hashes a value's bytes. Indexes store the result, so it must never change. */
 static uint64
 hash_value(Datum value, bool isnull, int16 length, bool by_value, uint64 seed)
 {
@@ -155,7 +161,7 @@ hash_value(Datum value, bool isnull, int16 length, bool by_value, uint64 seed)
 							   (int) datumGetSize(value, false, length), seed);
 }
 
-/* What row_hash() gives for the row's first columns. */
+/* Returns what row_hash() gives for the row's first columns. */
 int64
 tuple_bytes_hash_row(const TupleTableSlot *row, int columns)
 {

@@ -18,11 +18,11 @@ typedef struct TupleBytes
 } TupleBytes;
 
 extern TupleBytesSort *tuple_bytes_begin(TupleDesc row_type);
-extern void tuple_bytes_add(TupleBytesSort *images, const Datum *values, const bool *nulls, Oid tag,
+extern void tuple_bytes_add(TupleBytesSort *sorter, const Datum *values, const bool *nulls, Oid tag,
 							int64 number);
-extern bool tuple_bytes_next(TupleBytesSort *images, TupleBytes *image);
-extern TupleTableSlot *tuple_bytes_ended_run(TupleBytesSort *images);
-extern void tuple_bytes_end(TupleBytesSort *images);
+extern bool tuple_bytes_next(TupleBytesSort *sorter, TupleBytes *entry);
+extern TupleTableSlot *tuple_bytes_ended_run(TupleBytesSort *sorter);
+extern void tuple_bytes_end(TupleBytesSort *sorter);
 
 extern int tuple_bytes_count_identical(TupleDesc type, const TupleTableSlot *a,
 									   const TupleTableSlot *b);
