@@ -36,7 +36,7 @@ refuse_if_materialized(Oid table, const char *what)
 				errdetail("Its columns and partitions follow its query."));
 }
 
-/* The bucket function goes with the HASH that it was for. */
+/* Removes the bucket function property if the scheme is no longer HASH, which it was for. */
 static void
 reset_bucket_function(TableDefinition *definition)
 {
@@ -49,6 +49,7 @@ reset_bucket_function(TableDefinition *definition)
 	definition->properties = list_delete_ptr(definition->properties, property);
 }
 
+/* Runs ADD, MODIFY or DROP DISTRIBUTION. */
 static void
 alter_distribution(const Statement *statement, Oid table)
 {
@@ -90,6 +91,7 @@ alter_distribution(const Statement *statement, Oid table)
 		change_layout(table, definition, 0);
 }
 
+/* Runs CREATE CLUSTERED INDEX, which may also distribute or partition the table. */
 static void
 add_clustered_index(const Statement *statement, Oid table)
 {
@@ -130,6 +132,7 @@ add_clustered_index(const Statement *statement, Oid table)
 	}
 }
 
+/* Runs an ADD COLUMN that uses our types or clauses. */
 static void
 add_columns(Statement *statement, Oid table)
 {
@@ -171,33 +174,35 @@ add_columns(Statement *statement, Oid table)
 	definition_write(table, definition);
 }
 
+/* Runs ADD PARTITION. */
 static void
 add_partitions(const Statement *statement, Layout *layout)
 {
-	List *labels = NIL;
+	List *values_list = NIL;
 	ListCell *cell;
 
 	foreach(cell, statement->labels)
 	{
-		PartitionValues *label = partition_values_evaluate(layout, lfirst(cell), false);
+		PartitionValues *values = partition_values_evaluate(layout, lfirst(cell), false);
 		Oid path[PARTITION_MAX_KEYS + 1];
 		Scope scope = run_as_owner(layout->table);
-		int depth = partition_values_find(layout, label, path);
+		int depth = partition_values_find(layout, values, path);
 
 		scope_leave(scope);
 		if (depth < layout->depth)
-			labels = lappend(labels, label);
+			values_list = lappend(values_list, values);
 		else
 			ereport(statement->partition_if_exists ? NOTICE : ERROR,
 					errcode(ERRCODE_DUPLICATE_TABLE),
 					errmsg("partition (%s) of table \"%s\" already exists%s",
-						   partition_values_text(layout, label), get_rel_name(layout->table),
+						   partition_values_text(layout, values), get_rel_name(layout->table),
 						   statement->partition_if_exists ? ", skipping" : ""));
 	}
-	if (labels != NIL)
-		partitions_add(layout, labels);
+	if (values_list != NIL)
+		partitions_add(layout, values_list);
 }
 
+/* Runs DROP PARTITION or TRUNCATE ... PARTITION. */
 static void
 remove_partitions(const Statement *statement, Layout *layout)
 {
@@ -207,31 +212,36 @@ remove_partitions(const Statement *statement, Layout *layout)
 
 	foreach(cell, statement->labels)
 	{
-		PartitionValues *label = partition_values_evaluate(layout, lfirst(cell), false);
+		PartitionValues *values = partition_values_evaluate(layout, lfirst(cell), false);
 
-		if (!partitions_remove(layout, label, truncate))
+		if (!partitions_remove(layout, values, truncate))
 			ereport(statement->partition_if_exists ? NOTICE : ERROR,
 					errcode(ERRCODE_UNDEFINED_TABLE),
 					errmsg("partition (%s) of table \"%s\" does not exist%s",
-						   partition_values_text(layout, label), get_rel_name(layout->table),
+						   partition_values_text(layout, values), get_rel_name(layout->table),
 						   statement->partition_if_exists ? ", skipping" : ""));
 	}
 	if (may_drop_remote)
 		unique_indexes_revalidate(layout->table);
 }
 
-/* PostgreSQL's storage parameters: on the table, or on its buckets, present and future. */
+/*
+ * Sets or resets PostgreSQL's storage parameters: on the table, or on its buckets,
+ * present and future.
+ */
 void
 alter_storage_options(Oid table, List *options, bool reset)
 {
 	TableDefinition *definition = definition_read_layout(table);
 	bool has_remote = false;
+	List *leaves;
 	ListCell *cell;
 
-	foreach(cell, options != NIL
-					  ? (definition != NULL ? layout_leaves(table, ShareUpdateExclusiveLock)
-											: list_make1_oid(table))
-					  : NIL)
+	if (options == NIL)
+		return;
+	leaves =
+		definition != NULL ? layout_leaves(table, ShareUpdateExclusiveLock) : list_make1_oid(table);
+	foreach(cell, leaves)
 	{
 		AlterTableStmt *alter = castNode(
 			AlterTableStmt, sql_parse(psprintf("ALTER TABLE %s %s (x)", sql_table(lfirst_oid(cell)),
@@ -246,7 +256,7 @@ alter_storage_options(Oid table, List *options, bool reset)
 	if (has_remote)
 		ereport(NOTICE,
 				errmsg("buckets on other servers get these parameters when they next move"));
-	if (definition == NULL || options == NIL)
+	if (definition == NULL)
 		return;
 	definition->storage_options =
 		reset ? definition_remove_options(definition->storage_options, options)
@@ -254,6 +264,7 @@ alter_storage_options(Oid table, List *options, bool reset)
 	definition_write(table, definition);
 }
 
+/* Sets or resets properties and storage parameters, and changes the layout if they decide it. */
 static void
 alter_properties(const Statement *statement, Oid table)
 {
@@ -304,6 +315,7 @@ rebuild(Oid table)
 	change_layout(table, definition, CHANGE_CLUSTER);
 }
 
+/* Runs one of our statements on an existing table, which the caller has locked. */
 void
 alter_table(Statement *statement, Oid table)
 {

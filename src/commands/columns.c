@@ -27,6 +27,7 @@ columns_need_translation(const ColumnDef *column)
 		   scalars_alias(column->typeName) != NULL;
 }
 
+/* Does the column say NULL or NOT NULL? */
 static bool
 says_null(const ColumnDef *column)
 {
@@ -43,13 +44,14 @@ says_null(const ColumnDef *column)
 }
 
 /*
- * A materialized table keeps even a scalar's range as a type, so that SHOW CREATE
- * can give it back.
+ * Gives the column's ColumnDef a type of PostgreSQL's, and the constraints that its
+ * declared type implies. A materialized table keeps even a scalar's range as a type, so
+ * that SHOW CREATE can give it back.
  */
 void
 columns_translate(Column *column, TypeMaker *maker, bool materialized)
 {
-	ColumnDef *stock = column->stock;
+	ColumnDef *standard = column->stock;
 	const char *name = quote_identifier(column->name);
 	const TypeAlias *range = NULL;
 	bool needs_check = false;
@@ -57,9 +59,9 @@ columns_translate(Column *column, TypeMaker *maker, bool materialized)
 
 	if (column->nested == NULL)
 	{
-		TypeName *written = stock->typeName;
+		TypeName *written = standard->typeName;
 
-		stock->typeName = scalars_translate(written, &range, maker->usql);
+		standard->typeName = scalars_translate(written, &range, maker->usql);
 		if (range != NULL &&
 			(written->arrayBounds != NIL || materialized || range->minimum == NULL))
 		{
@@ -69,26 +71,27 @@ columns_translate(Column *column, TypeMaker *maker, bool materialized)
 		}
 	}
 	if (column->nested != NULL)
-		stock->typeName = nested_make(maker, column->nested, column->name, &needs_check);
+		standard->typeName = nested_make(maker, column->nested, column->name, &needs_check);
 
 	if (needs_check)
-		sql_add_constraint(stock, psprintf("CHECK (distbucket.conforms(%s, %s))", name,
-										   quote_literal_cstr(nested_text(column->nested, false))));
+		sql_add_constraint(standard,
+						   psprintf("CHECK (distbucket.conforms(%s, %s))", name,
+									quote_literal_cstr(nested_text(column->nested, false))));
 	else if (range != NULL)
 		sql_add_constraint(
-			stock,
+			standard,
 			psprintf(
 				"CHECK (%1$s OPERATOR(pg_catalog.>=) %2$s AND %1$s OPERATOR(pg_catalog.<=) %3$s)",
 				name, range->minimum, range->maximum));
 
-	type = maker->usql && !column->nullable && !says_null(stock)
-			   ? LookupTypeNameOid(NULL, stock->typeName, true)
+	type = maker->usql && !column->nullable && !says_null(standard)
+			   ? LookupTypeNameOid(NULL, standard->typeName, true)
 			   : InvalidOid;
 	if (OidIsValid(type) && nested_is_value_type(type))
-		sql_add_constraint(stock, "NOT NULL");
+		sql_add_constraint(standard, "NOT NULL");
 }
 
-/* The type in a column's distbucket.conforms() constraint, or NULL if it has none. */
+/* Returns the type in a column's distbucket.conforms() constraint, or NULL if it has none. */
 char *
 columns_promised_type(Oid table, AttrNumber attnum, Oid *constraint)
 {
@@ -125,7 +128,7 @@ find_definition(List *columns, const char *name)
 	return NULL;
 }
 
-/* ColumnDefs for the query's output. */
+/* Returns ColumnDefs for the query's output. */
 List *
 columns_of_query(const Query *query, int location)
 {
@@ -151,9 +154,9 @@ columns_of_query(const Query *query, int location)
 }
 
 /*
- * The table's ColumnDefs, from the statement's and the query's, matched by
- * name. A list that names all the query's columns gives their order. Otherwise
- * the query does, after any columns that only the list has.
+ * Returns the table's ColumnDefs, from the statement's and the query's, matched by
+ * name. A list that names all the query's columns gives their order. Otherwise the
+ * query does, after any columns that only the list has.
  */
 List *
 columns_merge(const Statement *statement, List *query_columns)
@@ -202,6 +205,7 @@ columns_merge(const Statement *statement, List *query_columns)
 	return merged;
 }
 
+/* Stores the columns' COMMENT clauses. */
 void
 columns_comment(Oid table, List *columns)
 {

@@ -28,7 +28,10 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-/* U-SQL's default schema. Without the right to create it, PostgreSQL's usual error follows. */
+/*
+ * Creates U-SQL's default schema, dbo, if the name uses it. Without the right to create
+ * it, PostgreSQL's usual error follows.
+ */
 void
 create_dbo_if_named(const RangeVar *table)
 {
@@ -59,6 +62,7 @@ create_finds_table(const Statement *statement, Oid *schema)
 	return OidIsValid(existing);
 }
 
+/* Analyzes the query after AS, and refuses SELECT INTO. */
 Query *
 create_analyze_query(const Statement *statement)
 {
@@ -104,9 +108,12 @@ create_index(Oid table, TableIndex *index, bool is_key)
 	sql_run("CREATE INDEX %s ON %s (%s)", quote_identifier(index->relation), sql_table(table),
 			sql_keys(index->keys));
 
-	foreach(cell, is_key ? index->keys : NIL)
-		sql_run("ALTER TABLE %s ALTER %s SET NOT NULL", sql_table(table),
-				quote_identifier(((Key *) lfirst(cell))->column));
+	if (is_key)
+	{
+		foreach(cell, index->keys)
+			sql_run("ALTER TABLE %s ALTER %s SET NOT NULL", sql_table(table),
+					quote_identifier(((Key *) lfirst(cell))->column));
+	}
 	if (!is_key && get_rel_relkind(table) == RELKIND_RELATION)
 		sql_run("ALTER TABLE %s CLUSTER ON %s", sql_table(table),
 				quote_identifier(index->relation));
@@ -126,7 +133,10 @@ without_columns(List *elements)
 	return others;
 }
 
-/* The checks of nested types go last, so that their names give way to those that the user chose. */
+/*
+ * Moves the checks of nested types to the end of the statement, so that their names
+ * give way to those that the user chose.
+ */
 static void
 move_type_checks_last(CreateStmt *create, List *columns)
 {
@@ -137,7 +147,9 @@ move_type_checks_last(CreateStmt *create, List *columns)
 	{
 		const Column *column = lfirst(outer);
 
-		foreach(inner, column->nested != NULL ? column->stock->constraints : NIL)
+		if (column->nested == NULL)
+			continue;
+		foreach(inner, column->stock->constraints)
 		{
 			Constraint *check = lfirst(inner);
 
@@ -207,7 +219,10 @@ create_needs_rows_first(const TableDefinition *definition)
 		   (distribution->scheme != SCHEME_NONE && distribution->declared_buckets == 0);
 }
 
-/* The query is written out again, so that its names cannot come to mean the new table. */
+/*
+ * Inserts the query's rows, and returns their number. The query is written out again,
+ * so that its names cannot come to mean the new table.
+ */
 static uint64
 load_rows(Oid table, Query *query, List *columns)
 {
@@ -223,6 +238,7 @@ load_rows(Oid table, Query *query, List *columns)
 		psprintf("INSERT INTO %s (%s) %s", sql_table(table), sql_join(names, ", "), text));
 }
 
+/* Runs CREATE TABLE, with or without AS. */
 void
 create_table(Statement *statement, QueryCompletion *completion)
 {

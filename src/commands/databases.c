@@ -26,9 +26,12 @@ is_template(Oid database)
 	return tuple != NULL && ((Form_pg_database) GETSTRUCT(tuple))->datistemplate;
 }
 
-/* Takes the lock that the command is about to, if the user has the right that it will check. */
+/*
+ * Stops the workers in a database. First takes the lock that the command is about to,
+ * if the user has the right that it will check.
+ */
 static void
-clear_out(const char *name, LOCKMODE lock)
+stop_workers_in(const char *name, LOCKMODE lock)
 {
 	Oid database =
 		slots_shared != NULL && !XactReadOnly ? get_database_oid(name, true) : InvalidOid;
@@ -42,23 +45,24 @@ clear_out(const char *name, LOCKMODE lock)
 	slots_stop_workers(database);
 }
 
+/* Stops the workers in a database that the statement needs to itself. */
 void
 databases_before(const Node *statement)
 {
 	if (IsA(statement, DropdbStmt))
-		clear_out(((const DropdbStmt *) statement)->dbname, AccessExclusiveLock);
+		stop_workers_in(((const DropdbStmt *) statement)->dbname, AccessExclusiveLock);
 	else if (IsA(statement, RenameStmt) &&
 			 ((const RenameStmt *) statement)->renameType == OBJECT_DATABASE)
-		clear_out(((const RenameStmt *) statement)->subname, AccessExclusiveLock);
+		stop_workers_in(((const RenameStmt *) statement)->subname, AccessExclusiveLock);
 	else if (IsA(statement, AlterDatabaseStmt))
 	{
 		const AlterDatabaseStmt *alter = (const AlterDatabaseStmt *) statement;
 
 		if (definition_find_option(alter->options, "tablespace") != NULL)
-			clear_out(alter->dbname, AccessExclusiveLock);
+			stop_workers_in(alter->dbname, AccessExclusiveLock);
 		else if (definition_find_option(alter->options, "is_template") != NULL ||
 				 definition_find_option(alter->options, "allow_connections") != NULL)
-			clear_out(alter->dbname, ShareLock);
+			stop_workers_in(alter->dbname, ShareLock);
 	}
 	else if (IsA(statement, CreatedbStmt))
 	{
@@ -66,10 +70,11 @@ databases_before(const Node *statement)
 			definition_find_option(((const CreatedbStmt *) statement)->options, "template");
 
 		if (template != NULL && template->arg != NULL)
-			clear_out(defGetString(template), ShareLock);
+			stop_workers_in(defGetString(template), ShareLock);
 	}
 }
 
+/* Wakes the launcher after a statement that may have given it work. */
 void
 databases_after(const Node *statement)
 {
@@ -81,7 +86,7 @@ databases_after(const Node *statement)
 		slots_wake(MyDatabaseId);
 }
 
-/* CREATE DATABASE IF NOT EXISTS */
+/* Runs CREATE DATABASE IF NOT EXISTS. */
 void
 databases_create(const Statement *statement, bool top_level)
 {

@@ -24,7 +24,10 @@ compare_strings(const ListCell *a, const ListCell *b)
 	return strcmp(lfirst(a), lfirst(b));
 }
 
-/* A table that another on the search path hides is listed with its schema. */
+/*
+ * Returns the sorted names for SHOW MATERIALIZED TABLES. A table that another on the
+ * search path hides is listed with its schema.
+ */
 List *
 describe_materialized_tables(const Statement *statement)
 {
@@ -54,6 +57,7 @@ describe_materialized_tables(const Statement *statement)
 	return names;
 }
 
+/* Returns the keys that the column is in, as in "primary, bucket", or NULL. */
 static char *
 key_roles(const TableDefinition *definition, List *primary_key, const char *column)
 {
@@ -68,7 +72,7 @@ key_roles(const TableDefinition *definition, List *primary_key, const char *colu
 	return roles != NIL ? sql_join(roles, ", ") : NULL;
 }
 
-/* For each column, the five values of DESCRIBE as strings. */
+/* Returns, for each column, the five values of DESCRIBE as strings. */
 List *
 describe_columns(Oid table)
 {

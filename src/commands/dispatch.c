@@ -71,7 +71,10 @@ dispatch_open_table(const Statement *statement, LOCKMODE lock)
 	return table;
 }
 
-/* Changing only the definition waits for writers and refreshes, but blocks no reader. */
+/*
+ * Returns the lock mode that the statement needs on its table. Changing only the
+ * definition waits for writers and refreshes, but blocks no reader.
+ */
 static LOCKMODE
 lock_for(const Statement *statement)
 {
@@ -101,7 +104,7 @@ lock_for(const Statement *statement)
 	}
 }
 
-/* Can it set or reset a date formatter, or the mode in which one counts? */
+/* Can the statement set or reset a date formatter, or the mode in which one counts? */
 static bool
 may_change_ticks(const Statement *statement)
 {
@@ -112,9 +115,9 @@ may_change_ticks(const Statement *statement)
 		   statement->kind == STATEMENT_SET_FRESHNESS;
 }
 
-/* Returns the table that the statement was about, if it still exists. */
+/* Runs the statement. Returns the table that the statement was about, if it still exists. */
 static Oid
-run(Statement *statement, QueryCompletion *completion)
+run_statement(Statement *statement, QueryCompletion *completion)
 {
 	Oid table = InvalidOid;
 
@@ -146,9 +149,9 @@ run(Statement *statement, QueryCompletion *completion)
 	return table;
 }
 
-/* What event triggers take the statement for. */
+/* Returns the standard statement that event triggers are shown in place of ours. */
 static Node *
-stand_in_for(const Statement *statement)
+placeholder_for(const Statement *statement)
 {
 	if (statement->kind == STATEMENT_CREATE)
 		return sql_parse(
@@ -158,19 +161,21 @@ stand_in_for(const Statement *statement)
 				 quote_identifier(statement->table->relname)));
 }
 
+/* Runs the statement between the calls that fire event triggers. */
 static void
 run_as_ddl(Statement *statement, QueryCompletion *completion)
 {
-	Node *stand_in = stand_in_for(statement);
-	const char *name = GetCommandTagName(CreateCommandTag(stand_in));
+	Node *placeholder = placeholder_for(statement);
+	const char *name = GetCommandTagName(CreateCommandTag(placeholder));
 	bool collecting;
 
 	PreventCommandIfReadOnly(name);
 	PreventCommandIfParallelMode(name);
 	extension_hold(false);
 	SetQueryCompletion(completion,
-					   statement->kind == STATEMENT_TRUNCATE_PARTITION ? CMDTAG_TRUNCATE_TABLE
-																	   : CreateCommandTag(stand_in),
+					   statement->kind == STATEMENT_TRUNCATE_PARTITION
+						   ? CMDTAG_TRUNCATE_TABLE
+						   : CreateCommandTag(placeholder),
 					   0);
 
 	collecting = EventTriggerBeginCompleteQuery();
@@ -178,14 +183,14 @@ run_as_ddl(Statement *statement, QueryCompletion *completion)
 	{
 		Oid table;
 
-		EventTriggerDDLCommandStart(stand_in);
-		table = run(statement, completion);
+		EventTriggerDDLCommandStart(placeholder);
+		table = run_statement(statement, completion);
 		drops_finish();
 		if (OidIsValid(table) && statement->kind != STATEMENT_CREATE)
 			EventTriggerCollectSimpleCommand((ObjectAddress){RelationRelationId, table, 0},
-											 InvalidObjectAddress, stand_in);
-		EventTriggerSQLDrop(stand_in);
-		EventTriggerDDLCommandEnd(stand_in);
+											 InvalidObjectAddress, placeholder);
+		EventTriggerSQLDrop(placeholder);
+		EventTriggerDDLCommandEnd(placeholder);
 	}
 	PG_FINALLY();
 	{
@@ -196,17 +201,19 @@ run_as_ddl(Statement *statement, QueryCompletion *completion)
 	CommandCounterIncrement();
 }
 
+/* Runs the statement, and carries it to the servers that hold the table's buckets. */
 static void
 run_on_all_servers(Statement *statement, bool top_level, QueryCompletion *completion)
 {
-	const Node *stock =
-		statement->kind == STATEMENT_ADD_COLUMN ? statement->stock : stand_in_for(statement);
-	CommandId first_command = ddl_before(stock);
+	const Node *standard =
+		statement->kind == STATEMENT_ADD_COLUMN ? statement->stock : placeholder_for(statement);
+	CommandId first_command = ddl_before(standard);
 
 	run_as_ddl(statement, completion);
-	ddl_after(stock, first_command, top_level);
+	ddl_after(standard, first_command, top_level);
 }
 
+/* Runs USE, which can name only the current database. */
 static void
 use_database(const char *name)
 {
@@ -216,7 +223,10 @@ use_database(const char *name)
 				errhint("Connect to it; in psql, with \\connect %s.", quote_identifier(name)));
 }
 
-/* The statement's text begins at "offset" in the query that error cursors refer to. */
+/*
+ * Runs one of our statements. The statement's text begins at "offset" in the query that
+ * error cursors refer to.
+ */
 void
 dispatch_statement(Statement *statement, const char *query, int offset, bool top_level,
 				   QueryCompletion *completion)

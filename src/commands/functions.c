@@ -20,7 +20,10 @@
 #include "mattable/refresh/refresh.h"
 #include "util/sql.h"
 
-/* A cursor into the argument must not be taken for one into the call. */
+/*
+ * An error callback, which makes the cursor an internal one. A cursor into the argument
+ * must not be taken for one into the call.
+ */
 static void
 point_into_argument(void *text)
 {
@@ -43,7 +46,10 @@ refuse_null(FunctionCallInfo fcinfo)
 
 PG_FUNCTION_INFO_V1(distbucket_execute);
 
-/* Plain SQL is run too, as a table with only our type names is just that to the parser. */
+/*
+ * Runs the statement in the argument. Plain SQL is run too, as a table with only our
+ * type names is just that to the parser.
+ */
 Datum
 distbucket_execute(PG_FUNCTION_ARGS)
 {
@@ -78,7 +84,10 @@ put_text(FunctionCallInfo fcinfo, const char *text)
 						 (bool[]){false});
 }
 
-/* Anyone with some privilege on a table may see its definition. */
+/*
+ * Locks and returns the statement's table. Anyone with some privilege on a table may
+ * see its definition.
+ */
 static Oid
 table_to_show(const Statement *statement)
 {
@@ -91,6 +100,7 @@ table_to_show(const Statement *statement)
 	return table;
 }
 
+/* Parses the first argument, which must be a statement of ours that returns rows. */
 static Statement *
 parse_query_argument(FunctionCallInfo fcinfo)
 {
@@ -110,7 +120,10 @@ parse_query_argument(FunctionCallInfo fcinfo)
 
 PG_FUNCTION_INFO_V1(distbucket_show);
 
-/* Has one column, so of DESCRIBE it gives each column's name and type. */
+/*
+ * Returns the rows of SHOW or DESCRIBE. There is one column, so of DESCRIBE it gives
+ * each column's name and type.
+ */
 Datum
 distbucket_show(PG_FUNCTION_ARGS)
 {
@@ -120,13 +133,17 @@ distbucket_show(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (statement->kind == STATEMENT_SHOW_CREATE)
 		put_text(fcinfo, show_create(table_to_show(statement)));
-	foreach(cell, statement->kind == STATEMENT_SHOW_TABLES ? describe_materialized_tables(statement)
-														   : NIL)
-		put_text(fcinfo, lfirst(cell));
-	foreach(cell, statement->kind == STATEMENT_DESCRIBE ? describe_columns(table_to_show(statement))
-														: NIL)
-		put_text(fcinfo, psprintf("%s %s", quote_identifier(linitial(lfirst(cell))),
-								  (char *) lsecond(lfirst(cell))));
+	if (statement->kind == STATEMENT_SHOW_TABLES)
+	{
+		foreach(cell, describe_materialized_tables(statement))
+			put_text(fcinfo, lfirst(cell));
+	}
+	if (statement->kind == STATEMENT_DESCRIBE)
+	{
+		foreach(cell, describe_columns(table_to_show(statement)))
+			put_text(fcinfo, psprintf("%s %s", quote_identifier(linitial(lfirst(cell))),
+									  (char *) lsecond(lfirst(cell))));
+	}
 	return (Datum) 0;
 }
 
@@ -157,6 +174,7 @@ distbucket_describe(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(distbucket_catch_up);
 
+/* Refreshes a materialized table, and those upstream of it, now. */
 Datum
 distbucket_catch_up(PG_FUNCTION_ARGS)
 {

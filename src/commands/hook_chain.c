@@ -15,18 +15,19 @@
 #include "catalog/extension.h"
 #include "commands/commands.h"
 
-typedef struct Relayed
+typedef struct PendingStatement
 {
 	Statement *statement;
 	const char *query;
 	int offset;
 	bool top_level;
 	QueryCompletion *completion;
-} Relayed;
+} PendingStatement;
 
-/* On its way through the hooks, and not yet started. */
-static const Relayed *waiting;
+/* The statement that is on its way through the hooks, and not yet started. */
+static const PendingStatement *waiting;
 
+/* Returns a copy of the wrapper whose statement is CALL distbucket.run_statement(). */
 static PlannedStmt *
 make_call(const PlannedStmt *wrapper)
 {
@@ -42,18 +43,21 @@ make_call(const PlannedStmt *wrapper)
 	return result;
 }
 
-/* Like dispatch_statement. The hook is the one that ours would call next. */
+/*
+ * Like dispatch_statement(), but inside other libraries' hooks. The hook is the one
+ * that ours would call next.
+ */
 void
 hook_chain_run(Statement *statement, ProcessUtility_hook_type hook, const PlannedStmt *wrapper,
 			   const char *query, int offset, ProcessUtilityContext context,
 			   QueryCompletion *completion)
 {
-	const Relayed relayed = {statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
-							 completion};
-	const Relayed *outer = waiting;
+	const PendingStatement pending = {statement, query, offset, context == PROCESS_UTILITY_TOPLEVEL,
+									  completion};
+	const PendingStatement *outer = waiting;
 
 	extension_require();
-	waiting = &relayed;
+	waiting = &pending;
 	PG_TRY();
 	{
 		hook(make_call(wrapper), query, false, context, NULL, NULL, None_Receiver, completion);
@@ -67,17 +71,18 @@ hook_chain_run(Statement *statement, ProcessUtility_hook_type hook, const Planne
 
 PG_FUNCTION_INFO_V1(distbucket_run_statement);
 
+/* Runs the statement that hook_chain_run() has sent down the hooks. */
 Datum
 distbucket_run_statement(PG_FUNCTION_ARGS)
 {
-	const Relayed *relayed = waiting;
+	const PendingStatement *pending = waiting;
 
-	if (relayed == NULL)
+	if (pending == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("there is no statement to run"),
 				errhint("Use CALL distbucket.execute('...')."));
 	waiting = NULL;
-	dispatch_statement(relayed->statement, relayed->query, relayed->offset, relayed->top_level,
-					   relayed->completion);
+	dispatch_statement(pending->statement, pending->query, pending->offset, pending->top_level,
+					   pending->completion);
 	PG_RETURN_VOID();
 }

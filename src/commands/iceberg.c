@@ -88,7 +88,10 @@ distbucket_create_iceberg_table(PG_FUNCTION_ARGS)
 
 PG_FUNCTION_INFO_V1(distbucket_iceberg_metadata);
 
-/* Anyone with some privilege on a table may see its definition. */
+/*
+ * Returns a table's schema and partitioning as Iceberg's JSON. Anyone with some
+ * privilege on a table may see its definition.
+ */
 Datum
 distbucket_iceberg_metadata(PG_FUNCTION_ARGS)
 {

@@ -35,6 +35,7 @@
 #include "util/sql.h"
 #include "util/worker_slots.h"
 
+/* Does the query have FOR UPDATE or FOR SHARE, at any query level? */
 static bool
 locks_rows(Node *node, void *context)
 {
@@ -54,6 +55,7 @@ refuse_query(const Statement *statement, const char *what)
 			sql_cursor(statement->query_location));
 }
 
+/* Refuses indexes and constraints that a materialized table cannot declare. */
 static void
 check_column_list(const Statement *statement)
 {
@@ -64,10 +66,13 @@ check_column_list(const Statement *statement)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a materialized table cannot declare an index"),
 				errhint("Use CREATE INDEX on the finished table."));
-	foreach(cell, statement->create != NULL ? statement->create->tableElts : NIL)
-		constraints = IsA(lfirst(cell), ColumnDef)
-						  ? list_concat(constraints, lfirst_node(ColumnDef, cell)->constraints)
-						  : lappend(constraints, lfirst(cell));
+	if (statement->create != NULL)
+	{
+		foreach(cell, statement->create->tableElts)
+			constraints = IsA(lfirst(cell), ColumnDef)
+							  ? list_concat(constraints, lfirst_node(ColumnDef, cell)->constraints)
+							  : lappend(constraints, lfirst(cell));
+	}
 	foreach(cell, constraints)
 	{
 		const Constraint *constraint = lfirst(cell);
@@ -83,7 +88,10 @@ check_column_list(const Statement *statement)
 	}
 }
 
-/* Refuses a query that cannot be stored, or a list that cannot go with it. */
+/*
+ * Analyzes a materialized table's query. Refuses a query that cannot be stored, or a
+ * list that cannot go with it.
+ */
 Query *
 materialized_analyze_query(const Statement *statement)
 {
@@ -99,7 +107,10 @@ materialized_analyze_query(const Statement *statement)
 	return query;
 }
 
-/* The view gets the name that it should have, if that is free. */
+/*
+ * Creates the view that holds the query. The view gets the name that it should have, if
+ * that is free.
+ */
 Oid
 materialized_create_view(const Statement *statement, Oid schema)
 {
@@ -148,12 +159,12 @@ materialized_apply_clauses(const Statement *statement, MatTableDef *materializat
 		materialization->declared_mode = statement->refresh_mode;
 }
 
-/* Why the table is to be refreshed in full, though it was not declared so; or NULL. */
+/* Returns why the table is to be refreshed in full, though it was not declared so; or NULL. */
 static char *
 reason_for_full(const Statement *statement, Oid table, const MatTableDef *materialization)
 {
 	bool demanded = materialization->declared_mode == REFRESH_CONTINUOUS;
-	char *obstacle;
+	char *reason;
 	Scope scope;
 
 	if (!demanded && definition_interval_usecs(definition_freshness(materialization)) >=
@@ -162,24 +173,27 @@ reason_for_full(const Statement *statement, Oid table, const MatTableDef *materi
 	if (!demanded && history_exists(table))
 		return "its date formatter keeps the older partitions";
 	scope = query_owner_become(table, materialization);
-	obstacle = incremental_compile(table, materialization)->unsupported_reason;
+	reason = incremental_compile(table, materialization)->unsupported_reason;
 	scope_leave(scope);
 
-	if (obstacle != NULL && demanded)
+	if (reason != NULL && demanded)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot use REFRESH_MODE = CONTINUOUS: %s", obstacle),
+				errmsg("cannot use REFRESH_MODE = CONTINUOUS: %s", reason),
 				errhint("Use REFRESH_MODE = FULL."),
 				sql_cursor(statement->refresh_mode != REFRESH_UNSPECIFIED
 							   ? statement->refresh_mode_location
 							   : -1));
-	if (obstacle != NULL && (materialization->mode_reason == NULL ||
-							 strcmp(materialization->mode_reason, obstacle) != 0))
+	if (reason != NULL &&
+		(materialization->mode_reason == NULL || strcmp(materialization->mode_reason, reason) != 0))
 		ereport(NOTICE, errmsg("materialized table \"%s\" will be refreshed in FULL mode: %s",
-							   get_rel_name(table), obstacle));
-	return obstacle;
+							   get_rel_name(table), reason));
+	return reason;
 }
 
-/* Once the query or a clause has changed: chooses the mode, and starts or stops the capture. */
+/*
+ * Chooses the refresh mode, and starts or stops the capture. Call once the query or a
+ * clause has changed.
+ */
 void
 materialized_settle_mode(const Statement *statement, Oid table)
 {
@@ -206,7 +220,10 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	scope_leave(scope);
 }
 
-/* PostgreSQL does not take a deferrable key for a replica identity. */
+/*
+ * Does the table have a primary key that is not deferrable? PostgreSQL does not take a
+ * deferrable key for a replica identity.
+ */
 static bool
 has_immediate_key(Oid table)
 {
@@ -214,7 +231,10 @@ has_immediate_key(Oid table)
 					  table) != NIL;
 }
 
-/* Under a publication, refresh could not delete from a table that has no key. */
+/*
+ * Gives a table without a key REPLICA IDENTITY FULL. Under a publication, refresh could
+ * not delete from a table that has no key.
+ */
 void
 materialized_set_replica_identity(Oid table)
 {
@@ -224,7 +244,10 @@ materialized_set_replica_identity(Oid table)
 	propagate_indexes(table);
 }
 
-/* After the query or the rows have changed: refreshes in full, or has a worker do so. */
+/*
+ * Refreshes the table in full, now or by a worker. Call after the query or the rows
+ * have changed.
+ */
 void
 materialized_recompute(Oid table, bool now)
 {
@@ -239,7 +262,10 @@ materialized_recompute(Oid table, bool now)
 		refresh_run(&(RefreshRequest){.table = table, .cause = CAUSE_DEFINITION});
 }
 
-/* A literal such as '2030-01-01 00:00' is read on the table's clock, whoever types it. */
+/*
+ * Calls the function under the table's time zone. A literal such as '2030-01-01 00:00'
+ * is read on the table's clock, whoever types it.
+ */
 static void
 in_time_zone(void (*run)(Statement *, Oid), Statement *statement, Oid table)
 {
@@ -249,6 +275,7 @@ in_time_zone(void (*run)(Statement *, Oid), Statement *statement, Oid table)
 	scope_leave(scope);
 }
 
+/* Creates a materialized table in the schema, with its view, layout and first rows. */
 static void
 create_in(Statement *statement, Oid schema)
 {
@@ -284,6 +311,7 @@ create_in(Statement *statement, Oid schema)
 		change_layout(table, definition, CHANGE_NEW_TABLE);
 }
 
+/* Runs CREATE [OR ALTER] MATERIALIZED TABLE. */
 void
 materialized_create(Statement *statement)
 {
@@ -323,6 +351,7 @@ set_suspended(Statement *statement, Oid table, MatTableDef *materialization)
 	refresh_state_write(state);
 }
 
+/* Runs ALTER MATERIALIZED TABLE, on a table that the caller has locked. */
 void
 materialized_alter(Statement *statement, Oid table)
 {
@@ -370,6 +399,7 @@ materialized_alter(Statement *statement, Oid table)
 	slots_wake_at_commit();
 }
 
+/* Runs DROP MATERIALIZED TABLE. */
 void
 materialized_drop(const Statement *statement)
 {

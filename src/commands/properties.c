@@ -98,7 +98,7 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 	foreach(cell, given)
 		refuse_if_unknown(lfirst(cell));
 
-	/* Making a label checks the types of the columns. */
+	/* formatter_label() checks the types of the columns. */
 	checks_columns_exist(table, definition->partition_keys);
 	formatter_label(layout_make(table, unconstify(TableDefinition *, definition), materialized), 0);
 
@@ -108,7 +108,10 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 				errmsg("the 'connector' property is stored, but the rows are kept in PostgreSQL"));
 }
 
-/* Call once the properties and the mode are settled. */
+/*
+ * Tells the user of a date formatter that has no effect. Call once the properties and
+ * the mode are settled.
+ */
 void
 properties_note_unused(Oid table)
 {

@@ -54,7 +54,7 @@ columns_of(Oid relation_oid)
 	return columns;
 }
 
-/* What keeps the new columns from beginning with the old ones, or NULL. */
+/* Returns what keeps the new columns from beginning with the old ones, or NULL. */
 static const char *
 mismatch(TupleDesc old, List *columns)
 {
@@ -91,7 +91,10 @@ refuse_columns(Oid table, const char *reason)
 				errdetail("%s", reason), errhint("New columns go at the end."));
 }
 
-/* They are filled by the refresh that follows, so NOT NULL and keys must wait for that. */
+/*
+ * Adds the columns, with only their checks. They are filled by the refresh that
+ * follows, so NOT NULL and keys must wait for that.
+ */
 static void
 append_columns(Oid table, List *columns)
 {
@@ -114,18 +117,21 @@ append_columns(Oid table, List *columns)
 	}
 }
 
-typedef struct Comparison
+typedef struct QueryComparison
 {
 	Oid view;
 	Query *query;
 	bool same;
-} Comparison;
+} QueryComparison;
 
-/* Analyzing the view's text puts its literals through their domains' checks. */
+/*
+ * Compares the view's query with the new one, as the view's owner. Analyzing the view's
+ * text puts its literals through their domains' checks.
+ */
 static void
 compare_as_owner(void *argument)
 {
-	Comparison *comparison = argument;
+	QueryComparison *comparison = argument;
 	Scope scope = run_as_owner(comparison->view);
 	Statement stored = {.text = ""};
 
@@ -135,16 +141,19 @@ compare_as_owner(void *argument)
 	scope_leave(scope);
 }
 
-/* A query that its owner can no longer analyze counts as another, so that it can be replaced. */
+/*
+ * Does the view have this query already? A query that its owner can no longer analyze
+ * counts as another, so that it can be replaced.
+ */
 static bool
 view_has_query(Oid view, Query *query)
 {
-	Comparison comparison = {view, query, false};
+	QueryComparison comparison = {view, query, false};
 
 	return scope_try_optional(compare_as_owner, &comparison) == NULL && comparison.same;
 }
 
-/* Returns whether the query was another. */
+/* Gives the table a new view if its query differs. Returns whether it did. */
 static bool
 replace_query(const Statement *statement, Oid table, Query *query)
 {
@@ -167,8 +176,8 @@ replace_query(const Statement *statement, Oid table, Query *query)
 }
 
 /*
- * Where a column list reordered or cast the columns, the new query may follow the
- * old one or the table.
+ * Runs ALTER MATERIALIZED TABLE ... AS. Where a column list reordered or cast the
+ * columns, the new query may follow the old one or the table.
  */
 void
 redefine_query(Statement *statement, Oid table)
@@ -189,6 +198,7 @@ redefine_query(Statement *statement, Oid table)
 	materialized_recompute(table, !statement->skip_data);
 }
 
+/* Returns the ColumnDefs that the statement would give a new table. */
 static List *
 wanted_columns(Statement *statement, Oid table, Query *query)
 {
@@ -218,7 +228,7 @@ find_constraint(List *nodes, ConstrType type)
 	return NULL;
 }
 
-/* The statement's enforced primary key. */
+/* Returns the statement's enforced primary key. */
 static TableIndex
 wanted_primary_key(const Statement *statement, List *columns)
 {
@@ -226,9 +236,14 @@ wanted_primary_key(const Statement *statement, List *columns)
 	TableIndex key = {0};
 	ListCell *cell;
 
-	foreach(cell, constraint != NULL ? constraint->keys : NIL)
-		key.keys = lappend(key.keys, definition_make_key(strVal(lfirst(cell))));
-	foreach(cell, constraint == NULL ? columns : NIL)
+	if (constraint != NULL)
+	{
+		foreach(cell, constraint->keys)
+			key.keys = lappend(key.keys, definition_make_key(strVal(lfirst(cell))));
+		key.name = constraint->conname;
+		return key;
+	}
+	foreach(cell, columns)
 	{
 		constraint = find_constraint(lfirst_node(ColumnDef, cell)->constraints, CONSTR_PRIMARY);
 		if (constraint == NULL)
@@ -308,7 +323,10 @@ match_comment(Oid table, AttrNumber attnum, const char *comment)
 		CreateComments(table, RelationRelationId, attnum, comment);
 }
 
-/* Comments are changed; a type that only its check constraint tells apart is refused. */
+/*
+ * Sets the comments to the statement's. Refuses a change of type that only the column's
+ * check constraint tells apart.
+ */
 static void
 match_column_details(const Statement *statement, Oid table)
 {
@@ -339,6 +357,7 @@ match_column_details(const Statement *statement, Oid table)
 	match_comment(table, 0, statement->comment);
 }
 
+/* Sets the storage parameters to the statement's. Refuses another tablespace or access method. */
 static void
 match_storage(const Statement *statement, Oid table)
 {
@@ -367,6 +386,7 @@ match_storage(const Statement *statement, Oid table)
 	alter_storage_options(table, wanted, false);
 }
 
+/* Sets FRESHNESS and REFRESH_MODE to the statement's, and returns whether they differed. */
 static bool
 match_materialization(const Statement *statement, Oid table)
 {
@@ -416,7 +436,7 @@ want_layout(const Statement *statement, TableDefinition *definition, List *key_c
 	return differs || was_iceberg != definition_has_iceberg_buckets(definition);
 }
 
-/* The new rows need not fit a DIRECT HASH that is about to go. */
+/* Drops the constraint of a DIRECT HASH that is about to go, as the new rows need not fit it. */
 static void
 loosen_direct_hash(const Statement *statement, Oid table, List *key_columns)
 {
@@ -425,7 +445,10 @@ loosen_direct_hash(const Statement *statement, Oid table, List *key_columns)
 		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
 }
 
-/* Constraints are loosened before the rows change, and tightened after. */
+/*
+ * Runs CREATE OR ALTER on a table that exists. Constraints are loosened before the rows
+ * change, and tightened after.
+ */
 void
 redefine_table(Statement *statement, Oid table)
 {

@@ -34,7 +34,10 @@ enum
 	COLUMN_DEFAULT
 };
 
-/* From version 18 on, NOT NULL is a constraint with a name, which is shown if it was chosen. */
+/*
+ * Prints a column's NOT NULL. From version 18 on, NOT NULL is a constraint with a name,
+ * which is shown if it was chosen.
+ */
 static char *
 not_null_text(Oid table, char **column, List *constraints)
 {
@@ -55,7 +58,10 @@ not_null_text(Oid table, char **column, List *constraints)
 	return " NOT NULL";
 }
 
-/* Adds the constraints that a column's type stands for to *implied. */
+/*
+ * Prints a column's definition. Adds the constraints that a column's type stands for to
+ * *implied.
+ */
 static char *
 column_text(Oid table, char **column, bool usql, bool materialized, List *not_nulls, List **implied)
 {
@@ -86,6 +92,7 @@ index_columns(Oid table, const TableIndex *index)
 	return sql_keys(catalog_index_keys(catalog_index_named(table, index->relation)));
 }
 
+/* Returns the texts of the columns, constraints and index that go between the parentheses. */
 static List *
 elements(Oid table, const TableDefinition *definition, bool usql, bool materialized)
 {
@@ -193,7 +200,7 @@ append_storage(StringInfo text, Oid table, const TableDefinition *definition,
 						 quote_identifier(get_tablespace_name(form->reltablespace)));
 }
 
-/* In the largest unit that it is a whole number of. */
+/* Prints an interval in the largest unit that it is a whole number of. */
 static char *
 freshness_text(const Interval *freshness)
 {
@@ -228,6 +235,7 @@ append_query(StringInfo out, const MatTableDef *materialization)
 	appendStringInfo(out, "\nAS%s%.*s", query[0] == ' ' ? "" : " ", (int) strlen(query) - 1, query);
 }
 
+/* Returns the text of SHOW CREATE for a table. */
 char *
 show_create(Oid table)
 {

@@ -15,12 +15,15 @@
 #include "commands/commands.h"
 #include "compat.h"
 
+/* Is the table element a column with a NOT ENFORCED constraint? */
 static bool
 has_unenforced_constraint(const ColumnDef *column)
 {
 	ListCell *cell;
 
-	foreach(cell, IsA(column, ColumnDef) ? column->constraints : NIL)
+	if (!IsA(column, ColumnDef))
+		return false;
+	foreach(cell, column->constraints)
 	{
 		if (compat_is_not_enforced(lfirst_node(Constraint, cell)))
 			return true;
@@ -44,7 +47,10 @@ may_be_misread(const AlterTableCmd *command)
 			!OidIsValid(TypenameGetTypid(strVal(linitial(column->typeName->names)))));
 }
 
-/* With a column of that name and no distribution, DROP DISTRIBUTION drops the column. */
+/*
+ * Is DROP DISTRIBUTION to be left to PostgreSQL? With a column of that name and no
+ * distribution, DROP DISTRIBUTION drops the column.
+ */
 static bool
 means_the_column(const Statement *statement)
 {
@@ -68,8 +74,8 @@ means_the_column(const Statement *statement)
 }
 
 /*
- * A few of our statements pass PostgreSQL's parser, only to fail later. Returns
- * such a statement as we read it, and otherwise NULL.
+ * Parses a standard statement again, and returns it if it is really ours; otherwise
+ * NULL. A few of our statements pass PostgreSQL's parser, only to fail later.
  */
 Statement *
 standard_reread(const Node *statement, const char *text)
@@ -80,8 +86,11 @@ standard_reread(const Node *statement, const char *text)
 	Statement *ours;
 	ListCell *cell;
 
-	foreach(cell, IsA(statement, CreateStmt) ? ((const CreateStmt *) statement)->tableElts : NIL)
-		suspect |= has_unenforced_constraint(lfirst(cell));
+	if (IsA(statement, CreateStmt))
+	{
+		foreach(cell, ((const CreateStmt *) statement)->tableElts)
+			suspect |= has_unenforced_constraint(lfirst(cell));
+	}
 	if (!suspect)
 		return NULL;
 

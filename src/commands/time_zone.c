@@ -27,8 +27,8 @@ stored_zone(const MatTableDef *materialization)
 }
 
 /*
- * Takes on the zone that the statement names, or else that of the materialized table,
- * which may be InvalidOid. An unknown zone is an error.
+ * Enters a scope with the time zone that the statement names, or else that of the
+ * materialized table, which may be InvalidOid. An unknown zone is an error.
  */
 Scope
 time_zone_enter(const Statement *statement, Oid table)
@@ -78,7 +78,7 @@ time_zone_set(const Statement *statement, Oid table)
 	return true;
 }
 
-/* The properties as the user sees them. */
+/* Returns the properties as the user sees them, with the time zone. */
 List *
 time_zone_add(List *properties, const MatTableDef *materialization)
 {
@@ -90,7 +90,7 @@ time_zone_add(List *properties, const MatTableDef *materialization)
 									list_make1(makeDefElem(PROPERTY_TIME_ZONE, zone->arg, -1)));
 }
 
-/* The properties as they are stored. */
+/* Returns the properties as they are stored, without the time zone. */
 List *
 time_zone_remove(List *properties)
 {
