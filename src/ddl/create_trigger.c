@@ -30,6 +30,10 @@
 #include "remote/bucket/holder.h"
 #include "util/worker_slots.h"
 
+/*
+ * Raises an error if the named trigger calls one of our functions, and the user does
+ * not own the table.
+ */
 static void
 require_owner_if_ours(Oid table, const char *name)
 {
@@ -55,7 +59,10 @@ require_trigger_privilege(const RangeVar *name, Oid table, Oid previous, void *a
 					   name->relname);
 }
 
-/* Takes PostgreSQL's locks first. A row trigger also replaces its namesakes on partitions. */
+/*
+ * Checks that only the owner replaces one of our triggers. Takes PostgreSQL's locks
+ * first. A row trigger also replaces its namesakes on partitions.
+ */
 void
 create_trigger_before(const CreateTrigStmt *statement)
 {
@@ -82,7 +89,10 @@ create_trigger_before(const CreateTrigStmt *statement)
 		require_owner_if_ours(lfirst_oid(cell), statement->trigname);
 }
 
-/* The table's rows came from a dump, so nothing is known of them. */
+/*
+ * Resets the refresh state of a materialized table whose definition has been restored.
+ * The table's rows came from a dump, so nothing is known of them.
+ */
 static void
 note_restored(Oid table, Oid view)
 {
@@ -98,6 +108,7 @@ note_restored(Oid table, Oid view)
 	refresh_state_write(state);
 }
 
+/* Checks ownership again, and takes note of a definition that the new trigger holds. */
 void
 create_trigger_after(const CreateTrigStmt *statement)
 {

@@ -42,7 +42,10 @@ refuse_key_change(Oid table, const char *column)
 			errhint("For a bucket key, use MODIFY DISTRIBUTION or DROP DISTRIBUTION first."));
 }
 
-/* Writes through a parent would pass the guard, and a refresh would delete a child's rows. */
+/*
+ * Refuses inheritance to or from a materialized table. Writes through a parent would
+ * pass its write protection, and a refresh would delete a child's rows.
+ */
 static void
 refuse_inheritance(Oid table)
 {
@@ -52,7 +55,10 @@ refuse_inheritance(Oid table)
 					   get_rel_name(table)));
 }
 
-/* It would have no guard, and its rows would not be the query's. */
+/*
+ * Refuses a partition that a user adds to a materialized table. The partition would
+ * have no write protection, and its rows would not be the query's.
+ */
 static void
 refuse_new_partition(Oid parent)
 {
@@ -64,7 +70,10 @@ refuse_new_partition(Oid parent)
 				errdetail("Its partitions come and go with its rows."));
 }
 
-/* The table would lack rows of its query, and could not take the part back. */
+/*
+ * Refuses to detach a child relation of a materialized table. The table would lack rows
+ * of its query, and could not take the child back.
+ */
 static void
 refuse_detach(Oid parent)
 {
@@ -91,7 +100,10 @@ check_parents(const CreateStmt *statement)
 	}
 }
 
-/* A column's constraint knows the fields of its type by position, which a dump would close up. */
+/*
+ * Refuses to drop a field of a helper type. A column's constraint knows the fields of
+ * its type by position, which a dump would close up.
+ */
 static void
 refuse_field_removal(Oid composite, const char *field)
 {
@@ -150,10 +162,13 @@ check_steps(const AlterTableStmt *statement)
 	Oid table = catalog_find(statement->relation);
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
+	if (!OidIsValid(table))
+		return;
+	foreach(cell, statement->cmds)
 		check_step(table, lfirst(cell));
 }
 
+/* Raises an error if the statement would damage one of our tables. */
 void
 standard_checks(const Node *statement)
 {

@@ -34,6 +34,7 @@
 #include "types/helpers.h"
 #include "util/sql.h"
 
+/* Returns the ColumnDef in a table element or an ADD COLUMN, or NULL. */
 static ColumnDef *
 column_of(Node *element)
 {
@@ -51,7 +52,10 @@ elements_of(Node *statement)
 									  : ((AlterTableStmt *) statement)->cmds;
 }
 
-/* Our type names apply in any CREATE TABLE or ADD COLUMN. The statement may be a cached one. */
+/*
+ * Replaces our type names, which apply in any CREATE TABLE or ADD COLUMN. The statement
+ * may be a cached one, so it is copied first.
+ */
 static void
 translate_types(StandardCommand *command)
 {
@@ -72,7 +76,7 @@ translate_types(StandardCommand *command)
 	}
 }
 
-/* Returns false if nothing is left for PostgreSQL to do. */
+/* Prepares for an ALTER TABLE. Returns false if nothing is left for PostgreSQL to do. */
 static bool
 before_alter_table(StandardCommand *command)
 {
@@ -87,28 +91,33 @@ before_alter_table(StandardCommand *command)
 		command->former_owner = OidIsValid(table) ? catalog_owner(table) : InvalidOid;
 	}
 
-	foreach(cell, OidIsValid(table) ? statement->cmds : NIL)
+	if (OidIsValid(table))
 	{
-		const AlterTableCmd *step = lfirst(cell);
-
-		trigger_toggles_before_step(table, step);
-
-		/* A partitioned table takes no storage parameters, but ours passes them to its buckets. */
-		if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
-			list_length(statement->cmds) == 1 && definition_read_layout(table) != NULL)
+		foreach(cell, statement->cmds)
 		{
-			PreventCommandIfReadOnly("ALTER TABLE");
-			table = AlterTableLookupRelation(statement, ShareRowExclusiveLock);
-			if (!OidIsValid(table))
-				break; /* gone meanwhile, as PostgreSQL will tell */
-			alter_storage_options(table, (List *) step->def, step->subtype == AT_ResetRelOptions);
-			return false;
+			const AlterTableCmd *step = lfirst(cell);
+
+			trigger_toggles_before_step(table, step);
+
+			/* A partitioned table takes no storage parameters; ours passes them to its buckets. */
+			if ((step->subtype == AT_SetRelOptions || step->subtype == AT_ResetRelOptions) &&
+				list_length(statement->cmds) == 1 && definition_read_layout(table) != NULL)
+			{
+				PreventCommandIfReadOnly("ALTER TABLE");
+				table = AlterTableLookupRelation(statement, ShareRowExclusiveLock);
+				if (!OidIsValid(table))
+					break; /* gone meanwhile, as PostgreSQL will tell */
+				alter_storage_options(table, (List *) step->def,
+									  step->subtype == AT_ResetRelOptions);
+				return false;
+			}
 		}
 	}
 	translate_types(command);
 	return true;
 }
 
+/* Carries a new name into the stored definition, and to the child relations. */
 static void
 after_rename(const RenameStmt *statement, Oid relation)
 {
@@ -124,7 +133,7 @@ after_rename(const RenameStmt *statement, Oid relation)
 		propagate_names(relation);
 }
 
-/* The tables that a GRANT or REVOKE names. */
+/* Returns the tables that a GRANT or REVOKE names. */
 static List *
 granted_tables(const GrantStmt *statement)
 {
@@ -134,10 +143,12 @@ granted_tables(const GrantStmt *statement)
 }
 
 /*
- * Before PostgreSQL 18, GRANT itself would not wait for a change of layout, and
- * so would miss the new buckets, also those of a table that is plain so far.
- * Grants on a table and on its buckets, which a parallel restore runs side by
- * side, update the same catalog rows, so they take turns.
+ * Locks the tables of a GRANT or REVOKE.
+ *
+ * Before PostgreSQL 18, GRANT itself would not wait for a change of layout, and so
+ * would miss the new buckets, also those of a table that is plain so far. Grants on a
+ * table and on its buckets, which a parallel restore runs side by side, update the same
+ * catalog rows, so they take turns.
  */
 static void
 before_grant(const GrantStmt *statement)
@@ -156,7 +167,11 @@ before_grant(const GrantStmt *statement)
 	}
 }
 
-/* Scripts that refresh all of pg_matviews also meet our logs, stores and refresh state. */
+/*
+ * Returns false for a REFRESH MATERIALIZED VIEW of an internal relation, which is
+ * skipped. Scripts that refresh all of pg_matviews also meet our logs, stores and
+ * refresh state.
+ */
 static bool
 before_refresh(const RefreshMatViewStmt *statement)
 {
@@ -169,7 +184,10 @@ before_refresh(const RefreshMatViewStmt *statement)
 	return !ours;
 }
 
-/* We find them by name, and in any other schema they would break every dump. */
+/*
+ * Looks up the relation of a RENAME or SET SCHEMA, and refuses an internal one. We find
+ * those by name, and in any other schema they would break every dump.
+ */
 static Oid
 find_relation_to_move(const RangeVar *name)
 {
@@ -181,7 +199,10 @@ find_relation_to_move(const RangeVar *name)
 	return relation;
 }
 
-/* Returns false if the command has been carried out. */
+/*
+ * Does what must precede one of PostgreSQL's statements. Returns false if the command
+ * has been carried out.
+ */
 bool
 standard_ddl_before(StandardCommand *command)
 {
@@ -220,7 +241,10 @@ standard_ddl_before(StandardCommand *command)
 	return true;
 }
 
-/* A column that has the name of one that was dropped is a new column all the same. */
+/*
+ * Updates the stored Iceberg ids if columns have changed. A column that has the name of
+ * one that was dropped is a new column all the same.
+ */
 static void
 after_column_changes(List *steps, Oid relation)
 {
@@ -243,7 +267,10 @@ after_column_changes(List *steps, Oid relation)
 		stored_follow(relation, names);
 }
 
-/* With IF NOT EXISTS, the name may be that of an older table, which is then not locked. */
+/*
+ * Extends change capture to a partition that a user has created or attached. With IF
+ * NOT EXISTS, the name may be that of an older table, which is then not locked.
+ */
 static void
 after_new_partition(const RangeVar *name)
 {
@@ -254,6 +281,7 @@ after_new_partition(const RangeVar *name)
 		trigger_setup_adopt_partition(partition);
 }
 
+/* Carries each subcommand's effect to the child relations, helper types and capture. */
 static void
 after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 {
@@ -317,6 +345,7 @@ after_grant(const GrantStmt *statement)
 		propagate_access(catalog_find(lfirst(cell)));
 }
 
+/* Refuses a new view definition through which a materialized table would read itself. */
 static void
 after_replace_view(void)
 {
@@ -326,7 +355,7 @@ after_replace_view(void)
 		graph_check_no_cycle(((DefinitionTrigger *) lfirst(cell))->table);
 }
 
-/* What an ALTER statement's relation is called once it has run. */
+/* Returns what an ALTER statement's relation is called once it has run. */
 static RangeVar *
 name_afterwards(const Node *statement)
 {
@@ -343,8 +372,9 @@ name_afterwards(const Node *statement)
 }
 
 /*
- * The name may have come to mean another relation while PostgreSQL waited for its lock,
- * as a bucket's does after a change of layout. With IF EXISTS, it may have meant none.
+ * Returns the relation that the statement has locked and altered, or InvalidOid. The
+ * name may have come to mean another relation while PostgreSQL waited for its lock, as
+ * a bucket's does after a change of layout. With IF EXISTS, it may have meant none.
  */
 static Oid
 altered_relation(const StandardCommand *command)
@@ -356,6 +386,7 @@ altered_relation(const StandardCommand *command)
 	return OidIsValid(relation) && catalog_is_locked(relation) ? relation : InvalidOid;
 }
 
+/* Does what must follow one of PostgreSQL's statements. */
 void
 standard_ddl_after(const StandardCommand *command)
 {

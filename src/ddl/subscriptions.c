@@ -2,8 +2,8 @@
  * subscriptions.c
  *	  Refuse to subscribe a materialized or a ROUND ROBIN table to a publication.
  *
- * A subscriber fires no statement trigger for the changes that it applies, so it
- * would write past the guard of a materialized table.
+ * A subscriber fires no statement trigger for the changes that it applies, so it would
+ * write past the write protection of a materialized table.
  *
  * A subscriber looks for the row of an UPDATE or DELETE in the bucket that it
  * would route the row to, and ROUND ROBIN has no such bucket. distribution/alter/checks.c
@@ -35,7 +35,10 @@ is_materialized(Oid relation)
 	return definition_read_materialization(catalog_root(relation)) != NULL;
 }
 
-/* A bucket that is subscribed by its own name is sent its rows without routing. */
+/*
+ * Would a subscriber route rows for this relation by ROUND ROBIN? A bucket that is
+ * subscribed by its own name is sent its rows without routing.
+ */
 static bool
 routes_round_robin(Oid relation)
 {
@@ -43,7 +46,10 @@ routes_round_robin(Oid relation)
 		   definition_read(catalog_root(relation))->distribution.scheme == SCHEME_ROUND_ROBIN;
 }
 
-/* Returns such a table that this transaction has subscribed, or InvalidOid. */
+/*
+ * Returns a materialized or ROUND ROBIN table that this transaction has subscribed, or
+ * InvalidOid.
+ */
 static Oid
 find_new_unfit_target(void)
 {
@@ -78,7 +84,10 @@ drop_new_slot(const CreateSubscriptionStmt *create)
 	DropSubscription(drop, true);
 }
 
-/* Raises an error if the statement has added such a table to a subscription. */
+/*
+ * Raises an error if the statement has added a materialized or ROUND ROBIN table to a
+ * subscription.
+ */
 void
 subscriptions_after(const Node *statement)
 {

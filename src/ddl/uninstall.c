@@ -22,6 +22,7 @@
 #include "distribution/alter/change.h"
 #include "util/sql.h"
 
+/* Does the table's partition key use one of our operator classes? */
 static bool
 needs_extension(Oid table)
 {
@@ -32,6 +33,7 @@ needs_extension(Oid table)
 		   definition_has_iceberg_buckets(definition);
 }
 
+/* Before DROP EXTENSION ... CASCADE, drops the distributions that would take their tables along. */
 void
 uninstall_before(const Node *statement)
 {

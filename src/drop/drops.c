@@ -32,33 +32,39 @@
 #include "util/commit.h"
 #include "util/sql.h"
 
-typedef struct Loss
+/* A definition trigger that has been dropped, and the objects that it named. */
+typedef struct DroppedTrigger
 {
 	Oid table;
 	Oid owner;
 	Oid view;
 	List *types;
-} Loss;
+} DroppedTrigger;
 
-static List *losses; /* in TopTransactionContext */
+static List *dropped_triggers; /* in TopTransactionContext */
 
-/* The table's own row is still there, as a trigger goes before its table. */
+/*
+ * Notes a definition trigger that is being dropped. The table's own row is still there,
+ * as a trigger goes before its table.
+ */
 static void
-note_loss(const DefinitionTrigger *def_trigger)
+note_dropped_trigger(const DefinitionTrigger *def_trigger)
 {
 	const MatTableDef *materialization = definition_read_materialization(def_trigger->table);
 	List *types = definition_read_helper_types(def_trigger->table);
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Loss loss = {.table = def_trigger->table, .owner = catalog_owner(def_trigger->table)};
+	DroppedTrigger dropped = {.table = def_trigger->table,
+							  .owner = catalog_owner(def_trigger->table)};
 
 	if (def_trigger->kind == DEFINITION_TYPES)
-		loss.types = list_copy(types);
+		dropped.types = list_copy(types);
 	else if (materialization != NULL)
-		loss.view = materialization->view;
-	commit_keep(&losses, &loss, sizeof(loss));
+		dropped.view = materialization->view;
+	commit_keep(&dropped_triggers, &dropped, sizeof(dropped));
 	MemoryContextSwitchTo(caller);
 }
 
+/* Notes, from the object access hook, what drops_finish() has to look at. */
 void
 drops_on_object_access(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
 {
@@ -73,7 +79,7 @@ drops_on_object_access(ObjectAccessType access, Oid class, Oid object, int colum
 		else if (def_trigger != NULL && def_trigger->kind == DEFINITION_LAYOUT)
 			protect_buckets_note_definition(def_trigger->table);
 		else if (def_trigger != NULL)
-			note_loss(def_trigger);
+			note_dropped_trigger(def_trigger);
 	}
 }
 
@@ -83,42 +89,48 @@ exists(Oid relation)
 	return get_rel_relkind(relation) != '\0';
 }
 
-/* The drop may have been rolled back since it was noted, so this goes by what exists. */
+/*
+ * Drops the table, view or helper types that must go with what is gone. The drop may
+ * have been rolled back since it was noted, so this goes by what exists.
+ */
 static void
-finish_loss(const Loss *loss)
+finish_drop(const DroppedTrigger *dropped)
 {
-	if (!exists(loss->table))
-		helpers_drop_unused(loss->types);
-	if (!OidIsValid(loss->view) || definition_read_materialization(loss->table) != NULL)
+	if (!exists(dropped->table))
+		helpers_drop_unused(dropped->types);
+	if (!OidIsValid(dropped->view) || definition_read_materialization(dropped->table) != NULL)
 		return;
 
-	if (exists(loss->table) && !exists(loss->view))
+	if (exists(dropped->table) && !exists(dropped->view))
 	{
-		ereport(NOTICE, errmsg("drop cascades to materialized table %s", sql_table(loss->table)));
-		performDeletion(&(ObjectAddress){RelationRelationId, loss->table, 0}, DROP_CASCADE, 0);
+		ereport(NOTICE,
+				errmsg("drop cascades to materialized table %s", sql_table(dropped->table)));
+		performDeletion(&(ObjectAddress){RelationRelationId, dropped->table, 0}, DROP_CASCADE, 0);
 	}
-	else if (!exists(loss->table) && exists(loss->view) && catalog_owner(loss->view) == loss->owner)
+	else if (!exists(dropped->table) && exists(dropped->view) &&
+			 catalog_owner(dropped->view) == dropped->owner)
 	{
 		/* pg_upgrade loses the dependency that would have taken the view along. */
-		performDeletion(&(ObjectAddress){RelationRelationId, loss->view, 0}, DROP_RESTRICT, 0);
+		performDeletion(&(ObjectAddress){RelationRelationId, dropped->view, 0}, DROP_RESTRICT, 0);
 	}
 	if (extension_is_installed())
 	{
-		refresh_state_forget(loss->table);
-		incremental_stop(loss->table);
+		refresh_state_forget(dropped->table);
+		incremental_stop(dropped->table);
 	}
 }
 
+/* Checks and completes the drops of the command that is ending. */
 void
 drops_finish(void)
 {
 	protect_buckets_check();
-	while (losses != NIL && IsTransactionState())
+	while (dropped_triggers != NIL && IsTransactionState())
 	{
-		const Loss *loss = linitial(losses);
+		const DroppedTrigger *dropped = linitial(dropped_triggers);
 
-		losses = list_delete_first(losses);
+		dropped_triggers = list_delete_first(dropped_triggers);
 		CommandCounterIncrement();
-		finish_loss(loss);
+		finish_drop(dropped);
 	}
 }

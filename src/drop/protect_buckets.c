@@ -7,8 +7,8 @@
  * server, a schema or a type. So the object access hook notes each such change,
  * and the end of the command raises the error if the table is still there.
  *
- * pg_dump --clean drops a table's definition before its buckets, and so passes.
- * Our own code detaches a part before dropping it, or drops it as internal.
+ * pg_dump --clean drops a table's definition before its buckets, and so passes. Our own
+ * code detaches a child relation before dropping it, or drops it as internal.
  */
 #include "postgres.h"
 
@@ -32,14 +32,14 @@
 #include "util/restore.h"
 #include "util/sql.h"
 
-typedef struct DroppedPart
+typedef struct DroppedChild
 {
 	SubTransactionId subtransaction;
 	NameData name;
 	Oid parent;
 	bool is_default;
 	bool is_foreign;
-} DroppedPart;
+} DroppedChild;
 
 typedef struct ChangedRowType
 {
@@ -55,7 +55,7 @@ typedef struct DroppedDefinition
 } DroppedDefinition;
 
 /* These are in TopTransactionContext. */
-static List *dropped_parts;
+static List *dropped_children;
 static List *dropped_definitions;
 static List *changed_row_types;
 
@@ -67,7 +67,7 @@ is_default_partition(Oid relation)
 	return bound != NULL && bound->is_default;
 }
 
-/* Is "parent", a table with this definition or a part of it, divided into buckets? */
+/* Is "parent", a table with this definition or a child relation of it, divided into buckets? */
 bool
 protect_buckets_children_are_buckets(Oid parent, const TableDefinition *definition)
 {
@@ -77,19 +77,19 @@ protect_buckets_children_are_buckets(Oid parent, const TableDefinition *definiti
 }
 
 static void
-note_dropped_part(Oid relation)
+note_dropped_child(Oid relation)
 {
 	char kind = get_rel_relkind(relation);
-	DroppedPart part = {.subtransaction = GetCurrentSubTransactionId()};
+	DroppedChild child = {.subtransaction = GetCurrentSubTransactionId()};
 
 	if (!get_rel_relispartition(relation) || kind == RELKIND_INDEX ||
 		kind == RELKIND_PARTITIONED_INDEX)
 		return;
-	namestrcpy(&part.name, get_rel_name(relation));
-	part.parent = get_partition_parent(relation, true);
-	part.is_default = is_default_partition(relation);
-	part.is_foreign = kind == RELKIND_FOREIGN_TABLE;
-	commit_keep(&dropped_parts, &part, sizeof(part));
+	namestrcpy(&child.name, get_rel_name(relation));
+	child.parent = get_partition_parent(relation, true);
+	child.is_default = is_default_partition(relation);
+	child.is_foreign = kind == RELKIND_FOREIGN_TABLE;
+	commit_keep(&dropped_children, &child, sizeof(child));
 }
 
 static void
@@ -109,10 +109,10 @@ protect_buckets_note(ObjectAccessType access, Oid relation, int attnum, const vo
 	if (attnum > 0 && (access == OAT_POST_CREATE || access == OAT_DROP))
 		note_changed_row_type(relation, access == OAT_DROP);
 	else if (access == OAT_DROP && (drop->dropflags & PERFORM_DELETION_INTERNAL) == 0)
-		note_dropped_part(relation);
+		note_dropped_child(relation);
 }
 
-/* Call as the table's ANCHOR_LAYOUT is about to be dropped. */
+/* Notes that the table's DEFINITION_LAYOUT trigger is about to be dropped. */
 void
 protect_buckets_note_definition(Oid table)
 {
@@ -122,13 +122,15 @@ protect_buckets_note_definition(Oid table)
 }
 
 /*
- * A CASCADE that drops a key column takes the definition along, and with it each part that
- * is divided by that column. The table itself stays if its top level has another key.
+ * Refuses a drop that has taken a child relation and the definition, but left the
+ * table. A CASCADE that drops a key column takes the definition along, and with it each
+ * child relation that is divided by that column. The table itself stays if its top
+ * level has another key.
  */
 static void
-check_part_without_definition(const DroppedPart *part, List *definitions)
+check_child_without_definition(const DroppedChild *child, List *definitions)
 {
-	Oid table = catalog_root(part->parent);
+	Oid table = catalog_root(child->parent);
 	ListCell *cell;
 
 	foreach(cell, definitions)
@@ -140,18 +142,22 @@ check_part_without_definition(const DroppedPart *part, List *definitions)
 			ereport(
 				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop what a key of table \"%s\" depends on", get_rel_name(table)),
-				errdetail("Its part \"%s\" would go too, with its rows.", NameStr(part->name)),
+				errdetail("Its part \"%s\" would go too, with its rows.", NameStr(child->name)),
 				errhint("Give the table another key first, or drop it."));
 	}
 }
 
-/* A partition may be dropped by name, as in any partitioned table: that is DROP PARTITION. */
+/*
+ * Refuses the drop of a bucket, a default partition, or any child of a materialized
+ * table. A partition may be dropped by name, as in any partitioned table: that is DROP
+ * PARTITION.
+ */
 static void
-check_dropped_part(const DroppedPart *part)
+check_dropped_child(const DroppedChild *child)
 {
-	Oid table = catalog_root(part->parent);
+	Oid table = catalog_root(child->parent);
 	const TableDefinition *definition = definition_read_layout(table);
-	const char *name = NameStr(part->name);
+	const char *name = NameStr(child->name);
 
 	/* pg_restore drops what it is about to create again, even if it leaves out the triggers. */
 	if (definition == NULL || restore_is_this_session())
@@ -163,18 +169,18 @@ check_dropped_part(const DroppedPart *part)
 					   get_rel_name(table)),
 				errdetail("Its partitions come and go with its rows."),
 				errhint("Take the rows out of its sources or its query, and refresh it."));
-	if (protect_buckets_children_are_buckets(part->parent, definition))
+	if (protect_buckets_children_are_buckets(child->parent, definition))
 		ereport(
 			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 			errmsg("cannot drop \"%s\", which is a bucket of table \"%s\"", name,
 				   get_rel_name(table)),
 			errdetail("The table would lose the rows in it."),
-			part->is_foreign
+			child->is_foreign
 				? remote_hint_home(table)
 				: errhint(
 					  "For fewer buckets, use ALTER TABLE %s MODIFY DISTRIBUTION. To delete the rows, use TRUNCATE.",
 					  sql_table(table)));
-	if (part->is_default)
+	if (child->is_default)
 		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 				errmsg("cannot drop \"%s\", which is a default partition of table \"%s\"", name,
 					   get_rel_name(table)),
@@ -216,7 +222,8 @@ is_held_somewhere(Oid type)
 }
 
 /*
- * Even a new field, which is null everywhere, changes each value's hash. Partitions go by
+ * Refuses a change to the fields of a composite type that is inside a key. Even a new
+ * field, which is null everywhere, changes each value's hash. Partitions go by
  * equality, which only the loss of a field changes.
  */
 static void
@@ -244,27 +251,27 @@ check_changed_row_type(const ChangedRowType *change)
 void
 protect_buckets_check(void)
 {
-	List *parts = dropped_parts;
+	List *children = dropped_children;
 	List *definitions = dropped_definitions;
 	List *row_types = changed_row_types;
 	ListCell *cell;
 
-	dropped_parts = dropped_definitions = changed_row_types = NIL;
-	if ((parts == NIL && row_types == NIL) || !IsTransactionState())
+	dropped_children = dropped_definitions = changed_row_types = NIL;
+	if ((children == NIL && row_types == NIL) || !IsTransactionState())
 		return;
 	CommandCounterIncrement();
 	if (IsBinaryUpgrade || !extension_is_installed())
 		return;
 
 	/* A command that failed has left its notes behind. */
-	foreach(cell, parts)
+	foreach(cell, children)
 	{
-		const DroppedPart *part = lfirst(cell);
+		const DroppedChild *child = lfirst(cell);
 
-		if (!SubTransactionIsActive(part->subtransaction))
+		if (!SubTransactionIsActive(child->subtransaction))
 			continue;
-		check_part_without_definition(part, definitions);
-		check_dropped_part(part);
+		check_child_without_definition(child, definitions);
+		check_dropped_child(child);
 	}
 	foreach(cell, row_types)
 	{
