@@ -37,12 +37,12 @@
 #define DELETE_BATCH 2500
 
 /* What one call of apply_difference has to write. */
-typedef struct Writes
+typedef struct PendingWrites
 {
 	Oid table;
 	Difference *difference;
 	Updates *updates; /* or NULL */
-} Writes;
+} PendingWrites;
 
 /* The UPDATE of one relation. */
 typedef struct Updater
@@ -52,7 +52,7 @@ typedef struct Updater
 } Updater;
 
 /*
- * The guard lets one statement on this relation pass, so that users' triggers
+ * distbucket_guard() lets one statement on this relation pass, so that users' triggers
  * cannot follow it in.
  */
 static Oid admitted;
@@ -63,7 +63,7 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 {
 	TupleTableSlot *row;
 	MemoryContext row_context;
-	PartitionValues label;
+	PartitionValues values;
 
 	if (layout->depth == 0)
 		return;
@@ -74,8 +74,8 @@ create_partitions(Layout *layout, Difference *difference, RefreshState *state)
 		MemoryContext caller = MemoryContextSwitchTo(row_context);
 
 		CHECK_FOR_INTERRUPTS();
-		partition_values_from_row(layout, row, &label);
-		if (builder_ensure(layout, &label, OVER_BUDGET_FAIL))
+		partition_values_from_row(layout, row, &values);
+		if (builder_ensure(layout, &values, OVER_BUDGET_FAIL))
 			state->newest_partition = llast_oid(layout->created);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);
@@ -96,7 +96,10 @@ prepare(const char *statement, int arguments, Oid *types)
 	return plan;
 }
 
-/* The guard fires only for the first statement of each command on a relation. */
+/*
+ * Runs one write, past the write protection, and checks its row count.
+ * distbucket_guard() fires only for the first statement of each command on a relation.
+ */
 static void
 write_rows(Oid relation, bool is_first, SPIPlanPtr statement, Datum *arguments, uint64 expected)
 {
@@ -120,33 +123,34 @@ write_rows(Oid relation, bool is_first, SPIPlanPtr statement, Datum *arguments, 
 	progress_add_rows((int64) expected);
 }
 
+/* Deletes the difference's old rows by TID, in batches for each leaf. */
 static void
 delete_rows(Difference *difference)
 {
-	ItemPointerData place;
+	ItemPointerData tid;
 	Oid leaf;
 	Oid previous_leaf = InvalidOid;
-	bool more = difference_next_delete(difference, &leaf, &place);
+	bool more = difference_next_delete(difference, &leaf, &tid);
 
 	while (more)
 	{
 		Oid batch_leaf = leaf;
 		ArrayBuildState *batch;
 		SPIPlanPtr statement;
-		Datum places;
+		Datum tids;
 
 		SPI_connect();
 		batch = initArrayResult(TIDOID, CurrentMemoryContext, false);
 		while (more && leaf == batch_leaf && batch->nelems < DELETE_BATCH)
 		{
-			accumArrayResult(batch, PointerGetDatum(&place), false, TIDOID, CurrentMemoryContext);
-			more = difference_next_delete(difference, &leaf, &place);
+			accumArrayResult(batch, PointerGetDatum(&tid), false, TIDOID, CurrentMemoryContext);
+			more = difference_next_delete(difference, &leaf, &tid);
 		}
-		places = makeArrayResult(batch, CurrentMemoryContext);
+		tids = makeArrayResult(batch, CurrentMemoryContext);
 		statement =
 			prepare(psprintf("DELETE FROM ONLY %s WHERE ctid = ANY ($1)", sql_table(batch_leaf)), 1,
 					(Oid[]){TIDARRAYOID});
-		write_rows(batch_leaf, batch_leaf != previous_leaf, statement, &places, batch->nelems);
+		write_rows(batch_leaf, batch_leaf != previous_leaf, statement, &tids, batch->nelems);
 		previous_leaf = batch_leaf;
 		SPI_finish();
 	}
@@ -168,7 +172,7 @@ insert_rows(Oid table, const Difference *difference)
 	SPI_finish();
 }
 
-/* "a = n.c1, b = n.c2" */
+/* Returns the SET list of an UPDATE, as in "a = n.c1, b = n.c2". */
 static char *
 assignments(TupleDesc row_type)
 {
@@ -191,6 +195,7 @@ prepare_update(Oid target, const char *set)
 		0, NULL);
 }
 
+/* Runs an UPDATE for each batch of updates, wave by wave. */
 static void
 update_rows(Updates *updates)
 {
@@ -226,11 +231,14 @@ update_rows(Updates *updates)
 	SPI_finish();
 }
 
-/* Deletes go first and inserts last, so that a new value meets no old one in a unique index. */
+/*
+ * Writes the whole difference. Deletes go first and inserts last, so that a new value
+ * meets no old one in a unique index.
+ */
 static void
 write_all(void *argument)
 {
-	const Writes *writes = argument;
+	const PendingWrites *writes = argument;
 
 	delete_rows(writes->difference);
 	if (writes->updates != NULL)
@@ -238,11 +246,14 @@ write_all(void *argument)
 	insert_rows(writes->table, writes->difference);
 }
 
-/* Ends the difference. */
+/*
+ * Writes a difference to the materialized table, and adds its counts to "run". Ends the
+ * difference.
+ */
 void
 apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
 {
-	Writes writes = {layout->table, difference, NULL};
+	PendingWrites writes = {layout->table, difference, NULL};
 	Scope scope;
 
 	create_partitions(layout, difference, state);
@@ -263,7 +274,10 @@ apply_difference(Layout *layout, Difference *difference, RefreshState *state, Re
 	difference_end(difference);
 }
 
-/* A parallel restore may load a table through its root after it has created the guard. */
+/*
+ * Is this session restoring the table's rows? A parallel restore may load a table
+ * through its root after it has created distbucket_guard.
+ */
 static bool
 is_being_restored(Oid table)
 {
@@ -277,7 +291,10 @@ is_being_restored(Oid table)
 
 PG_FUNCTION_INFO_V1(distbucket_guard);
 
-/* The statement trigger on a materialized table and on each of its parts. */
+/*
+ * Refuses any write but that of a refresh. This is the statement trigger on a
+ * materialized table and on each of its child relations.
+ */
 Datum
 distbucket_guard(PG_FUNCTION_ARGS)
 {
@@ -292,7 +309,10 @@ distbucket_guard(PG_FUNCTION_ARGS)
 
 	table = catalog_root(RelationGetRelid(trigger->tg_relation));
 
-	/* TRUNCATE fires the triggers of all parts, which DISABLE TRIGGER on the table leaves on. */
+	/*
+	 * TRUNCATE fires the triggers of all child relations, which DISABLE TRIGGER on the
+	 * table leaves on.
+	 */
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) && write_protection_is_disabled(table))
 		return PointerGetDatum(NULL);
 	if (definition_read_materialization(table) != NULL && !is_being_restored(table))

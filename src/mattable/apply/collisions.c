@@ -2,8 +2,9 @@
  * collisions.c
  *	  Find the rows that hold a value which an update is to give to another row.
  *
- * A unique key or an exclusion constraint is checked row by row, unless it is deferrable. For
- * each, the new rows are joined to the table by the expressions and operators of its index.
+ * A unique key or an exclusion constraint is checked row by row, unless it is
+ * deferrable. For each, the new rows are joined to the table by the expressions and
+ * operators of its index.
  */
 #include "postgres.h"
 
@@ -26,6 +27,7 @@
 
 #define FETCH_BATCH 1000
 
+/* Adds the relation's own unique and exclusion indexes that are checked row by row. */
 static List *
 add_indexes(List *indexes, Oid relation)
 {
@@ -46,7 +48,7 @@ add_indexes(List *indexes, Oid relation)
 	return indexes;
 }
 
-/* The indexes in which the updates can collide, also those that only a partition has. */
+/* Returns the indexes in which the updates can collide, also those that only a partition has. */
 List *
 collisions_indexes(Oid table, const Updates *updates)
 {
@@ -56,8 +58,11 @@ collisions_indexes(Oid table, const Updates *updates)
 
 	if (updates->some_move)
 		relations = find_all_inheritors(table, RowExclusiveLock, NULL);
-	foreach(cell, updates->some_move ? NIL : updates->leaves)
-		relations = list_concat(relations, get_partition_ancestors(lfirst_oid(cell)));
+	else
+	{
+		foreach(cell, updates->leaves)
+			relations = list_concat(relations, get_partition_ancestors(lfirst_oid(cell)));
+	}
 	list_sort(relations, list_oid_cmp);
 	list_deduplicate_oid(relations);
 	foreach(cell, relations)
@@ -75,7 +80,7 @@ collision_operator(Relation index, const IndexInfo *info, int column)
 	return get_opfamily_member(index->rd_opfamily[column], type, type, BTEqualStrategyNumber);
 }
 
-/* The condition under which rows "t" and "k" collide in one column of the index. */
+/* Returns the condition under which rows "t" and "k" collide in one column of the index. */
 static char *
 collides_in(Relation index, const IndexInfo *info, int column, Oid type)
 {
@@ -96,7 +101,7 @@ collides_in(Relation index, const IndexInfo *info, int column, Oid type)
 	return psprintf("(%s)", condition.data);
 }
 
-/* "n.c1 AS a, n.c2 AS b" */
+/* Returns a select list that gives the new rows the table's names, as in "n.c1 AS a, n.c2 AS b". */
 static char *
 named_columns(TupleDesc row_type)
 {
@@ -110,8 +115,9 @@ named_columns(TupleDesc row_type)
 }
 
 /*
- * Selects the place of an updated row, and that of a row in its way. OFFSET keeps the index's
- * expressions from new rows that its predicate leaves out, and makes each row one lookup.
+ * Returns a query for the leaf and TID of each updated row, and those of a row in its
+ * way. OFFSET keeps the index's expressions from new rows that its predicate leaves
+ * out, and makes each row one lookup.
  */
 static char *
 make_query(Oid index_oid, TupleDesc row_type)
@@ -154,7 +160,7 @@ make_query(Oid index_oid, TupleDesc row_type)
 }
 
 static Place
-fetched_place(uint64 row, int column)
+fetched_tid(uint64 row, int column)
 {
 	HeapTuple tuple = SPI_tuptable->vals[row];
 	bool isnull;
@@ -174,13 +180,16 @@ add_collisions(UpdateOrder *waves, const char *query)
 	{
 		SPI_cursor_fetch(cursor, true, FETCH_BATCH);
 		for (uint64 i = 0; i < SPI_processed; i++)
-			update_order_add(waves, fetched_place(i, 1), fetched_place(i, 3));
+			update_order_add(waves, fetched_tid(i, 1), fetched_tid(i, 3));
 		SPI_freetuptable(SPI_tuptable);
 	} while (SPI_processed == FETCH_BATCH);
 	SPI_cursor_close(cursor);
 }
 
-/* The rows are of the updates' type. Call it before anything is written. */
+/*
+ * Finds which updates must wait for which, in the given indexes. The rows are of
+ * updates->type. Call before anything is written.
+ */
 UpdateOrder *
 collisions_find(List *indexes, const Updates *updates, Tuplestorestate *rows)
 {

@@ -2,9 +2,9 @@
  * foreign_key_checks.c
  *	  Keep the foreign keys from and to materialized tables in step with refresh.
  *
- * Only its query decides a materialized table's rows. So in a refresh, a key of such a table
- * is checked as if it said NO ACTION. The guard cannot stop a cascade, which shares the
- * trigger level of the refresh: see trigger_level.c.
+ * Only its query decides a materialized table's rows. So in a refresh, a key of such a
+ * table is checked as if it said NO ACTION. distbucket_guard() cannot stop a cascade,
+ * which shares the trigger level of the refresh: see trigger_level.c.
  */
 #include "postgres.h"
 
@@ -29,7 +29,7 @@ is_materialized(Oid relation)
 	return definition_read_materialization(catalog_root(relation)) != NULL;
 }
 
-/* The function that a refresh fires for the trigger. */
+/* Returns the function that a refresh fires for the trigger. */
 static Oid
 function_for(const Trigger *trigger)
 {
@@ -50,7 +50,10 @@ function_for(const Trigger *trigger)
 	}
 }
 
-/* Changes the executor's own copy of the triggers. Returns whether there was one to change. */
+/*
+ * Turns a relation's referential actions on materialized tables into NO ACTION. Changes
+ * the executor's own copy of the triggers. Returns whether there was one to change.
+ */
 static bool
 disarm(EState *firing, Oid referenced)
 {
@@ -67,6 +70,7 @@ disarm(EState *firing, Oid referenced)
 	return found;
 }
 
+/* Does a foreign key point at the relation? */
 static bool
 is_referenced(Oid oid)
 {
@@ -79,7 +83,10 @@ is_referenced(Oid oid)
 	return found;
 }
 
-/* No trigger of the relation or its partitions that "firing" fires will write to such a table. */
+/*
+ * Ensures that no referential action of the relation or its partitions, when fired in
+ * "firing", writes to a materialized table.
+ */
 void
 foreign_key_checks_disarm_actions(EState *firing, Oid referenced)
 {
@@ -117,8 +124,9 @@ foreign_key_checks_check_replaceable(Oid leaf)
 }
 
 /*
- * Call when DDL has added or altered a constraint of the relation. An error would fail the
- * restore of a dump that has such a key.
+ * Warns of a deferred foreign key between two materialized tables. Call when DDL has
+ * added or altered a constraint of the relation. An error would fail the restore of a
+ * dump that has such a key.
  */
 void
 foreign_key_checks_warn_if_deferred(Oid relation)

@@ -37,8 +37,9 @@ set_deferrable(const DeferrableTriggers *entry, bool deferrable)
 }
 
 /*
- * A foreign key's check becomes its table's owner. Any other trigger would run as the user, so
- * one on another role's table stays deferred, and PostgreSQL refuses the write.
+ * May the trigger be fired within the refresh, by this user? A foreign key's check
+ * becomes its table's owner. Any other trigger would run as the user, so one on another
+ * role's table stays deferred, and PostgreSQL refuses the write.
  */
 static bool
 may_fire_as(Oid user, Relation relation, const Trigger *trigger)
@@ -47,7 +48,10 @@ may_fire_as(Oid user, Relation relation, const Trigger *trigger)
 		   RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE;
 }
 
-/* Returns whether there was a trigger to change. */
+/*
+ * Marks the relation's deferrable triggers as not deferrable, and adds it to *changed.
+ * Returns whether there was a trigger to change.
+ */
 static bool
 add_relation(List **changed, Oid oid, Oid user)
 {
@@ -76,8 +80,9 @@ add_relation(List **changed, Oid oid, Oid user)
 }
 
 /*
- * Covers the relation and, if it has any such trigger, its partitions. Call it before each
- * statement that writes to the relation. "user" is the one who will fire the triggers.
+ * Makes deferrable triggers fire with the other AFTER triggers. Covers the relation
+ * and, if it has any such trigger, its partitions. Call before each statement that
+ * writes to the relation. "user" is the one who will fire the triggers.
  */
 void
 immediate_triggers_add(List **changed, Oid relation, Oid user)
@@ -90,7 +95,7 @@ immediate_triggers_add(List **changed, Oid relation, Oid user)
 		add_relation(changed, lfirst_oid(cell), user);
 }
 
-/* Call it also after an error. */
+/* Marks the triggers as deferrable again. Call also after an error. */
 void
 immediate_triggers_restore(List *changed)
 {
@@ -100,6 +105,7 @@ immediate_triggers_restore(List *changed)
 		set_deferrable(lfirst(cell), true);
 }
 
+/* Closes the relations that immediate_triggers_add() has kept open. */
 void
 immediate_triggers_close(List *changed)
 {

@@ -34,6 +34,7 @@ typedef struct TriggerLevel
 
 static TriggerLevel *level;
 
+/* Makes a relation's deferrable triggers immediate, and disarms its referential actions. */
 static void
 adjust_triggers(Oid relation)
 {
@@ -58,7 +59,9 @@ trigger_level_note_statement(const QueryDesc *execution)
 	const PlannedStmt *plan = execution->plannedstmt;
 	ListCell *cell;
 
-	foreach(cell, level != NULL ? plan->resultRelations : NIL)
+	if (level == NULL)
+		return;
+	foreach(cell, plan->resultRelations)
 		adjust_triggers(rt_fetch(lfirst_int(cell), plan->rtable)->relid);
 }
 
@@ -93,13 +96,17 @@ trigger_level_run(void (*body)(void *), void *argument)
 	CommandCounterIncrement();
 }
 
-/* No argument is null. */
+/*
+ * Runs a statement, and leaves its AFTER triggers queued for trigger_level_run(). No
+ * argument is null.
+ */
 void
 trigger_level_execute(SPIPlanPtr statement, Datum *arguments)
 {
 	int result = SPI_execute_snapshot(statement, arguments, NULL, InvalidSnapshot, InvalidSnapshot,
 									  false, false, 0);
 
+	Assert(level != NULL);
 	if (result < 0)
 		elog(ERROR, "could not write to a materialized table: %s", SPI_result_code_string(result));
 }

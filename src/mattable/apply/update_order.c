@@ -2,9 +2,9 @@
  * update_order.c
  *	  Number updates so that each comes after those that it waits for.
  *
- * A row's wave is one more than the latest that it waits for, which a depth-first search finds
- * in linear time. The row that closes a cycle is taken out of it. Only rows that wait are
- * kept, in memory.
+ * A row's wave is one more than the latest that it waits for, which a depth-first
+ * search finds in linear time. The row that closes a cycle is taken out of it. Only
+ * rows that wait are kept, in memory.
  */
 #include "postgres.h"
 
@@ -15,7 +15,7 @@
 
 #include "mattable/apply/update_order.h"
 
-/* A place, with no padding to hash. */
+/* A leaf and TID, with no padding to hash. */
 typedef struct RowId
 {
 	int64 leaf;
@@ -44,9 +44,9 @@ struct UpdateOrder
 };
 
 static RowId
-row_id(Place place)
+row_id(Place location)
 {
-	return (RowId){place.leaf, itemptr_encode(&place.tid)};
+	return (RowId){location.leaf, itemptr_encode(&location.tid)};
 }
 
 UpdateOrder *
@@ -62,7 +62,7 @@ update_order_begin(void)
 	return waves;
 }
 
-/* The first row is to get a value that the second has. */
+/* Notes that the row "waiter" is to get a value that the row "holder" has. */
 void
 update_order_add(UpdateOrder *waves, Place waiter, Place holder)
 {
@@ -77,7 +77,10 @@ update_order_add(UpdateOrder *waves, Place waiter, Place holder)
 	entry->waits = wait;
 }
 
-/* A chain can be as long as the table, so this does not recurse. */
+/*
+ * Finds the wave of a row, and of all that it waits for. A chain can be as long as the
+ * table, so this does not recurse.
+ */
 static void
 search_from(UpdateOrder *waves, Waiter *waiter)
 {
@@ -112,7 +115,7 @@ search_from(UpdateOrder *waves, Waiter *waiter)
 	}
 }
 
-/* From 0, or WAVE_NONE. Nothing can be added after the first call. */
+/* Returns a row's wave, counted from 0, or WAVE_NONE. Nothing can be added after the first call. */
 int
 update_order_number(UpdateOrder *waves, Place row)
 {

@@ -2,9 +2,10 @@
  * updates.c
  *	  Find the deletes and inserts of a difference that are one row being changed.
  *
- * They are if they agree in the primary key, enforced or not, or else in a unique key that a
- * foreign key points at. Such a row must be updated: to delete it would fire ON DELETE CASCADE.
- * Under a key that is not enforced, rows with equal keys are paired in no particular order.
+ * They are if they agree in the primary key, enforced or not, or else in a unique key
+ * that a foreign key points at. Such a row must be updated: to delete it would fire ON
+ * DELETE CASCADE. Under a key that is not enforced, rows with equal keys are paired in
+ * no particular order.
  *
  * Both sides are sorted by the key and merged, within work_mem. The caller holds the
  * refresh lock, so the rows to delete stay where they are.
@@ -55,19 +56,20 @@ typedef struct RowKey
 } RowKey;
 
 /* The old or the new rows, in the order of a key. */
-typedef struct Side
+typedef struct SortedRows
 {
 	Tuplesortstate *sort;
 	TupleTableSlot *row; /* the current one; empty at the end */
-} Side;
+} SortedRows;
 
+/* Returns the name that a column of the table has in Updates.type: c1, c2 and so on. */
 char *
 updates_column_name(int index)
 {
 	return psprintf("c%d", index + 1);
 }
 
-/* Statements of the current SPI connection can then read the rows as "new_rows". */
+/* Registers the rows as the ENR "new_rows", for statements of the current SPI connection. */
 EphemeralNamedRelation
 updates_name_rows(TupleDesc type, Tuplestorestate *rows)
 {
@@ -82,6 +84,7 @@ updates_name_rows(TupleDesc type, Tuplestorestate *rows)
 	return named;
 }
 
+/* Returns the descriptor for Updates.type: the table's columns, and the extra ones. */
 static TupleDesc
 make_type(TupleDesc row_type)
 {
@@ -109,15 +112,16 @@ extra(const Updates *updates, const TupleTableSlot *row, int column)
 }
 
 static Place
-old_place(const Updates *updates, const TupleTableSlot *row)
+old_location(const Updates *updates, const TupleTableSlot *row)
 {
 	return (Place){DatumGetObjectId(extra(updates, row, EXTRA_LEAF)),
 				   *(ItemPointer) DatumGetPointer(extra(updates, row, EXTRA_TID))};
 }
 
+/* Adds a row to a sort, with its extra columns. */
 static void
 put_row(const Updates *updates, Tuplesortstate *sort, TupleTableSlot *row, int wave, Oid target,
-		Place place)
+		Place location)
 {
 	int width = updates->row_type->natts;
 	TupleTableSlot *slot = ExecClearTuple(updates->ahead);
@@ -129,8 +133,8 @@ put_row(const Updates *updates, Tuplesortstate *sort, TupleTableSlot *row, int w
 	memset(slot->tts_isnull + width, false, EXTRA_COLUMNS * sizeof(bool));
 	slot->tts_values[width + EXTRA_WAVE] = Int32GetDatum(wave);
 	slot->tts_values[width + EXTRA_TARGET] = ObjectIdGetDatum(target);
-	slot->tts_values[width + EXTRA_LEAF] = ObjectIdGetDatum(place.leaf);
-	slot->tts_values[width + EXTRA_TID] = PointerGetDatum(&place.tid);
+	slot->tts_values[width + EXTRA_LEAF] = ObjectIdGetDatum(location.leaf);
+	slot->tts_values[width + EXTRA_TID] = PointerGetDatum(&location.tid);
 	tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(slot));
 	ExecClearTuple(slot);
 }
@@ -145,7 +149,7 @@ get_row(Tuplesortstate *sort, TupleTableSlot *row)
 	return true;
 }
 
-/* NULL if the index has an expression, or is no B-tree. */
+/* Returns the columns and order of an index; NULL if it has an expression, or is no B-tree. */
 static RowKey *
 read_key(Oid index_oid)
 {
@@ -188,35 +192,36 @@ compare_keys(RowKey *key, const TupleTableSlot *a, const TupleTableSlot *b)
 	return 0;
 }
 
-static Side
+static SortedRows
 begin_side(const Updates *updates, RowKey *key)
 {
 	bool nulls_first[INDEX_MAX_KEYS] = {0};
 
-	return (Side){tuplesort_begin_heap(updates->type, key->count, key->columns, key->operators,
-									   key->collations, nulls_first, work_mem, NULL,
-									   TUPLESORT_NONE),
-				  MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple)};
+	return (SortedRows){tuplesort_begin_heap(updates->type, key->count, key->columns,
+											 key->operators, key->collations, nulls_first, work_mem,
+											 NULL, TUPLESORT_NONE),
+						MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple)};
 }
 
 static void
-start_reading(const Side *side)
+start_reading(const SortedRows *side)
 {
 	tuplesort_performsort(side->sort);
 	get_row(side->sort, side->row);
 }
 
 static void
-end_side(const Side *side)
+end_side(const SortedRows *side)
 {
 	ExecDropSingleTupleTableSlot(side->row);
 	tuplesort_end(side->sort);
 }
 
-static Side
+/* Fetches the rows that the difference deletes, and sorts them by the key. */
+static SortedRows
 sort_old_rows(Updates *updates, RowKey *key, Difference *difference)
 {
-	Side side = begin_side(updates, key);
+	SortedRows side = begin_side(updates, key);
 	ItemPointerData tid;
 	Oid leaf;
 	bool more = difference_next_delete(difference, &leaf, &tid);
@@ -241,10 +246,10 @@ sort_old_rows(Updates *updates, RowKey *key, Difference *difference)
 	return side;
 }
 
-static Side
+static SortedRows
 sort_new_rows(const Updates *updates, RowKey *key, const Difference *difference)
 {
-	Side side = begin_side(updates, key);
+	SortedRows side = begin_side(updates, key);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(difference->row_type, &TTSOpsMinimalTuple);
 
 	while (tuplestore_gettupleslot(difference->inserts, true, false, row))
@@ -254,6 +259,7 @@ sort_new_rows(const Updates *updates, RowKey *key, const Difference *difference)
 	return side;
 }
 
+/* Could the update move the row to another leaf? */
 static bool
 may_move(const Updates *updates, List *routing_columns, const TupleTableSlot *old,
 		 const TupleTableSlot *new)
@@ -273,7 +279,7 @@ may_move(const Updates *updates, List *routing_columns, const TupleTableSlot *ol
 	return false;
 }
 
-/* The numbers of the columns that decide a row's partition and bucket. */
+/* Returns the numbers of the columns that decide a row's partition and bucket. */
 static List *
 routing_columns_of(const Layout *layout)
 {
@@ -293,8 +299,8 @@ routing_columns_of(const Layout *layout)
 static void
 pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *difference)
 {
-	Side old = sort_old_rows(updates, key, difference);
-	Side new = sort_new_rows(updates, key, difference);
+	SortedRows old = sort_old_rows(updates, key, difference);
+	SortedRows new = sort_new_rows(updates, key, difference);
 	List *routing_columns = routing_columns_of(layout);
 
 	difference_end(difference);
@@ -309,16 +315,16 @@ pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *diffe
 								 new.row->tts_isnull);
 		else
 		{
-			Place place = old_place(updates, old.row);
+			Place location = old_location(updates, old.row);
 
 			if (order < 0)
-				difference_add_delete(difference, place.leaf, &place.tid);
+				difference_add_delete(difference, location.leaf, &location.tid);
 			else
 			{
 				bool moves = may_move(updates, routing_columns, old.row, new.row);
 
-				put_row(updates, updates->sort, new.row, 0, moves ? layout->table : place.leaf,
-						place);
+				put_row(updates, updates->sort, new.row, 0, moves ? layout->table : location.leaf,
+						location);
 				updates->some_move |= moves;
 				updates->count++;
 			}
@@ -331,7 +337,11 @@ pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *diffe
 	end_side(&new);
 }
 
-/* A foreign key's triggers on the table that it points at know the index that it uses. */
+/*
+ * Returns the indexes that identify a row: the primary key, and those that foreign keys
+ * use. A foreign key's triggers on the table that it points at know the index that it
+ * uses.
+ */
 static List *
 identifying_indexes(const Layout *layout)
 {
@@ -381,7 +391,7 @@ begin_updates(TupleDesc row_type)
 	return updates;
 }
 
-/* Leaves the sort empty. */
+/* Moves the updates to a tuplestore, and leaves their sort empty. */
 static Tuplestorestate *
 take_rows(Updates *updates)
 {
@@ -407,23 +417,23 @@ put_in_waves(Updates *updates, List *indexes, Difference *difference)
 	tuplestore_select_read_pointer(rows, 0);
 	while (tuplestore_gettupleslot(rows, true, false, row))
 	{
-		Place place;
+		Place location;
 		int wave;
 
 		slot_getallattrs(row);
-		place = old_place(updates, row);
-		wave = update_order_number(waves, place);
+		location = old_location(updates, row);
+		wave = update_order_number(waves, location);
 		if (wave != WAVE_NONE)
 		{
 			put_row(updates, updates->sort, row, wave,
-					DatumGetObjectId(extra(updates, row, EXTRA_TARGET)), place);
+					DatumGetObjectId(extra(updates, row, EXTRA_TARGET)), location);
 			continue;
 		}
 
-		if (place.leaf != checked_leaf)
-			foreign_key_checks_check_replaceable(place.leaf);
-		checked_leaf = place.leaf;
-		difference_add_delete(difference, place.leaf, &place.tid);
+		if (location.leaf != checked_leaf)
+			foreign_key_checks_check_replaceable(location.leaf);
+		checked_leaf = location.leaf;
+		difference_add_delete(difference, location.leaf, &location.tid);
 		tuplestore_putvalues(difference->inserts, updates->row_type, row->tts_values,
 							 row->tts_isnull);
 		updates->count--;
@@ -478,7 +488,7 @@ is_in_batch(const Updates *updates, const TupleTableSlot *row, const UpdateBatch
 		   DatumGetObjectId(extra(updates, row, EXTRA_TARGET)) == batch->target;
 }
 
-/* Returns false at the end. */
+/* Reads the next updates that share a wave and a target. Returns false at the end. */
 bool
 updates_next_batch(Updates *updates, UpdateBatch *batch)
 {

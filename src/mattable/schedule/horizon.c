@@ -69,8 +69,8 @@ held_by_process(TimestampTz time, int pid)
 }
 
 /*
- * Every transaction of this database that began before this time has ended, or only reads.
- * Call it before the snapshot is taken.
+ * Returns a time such that every transaction of this database that began before it has
+ * ended, or only reads. Call before the snapshot is taken.
  */
 Horizon
 horizon_of_transactions(void)
@@ -100,6 +100,7 @@ horizon_of_transactions(void)
 	return horizon;
 }
 
+/* Lowers the horizon to the time, and names the upstream table as the reason. */
 static void
 hold_back(Horizon *horizon, TimestampTz time, const MatTable *upstream)
 {
@@ -108,8 +109,9 @@ hold_back(Horizon *horizon, TimestampTz time, const MatTable *upstream)
 }
 
 /*
- * Holds a horizon back to where the ticks of upstream tables have come, as of a snapshot or,
- * if that is NULL, now. Between time zones, a query may keep a row's instant or its label.
+ * Holds a horizon back to where the ticks of upstream tables have come, as of a
+ * snapshot or, if that is NULL, now. Between time zones, a query may keep a row's
+ * instant or its local date and time.
  */
 Horizon
 horizon_of_ticks(const MatTable *table, Horizon horizon, Snapshot snapshot)
@@ -144,9 +146,10 @@ is_overtaken(Snapshot snapshot)
 }
 
 /*
- * The horizon of what a refresh reads under a snapshot. That the transactions have ended says
- * nothing of a snapshot or an upstream table that is older than the knowledge. Then no partition
- * is closed, unless the table has no last_tick yet and needs one.
+ * Returns the horizon of what a refresh reads under a snapshot. That the transactions
+ * have ended says nothing of a snapshot or an upstream table that is older than the
+ * knowledge. Then no partition is closed, unless the table has no last_tick yet and
+ * needs one.
  */
 Horizon
 horizon_of_inputs(const MatTable *table, Horizon transactions, Snapshot snapshot)

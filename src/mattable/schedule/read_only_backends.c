@@ -2,8 +2,8 @@
  * read_only_backends.c
  *	  Publish which backends are in a read-only transaction, so that no tick waits for them.
  *
- * PostgreSQL keeps that to each backend. A transaction can be made read-write until its first
- * query, so it counts only from then. Each backend writes only its own entry.
+ * PostgreSQL keeps that to each backend. A transaction can be made read-write until its
+ * first query, so it counts only from then. Each backend writes only its own entry.
  */
 #include "postgres.h"
 
@@ -38,7 +38,10 @@ initialize_memory(void *memory)
 		pg_atomic_init_u32(&readers[i], 0);
 }
 
-/* What a savepoint or a function has set may end before the transaction does. */
+/*
+ * Will the transaction be read-only until it ends? What a savepoint or a function has
+ * set may end before the transaction does.
+ */
 static bool
 stays_read_only(void)
 {
@@ -61,6 +64,7 @@ read_only_backends_note_query(void)
 	}
 }
 
+/* Clears this backend's entry as its transaction ends. */
 static void
 withdraw(XactEvent event, void *argument)
 {
@@ -69,7 +73,7 @@ withdraw(XactEvent event, void *argument)
 	published = NULL;
 }
 
-/* Call while the library is being preloaded. */
+/* Requests the shared memory. Call while the library is being preloaded. */
 void
 read_only_backends_install(void)
 {
@@ -79,6 +83,7 @@ read_only_backends_install(void)
 	RegisterXactCallback(withdraw, NULL);
 }
 
+/* Is the process in a transaction that can no longer write? */
 bool
 read_only_backends_include(int pid)
 {

@@ -28,7 +28,10 @@
 #define START_UP (150 * MILLISECONDS) /* for a worker to be found or started */
 #define FIRST_RETRY (500 * MILLISECONDS)
 
-/* NULL if it is no materialized table. */
+/*
+ * Reads a table's definition and latest refresh state. Returns NULL if it is no
+ * materialized table.
+ */
 MatTable *
 schedule_read(Oid table)
 {
@@ -46,7 +49,7 @@ schedule_read(Oid table)
 	return result;
 }
 
-/* A NULL snapshot stands for the latest. */
+/* Sets table->state as of a snapshot. A NULL snapshot stands for the latest. */
 void
 schedule_read_state(MatTable *table, Snapshot snapshot)
 {
@@ -68,13 +71,19 @@ schedule_trail_upstream(RefreshState *state, const MatTable *upstream)
 {
 	state->data_timestamp = Min(state->data_timestamp, upstream->state->data_timestamp);
 
-	/* Coming back early helps only if the upstream table can then be taken along. */
+	/*
+	 * Coming back early helps only if the upstream table can then be refreshed in the
+	 * same transaction.
+	 */
 	if (!upstream->ticks && !upstream->materialization->suspended &&
 		upstream->state->failures == 0 && upstream->state->refreshed_at != NEVER)
 		state->refreshed_at = Min(state->refreshed_at, upstream->state->refreshed_at);
 }
 
-/* Version 0.1 stored a number of hours as it was SET. As a name, it would have the other sign. */
+/*
+ * Looks up a stored time zone. Version 0.1 stored a number of hours as it was SET. As a
+ * name, it would have the other sign.
+ */
 static pg_tz *
 zone_named(const char *name)
 {
@@ -138,6 +147,7 @@ step_at_or_before(const MatTable *table, TimestampTz time, int64 step)
 	return step <= USECS_PER_HOUR ? time - past : Min(from_clock(zone, clock - past), time);
 }
 
+/* Returns the table's last tick that is not after the time. */
 TimestampTz
 schedule_tick_at_or_before(const MatTable *table, TimestampTz time)
 {
@@ -152,7 +162,7 @@ schedule_round(const MatTable *table, TimestampTz time)
 			   step_at_or_before(table, time, formatter_step(table->definition)));
 }
 
-/* The first multiple of the step after a time, on the table's clock. */
+/* Returns the first multiple of the step after a time, on the table's clock. */
 TimestampTz
 schedule_step_after(const MatTable *table, TimestampTz time, int64 step)
 {
@@ -169,21 +179,24 @@ schedule_tick_after(const MatTable *table, TimestampTz tick)
 	return schedule_step_after(table, tick, table->freshness);
 }
 
-/* What the table's clock shows at a time. */
+/* Returns what the table's clock shows at a time. */
 Timestamp
 schedule_clock_at(const MatTable *table, TimestampTz time)
 {
 	return to_clock(zone_of(table), time);
 }
 
-/* When the table's clock shows that. */
+/* Returns the instant at which the table's clock shows this local time. */
 TimestampTz
 schedule_time_at(const MatTable *table, Timestamp clock)
 {
 	return from_clock(zone_of(table), clock);
 }
 
-/* Doubles with each failure, up to the freshness, within 10 seconds to 5 minutes. */
+/*
+ * Returns how long to wait after a failure. That doubles with each failure, up to the
+ * freshness, within 10 seconds to 5 minutes.
+ */
 static int64
 back_off(const MatTable *table)
 {
@@ -192,6 +205,10 @@ back_off(const MatTable *table)
 	return Min(FIRST_RETRY << Min(table->state->failures - 1, 20), longest);
 }
 
+/*
+ * Returns when the table's next refresh should start: NOT_DUE if it is suspended, and
+ * NEVER, which is before any time, if at once.
+ */
 TimestampTz
 schedule_next_refresh(const MatTable *table)
 {
@@ -216,7 +233,10 @@ schedule_next_refresh(const MatTable *table)
 	return Max(state->refreshed_at + table->freshness - lead, state->attempted_at + MIN_PAUSE);
 }
 
-/* Even back to back, a table trails by two refreshes. */
+/*
+ * Are the table's refreshes fast enough for its freshness? Even back to back, a table
+ * trails by two refreshes.
+ */
 bool
 schedule_can_keep_up(const MatTable *table)
 {

@@ -2,10 +2,11 @@
  * ticks.c
  *	  Choose the partitions to replace in a table with a date formatter.
  *
- * The table is complete up to its last_tick. The partitions for that time and later ones are
- * open, and the others are history: see history.c. A tick replaces the partitions from there
- * up to its own time, and moves last_tick. With a daily pattern and hourly ticks, today's
- * partition is replaced each hour, and for the last time at midnight.
+ * The table is complete up to its last_tick. The partitions for that time and later
+ * ones are open, and the others are history: see history.c. A tick replaces the
+ * partitions from there up to its own time, and moves last_tick. With a daily pattern
+ * and hourly ticks, today's partition is replaced each hour, and for the last time at
+ * midnight.
  *
  * Nothing moves last_tick past the table's horizon: see horizon.c.
  */
@@ -27,7 +28,7 @@
 #define MAX_STEPS 100000
 #define MAX_PARTITIONS 64
 
-/* Has a tick come by that time which the table has not served? */
+/* Has a tick come, by the given time, that the table has not served? */
 bool
 ticks_are_pending(const MatTable *table, TimestampTz time)
 {
@@ -35,7 +36,10 @@ ticks_are_pending(const MatTable *table, TimestampTz time)
 		   schedule_tick_after(table, table->state->last_tick) <= time;
 }
 
-/* What the table's tick waits for, if there is nothing else to do for the table; or NULL. */
+/*
+ * Returns what the table's tick waits for, if there is nothing else to do for the
+ * table; or NULL.
+ */
 const char *
 ticks_obstacle(const MatTable *table, Horizon transactions)
 {
@@ -81,9 +85,9 @@ add_partition(List *conditions, const MatTable *table, const Layout *layout, Tim
 }
 
 /*
- * The conditions for the open partitions of the times before *until, which may be NEVER. If
- * they are too many for one run, *until is moved back. The partition of "current" is added,
- * unless that is NEVER or the partition is closed.
+ * Returns the conditions for the open partitions of the times before *until, which may
+ * be NEVER. If they are too many for one run, *until is moved back. The partition of
+ * "current" is added, unless that is NEVER or the partition is closed.
  */
 List *
 ticks_partitions(const MatTable *table, const Layout *layout, TimestampTz *until,
@@ -107,15 +111,16 @@ ticks_partitions(const MatTable *table, const Layout *layout, TimestampTz *until
 }
 
 /*
- * The condition for the partitions of which the table has no row. To fill them replaces nothing.
- * It lists the labels, as the query is run under row security. Call as the owner.
+ * Returns the condition for the partitions of which the table has no row. To fill them
+ * replaces nothing. It lists the partition values, as the query is run under row
+ * security. Call as the owner.
  */
 char *
 ticks_missing_partitions(const MatTable *table)
 {
 	List *keys = formatter_keys(table->definition);
 	List *texts = NIL;
-	List *labels = NIL;
+	List *present = NIL;
 	char *columns;
 	char *condition;
 	Scope scope;
@@ -136,10 +141,10 @@ ticks_missing_partitions(const MatTable *table)
 
 		for (int i = 0; i < list_length(keys); i++)
 			values = lappend(values, quote_literal_cstr(((char **) lfirst(cell))[i]));
-		labels = lappend(labels, psprintf("(%s)", sql_join(values, ", ")));
+		present = lappend(present, psprintf("(%s)", sql_join(values, ", ")));
 	}
 	scope_leave(scope);
-	if (labels == NIL)
+	if (present == NIL)
 		return condition;
-	return psprintf("%s AND (%s) NOT IN (VALUES %s)", condition, columns, sql_join(labels, ", "));
+	return psprintf("%s AND (%s) NOT IN (VALUES %s)", condition, columns, sql_join(present, ", "));
 }
