@@ -67,6 +67,7 @@ in_range(const char *number, const TypeAlias *alias)
 		   compare_integers(number, alias->maximum) <= 0;
 }
 
+/* Returns the type's alias if that limits its range, and otherwise NULL. */
 static const TypeAlias *
 range_of(const NestedType *type)
 {
@@ -75,6 +76,7 @@ range_of(const NestedType *type)
 	return alias != NULL && alias->minimum != NULL ? alias : NULL;
 }
 
+/* Does the value have the length that a BINARY(n) demands? True for any other type. */
 static bool
 has_its_length(Datum value, Oid value_type, const NestedType *type)
 {
@@ -84,7 +86,10 @@ has_its_length(Datum value, Oid value_type, const NestedType *type)
 						   toast_raw_datum_size(value) == (Size) length + VARHDRSZ);
 }
 
-/* A scalar in a map is a built-in type, whatever the search path. */
+/*
+ * Returns the type whose input function reads a scalar. A scalar in a map is a built-in
+ * type, whatever the search path.
+ */
 static Oid
 scalar_type(NestedType *type)
 {
@@ -103,7 +108,10 @@ scalar_type(NestedType *type)
 	return type->type;
 }
 
-/* PostgreSQL would also read "today", or "1/2/2030" as the session's DateStyle has it. */
+/*
+ * Is a date or time in ISO 8601 form? PostgreSQL would also read "today", or "1/2/2030"
+ * as the session's DateStyle has it.
+ */
 static bool
 is_iso_if_temporal(char *text, Oid type)
 {
@@ -119,9 +127,12 @@ is_iso_if_temporal(char *text, Oid type)
 								  C_COLLATION_OID, 0, NULL);
 }
 
-/* Otherwise one key could be there twice, and a lookup could miss it. */
+/*
+ * Is a boolean, integer or UUID written in its canonical form? Otherwise one key could
+ * be there twice, and a lookup could miss it.
+ */
 static bool
-is_usual_spelling(const char *text, Datum value, Oid type)
+is_canonical_text(const char *text, Datum value, Oid type)
 {
 	if (type == BOOLOID)
 		return strcmp(text, DatumGetBool(value) ? "true" : "false") == 0;
@@ -145,7 +156,7 @@ text_conforms(char *text, NestedType *type)
 		return DatumGetBool(DirectFunctionCall2(numeric_eq, value,
 												OidInputFunctionCall(input, text, parameter, -1)));
 	return has_its_length(value, oid, type) && is_iso_if_temporal(text, oid) &&
-		   is_usual_spelling(text, value, oid);
+		   is_canonical_text(text, value, oid);
 }
 
 static bool
@@ -226,8 +237,11 @@ json_conforms(JsonbValue *value, NestedType *type)
 		JsonContainerIsArray(value->val.binary.data) != (type->kind == TYPE_LIST))
 		return false;
 
-	foreach(cell, type->kind == TYPE_STRUCT ? type->members : NIL)
-		required_fields += ((NestedType *) lfirst(cell))->nullability == NULLABILITY_REQUIRED;
+	if (type->kind == TYPE_STRUCT)
+	{
+		foreach(cell, type->members)
+			required_fields += ((NestedType *) lfirst(cell))->nullability == NULLABILITY_REQUIRED;
+	}
 	iterator = JsonbIteratorInit(value->val.binary.data);
 	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
 	{
@@ -258,7 +272,10 @@ array_conforms(ArrayType *array, NestedType *element)
 	return true;
 }
 
-/* Fields are matched by position, as they may have been renamed. */
+/*
+ * Checks the fields of a composite value. Fields are matched by position, as they may
+ * have been renamed.
+ */
 static bool
 row_conforms(HeapTupleHeader row, const NestedType *type)
 {
@@ -305,14 +322,14 @@ Datum
 distbucket_conforms(PG_FUNCTION_ARGS)
 {
 	CachedType *cached = fcinfo->flinfo->fn_extra;
-	char *spelling = text_to_cstring(PG_GETARG_TEXT_PP(1));
+	char *type_text = text_to_cstring(PG_GETARG_TEXT_PP(1));
 
-	if (cached == NULL || strcmp(cached->text, spelling) != 0)
+	if (cached == NULL || strcmp(cached->text, type_text) != 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 
 		cached = palloc(sizeof(CachedType));
-		*cached = (CachedType){pstrdup(spelling), statement_parse_type(spelling)};
+		*cached = (CachedType){pstrdup(type_text), statement_parse_type(type_text)};
 		fcinfo->flinfo->fn_extra = cached;
 		MemoryContextSwitchTo(caller);
 	}

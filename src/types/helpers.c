@@ -64,6 +64,7 @@ helpers_adopt(Oid table, List *types)
 	helpers_drop_unused(unused);
 }
 
+/* Gives the table's helper types its present schema and owner. */
 void
 helpers_follow(Oid table, Oid former_owner)
 {
@@ -81,7 +82,7 @@ helpers_follow(Oid table, Oid former_owner)
 	}
 }
 
-/* InvalidOid unless the type is a table's helper. */
+/* Returns the table whose helper the type is, or InvalidOid. */
 Oid
 helpers_table_of(Oid type)
 {
@@ -105,7 +106,10 @@ drop_type(void *type)
 					PERFORM_DELETION_INTERNAL);
 }
 
-/* A type stays if something else has come to use it. The list is oldest first. */
+/*
+ * Drops helper types, newest first. A type stays if something else has come to use it.
+ * The list is oldest first.
+ */
 void
 helpers_drop_unused(List *types)
 {

@@ -30,7 +30,10 @@
 /* Leaves room for "_type", a number, and the underscore of the array type. */
 #define MAX_HELPER_STEM (NAMEDATALEN - 12)
 
-/* In U-SQL, values of these types are NOT NULL unless marked; C#'s references are not. */
+/*
+ * Is the type what C# calls a value type? In U-SQL, values of these types are NOT NULL
+ * unless marked; C#'s references are not.
+ */
 bool
 nested_is_value_type(Oid type)
 {
@@ -183,6 +186,7 @@ build_list(TypeMaker *maker, NestedType *type, const char *path)
 		create_helper(maker, path, "DOMAIN", qualified_type(element->type, element->typmod)));
 }
 
+/* Sets the type's OID and typmod, and creates the helper types that it needs. */
 static void
 build(TypeMaker *maker, NestedType *type, const char *path)
 {
@@ -197,13 +201,16 @@ build(TypeMaker *maker, NestedType *type, const char *path)
 		build_list(maker, type, path);
 }
 
+/* Returns how many helper types build() will create. */
 static int
 count_helpers(const NestedType *type, bool in_list)
 {
 	int count = type->kind == TYPE_STRUCT || (type->kind == TYPE_LIST && in_list);
 	ListCell *cell;
 
-	foreach(cell, type->kind != TYPE_MAP ? type->members : NIL)
+	if (type->kind == TYPE_MAP)
+		return count;
+	foreach(cell, type->members)
 		count += count_helpers(lfirst(cell), type->kind == TYPE_LIST);
 	return count;
 }
@@ -219,8 +226,9 @@ nested_make(TypeMaker *maker, NestedType *type, const char *column, bool *needs_
 }
 
 /*
- * From the stored expression of a check constraint: the type that it promises
- * through distbucket.conforms(), and for which column. NULL for any other check.
+ * Returns the type that a stored check expression promises through
+ * distbucket.conforms(), and sets the column that it is for. Returns NULL for any other
+ * check.
  */
 char *
 nested_promise(const char *check, AttrNumber *attnum)
@@ -253,7 +261,7 @@ member_text(const NestedType *member, bool usql)
 	return text;
 }
 
-/* The type as our grammar spells it; for a U-SQL statement, NULL is spelt out. */
+/* Prints the type as our grammar spells it; for a U-SQL statement, NULL is spelt out. */
 char *
 nested_text(const NestedType *type, bool usql)
 {

@@ -32,7 +32,7 @@ static const TypeAlias aliases[] = {
 	{"guid", "uuid", NULL, NULL},
 };
 
-/* The alias that is spelt like the type, whether or not such a type exists. */
+/* Returns the alias that is spelt like the type, whether or not such a type exists. */
 const TypeAlias *
 scalars_spelling(const TypeName *type)
 {
@@ -44,6 +44,10 @@ scalars_spelling(const TypeName *type)
 	return NULL;
 }
 
+/*
+ * Returns the alias that the name stands for; NULL if there is none, or a real type has
+ * the name.
+ */
 const TypeAlias *
 scalars_alias(const TypeName *type)
 {
@@ -52,7 +56,7 @@ scalars_alias(const TypeName *type)
 	return alias != NULL && !OidIsValid(TypenameGetTypid(alias->name)) ? alias : NULL;
 }
 
-/* The n of Flink's BINARY(n), which is Iceberg's fixed[n]; 0 for any other type. */
+/* Returns the n of Flink's BINARY(n), which is Iceberg's fixed[n]; 0 for any other type. */
 int
 scalars_fixed_length(const TypeName *type)
 {
@@ -90,7 +94,10 @@ built_in(const char *name)
 	return list_make2(makeString("pg_catalog"), makeString(pstrdup(name)));
 }
 
-/* The parser has turned a bare "float" into float8, so look at the text. */
+/*
+ * Was the type written as "float", without a precision? The parser has turned a bare
+ * "float" into float8, so look at the text.
+ */
 static bool
 is_bare_float(const TypeName *type)
 {
