@@ -22,15 +22,17 @@
 #include "types/nested.h"
 #include "types/scalars.h"
 
-typedef struct Walk
+typedef struct SchemaWalk
 {
 	Relation table;
 	int fields;
 	int depth;
-} Walk;
+} SchemaWalk;
 
-static void describe(Walk *walk, Field *field, Oid type, int32 typmod, const NestedType *promised);
+static void describe(SchemaWalk *walk, Field *field, Oid type, int32 typmod,
+					 const NestedType *promised);
 
+/* Sets the Iceberg primitive for a type, or "string" if there is none. */
 static void
 describe_scalar(Field *field, Oid type, int32 typmod, const NestedType *promised)
 {
@@ -52,9 +54,13 @@ describe_scalar(Field *field, Oid type, int32 typmod, const NestedType *promised
 	}
 }
 
-/* "promised" has a type for each attribute number, or is shorter; any may be NULL. */
+/*
+ * Adds a field for each column of a table or composite type. "promised" has a type for
+ * each attribute number, or is shorter; any may be NULL.
+ */
 static void
-describe_attributes(Walk *walk, Field *parent, Oid relation, TupleDesc descriptor, List *promised)
+describe_attributes(SchemaWalk *walk, Field *parent, Oid relation, TupleDesc descriptor,
+					List *promised)
 {
 	int dropped = 0;
 
@@ -77,9 +83,12 @@ describe_attributes(Walk *walk, Field *parent, Oid relation, TupleDesc descripto
 	}
 }
 
-/* A map, or a list or a struct inside one: only the promise describes it. */
+/*
+ * Adds the members of a map, or of a list or a struct inside one. Only the promised
+ * type describes them.
+ */
 static void
-describe_promised(Walk *walk, Field *parent, const NestedType *promised)
+describe_promised(SchemaWalk *walk, Field *parent, const NestedType *promised)
 {
 	ListCell *cell;
 
@@ -107,9 +116,12 @@ promised_members(const NestedType *promised, TypeKind kind)
 	return promised != NULL && promised->kind == kind ? promised->members : NIL;
 }
 
-/* The type is InvalidOid for what is nested inside a map. */
+/*
+ * Fills in a field's type, with all that is nested in it. The type is InvalidOid for
+ * what is nested inside a map.
+ */
 static void
-describe(Walk *walk, Field *field, Oid type, int32 typmod, const NestedType *promised)
+describe(SchemaWalk *walk, Field *field, Oid type, int32 typmod, const NestedType *promised)
 {
 	Oid base = OidIsValid(type) ? getBaseTypeAndTypmod(type, &typmod) : InvalidOid;
 	List *element = promised_members(promised, TYPE_LIST);
@@ -142,12 +154,13 @@ describe(Walk *walk, Field *field, Oid type, int32 typmod, const NestedType *pro
 	walk->depth--;
 }
 
+/* Returns the table's columns as an Iceberg schema. */
 Field *
 catalog_schema(Relation table)
 {
 	TupleDesc descriptor = CreateTupleDescCopyConstr(RelationGetDescr(table));
 	Field *schema = metadata_add_field(NULL, NULL);
-	Walk walk = {.table = table};
+	SchemaWalk walk = {.table = table};
 	List *promised = NIL;
 
 	while (list_length(promised) < descriptor->natts)

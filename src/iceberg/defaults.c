@@ -44,7 +44,7 @@ input(const char *literal, Oid type, int32 typmod)
 	return OidInputFunctionCall(function, unconstify(char *, literal), parameter, typmod);
 }
 
-/* Reads the literal that stands for the value. */
+/* Reads the literal that stands for a JSON value. An error gets the value's path. */
 static Datum
 input_at(const Json *value, const char *literal, Oid type, int32 typmod)
 {
@@ -63,6 +63,7 @@ input_at(const Json *value, const char *literal, Oid type, int32 typmod)
 	return datum;
 }
 
+/* Checks the default of a primitive field, and returns it as a PostgreSQL literal. */
 static char *
 primitive_literal(const Field *field, Json *value)
 {
@@ -88,7 +89,7 @@ primitive_literal(const Field *field, Json *value)
 	return literal;
 }
 
-/* The text of any value; NULL for a null. In a map, lists and structs are JSON too. */
+/* Returns the text of any value; NULL for a null. In a map, lists and structs are JSON too. */
 static char *
 literal_of(const Field *field, Json *value, bool in_map)
 {
@@ -166,7 +167,10 @@ append_map(StringInfo out, const Field *map, Json *value)
 	appendStringInfoChar(out, '}');
 }
 
-/* The value is keyed by id. A member that it leaves out has its own default. */
+/*
+ * Appends a struct's default. The value is keyed by id. A member that it leaves out has
+ * its own default.
+ */
 static void
 append_struct(StringInfo out, const Field *field, Json *value, bool in_map)
 {
@@ -221,7 +225,10 @@ defaults_literal(const Field *field, Json *value)
 	return literal_of(field, value, false);
 }
 
-/* NULL if Iceberg has no such value. Call under scope_enter_portable. */
+/*
+ * Returns a constant in Iceberg's JSON encoding, or NULL if Iceberg has no such value.
+ * Call under scope_enter_portable().
+ */
 static Json *
 encode_primitive(const Primitive *primitive, const Const *constant)
 {
@@ -268,7 +275,10 @@ is_unchanged(const Field *column, const Const *constant)
 				  sql_value_text(constant->constvalue, type)) == 0;
 }
 
-/* Folding may call the owner's functions, so it is done as the owner. */
+/*
+ * Folds a column's default to a constant, and encodes it. Folding may call the owner's
+ * functions, so it is done as the owner.
+ */
 static void
 find_default(void *argument)
 {
@@ -292,7 +302,10 @@ find_default(void *argument)
 	scope_leave(owner);
 }
 
-/* Such an error says nothing about the default. */
+/*
+ * Is the error a cancel, a lock failure or a lack of resources? Such an error says
+ * nothing about the default.
+ */
 static bool
 is_interruption(const ErrorData *error)
 {
@@ -304,9 +317,9 @@ is_interruption(const ErrorData *error)
 }
 
 /*
- * A column's write-default: the one that came in, if the column still has it,
- * or else a constant of a primitive type. NULL for any other default, and for
- * one that fails to give a value.
+ * Returns a column's write-default: the one that came in, if the column still has it,
+ * or else a constant of a primitive type. NULL for any other default, and for one that
+ * fails to give a value.
  */
 Json *
 defaults_of_column(Relation table, const Field *column)

@@ -21,7 +21,7 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-/* The name that a member of the struct had before the change; NULL if it is new. */
+/* Returns the name that a member of the struct had before the change; NULL if it is new. */
 static const char *
 former_name(const Field *parent, const char *name, const ColumnChange *change)
 {
@@ -32,7 +32,10 @@ former_name(const Field *parent, const char *name, const ColumnChange *change)
 	return list_member(change->added, makeString(unconstify(char *, name))) ? NULL : name;
 }
 
-/* Members keep their order, so the search starts where the last one ended. */
+/*
+ * Returns the stored member of this name that is not matched yet, or NULL. Members keep
+ * their order, so the search starts where the last one ended.
+ */
 static Field *
 find_member(List *members, const char *name, int *next)
 {
@@ -74,11 +77,12 @@ has_same_type(const Field *field, const Field *before)
 }
 
 /*
- * A session without our hooks reports no rename. But a new member comes after any
- * that were dropped, so one that stands right where a missing one stood is that one.
+ * Matches the members that were not found by name, by their position. A session without
+ * our hooks reports no rename. But a new member comes after any that were dropped, so
+ * one that stands right where a missing one stood is that one.
  */
 static void
-inherit_by_place(Field *field, const Field *before, const ColumnChange *change)
+inherit_by_position(Field *field, const Field *before, const ColumnChange *change)
 {
 	int next = 0;
 	ListCell *cell;
@@ -97,6 +101,7 @@ inherit_by_place(Field *field, const Field *before, const ColumnChange *change)
 	}
 }
 
+/* Gives a field and its members the ids, docs and defaults of their stored versions. */
 static void
 inherit(Field *field, Field *before, const ColumnChange *change)
 {
@@ -121,7 +126,9 @@ inherit(Field *field, Field *before, const ColumnChange *change)
 		field->write_default = before->write_default;
 	}
 
-	foreach(cell, field->kind == before->kind ? field->members : NIL)
+	if (field->kind != before->kind)
+		return;
+	foreach(cell, field->members)
 	{
 		Field *member = lfirst(cell);
 		Field *former =
@@ -132,11 +139,14 @@ inherit(Field *field, Field *before, const ColumnChange *change)
 		if (former != NULL)
 			inherit(member, former, change);
 	}
-	if (field->kind == TYPE_STRUCT && before->kind == TYPE_STRUCT)
-		inherit_by_place(field, before, change);
+	if (field->kind == TYPE_STRUCT)
+		inherit_by_position(field, before, change);
 }
 
-/* Depth first. Where no ids are stored, a dropped field keeps its place. */
+/*
+ * Gives an id to each field that has none, depth first. Where no ids are stored, a
+ * dropped field still uses one up.
+ */
 static void
 give_ids(Field *parent, int *last_id, bool ids_are_stored)
 {
@@ -215,11 +225,14 @@ export_ids_skip_fields(const Field *parent)
 	return false;
 }
 
-/* The term on the table's present field; NULL if that is gone or has another kind of type. */
-static Term *
-carry_over(const Term *stored)
+/*
+ * Returns a stored term, on the table's present field; NULL if that is gone or has
+ * another kind of type.
+ */
+static IcebergTerm *
+carry_over(const IcebergTerm *stored)
 {
-	Term *term = palloc(sizeof(Term));
+	IcebergTerm *term = palloc(sizeof(IcebergTerm));
 
 	*term = *stored;
 	if (stored->source->parent == NULL)
@@ -228,10 +241,10 @@ carry_over(const Term *stored)
 	return term->source != NULL && metadata_term_applies(term) ? term : NULL;
 }
 
-static Term *
+static IcebergTerm *
 term_of(const Metadata *metadata, const Key *key)
 {
-	Term *term = palloc0(sizeof(Term));
+	IcebergTerm *term = palloc0(sizeof(IcebergTerm));
 
 	term->source = metadata_column(metadata, key->column);
 	term->kind = (TermKind) key->transform;
@@ -241,11 +254,11 @@ term_of(const Metadata *metadata, const Key *key)
 	return term;
 }
 
-/* NULL unless the table has Iceberg's buckets. */
-static Term *
+/* Returns the term for the table's buckets, or NULL unless they are Iceberg's. */
+static IcebergTerm *
 bucket_term(const Metadata *metadata, const TableDefinition *definition)
 {
-	Term *term;
+	IcebergTerm *term;
 
 	if (!definition_has_iceberg_buckets(definition))
 		return NULL;
@@ -255,24 +268,30 @@ bucket_term(const Metadata *metadata, const TableDefinition *definition)
 	return term;
 }
 
-/* Iceberg lets a partition field have a column's name only as that column's identity. */
+/*
+ * Is the term's name in use? Iceberg lets a partition field have a column's name only
+ * as that column's identity.
+ */
 static bool
-name_is_taken(const Metadata *metadata, const Term *term)
+name_is_taken(const Metadata *metadata, const IcebergTerm *term)
 {
 	const Field *column = metadata_column(metadata, term->name);
 	ListCell *cell;
 
 	foreach(cell, metadata->spec)
 	{
-		if (strcmp(((Term *) lfirst(cell))->name, term->name) == 0)
+		if (strcmp(((IcebergTerm *) lfirst(cell))->name, term->name) == 0)
 			return true;
 	}
 	return column != NULL && (column != term->source || term->kind != TERM_IDENTITY);
 }
 
-/* Returns whether the term is new to the spec. */
+/*
+ * Adds a term to the partition spec, with an id and a free name. Returns whether the
+ * term is new to the spec.
+ */
 static bool
-add_partition_field(Metadata *metadata, Term *term)
+add_partition_field(Metadata *metadata, IcebergTerm *term)
 {
 	ListCell *cell;
 
@@ -295,8 +314,9 @@ add_partition_field(Metadata *metadata, Term *term)
 	return true;
 }
 
+/* Does the table's layout still divide rows as this stored term does? */
 static bool
-is_laid_out(const Term *term, const TableDefinition *definition, const Term *bucket)
+is_laid_out(const IcebergTerm *term, const TableDefinition *definition, const IcebergTerm *bucket)
 {
 	if (term->kind == TERM_BUCKET)
 		return bucket != NULL && metadata_same_term(term, bucket);
@@ -304,17 +324,20 @@ is_laid_out(const Term *term, const TableDefinition *definition, const Term *buc
 		   (metadata_is_column(term->source) && keys_imply(definition->partition_keys, term));
 }
 
-/* A spec that differs from the stored one gets the next id, as in Iceberg. */
+/*
+ * Sets the partition spec from the table's layout. A spec that differs from the stored
+ * one gets the next id, as in Iceberg.
+ */
 static void
 export_spec(Metadata *metadata, const Metadata *stored, const TableDefinition *definition)
 {
-	Term *bucket = bucket_term(metadata, definition);
+	IcebergTerm *bucket = bucket_term(metadata, definition);
 	bool changed = false;
 	ListCell *cell;
 
 	foreach(cell, stored->spec)
 	{
-		Term *term = carry_over(lfirst(cell));
+		IcebergTerm *term = carry_over(lfirst(cell));
 
 		if (term != NULL && is_laid_out(term, definition, bucket))
 			metadata->spec = lappend(metadata->spec, term);
@@ -337,7 +360,7 @@ index_keys(Oid index)
 static bool
 index_follows_order(const Metadata *stored, List *keys)
 {
-	const Term *left_out;
+	const IcebergTerm *left_out;
 	List *expected = keys_of_order(stored->order, stored->spec, &left_out);
 	ListCell *cell;
 
@@ -355,6 +378,7 @@ index_follows_order(const Metadata *stored, List *keys)
 	return definition_same_keys(expected, keys);
 }
 
+/* Sets the sort order from the keys of the clustered index. */
 static void
 export_order(Metadata *metadata, const Metadata *stored, List *keys)
 {
@@ -369,7 +393,7 @@ export_order(Metadata *metadata, const Metadata *stored, List *keys)
 	}
 	foreach(cell, keys)
 	{
-		Term *term = term_of(metadata, lfirst(cell));
+		IcebergTerm *term = term_of(metadata, lfirst(cell));
 
 		if (!metadata_term_applies(term) || term->source->approximate)
 			break;
@@ -379,7 +403,10 @@ export_order(Metadata *metadata, const Metadata *stored, List *keys)
 		metadata->order_id = Max(stored->order_id, 0) + 1;
 }
 
-/* The primary key, or else stored identifier fields that no key could have. */
+/*
+ * Sets the identifier fields: the primary key, or else stored identifier fields that no
+ * key could have.
+ */
 static void
 export_identifiers(Metadata *metadata, const Metadata *stored, List *keys)
 {
@@ -401,7 +428,10 @@ export_identifiers(Metadata *metadata, const Metadata *stored, List *keys)
 	metadata->identifiers = fields;
 }
 
-/* Without the one that the spec stands for, unless it came in, and a materialized table's own. */
+/*
+ * Returns the properties to export. Leaves out date formatters, and the bucket
+ * function, which the spec stands for, unless it came in as a property.
+ */
 static List *
 plain_properties(List *properties, const Metadata *stored)
 {
@@ -449,7 +479,10 @@ export_schema(Metadata *metadata, const Metadata *stored, Relation table,
 	}
 }
 
-/* "stored" is empty for a table that has none, and "change" may be NULL. */
+/*
+ * Returns the table's present metadata. "stored" is empty for a table that has none,
+ * and "change" may be NULL.
+ */
 Metadata *
 export_table(Relation table, const Metadata *stored, const ColumnChange *change)
 {

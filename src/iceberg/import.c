@@ -24,15 +24,16 @@
 #define ORDER_INDEX_NAME "write_order"
 
 /* What is counted on the way through the schema, and the first of each. */
-typedef struct Tally
+typedef struct SchemaCounts
 {
 	int helper_types;
 	int nanosecond_fields;
 	const Field *first_nanosecond_field;
 	int inner_defaults;
 	const Field *first_inner_default;
-} Tally;
+} SchemaCounts;
 
+/* Parses and checks a metadata document. */
 Metadata *
 import_read(const text *document)
 {
@@ -63,25 +64,26 @@ primitive_type(const Field *field)
 }
 
 static void
-count_field(Tally *tally, const Field *field, bool in_map)
+count_field(SchemaCounts *counts, const Field *field, bool in_map)
 {
 	if (field->kind == TYPE_SCALAR && field->primitive->nanoseconds &&
-		tally->nanosecond_fields++ == 0)
-		tally->first_nanosecond_field = field;
-	if (field->write_default != NULL && !metadata_is_column(field) && tally->inner_defaults++ == 0)
-		tally->first_inner_default = field;
-	tally->helper_types +=
+		counts->nanosecond_fields++ == 0)
+		counts->first_nanosecond_field = field;
+	if (field->write_default != NULL && !metadata_is_column(field) && counts->inner_defaults++ == 0)
+		counts->first_inner_default = field;
+	counts->helper_types +=
 		!in_map && (field->kind == TYPE_STRUCT ||
 					(field->kind == TYPE_LIST && field->parent->kind == TYPE_LIST));
 }
 
+/* Returns the NestedType for a field, and checks the defaults inside it. */
 static NestedType *
-nested_type(Tally *tally, const Field *field, bool in_map)
+nested_type(SchemaCounts *counts, const Field *field, bool in_map)
 {
 	NestedType *type = palloc0(sizeof(NestedType));
 	ListCell *cell;
 
-	count_field(tally, field, in_map);
+	count_field(counts, field, in_map);
 	if (field->initial_default != NULL)
 		defaults_literal(field, field->initial_default);
 	if (field->write_default != NULL && !metadata_is_column(field))
@@ -94,7 +96,7 @@ nested_type(Tally *tally, const Field *field, bool in_map)
 	foreach(cell, field->members)
 	{
 		const Field *member = lfirst(cell);
-		NestedType *member_type = nested_type(tally, member, in_map || field->kind == TYPE_MAP);
+		NestedType *member_type = nested_type(counts, member, in_map || field->kind == TYPE_MAP);
 		bool is_key = field->kind == TYPE_MAP && foreach_current_index(cell) == 0;
 
 		member_type->name = member->name;
@@ -107,10 +109,10 @@ nested_type(Tally *tally, const Field *field, bool in_map)
 }
 
 static Column *
-column_of(Tally *tally, const Field *field)
+column_of(SchemaCounts *counts, const Field *field)
 {
 	Column *column = palloc0(sizeof(Column));
-	NestedType *type = nested_type(tally, field, false);
+	NestedType *type = nested_type(counts, field, false);
 
 	if (SystemAttributeByName(field->name) != NULL)
 		json_fail(ERRCODE_DUPLICATE_COLUMN, json_find(field->json, "name"),
@@ -133,10 +135,11 @@ column_of(Tally *tally, const Field *field)
 	return column;
 }
 
+/* Tells the user what PostgreSQL will not keep of the schema. */
 static void
-report(const Tally *tally)
+report(const SchemaCounts *counts)
 {
-	const Field *nanoseconds = tally->first_nanosecond_field;
+	const Field *nanoseconds = counts->first_nanosecond_field;
 
 	if (nanoseconds != NULL)
 		ereport(NOTICE,
@@ -144,21 +147,22 @@ report(const Tally *tally)
 					   json_path(nanoseconds->json)),
 				errdetail_plural("PostgreSQL rounds to microseconds. %d field has such a type.",
 								 "PostgreSQL rounds to microseconds. %d fields have such a type.",
-								 tally->nanosecond_fields, tally->nanosecond_fields));
-	if (tally->first_inner_default != NULL)
+								 counts->nanosecond_fields, counts->nanosecond_fields));
+	if (counts->first_inner_default != NULL)
 		ereport(NOTICE,
 				errmsg("the default at %s applies only as a part of its column's default",
-					   json_path(tally->first_inner_default->write_default)),
+					   json_path(counts->first_inner_default->write_default)),
 				errdetail_plural(
 					"PostgreSQL has no defaults inside a struct. %d field has such a default.",
 					"PostgreSQL has no defaults inside a struct. %d fields have such a default.",
-					tally->inner_defaults, tally->inner_defaults));
+					counts->inner_defaults, counts->inner_defaults));
 }
 
+/* Turns the sort order into a clustered index, and the identifier fields into an unenforced key. */
 static void
 define_indexes(const Metadata *metadata, TableDefinition *definition)
 {
-	const Term *left_out;
+	const IcebergTerm *left_out;
 
 	definition->clustered.keys = keys_of_order(metadata->order, metadata->spec, &left_out);
 	if (definition->clustered.keys != NIL)
@@ -179,13 +183,14 @@ define_indexes(const Metadata *metadata, TableDefinition *definition)
 				errdetail("A key can have only whole columns, and at most %d.", INDEX_MAX_KEYS));
 }
 
+/* Returns the CREATE TABLE that the metadata stands for. */
 Statement *
 import_statement(const Metadata *metadata, RangeVar *table)
 {
 	Statement *statement = palloc0(sizeof(Statement));
 	TableDefinition *definition = &statement->definition;
 	DefElem *function = definition_find_option(metadata->properties, PROPERTY_BUCKET_FUNCTION);
-	Tally tally = {0};
+	SchemaCounts counts = {0};
 	ListCell *cell;
 
 	statement->kind = STATEMENT_CREATE;
@@ -195,12 +200,12 @@ import_statement(const Metadata *metadata, RangeVar *table)
 	statement->create->relation = table;
 	foreach(cell, metadata->schema->members)
 	{
-		Column *column = column_of(&tally, lfirst(cell));
+		Column *column = column_of(&counts, lfirst(cell));
 
 		statement->columns = lappend(statement->columns, column);
 		statement->create->tableElts = lappend(statement->create->tableElts, column->stock);
 	}
-	lock_estimate_check_helper_types(tally.helper_types, list_length(statement->columns));
+	lock_estimate_check_helper_types(counts.helper_types, list_length(statement->columns));
 
 	if (function != NULL && strcmp(defGetString(function), "iceberg") != 0)
 		json_invalid(json_find(metadata->properties_json, function->defname),
@@ -208,11 +213,14 @@ import_statement(const Metadata *metadata, RangeVar *table)
 	definition->properties = metadata->properties;
 	keys_lay_out(metadata->spec, definition);
 	define_indexes(metadata, definition);
-	report(&tally);
+	report(&counts);
 	return statement;
 }
 
-/* For PG_CATCH around the statement, which can still refuse a property or the buckets. */
+/*
+ * Rethrows the current error, with a JSON path where one applies. For PG_CATCH around
+ * the statement, which can still refuse a property or the buckets.
+ */
 void
 import_rethrow(const Metadata *metadata, MemoryContext caller)
 {
@@ -221,13 +229,16 @@ import_rethrow(const Metadata *metadata, MemoryContext caller)
 	MemoryContextSwitchTo(caller);
 	if (geterrcode() == ERRCODE_INVALID_PARAMETER_VALUE && metadata->properties_json != NULL)
 		json_rethrow_at(metadata->properties_json, "", caller);
-	foreach(cell, geterrcode() == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED ? metadata->spec : NIL)
+	if (geterrcode() == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED)
 	{
-		const Term *term = lfirst(cell);
+		foreach(cell, metadata->spec)
+		{
+			const IcebergTerm *term = lfirst(cell);
 
-		if (term->kind == TERM_BUCKET)
-			json_rethrow_at(term->json, psprintf(" for partition field \"%s\"", term->name),
-							caller);
+			if (term->kind == TERM_BUCKET)
+				json_rethrow_at(term->json, psprintf(" for partition field \"%s\"", term->name),
+								caller);
+		}
 	}
 	PG_RE_THROW();
 }

@@ -3,8 +3,8 @@
  *	  Build a tree from the events of PostgreSQL's JSON parser, and take values
  *	  from it with errors that say where.
  *
- * jsonb would not do: it drops a repeated key without a word, and its values do
- * not know their place.
+ * jsonb would not do: it drops a repeated key without a word, and its values do not
+ * know their path.
  */
 #include "postgres.h"
 
@@ -18,16 +18,16 @@
 /* A type takes up to three levels, so this leaves the limit on types to speak first. */
 #define MAX_JSON_DEPTH 200
 
-typedef struct Builder
+typedef struct JsonBuilder
 {
 	Json *root;
 	Json *open; /* the array or object that is being filled */
 	char *key;
 	int depth;
-} Builder;
+} JsonBuilder;
 
 static Json *
-add_value(Builder *builder, JsonKind kind)
+add_value(JsonBuilder *builder, JsonKind kind)
 {
 	Json *json = palloc0(sizeof(Json));
 
@@ -47,7 +47,7 @@ add_value(Builder *builder, JsonKind kind)
 }
 
 static void
-open_container(Builder *builder, JsonKind kind)
+open_container(JsonBuilder *builder, JsonKind kind)
 {
 	builder->open = add_value(builder, kind);
 	if (++builder->depth > MAX_JSON_DEPTH)
@@ -72,7 +72,7 @@ on_array(void *builder)
 static CompatJsonResult
 on_end(void *state)
 {
-	Builder *builder = state;
+	JsonBuilder *builder = state;
 
 	builder->open = builder->open->parent;
 	builder->depth--;
@@ -82,7 +82,7 @@ on_end(void *state)
 static CompatJsonResult
 on_key(void *builder, char *key, bool isnull)
 {
-	((Builder *) builder)->key = key;
+	((JsonBuilder *) builder)->key = key;
 	compat_json_continue();
 }
 
@@ -119,7 +119,7 @@ Json *
 json_parse(const char *text)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	Builder *builder = palloc0(sizeof(Builder));
+	JsonBuilder *builder = palloc0(sizeof(JsonBuilder));
 	JsonSemAction actions = {
 		.semstate = builder,
 		.object_start = on_object,
@@ -173,7 +173,7 @@ append_path(StringInfo path, const Json *json)
 	}
 }
 
-/* $.iceberg.schema.fields[0].id */
+/* Returns a value's path, as in $.iceberg.schema.fields[0].id */
 char *
 json_path(const Json *json)
 {
@@ -226,7 +226,7 @@ json_expect(Json *json, JsonKind kind)
 	return json;
 }
 
-/* "sourceId" for "source-id" */
+/* Is "given" the key in camel case, as "sourceId" is for "source-id"? */
 static bool
 is_camel_case_of(const char *given, const char *key)
 {
@@ -238,7 +238,7 @@ is_camel_case_of(const char *given, const char *key)
 	return *given == '\0';
 }
 
-/* The value under a key, in either of its spellings. NULL if it is missing or null. */
+/* Returns the value under a key, in either of its spellings. NULL if it is missing or null. */
 Json *
 json_find(Json *object, const char *key)
 {
@@ -270,7 +270,7 @@ json_require(Json *object, const char *key)
 	return found;
 }
 
-/* The members that json_find has not been asked for. */
+/* Returns the members that json_find has not been asked for. */
 List *
 json_unasked(const Json *object)
 {
@@ -297,7 +297,7 @@ json_array(Json *json)
 	return json_expect(json, KIND_ARRAY)->members;
 }
 
-/* A missing flag is false. */
+/* Returns the boolean under a key. A missing flag is false. */
 bool
 json_flag(Json *object, const char *key)
 {

@@ -11,7 +11,7 @@
 #include "iceberg/metadata.h"
 
 static Key *
-key_of(const Term *term)
+key_of(const IcebergTerm *term)
 {
 	Key *key = definition_make_key(term->source->name);
 
@@ -36,7 +36,7 @@ is_as_fine(const Key *fine, const Key *coarse, const Field *column)
 
 /* Does each of our partitions lie within one partition of the term, which is no bucket? */
 bool
-keys_imply(List *partition_keys, const Term *term)
+keys_imply(List *partition_keys, const IcebergTerm *term)
 {
 	const Key *key = definition_find_key(partition_keys, term->source->name);
 
@@ -44,7 +44,7 @@ keys_imply(List *partition_keys, const Term *term)
 }
 
 static void
-refuse(const Term *term, const char *reason)
+refuse(const IcebergTerm *term, const char *reason)
 {
 	ereport(
 		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -53,7 +53,7 @@ refuse(const Term *term, const char *reason)
 }
 
 static void
-add_buckets(TableDefinition *definition, const Term *term)
+add_buckets(TableDefinition *definition, const IcebergTerm *term)
 {
 	if (definition->distribution.scheme != SCHEME_NONE)
 		refuse(term, "A table can have only one bucket transform.");
@@ -70,9 +70,12 @@ add_buckets(TableDefinition *definition, const Term *term)
 		list_make1(makeDefElem(PROPERTY_BUCKET_FUNCTION, (Node *) makeString("iceberg"), -1)));
 }
 
-/* Several transforms of one column cut it where the finest of them does. */
+/*
+ * Adds a partition key for the term. Several transforms of one column cut it where the
+ * finest of them does.
+ */
 static void
-add_partitions(TableDefinition *definition, const Term *term)
+add_partitions(TableDefinition *definition, const IcebergTerm *term)
 {
 	Key *present = definition_find_key(definition->partition_keys, term->source->name);
 	Key *key = key_of(term);
@@ -97,7 +100,7 @@ keys_lay_out(List *spec, TableDefinition *definition)
 
 	foreach(cell, spec)
 	{
-		const Term *term = lfirst(cell);
+		const IcebergTerm *term = lfirst(cell);
 
 		if (term->kind == TERM_VOID)
 			continue;
@@ -119,12 +122,15 @@ keys_lay_out(List *spec, TableDefinition *definition)
 	}
 }
 
+/* Do all rows of one leaf agree in the term, so that sorting by it is pointless? */
 static bool
-is_constant_in_a_bucket(const Term *term, List *spec)
+is_constant_in_a_bucket(const IcebergTerm *term, List *spec)
 {
 	ListCell *cell;
 
-	foreach(cell, term->kind != TERM_IDENTITY ? spec : NIL)
+	if (term->kind == TERM_IDENTITY)
+		return false;
+	foreach(cell, spec)
 	{
 		if (metadata_same_term(term, lfirst(cell)))
 			return true;
@@ -133,13 +139,13 @@ is_constant_in_a_bucket(const Term *term, List *spec)
 }
 
 /*
- * The columns of an index that sorts each bucket by as much of the order as an
- * index of columns can. Rows in the order of a column are in that of its day or
- * its truncation too, but then not in that of the terms that follow.
- * *first_left_out is NULL if the index gives the whole order.
+ * Returns the columns of an index that sorts each bucket by as much of the order as an
+ * index of columns can. Rows in the order of a column are in that of its day or its
+ * truncation too, but then not in that of the terms that follow. *first_left_out is
+ * NULL if the index gives the whole order.
  */
 List *
-keys_of_order(List *order, List *spec, const Term **first_left_out)
+keys_of_order(List *order, List *spec, const IcebergTerm **first_left_out)
 {
 	bool ties_are_kept = true;
 	List *keys = NIL;
@@ -148,7 +154,7 @@ keys_of_order(List *order, List *spec, const Term **first_left_out)
 	*first_left_out = NULL;
 	foreach(cell, order)
 	{
-		const Term *term = lfirst(cell);
+		const IcebergTerm *term = lfirst(cell);
 		bool is_column = metadata_is_column(term->source);
 		Key *key = definition_make_key(term->source->name);
 
@@ -169,7 +175,7 @@ keys_of_order(List *order, List *spec, const Term **first_left_out)
 	return keys;
 }
 
-/* NIL if no index can have them all. */
+/* Returns the identifier fields as Keys, or NIL if no index can have them all. */
 List *
 keys_of_identifiers(List *identifiers)
 {

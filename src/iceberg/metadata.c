@@ -47,7 +47,7 @@ metadata_make(void)
 	return metadata;
 }
 
-/* Without a parent, this makes the schema. */
+/* Appends a new field to the parent. Without a parent, this makes the schema. */
 Field *
 metadata_add_field(Field *parent, char *name)
 {
@@ -61,7 +61,10 @@ metadata_add_field(Field *parent, char *name)
 	return field;
 }
 
-/* NULL if PostgreSQL cannot hold the type, or there is none. */
+/*
+ * Returns the Iceberg primitive of this name; NULL if there is none, or PostgreSQL
+ * cannot hold it.
+ */
 const Primitive *
 metadata_primitive_named(const char *name)
 {
@@ -108,7 +111,7 @@ metadata_term_name(TermKind kind)
 }
 
 char *
-metadata_transform_text(const Term *term)
+metadata_transform_text(const IcebergTerm *term)
 {
 	const char *name = metadata_term_name(term->kind);
 
@@ -117,7 +120,7 @@ metadata_transform_text(const Term *term)
 
 /* Does Iceberg define the transform for its source's type? */
 bool
-metadata_term_applies(const Term *term)
+metadata_term_applies(const IcebergTerm *term)
 {
 	const Field *source = term->source;
 	Oid type = source->kind == TYPE_SCALAR ? source->primitive->type : InvalidOid;
@@ -145,7 +148,7 @@ metadata_term_applies(const Term *term)
 }
 
 bool
-metadata_same_term(const Term *a, const Term *b)
+metadata_same_term(const IcebergTerm *a, const IcebergTerm *b)
 {
 	return a->source == b->source && a->kind == b->kind && a->width == b->width;
 }
@@ -156,7 +159,7 @@ metadata_is_column(const Field *field)
 	return field->parent != NULL && field->parent->parent == NULL;
 }
 
-/* NULL if there is no such column. */
+/* Returns the top-level field of this name, or NULL. */
 Field *
 metadata_column(const Metadata *metadata, const char *name)
 {
@@ -170,7 +173,7 @@ metadata_column(const Metadata *metadata, const char *name)
 	return NULL;
 }
 
-/* Why the field cannot be an identifier field, or NULL. */
+/* Returns why the field cannot be an identifier field, or NULL. */
 const char *
 metadata_unfit_identifier(const Field *field)
 {

@@ -79,7 +79,7 @@ typedef enum TermKind
 } TermKind;
 
 /* A transform of a field: one item of a partition spec or of a sort order. */
-typedef struct Term
+typedef struct IcebergTerm
 {
 	Field *source;
 	TermKind kind;
@@ -91,7 +91,7 @@ typedef struct Term
 
 	bool descending; /* in an order */
 	bool nulls_first;
-} Term;
+} IcebergTerm;
 
 /* An id of NO_ID stands for a part that the document does not have. */
 struct Metadata
@@ -131,9 +131,9 @@ extern const Primitive *metadata_primitive_named(const char *name);
 extern const Primitive *metadata_primitive_for(Oid type);
 extern char *metadata_type_name(const Field *field);
 extern const char *metadata_term_name(TermKind kind);
-extern char *metadata_transform_text(const Term *term);
-extern bool metadata_term_applies(const Term *term);
-extern bool metadata_same_term(const Term *a, const Term *b);
+extern char *metadata_transform_text(const IcebergTerm *term);
+extern bool metadata_term_applies(const IcebergTerm *term);
+extern bool metadata_same_term(const IcebergTerm *a, const IcebergTerm *b);
 extern bool metadata_is_column(const Field *field);
 extern Field *metadata_column(const Metadata *metadata, const char *name);
 extern const char *metadata_unfit_identifier(const Field *field);
@@ -162,8 +162,8 @@ extern Json *defaults_of_column(Relation table, const Field *column);
 
 /* keys.c */
 extern void keys_lay_out(List *spec, TableDefinition *definition);
-extern bool keys_imply(List *partition_keys, const Term *term);
-extern List *keys_of_order(List *order, List *spec, const Term **first_left_out);
+extern bool keys_imply(List *partition_keys, const IcebergTerm *term);
+extern List *keys_of_order(List *order, List *spec, const IcebergTerm **first_left_out);
 extern List *keys_of_identifiers(List *identifiers);
 
 /* catalog_schema.c */

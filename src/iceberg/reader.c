@@ -102,7 +102,7 @@ limited_members(const Json *json)
 }
 
 static void
-read_transform(Term *term, Json *json)
+read_transform(IcebergTerm *term, Json *json)
 {
 	int numbers[2] = {0};
 	int count;
@@ -124,7 +124,10 @@ read_transform(Term *term, Json *json)
 			"The transforms are identity, bucket[N], truncate[W], year, month, day, hour and void, with N and W above 0."));
 }
 
-/* Version 3 may give the source as a list, but has no transform of several. */
+/*
+ * Returns the id of a term's source. Version 3 may give the source as a list, but has
+ * no transform of several.
+ */
 static Json *
 source_id(Json *json, const char *subject)
 {
@@ -138,7 +141,10 @@ source_id(Json *json, const char *subject)
 	return linitial(several->members);
 }
 
-/* A void transform outlives its column. This stands for that, and is in no schema. */
+/*
+ * Returns a placeholder, which is in no schema, for the dropped source of a void
+ * transform. Such a transform outlives its column.
+ */
 static Field *
 dropped_field(Metadata *metadata, Json *id)
 {
@@ -150,10 +156,10 @@ dropped_field(Metadata *metadata, Json *id)
 	return field;
 }
 
-static Term *
+static IcebergTerm *
 read_term(const Reader *reader, Json *json, const char *subject)
 {
-	Term *term = palloc0(sizeof(Term));
+	IcebergTerm *term = palloc0(sizeof(IcebergTerm));
 	Json *id = source_id(json, subject);
 	Json *transform = json_require(json, "transform");
 
@@ -181,7 +187,8 @@ read_partition_field(Reader *reader, Json *json)
 	Metadata *metadata = reader->metadata;
 	Json *name = json_require(json, "name");
 	Json *id = json_find(json, "field-id");
-	Term *term = read_term(reader, json, psprintf("partition field \"%s\"", json_string(name)));
+	IcebergTerm *term =
+		read_term(reader, json, psprintf("partition field \"%s\"", json_string(name)));
 	ListCell *cell;
 
 	reader_note_unknown_keys(reader, json);
@@ -191,7 +198,7 @@ read_partition_field(Reader *reader, Json *json)
 		json_invalid(name, "the partition field's name is empty");
 	foreach(cell, metadata->spec)
 	{
-		const Term *other = lfirst(cell);
+		const IcebergTerm *other = lfirst(cell);
 
 		if (strcmp(other->name, term->name) == 0)
 			json_invalid(name, "partition field name \"%s\" is used again", term->name);
@@ -202,7 +209,7 @@ read_partition_field(Reader *reader, Json *json)
 	metadata->spec = lappend(metadata->spec, term);
 }
 
-/* Version 1 has a spec as the bare array of its fields. */
+/* Reads a partition spec. Version 1 has a spec as the bare array of its fields. */
 static void
 read_spec(Reader *reader, Json *json)
 {
@@ -218,14 +225,14 @@ read_spec(Reader *reader, Json *json)
 		read_partition_field(reader, lfirst(cell));
 	foreach(cell, metadata->spec)
 	{
-		Term *term = lfirst(cell);
+		IcebergTerm *term = lfirst(cell);
 
 		if (term->id == NO_ID)
 			term->id = metadata_next_id(&metadata->last_partition_id);
 	}
 }
 
-/* Which of the two words is it? */
+/* Returns true for the word "yes" and false for the word "no", and refuses any other. */
 static bool
 read_choice(Json *json, const char *no, const char *yes)
 {
@@ -244,7 +251,7 @@ read_order(Reader *reader, Json *json)
 	foreach(cell, limited_members(json_expect(json_require(json, "fields"), KIND_ARRAY)))
 	{
 		Json *field = lfirst(cell);
-		Term *term = read_term(reader, field, "the sort field");
+		IcebergTerm *term = read_term(reader, field, "the sort field");
 
 		term->descending = read_choice(json_require(field, "direction"), "asc", "desc");
 		term->nulls_first =
@@ -279,7 +286,7 @@ read_properties(Metadata *metadata, Json *json)
 	}
 }
 
-/* The parts beside the schema; each may be NULL. */
+/* Reads the parts beside the schema; each may be NULL. */
 static void
 read_parts(Reader *reader, Json *spec, Json *order, Json *properties)
 {
@@ -307,7 +314,7 @@ read_request(Reader *reader, Json *json)
 	read_parts(reader, spec, order, properties);
 }
 
-/* The item of a file's list that is in force; NULL if the file has no such list. */
+/* Returns the item of a file's list that is in force; NULL if the file has no such list. */
 static Json *
 current_item(Json *file, const char *list_key, const char *choice_key, const char *id_key)
 {
@@ -356,6 +363,7 @@ read_file(Reader *reader, Json *file)
 	read_parts(reader, spec != NULL ? spec : json_find(file, "partition-spec"), order, properties);
 }
 
+/* Reads a document in any of the three forms. */
 Metadata *
 reader_read(const char *text)
 {

@@ -36,7 +36,7 @@ read_id(Reader *reader, Field *field, Json *json)
 	reader->metadata->last_field_id = Max(reader->metadata->last_field_id, field->id);
 }
 
-/* NULL if the schema has no such id. */
+/* Returns the field that has this id, or NULL. */
 Field *
 reader_find_field(const Reader *reader, Json *id)
 {
@@ -160,7 +160,7 @@ read_struct(Reader *reader, Field *field, Json *fields, int depth, bool flat)
 	}
 }
 
-/* The role is "element", "key" or "value". */
+/* Reads a member of a list or a map. The role is "element", "key" or "value". */
 static void
 read_member(Reader *reader, Field *parent, Json *json, const char *role, int depth)
 {
@@ -228,7 +228,10 @@ read_identifiers(Reader *reader, Json *json)
 	}
 }
 
-/* A flat schema is the request's "schema": it has only primitives, and may leave out ids. */
+/*
+ * Reads a schema into reader->metadata. A flat schema is the request's "schema": it has
+ * only primitives, and may leave out ids.
+ */
 void
 reader_schema(Reader *reader, Json *json, bool flat)
 {

@@ -3,9 +3,10 @@
  *	  Keep what PostgreSQL has no place for, field ids above all, with a table
  *	  that was created from Iceberg metadata, or whose ids have been exported.
  *
- * It is kept in a definition trigger (see definition_trigger.c), as a create-table request without
- *docs and properties. Fields are known there by name, so the commands that add and rename columns
- *have it written anew, and so do those that change the layout.
+ * It is kept in a definition trigger (see definition_trigger.c), as a create-table
+ * request without docs and properties. Fields are known there by name, so the commands
+ * that add and rename columns have it written anew, and so do those that change the
+ * layout.
  *
  * Until then, ids come from the columns' numbers, which a restore changes if a column
  * has been dropped. So they are stored when the owner first exports them, and when a
@@ -39,7 +40,10 @@ last_id(const DefinitionTrigger *def_trigger, const char *name, int least)
 	return id > least && id <= MAX_FIELD_ID ? (int) id : least;
 }
 
-/* Empty, without even a schema, if the table has none. */
+/*
+ * Returns the table's stored metadata. That is empty, without even a schema, if the
+ * table has none.
+ */
 static Metadata *
 read_stored(Oid table)
 {
@@ -58,7 +62,10 @@ read_stored(Oid table)
 	return metadata;
 }
 
-/* A comment cannot be empty, so an empty doc stays here. */
+/*
+ * Removes the docs that are kept as comments. A comment cannot be empty, so an empty
+ * doc stays in the metadata.
+ */
 static void
 forget_docs(Field *field)
 {
@@ -70,7 +77,7 @@ forget_docs(Field *field)
 		forget_docs(lfirst(cell));
 }
 
-/* This takes the docs and properties out of the metadata. */
+/* Stores the metadata with the table. This takes the docs and properties out of "metadata". */
 void
 stored_write(Oid table, Metadata *metadata)
 {
@@ -87,7 +94,10 @@ stored_write(Oid table, Metadata *metadata)
 	definition_trigger_write(table, DEFINITION_ICEBERG, "TRUNCATE", NULL, arguments);
 }
 
-/* Whoever may alter a type need not own the tables that use it, so this acts as their owner. */
+/*
+ * Stores the table's metadata anew, after a change or none. Whoever may alter a type
+ * need not own the tables that use it, so this acts as their owner.
+ */
 static void
 rewrite(Oid table, const ColumnChange *change)
 {
@@ -104,7 +114,7 @@ rewrite(Oid table, const ColumnChange *change)
 	scope_leave(scope);
 }
 
-/* From now on the table has the ids that it would export now. */
+/* Stores the ids that the table would export now, so that it has them from now on. */
 void
 stored_keep(Oid table)
 {
@@ -198,7 +208,7 @@ is_ours(Oid table)
 		   is_fit_for_definition(table);
 }
 
-/* The relation is a table or a composite type. */
+/* Has the table or composite type lost a column? */
 static bool
 has_dropped_column(Oid relation)
 {
@@ -216,9 +226,12 @@ keep_ids(void *table)
 	stored_keep(*(Oid *) table);
 }
 
-/* A table that is beyond Iceberg's limits has no ids to keep. */
+/*
+ * Stores the table's ids, though the user has not asked for that. A table that is
+ * beyond Iceberg's limits has no ids to keep.
+ */
 static void
-keep_unasked(Oid table)
+keep_ids_if_possible(Oid table)
 {
 	ErrorData *error = scope_try(keep_ids, &table);
 
@@ -245,24 +258,30 @@ add_users(List *relations, Oid type)
 	return relations;
 }
 
+/* Updates the stored metadata of the changed relation, and of the tables that use its row type. */
 static void
 follow_in_users(const ColumnChange *change)
 {
 	Oid type = get_rel_type_id(change->relation);
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(type) ? add_users(list_make1_oid(change->relation), type) : NIL)
+	if (!OidIsValid(type))
+		return;
+	foreach(cell, add_users(list_make1_oid(change->relation), type))
 	{
 		Oid table = lfirst_oid(cell);
 
 		if (definition_trigger_read(table, DEFINITION_ICEBERG) != NULL)
 			rewrite(table, change);
 		else if (change->added != NIL && is_ours(table) && has_dropped_column(change->relation))
-			keep_unasked(table);
+			keep_ids_if_possible(table);
 	}
 }
 
-/* A change to a plain table's columns also reaches the tables that inherit them. */
+/*
+ * Updates all stored metadata that a change of columns bears on. A change to a plain
+ * table's columns also reaches the tables that inherit them.
+ */
 static void
 follow(ColumnChange *change)
 {
@@ -280,13 +299,17 @@ follow(ColumnChange *change)
 	}
 }
 
-/* Call after altering the columns of a table or a composite type, or a table's layout. */
+/*
+ * Keeps stored metadata in step with the catalogs. Call after altering the columns of a
+ * table or a composite type, or a table's layout.
+ */
 void
 stored_follow(Oid relation, List *added_columns)
 {
 	follow(&(ColumnChange){.relation = relation, .added = added_columns});
 }
 
+/* Keeps stored metadata in step with a renamed column or field. */
 void
 stored_follow_rename(Oid relation, const char *old_name, const char *new_name)
 {

@@ -28,7 +28,7 @@ write_key(StringInfo out, const char *key)
 	appendStringInfoChar(out, ':');
 }
 
-/* This and the next two write nothing for a value that is absent. */
+/* Writes a key and a string, or nothing if the string is NULL. */
 static void
 write_string(StringInfo out, const char *key, const char *value)
 {
@@ -38,6 +38,7 @@ write_string(StringInfo out, const char *key, const char *value)
 	escape_json(out, value);
 }
 
+/* Writes a key and an id, or nothing for NO_ID. */
 static void
 write_id(StringInfo out, const char *key, int id)
 {
@@ -47,6 +48,7 @@ write_id(StringInfo out, const char *key, int id)
 	appendStringInfo(out, "%d", id);
 }
 
+/* Writes a key and a JSON value, or nothing if the value is NULL. */
 static void
 write_json(StringInfo out, const char *key, const Json *value)
 {
@@ -149,7 +151,7 @@ write_schema(StringInfo out, const Metadata *metadata)
 	appendStringInfoChar(out, '}');
 }
 
-/* A partition spec or a sort order. */
+/* Writes a partition spec or a sort order. */
 static void
 write_terms(StringInfo out, const char *key, const char *id_key, int id, List *terms)
 {
@@ -162,7 +164,7 @@ write_terms(StringInfo out, const char *key, const char *id_key, int id, List *t
 	open_with(out, "fields", '[');
 	foreach(cell, terms)
 	{
-		const Term *term = lfirst(cell);
+		const IcebergTerm *term = lfirst(cell);
 
 		open_with(out, NULL, '{');
 		write_id(out, "source-id", term->source->id);
@@ -182,6 +184,7 @@ write_terms(StringInfo out, const char *key, const char *id_key, int id, List *t
 	appendStringInfoString(out, "]}");
 }
 
+/* Returns the metadata as the JSON of a create-table request. */
 char *
 writer_write(const Metadata *metadata)
 {
