@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_BORROW_H
 #define DISTBUCKET_BORROW_H
 
-#include "remote/xact/wire.h"
+#include "remote/xact/remote_command.h"
 
 extern Wire borrow_connection(Oid foreign_table, Oid user);
 

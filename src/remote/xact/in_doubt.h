@@ -5,7 +5,7 @@
 #ifndef DISTBUCKET_IN_DOUBT_H
 #define DISTBUCKET_IN_DOUBT_H
 
-#include "remote/xact/wire.h"
+#include "remote/xact/remote_command.h"
 
 extern void in_doubt_settle_connection(const Wire *wire, Oid server);
 extern void in_doubt_settle_bucket(Oid bucket, const char *remote_qualified_name);

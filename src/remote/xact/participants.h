@@ -7,7 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "remote/xact/wire.h"
+#include "remote/xact/remote_command.h"
 
 typedef enum Use
 {

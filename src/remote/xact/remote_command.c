@@ -1,5 +1,5 @@
 /*
- * wire.c
+ * remote_command.c
  *	  Send statements of our own down a connection that belongs to postgres_fdw.
  *
  * Sending and receiving are apart, so that several servers can work at once. Neither
@@ -16,7 +16,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "remote/xact/wire.h"
+#include "remote/xact/remote_command.h"
 
 /* Sends statements without waiting. A failure shows in the reply. */
 void

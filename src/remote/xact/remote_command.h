@@ -1,9 +1,9 @@
 /*
- * wire.h
+ * remote_command.h
  *	  Statements and their replies on a connection of postgres_fdw.
  */
-#ifndef DISTBUCKET_WIRE_H
-#define DISTBUCKET_WIRE_H
+#ifndef DISTBUCKET_REMOTE_COMMAND_H
+#define DISTBUCKET_REMOTE_COMMAND_H
 
 #include "datatype/timestamp.h"
 #include "libpq-fe.h"
