@@ -152,7 +152,7 @@ add_columns(Statement *statement, Oid table)
 			added = lappend(added, column);
 		columns_translate(column, &maker, false);
 	}
-	sql_run_node(statement->stock, statement->text);
+	sql_run_node(statement->standard, statement->text);
 	helpers_adopt(table, maker.created);
 	columns_comment(table, added);
 	foreach(cell, added)

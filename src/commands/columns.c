@@ -51,7 +51,7 @@ says_null(const ColumnDef *column)
 void
 columns_translate(Column *column, TypeMaker *maker, bool materialized)
 {
-	ColumnDef *standard = column->stock;
+	ColumnDef *standard = column->standard;
 	const char *name = quote_identifier(column->name);
 	const TypeAlias *range = NULL;
 	bool needs_check = false;
@@ -182,11 +182,11 @@ columns_merge(const Statement *statement, List *query_columns)
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 					errmsg("column \"%s\" specified more than once", column->name),
 					sql_cursor(column->location));
-		listed = lappend(listed, column->bare ? from_query : column->stock);
+		listed = lappend(listed, column->bare ? from_query : column->standard);
 		matched += from_query != NULL;
 		bare |= column->bare;
 		if (from_query == NULL)
-			merged = lappend(merged, column->stock);
+			merged = lappend(merged, column->standard);
 	}
 	if (matched == list_length(query_columns))
 		return listed;

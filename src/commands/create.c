@@ -149,7 +149,7 @@ move_type_checks_last(CreateStmt *create, List *columns)
 
 		if (column->nested == NULL)
 			continue;
-		foreach(inner, column->stock->constraints)
+		foreach(inner, column->standard->constraints)
 		{
 			Constraint *check = lfirst(inner);
 
@@ -157,7 +157,7 @@ move_type_checks_last(CreateStmt *create, List *columns)
 				strcmp(NameListToString(((FuncCall *) check->raw_expr)->funcname),
 					   "distbucket.conforms") != 0)
 				continue;
-			column->stock->constraints = list_delete_ptr(column->stock->constraints, check);
+			column->standard->constraints = list_delete_ptr(column->standard->constraints, check);
 			create->tableElts = lappend(create->tableElts, check);
 			break;
 		}

@@ -99,7 +99,7 @@ databases_create(const Statement *statement, bool top_level)
 		return;
 	}
 	wrapper->commandType = CMD_UTILITY;
-	wrapper->utilityStmt = statement->stock;
+	wrapper->utilityStmt = statement->standard;
 	wrapper->stmt_location = -1;
 	ProcessUtility(wrapper, statement->text, false,
 				   top_level ? PROCESS_UTILITY_TOPLEVEL : PROCESS_UTILITY_QUERY, NULL, NULL,

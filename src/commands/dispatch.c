@@ -206,7 +206,7 @@ static void
 run_on_all_servers(Statement *statement, bool top_level, QueryCompletion *completion)
 {
 	const Node *standard =
-		statement->kind == STATEMENT_ADD_COLUMN ? statement->stock : placeholder_for(statement);
+		statement->kind == STATEMENT_ADD_COLUMN ? statement->standard : placeholder_for(statement);
 	CommandId first_command = ddl_before(standard);
 
 	run_as_ddl(statement, completion);

@@ -347,7 +347,8 @@ match_column_details(const Statement *statement, Oid table)
 			if (strcmp(column->name, name) != 0)
 				continue;
 			comment = column->comment;
-			if (!column->bare && find_constraint(column->stock->constraints, CONSTR_CHECK) != NULL)
+			if (!column->bare &&
+				find_constraint(column->standard->constraints, CONSTR_CHECK) != NULL)
 				promised = nested_text(column->nested, false);
 		}
 		if (!same_text(promised, columns_promised_type(table, (AttrNumber) (i + 1), &constraint)))

@@ -63,15 +63,15 @@ translate_types(StandardCommand *command)
 
 	for (int i = 0; i < list_length(elements_of(command->statement)); i++)
 	{
-		Column column = {.stock = column_of(list_nth(elements_of(command->statement), i))};
+		Column column = {.standard = column_of(list_nth(elements_of(command->statement), i))};
 
-		if (column.stock == NULL || !columns_need_translation(column.stock))
+		if (column.standard == NULL || !columns_need_translation(column.standard))
 			continue;
 		if (!copied)
 			command->statement = copyObject(command->statement);
 		copied = true;
-		column.stock = column_of(list_nth(elements_of(command->statement), i));
-		column.name = column.stock->colname;
+		column.standard = column_of(list_nth(elements_of(command->statement), i));
+		column.name = column.standard->colname;
 		columns_translate(&column, &(TypeMaker){0}, false);
 	}
 }

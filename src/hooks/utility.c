@@ -104,7 +104,7 @@ run_if_ours(const PlannedStmt *wrapper, const char *query, ProcessUtilityContext
 		extension_require();
 		if (completion != NULL)
 			SetQueryCompletion(completion, CMDTAG_CREATE_DATABASE, 0);
-		*standard = statement->stock;
+		*standard = statement->standard;
 		return false;
 	}
 

@@ -120,16 +120,16 @@ column_of(SchemaCounts *counts, const Field *field)
 	column->name = field->name;
 	column->comment = field->doc;
 	column->location = -1;
-	column->stock = makeColumnDef(field->name, InvalidOid, -1, InvalidOid);
+	column->standard = makeColumnDef(field->name, InvalidOid, -1, InvalidOid);
 	if (type->kind == TYPE_SCALAR)
-		column->stock->typeName = type->scalar;
+		column->standard->typeName = type->scalar;
 	else
 		column->nested = type;
 
 	if (field->required)
-		sql_add_constraint(column->stock, "NOT NULL");
+		sql_add_constraint(column->standard, "NOT NULL");
 	if (field->write_default != NULL)
-		sql_add_constraint(column->stock,
+		sql_add_constraint(column->standard,
 						   psprintf("DEFAULT %s", quote_literal_cstr(defaults_literal(
 													  field, field->write_default))));
 	return column;
@@ -203,7 +203,7 @@ import_statement(const Metadata *metadata, RangeVar *table)
 		Column *column = column_of(&counts, lfirst(cell));
 
 		statement->columns = lappend(statement->columns, column);
-		statement->create->tableElts = lappend(statement->create->tableElts, column->stock);
+		statement->create->tableElts = lappend(statement->create->tableElts, column->standard);
 	}
 	lock_estimate_check_helper_types(counts.helper_types, list_length(statement->columns));
 

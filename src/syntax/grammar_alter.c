@@ -100,9 +100,9 @@ add_columns(Parser *parser)
 	if (!parser->claimed)
 		return;
 
-	statement->stock = parser_read_shadow(parser, start, parser->token.end, "ALTER TABLE x");
-	castNode(AlterTableStmt, statement->stock)->relation = statement->table;
-	foreach(cell, castNode(AlterTableStmt, statement->stock)->cmds)
+	statement->standard = parser_read_shadow(parser, start, parser->token.end, "ALTER TABLE x");
+	castNode(AlterTableStmt, statement->standard)->relation = statement->table;
+	foreach(cell, castNode(AlterTableStmt, statement->standard)->cmds)
 		added = lappend(added, lfirst_node(AlterTableCmd, cell)->def);
 	grammar_bind_columns(parser, added);
 }

@@ -219,8 +219,8 @@ create_database(Parser *parser)
 	start = parser->consumed;
 	while (!parser_at_end(parser))
 		parser_advance(parser);
-	statement->stock = parser_read_shadow(parser, start, parser->token.end, "CREATE DATABASE x");
-	castNode(CreatedbStmt, statement->stock)->dbname = statement->name;
+	statement->standard = parser_read_shadow(parser, start, parser->token.end, "CREATE DATABASE x");
+	castNode(CreatedbStmt, statement->standard)->dbname = statement->name;
 }
 
 void

@@ -279,7 +279,7 @@ grammar_bind_columns(Parser *parser, List *standard_elements)
 			if (column == NULL || column->location != element->location)
 				continue;
 			element->colname = column->name;
-			column->stock = element;
+			column->standard = element;
 			next++;
 		}
 		elements = lappend(elements, element);

@@ -74,10 +74,10 @@ typedef struct NestedType
 typedef struct Column
 {
 	char *name;
-	bool bare;			/* only the name is given */
-	ColumnDef *stock;	/* NULL if bare */
-	NestedType *nested; /* if set, overrides the type in "stock" */
-	bool nullable;		/* marked with "?" */
+	bool bare;			 /* only the name is given */
+	ColumnDef *standard; /* NULL if bare */
+	NestedType *nested;	 /* if set, overrides the type in "standard" */
+	bool nullable;		 /* marked with "?" */
 	char *comment;
 	int location;
 } Column;
@@ -122,7 +122,7 @@ typedef struct Statement
 	char *name;	   /* the new name, the database, or the schema to show */
 	char *pattern; /* SHOW ... LIKE */
 	bool pattern_negated;
-	Node *stock; /* ADD COLUMN and CREATE DATABASE, as PostgreSQL reads them */
+	Node *standard; /* ADD COLUMN and CREATE DATABASE, as PostgreSQL reads them */
 } Statement;
 
 extern Statement *statement_parse(const char *text, int start, int quiet_until, int *end);

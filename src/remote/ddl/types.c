@@ -68,7 +68,9 @@ types_check_statement(const Node *statement, List *spread)
 	ListCell *table;
 	ListCell *row;
 
-	foreach(table, changed != NIL ? spread : NIL)
+	if (changed == NIL)
+		return;
+	foreach(table, spread)
 	{
 		foreach(row, sql_select("SELECT type FROM distbucket.held_types($1)", lfirst_oid(table)))
 		{

@@ -34,7 +34,7 @@
 
 struct RemoteConnection
 {
-	const Wire *wire; /* if it is joined */
+	const FdwConnection *fdw; /* if it is joined */
 
 	char *server;
 	char *name;			/* of dblink's connection */
@@ -137,9 +137,9 @@ connection_run(RemoteConnection *connection, const char *statement)
 {
 	List *rows;
 
-	if (connection->wire == NULL)
+	if (connection->fdw == NULL)
 		return run_through_dblink(connection, statement);
-	rows = wire_run(connection->wire, statement);
+	rows = remote_command_run(connection->fdw, statement);
 	return rows != NIL ? ((char **) linitial(rows))[0] : NULL;
 }
 
@@ -168,7 +168,7 @@ connection_join(Oid bucket)
 {
 	RemoteConnection *connection = palloc0(sizeof(RemoteConnection));
 
-	connection->wire = &participants_join(bucket, InvalidOid, USE_DDL, NULL)->wire;
+	connection->fdw = &participants_join(bucket, InvalidOid, USE_DDL, NULL)->fdw;
 	configure(connection);
 	return connection;
 }

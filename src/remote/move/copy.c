@@ -36,12 +36,12 @@ typedef struct Sender
 	int empty_length; /* of the statement without rows */
 } Sender;
 
-typedef struct Receiver
+typedef struct CopyReceiver
 {
 	RewriteHeap *writer;
 	ResultRelInfo *bucket;
 	EState *estate;
-} Receiver;
+} CopyReceiver;
 
 /*
  * Passes each row of the bucket to the handler. The handler runs in a memory context that lasts
@@ -164,7 +164,7 @@ copy_away(Oid bucket, RemoteConnection *connection, const Remote *remote)
 static void
 receive_row(TupleTableSlot *row, void *argument)
 {
-	Receiver *receiver = argument;
+	CopyReceiver *receiver = argument;
 	Version version = {.row = row, .live = true, .seen_by_all = true};
 
 	/* Someone may have written to the other server directly. */
@@ -182,9 +182,9 @@ void
 copy_home(Oid bucket, Oid new_bucket)
 {
 	Relation relation = table_open(new_bucket, NoLock);
-	Receiver receiver = {rewrite_heap_begin(new_bucket, RelationGetDescr(relation),
-											GetAccessStrategy(BAS_BULKWRITE)),
-						 makeNode(ResultRelInfo), CreateExecutorState()};
+	CopyReceiver receiver = {rewrite_heap_begin(new_bucket, RelationGetDescr(relation),
+												GetAccessStrategy(BAS_BULKWRITE)),
+							 makeNode(ResultRelInfo), CreateExecutorState()};
 	ReindexParams params = {0};
 	List *columns = NIL;
 

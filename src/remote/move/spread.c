@@ -33,13 +33,13 @@
 #include "util/scope.h"
 #include "util/sql.h"
 
-typedef struct Job
+typedef struct SpreadJob
 {
 	Layout *layout;
 	LockRelId lock;
 	List *parts; /* the buckets of all partitions */
 	int buckets;
-} Job;
+} SpreadJob;
 
 /*
  * Checks that the procedure may commit. What the session has written to other servers is
@@ -77,10 +77,10 @@ require_owner(Oid table)
  * Locks the table for a series of moves, and lists the buckets that can move. The buckets of a
  * default partition stay here, where a worker can move their rows on.
  */
-static Job
+static SpreadJob
 begin_job(Oid table)
 {
-	Job job = {.lock = {table, MyDatabaseId}};
+	SpreadJob job = {.lock = {table, MyDatabaseId}};
 	ListCell *cell;
 
 	require_owner(table);
@@ -119,7 +119,7 @@ server_of(const Part *part)
 }
 
 static void
-check_moves(const Job *job, List *moving, const Oid *servers)
+check_moves(const SpreadJob *job, List *moving, const Oid *servers)
 {
 	Scope scope = scope_enter_as(catalog_owner(job->layout->table));
 	List *targets = NIL;
@@ -145,7 +145,7 @@ check_moves(const Job *job, List *moving, const Oid *servers)
 
 /* Takes each of the job's parts to the server given for its bucket number. */
 static void
-run_job(Job *job, const Oid *servers)
+run_job(SpreadJob *job, const Oid *servers)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "moved bucket", ALLOCSET_DEFAULT_SIZES);
@@ -210,7 +210,7 @@ find_servers(ArrayType *names)
  * a bucket for the most partitions counts as its place.
  */
 static int *
-find_places(const Job *job, List *servers)
+find_places(const SpreadJob *job, List *servers)
 {
 	int *places = palloc(job->buckets * sizeof(int));
 	int *most = palloc0(job->buckets * sizeof(int));
@@ -256,7 +256,7 @@ distbucket_move_bucket(PG_FUNCTION_ARGS)
 	int bucket = PG_GETARG_INT32(1);
 	Oid *servers;
 	ListCell *cell;
-	Job job;
+	SpreadJob job;
 
 	refuse_null(fcinfo, 0, "table");
 	refuse_null(fcinfo, 1, "bucket");
@@ -286,7 +286,7 @@ distbucket_spread(PG_FUNCTION_ARGS)
 		PG_ARGISNULL(1) ? list_make1_oid(InvalidOid) : find_servers(PG_GETARG_ARRAYTYPE_P(1));
 	Oid *servers;
 	int *places;
-	Job job;
+	SpreadJob job;
 
 	refuse_null(fcinfo, 0, "table");
 	begin_procedure(fcinfo, "spread");

@@ -189,7 +189,9 @@ find_own_scan(const PlannedStmt *plan, const ModifyTable *write, Plan *top)
 	{
 		const ForeignScan *scan = lfirst(node);
 
-		foreach(target, IsA(scan, ForeignScan) ? write->resultRelations : NIL)
+		if (!IsA(scan, ForeignScan))
+			continue;
+		foreach(target, write->resultRelations)
 		{
 			if (bms_is_member(lfirst_int(target), scan->fs_relids) &&
 				OidIsValid(remote_bucket_at(plan, lfirst_int(target))))

@@ -63,17 +63,18 @@ connection_for_insert(Relation relation, Oid user, EState *estate)
  * way, and a transaction open at the depth of the local one. It lasts until postgres_fdw ends
  * that transaction.
  */
-Wire
+FdwConnection
 borrow_connection(Oid foreign_table, Oid user)
 {
 	Relation relation = table_open(foreign_table, AccessShareLock);
-	Wire wire = {.server = GetForeignServer(GetForeignServerIdByRelId(foreign_table))->servername};
+	FdwConnection fdw = {
+		.server = GetForeignServer(GetForeignServerIdByRelId(foreign_table))->servername};
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 
-	wire.connection = connection_for_insert(relation, user, estate);
+	fdw.connection = connection_for_insert(relation, user, estate);
 	MemoryContextSwitchTo(caller);
 	FreeExecutorState(estate);
 	table_close(relation, AccessShareLock);
-	return wire;
+	return fdw;
 }

@@ -7,6 +7,6 @@
 
 #include "remote/xact/remote_command.h"
 
-extern Wire borrow_connection(Oid foreign_table, Oid user);
+extern FdwConnection borrow_connection(Oid foreign_table, Oid user);
 
 #endif

@@ -110,8 +110,8 @@ reword(void *table)
 		return;
 	caller = MemoryContextSwitchTo(CurTransactionContext);
 	error = CopyErrorData();
-	if (error->funcname != NULL &&
-		(strncmp(error->funcname, "pgfdw_", 6) == 0 || strcmp(error->funcname, "wire_check") == 0))
+	if (error->funcname != NULL && (strncmp(error->funcname, "pgfdw_", 6) == 0 ||
+									strcmp(error->funcname, "remote_command_check") == 0))
 		reword_for(error, DatumGetObjectId(PointerGetDatum(table)));
 	MemoryContextSwitchTo(caller);
 }

@@ -153,8 +153,8 @@ truncate_tables(List *tables, DropBehavior behavior, bool restart_sequences)
 			others = lappend(others, lfirst(cell));
 	}
 	if (buckets != NIL)
-		wire_run(
-			&participant->wire,
+		remote_command_run(
+			&participant->fdw,
 			psprintf("SET LOCAL lock_timeout = %d; TRUNCATE %s; SET LOCAL lock_timeout TO DEFAULT",
 					 LockTimeout, sql_join(buckets, ", ")));
 	if (others != NIL)

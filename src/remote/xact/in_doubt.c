@@ -61,42 +61,42 @@ gid_of(const ListCell *row)
  * another process is finishing it.
  */
 static bool
-settle(const Wire *wire, Oid server, const char *gid)
+settle(const FdwConnection *fdw, Oid server, const char *gid)
 {
 	Decision decision = decisions_find(server, gid);
 	Reply reply;
 
 	if (decision == DECISION_PENDING)
 		return false;
-	wire_run(wire, "COMMIT");
-	wire_send(wire, decisions_statement(gid, decision == DECISION_COMMIT));
-	reply = wire_receive(wire, WIRE_NO_DEADLINE);
-	wire_restart(wire, Max(XactIsoLevel, XACT_REPEATABLE_READ));
+	remote_command_run(fdw, "COMMIT");
+	remote_command_send(fdw, decisions_statement(gid, decision == DECISION_COMMIT));
+	reply = remote_command_receive(fdw, REMOTE_COMMAND_NO_DEADLINE);
+	remote_command_restart(fdw, Max(XactIsoLevel, XACT_REPEATABLE_READ));
 
 	if (reply.sqlerrcode == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
 		return false;
 	if (reply.sqlerrcode == ERRCODE_UNDEFINED_OBJECT)
 		return true;
-	wire_check(wire, reply);
+	remote_command_check(fdw, reply);
 	ereport(LOG,
 			errmsg("%s transaction \"%s\", which was in doubt on server \"%s\"",
-				   decision == DECISION_COMMIT ? "committed" : "rolled back", gid, wire->server));
+				   decision == DECISION_COMMIT ? "committed" : "rolled back", gid, fdw->server));
 	return true;
 }
 
 /* Settles those that the connection's role has prepared. Returns whether any commit is left. */
 static bool
-settle_own(const Wire *wire, Oid server)
+settle_own(const FdwConnection *fdw, Oid server)
 {
 	bool has_commits = false;
 	ListCell *cell;
 
-	foreach(cell, wire_run(wire, LIST_PREPARED))
+	foreach(cell, remote_command_run(fdw, LIST_PREPARED))
 	{
 		bool is_own = strcmp(((char **) lfirst(cell))[2], "t") == 0;
 
 		if (decisions_gid_is_ours(gid_of(cell), server) &&
-			!(is_own && settle(wire, server, gid_of(cell))))
+			!(is_own && settle(fdw, server, gid_of(cell))))
 			has_commits |= decisions_find(server, gid_of(cell)) == DECISION_COMMIT;
 	}
 	return has_commits;
@@ -107,17 +107,17 @@ settle_own(const Wire *wire, Oid server)
  * What another role has prepared is left to a worker, and waited for.
  */
 void
-in_doubt_settle_connection(const Wire *wire, Oid server)
+in_doubt_settle_connection(const FdwConnection *fdw, Oid server)
 {
 	if (RecoveryInProgress() || !decisions_are_kept())
 		return;
-	for (int waited = 0; settle_own(wire, server); waited += POLL_MS)
+	for (int waited = 0; settle_own(fdw, server); waited += POLL_MS)
 	{
 		if (waited >= PATIENCE_MS)
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("server \"%s\" has not yet committed a transaction that is in doubt",
-					   wire->server),
+					   fdw->server),
 				errhint("See distbucket.in_doubt, and that distbucket.max_workers is above 0."));
 		if (waited == 0)
 			slots_hasten(TIMER_IN_DOUBT);
@@ -126,7 +126,7 @@ in_doubt_settle_connection(const Wire *wire, Oid server)
 	}
 
 	/* The planner may have had it take a snapshot before a worker settled one. */
-	wire_restart(wire, Max(XactIsoLevel, XACT_REPEATABLE_READ));
+	remote_command_restart(fdw, Max(XactIsoLevel, XACT_REPEATABLE_READ));
 }
 
 /* Settles a gid through the mapping of the role that prepared it, if that role is still there. */
@@ -135,15 +135,15 @@ settle_as_its_user(Oid table, const char *gid)
 {
 	Oid server = GetForeignServerIdByRelId(table);
 	Oid user = decisions_gid_user(gid);
-	Wire wire;
+	FdwConnection fdw;
 
 	if (sql_select(psprintf("SELECT FROM pg_user_mappings WHERE srvid = $1 AND umuser IN (0, %u) "
 							"AND %u IN (SELECT oid FROM pg_roles)",
 							user, user),
 				   server) == NIL)
 		user = catalog_owner(table);
-	wire = borrow_connection(table, user);
-	return settle(&wire, server, gid);
+	fdw = borrow_connection(table, user);
+	return settle(&fdw, server, gid);
 }
 
 /*
@@ -153,11 +153,11 @@ settle_as_its_user(Oid table, const char *gid)
 void
 in_doubt_settle_bucket(Oid bucket, const char *remote_qualified_name)
 {
-	Wire wire = borrow_connection(bucket, catalog_owner(bucket));
+	FdwConnection fdw = borrow_connection(bucket, catalog_owner(bucket));
 	ListCell *cell;
 
-	foreach(cell,
-			wire_run(&wire, psprintf(LIST_PREPARED
+	foreach(cell, remote_command_run(
+					  &fdw, psprintf(LIST_PREPARED
 									 " AND transaction IN ("
 									 "SELECT own.transactionid FROM pg_locks own "
 									 "JOIN pg_locks held USING (virtualtransaction) "
@@ -198,9 +198,9 @@ static void
 list_prepared(void *argument)
 {
 	Listing *listing = argument;
-	Wire wire = borrow_connection(listing->table, catalog_owner(listing->table));
+	FdwConnection fdw = borrow_connection(listing->table, catalog_owner(listing->table));
 
-	listing->rows = wire_run(&wire, LIST_PREPARED);
+	listing->rows = remote_command_run(&fdw, LIST_PREPARED);
 }
 
 /*

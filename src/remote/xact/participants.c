@@ -49,11 +49,11 @@ on_connection_event(PGEventId event, void *information, void *unused)
 	{
 		Participant *participant = lfirst(cell);
 
-		if (participant->wire.connection != ((PGEventConnDestroy *) information)->conn)
+		if (participant->fdw.connection != ((PGEventConnDestroy *) information)->conn)
 			continue;
 		if (participant->gid != NULL)
-			participant->closed_with = PQconninfo(participant->wire.connection);
-		participant->wire.connection = NULL;
+			participant->closed_with = PQconninfo(participant->fdw.connection);
+		participant->fdw.connection = NULL;
 	}
 	return true;
 }
@@ -64,14 +64,14 @@ on_connection_event(PGEventId event, void *information, void *unused)
  * committed.
  */
 static void
-greet(const Wire *wire, Oid server)
+greet(const FdwConnection *fdw, Oid server)
 {
-	if (PQinstanceData(wire->connection, on_connection_event) != NULL)
+	if (PQinstanceData(fdw->connection, on_connection_event) != NULL)
 		return;
-	(void) PQregisterEventProc(wire->connection, on_connection_event, "distbucket", NULL);
-	in_doubt_settle_connection(wire, server);
-	if (!PQsetInstanceData(wire->connection, on_connection_event, wire->connection))
-		elog(ERROR, "could not watch the connection to server \"%s\"", wire->server);
+	(void) PQregisterEventProc(fdw->connection, on_connection_event, "distbucket", NULL);
+	in_doubt_settle_connection(fdw, server);
+	if (!PQsetInstanceData(fdw->connection, on_connection_event, fdw->connection))
+		elog(ERROR, "could not watch the connection to server \"%s\"", fdw->server);
 }
 
 static Participant *
@@ -88,10 +88,10 @@ find_or_add(Oid foreign_table, Oid user, bool is_bucket)
 	}
 	if (is_bucket || list_member_oid(remote_servers(), new.server))
 	{
-		new.wire = borrow_connection(foreign_table, user);
-		new.wire.server = MemoryContextStrdup(TopTransactionContext, new.wire.server);
+		new.fdw = borrow_connection(foreign_table, user);
+		new.fdw.server = MemoryContextStrdup(TopTransactionContext, new.fdw.server);
 		two_phase_install();
-		greet(&new.wire, new.server);
+		greet(&new.fdw, new.server);
 	}
 	commit_keep(&participants, &new, sizeof(new));
 	return llast(participants);
@@ -148,7 +148,7 @@ read_committed(Participant *participant, Oid foreign_table, const EState *reader
 			ActivePortal->sourceText != sole_reader->es_sourceText)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 					errmsg("cannot use server \"%s\" in the middle of another query",
-						   participant->wire.server),
+						   participant->fdw.server),
 					errhint("Run both in a transaction block."));
 		return;
 	}
@@ -158,7 +158,8 @@ read_committed(Participant *participant, Oid foreign_table, const EState *reader
 		(MyXactFlags & XACT_FLAGS_PIPELINING) || ActivePortal->name[0] != '\0')
 	{
 		(void) borrow_connection(foreign_table, participant->user);
-		wire_restart(&participant->wire, alone ? XACT_REPEATABLE_READ : XACT_READ_COMMITTED);
+		remote_command_restart(&participant->fdw,
+							   alone ? XACT_REPEATABLE_READ : XACT_READ_COMMITTED);
 	}
 	participant->reads_committed = !alone;
 	participant->snapshot_of = alone ? sole_readers : 0;
@@ -219,13 +220,13 @@ participants_join(Oid foreign_table, Oid user, Use use, EState *reader)
 		participants_check_mapping(foreign_table, user, use);
 	participant = find_or_add(foreign_table, OidIsValid(user) ? user : GetUserId(), is_bucket);
 
-	if (participant->wire.connection == NULL && is_bucket)
+	if (participant->fdw.connection == NULL && is_bucket)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not serialize access due to a concurrent move of bucket \"%s\"",
 					   get_rel_name(foreign_table)),
 				errdetail("This transaction used the server before it had buckets."),
 				errhint("The transaction might succeed if retried."));
-	if (participant->wire.connection == NULL)
+	if (participant->fdw.connection == NULL)
 		return participant;
 
 	if (!IsolationUsesXactSnapshot() && !participant->reads_committed)

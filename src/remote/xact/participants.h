@@ -21,8 +21,9 @@ typedef struct Participant
 {
 	Oid mapping;
 	Oid server;
-	Oid user;  /* a role that has this mapping */
-	Wire wire; /* no connection if the server has no buckets, or postgres_fdw has closed it */
+	Oid user; /* a role that has this mapping */
+	FdwConnection
+		fdw; /* no connection if the server has no buckets, or postgres_fdw has closed it */
 
 	bool reads_committed; /* has left REPEATABLE READ for good */
 	uint64 snapshot_of;	  /* the number of the query that its snapshot was taken for */

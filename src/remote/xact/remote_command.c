@@ -20,9 +20,9 @@
 
 /* Sends statements without waiting. A failure shows in the reply. */
 void
-wire_send(const Wire *wire, const char *statements)
+remote_command_send(const FdwConnection *fdw, const char *statements)
 {
-	(void) PQsendQuery(wire->connection, statements);
+	(void) PQsendQuery(fdw->connection, statements);
 }
 
 /* Waits until a result can be had. A server that misses the deadline is cut off. */
@@ -32,7 +32,7 @@ await_result(PGconn *connection, TimestampTz deadline)
 	while (PQisBusy(connection))
 	{
 		int events = WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH |
-					 (deadline != WIRE_NO_DEADLINE ? WL_TIMEOUT : 0);
+					 (deadline != REMOTE_COMMAND_NO_DEADLINE ? WL_TIMEOUT : 0);
 
 		events = WaitLatchOrSocket(MyLatch, events, PQsocket(connection),
 								   TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline),
@@ -86,7 +86,7 @@ read_rows(const PGresult *result)
 }
 
 Reply
-wire_receive(const Wire *wire, TimestampTz deadline)
+remote_command_receive(const FdwConnection *fdw, TimestampTz deadline)
 {
 	Reply reply = {0};
 	bool confirmed = false;
@@ -95,8 +95,8 @@ wire_receive(const Wire *wire, TimestampTz deadline)
 	{
 		PGresult *result;
 
-		await_result(wire->connection, deadline);
-		result = PQgetResult(wire->connection);
+		await_result(fdw->connection, deadline);
+		result = PQgetResult(fdw->connection);
 		if (result == NULL)
 			break;
 		confirmed =
@@ -109,29 +109,29 @@ wire_receive(const Wire *wire, TimestampTz deadline)
 	if (!confirmed && reply.sqlerrcode == 0)
 	{
 		reply.sqlerrcode = ERRCODE_CONNECTION_FAILURE;
-		reply.message = psprintf("lost the connection to server \"%s\"", wire->server);
-		reply.detail = pchomp(PQerrorMessage(wire->connection));
+		reply.message = psprintf("lost the connection to server \"%s\"", fdw->server);
+		reply.detail = pchomp(PQerrorMessage(fdw->connection));
 	}
 	return reply;
 }
 
 /* Raises the reply's error, or returns its rows. */
 List *
-wire_check(const Wire *wire, Reply reply)
+remote_command_check(const FdwConnection *fdw, Reply reply)
 {
 	if (reply.sqlerrcode != 0)
 		ereport(ERROR, errcode(reply.sqlerrcode), errmsg_internal("%s", reply.message),
 				reply.detail != NULL ? errdetail_internal("%s", reply.detail) : 0,
 				reply.hint != NULL ? errhint("%s", reply.hint) : 0,
-				errcontext("foreign server \"%s\"", wire->server));
+				errcontext("foreign server \"%s\"", fdw->server));
 	return reply.rows;
 }
 
 List *
-wire_run(const Wire *wire, const char *statements)
+remote_command_run(const FdwConnection *fdw, const char *statements)
 {
-	wire_send(wire, statements);
-	return wire_check(wire, wire_receive(wire, WIRE_NO_DEADLINE));
+	remote_command_send(fdw, statements);
+	return remote_command_check(fdw, remote_command_receive(fdw, REMOTE_COMMAND_NO_DEADLINE));
 }
 
 /*
@@ -139,17 +139,17 @@ wire_run(const Wire *wire, const char *statements)
  * one. postgres_fdw expects a savepoint for each local subtransaction, and by these names.
  */
 void
-wire_restart(const Wire *wire, int isolation)
+remote_command_restart(const FdwConnection *fdw, int isolation)
 {
 	StringInfoData text;
 
 	initStringInfo(&text);
 	appendStringInfo(&text, "%sSTART TRANSACTION ISOLATION LEVEL %s",
-					 PQtransactionStatus(wire->connection) != PQTRANS_IDLE ? "COMMIT; " : "",
+					 PQtransactionStatus(fdw->connection) != PQTRANS_IDLE ? "COMMIT; " : "",
 					 isolation == XACT_SERIALIZABLE		 ? "SERIALIZABLE"
 					 : isolation == XACT_REPEATABLE_READ ? "REPEATABLE READ"
 														 : "READ COMMITTED");
 	for (int level = 2; level <= GetCurrentTransactionNestLevel(); level++)
 		appendStringInfo(&text, "; SAVEPOINT s%d", level);
-	wire_run(wire, text.data);
+	remote_command_run(fdw, text.data);
 }

@@ -9,13 +9,13 @@
 #include "libpq-fe.h"
 #include "nodes/pg_list.h"
 
-#define WIRE_NO_DEADLINE 0
+#define REMOTE_COMMAND_NO_DEADLINE 0
 
-typedef struct Wire
+typedef struct FdwConnection
 {
 	PGconn *connection;
 	const char *server; /* its name, for messages */
-} Wire;
+} FdwConnection;
 
 typedef struct Reply
 {
@@ -26,10 +26,10 @@ typedef struct Reply
 	char *hint;
 } Reply;
 
-extern void wire_send(const Wire *wire, const char *statements);
-extern Reply wire_receive(const Wire *wire, TimestampTz deadline);
-extern List *wire_check(const Wire *wire, Reply reply);
-extern List *wire_run(const Wire *wire, const char *statements);
-extern void wire_restart(const Wire *wire, int isolation);
+extern void remote_command_send(const FdwConnection *fdw, const char *statements);
+extern Reply remote_command_receive(const FdwConnection *fdw, TimestampTz deadline);
+extern List *remote_command_check(const FdwConnection *fdw, Reply reply);
+extern List *remote_command_run(const FdwConnection *fdw, const char *statements);
+extern void remote_command_restart(const FdwConnection *fdw, int isolation);
 
 #endif

@@ -51,11 +51,10 @@ two_phase_hint_enable(const char *server)
 static void
 refuse_without_two_phase(const Participant *participant)
 {
-	ereport(
-		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		errmsg("cannot commit a transaction that has written on several servers"),
-		errdetail("Server \"%s\" has prepared transactions disabled.", participant->wire.server),
-		two_phase_hint_enable(participant->wire.server));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot commit a transaction that has written on several servers"),
+			errdetail("Server \"%s\" has prepared transactions disabled.", participant->fdw.server),
+			two_phase_hint_enable(participant->fdw.server));
 }
 
 /*
@@ -63,12 +62,12 @@ refuse_without_two_phase(const Participant *participant)
  * savepoint can catch the error of a cursor's FETCH, for which postgres_fdw sets none there.
  */
 static void
-require_intact(const Wire *wire)
+require_intact(const FdwConnection *fdw)
 {
-	if (PQtransactionStatus(wire->connection) != PQTRANS_INTRANS)
+	if (PQtransactionStatus(fdw->connection) != PQTRANS_INTRANS)
 		ereport(
 			ERROR, errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
-			errmsg("cannot commit, as the transaction has failed on server \"%s\"", wire->server),
+			errmsg("cannot commit, as the transaction has failed on server \"%s\"", fdw->server),
 			errdetail("Rolling back to a savepoint here has not undone an error there."));
 }
 
@@ -89,24 +88,25 @@ find_writers(void)
 	{
 		Participant *participant = lfirst(cell);
 
-		if (participant->wire.connection != NULL)
+		if (participant->fdw.connection != NULL)
 			connected = lappend(connected, participant);
 		if (participant->may_have_written)
-			require_intact(&participant->wire);
+			require_intact(&participant->fdw);
 		may_have_written |= participant->may_have_written;
 	}
 	if (!may_have_written || list_length(connected) + has_written_here() < 2)
 		return NIL;
 
 	foreach(cell, connected)
-		wire_send(&((Participant *) lfirst(cell))->wire,
-				  "SELECT current_setting('max_prepared_transactions') "
-				  "WHERE pg_current_xact_id_if_assigned() IS NOT NULL");
+		remote_command_send(&((Participant *) lfirst(cell))->fdw,
+							"SELECT current_setting('max_prepared_transactions') "
+							"WHERE pg_current_xact_id_if_assigned() IS NOT NULL");
 	foreach(cell, connected)
 	{
 		Participant *participant = lfirst(cell);
-		List *rows =
-			wire_check(&participant->wire, wire_receive(&participant->wire, WIRE_NO_DEADLINE));
+		List *rows = remote_command_check(
+			&participant->fdw,
+			remote_command_receive(&participant->fdw, REMOTE_COMMAND_NO_DEADLINE));
 
 		if (rows != NIL)
 			writers = lappend(writers, participant);
@@ -133,14 +133,14 @@ prepare_all(void)
 		Participant *participant = lfirst(cell);
 
 		participant->gid = decisions_add(participant->server, participant->user);
-		wire_send(&participant->wire, psprintf("PREPARE TRANSACTION %s; START TRANSACTION",
-											   quote_literal_cstr(participant->gid)));
+		remote_command_send(&participant->fdw, psprintf("PREPARE TRANSACTION %s; START TRANSACTION",
+														quote_literal_cstr(participant->gid)));
 	}
 	foreach(cell, writers)
 	{
-		const Wire *wire = &((Participant *) lfirst(cell))->wire;
+		const FdwConnection *fdw = &((Participant *) lfirst(cell))->fdw;
 
-		wire_check(wire, wire_receive(wire, WIRE_NO_DEADLINE));
+		remote_command_check(fdw, remote_command_receive(fdw, REMOTE_COMMAND_NO_DEADLINE));
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -150,14 +150,14 @@ prepare_all(void)
  * or come before postgres_fdw's COMMIT.
  */
 static void
-leave_transaction(const Wire *wire, TimestampTz deadline)
+leave_transaction(const FdwConnection *fdw, TimestampTz deadline)
 {
-	if (PQtransactionStatus(wire->connection) == PQTRANS_ACTIVE)
-		(void) wire_receive(wire, deadline);
-	if (PQtransactionStatus(wire->connection) != PQTRANS_IDLE)
+	if (PQtransactionStatus(fdw->connection) == PQTRANS_ACTIVE)
+		(void) remote_command_receive(fdw, deadline);
+	if (PQtransactionStatus(fdw->connection) != PQTRANS_IDLE)
 	{
-		wire_send(wire, "ROLLBACK");
-		(void) wire_receive(wire, deadline);
+		remote_command_send(fdw, "ROLLBACK");
+		(void) remote_command_receive(fdw, deadline);
 	}
 }
 
@@ -207,26 +207,26 @@ finish_all(bool commit)
 		if (participant->gid == NULL)
 			continue;
 		if (participant->closed_with != NULL)
-			participant->wire.connection = connect_again(participant->closed_with);
-		leave_transaction(&participant->wire, deadline);
-		wire_send(&participant->wire, decisions_statement(participant->gid, commit));
+			participant->fdw.connection = connect_again(participant->closed_with);
+		leave_transaction(&participant->fdw, deadline);
+		remote_command_send(&participant->fdw, decisions_statement(participant->gid, commit));
 		told = lappend(told, participant);
 	}
 	foreach(cell, told)
 	{
 		const Participant *participant = lfirst(cell);
-		const Wire *wire = &participant->wire;
-		Reply reply = wire_receive(wire, deadline);
+		const FdwConnection *fdw = &participant->fdw;
+		Reply reply = remote_command_receive(fdw, deadline);
 
 		if (participant->closed_with != NULL)
-			PQfinish(wire->connection);
+			PQfinish(fdw->connection);
 		if (reply.sqlerrcode == 0 || (!commit && reply.sqlerrcode == ERRCODE_UNDEFINED_OBJECT))
 			continue;
 		slots_hasten(TIMER_IN_DOUBT);
 		if (commit)
 			ereport(WARNING,
 					errmsg("the transaction has committed, but server \"%s\" has not confirmed it",
-						   wire->server),
+						   fdw->server),
 					errdetail_internal("%s", reply.message),
 					errhint("It is told again when it can be reached. See distbucket.in_doubt."));
 	}
