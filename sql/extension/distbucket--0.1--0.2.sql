@@ -49,7 +49,7 @@ END
 $$;
 
 --
--- The refresh state gets the SQLSTATE of errors. A materialized view cannot be altered, so
+-- The refresh state gets more columns. A materialized view cannot be altered, so
 -- each is made anew. The rows are kept, as they say which ticks have been served.
 --
 
@@ -75,7 +75,10 @@ SELECT NULL::oid AS table_id,
        NULL::bigint AS runs,
        NULL::bigint AS signature,
        NULL::text AS obstacle,
-       NULL::integer AS error_code
+       NULL::integer AS error_code,
+       NULL::float8 AS cost_per_row,
+       NULL::float8 AS cost_per_change,
+       NULL::bigint AS fingerprint
 WHERE false;
 CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
 
@@ -88,7 +91,9 @@ SELECT NULL::oid AS table_id,
        NULL::bigint AS rows_inserted,
        NULL::bigint AS rows_deleted,
        NULL::text AS error,
-       NULL::integer AS error_code
+       NULL::integer AS error_code,
+       NULL::text AS reason,
+       NULL::bigint AS rows_read
 WHERE false;
 CREATE INDEX refresh_runs_key ON distbucket.refresh_runs (table_id, run);
 

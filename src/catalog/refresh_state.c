@@ -49,6 +49,9 @@ enum
 	STATE_SIGNATURE,
 	STATE_OBSTACLE,
 	STATE_ERROR_CODE,
+	STATE_COST_PER_ROW,
+	STATE_COST_PER_CHANGE,
+	STATE_FINGERPRINT,
 	STATE_COLUMNS
 };
 
@@ -64,6 +67,8 @@ enum
 	RUN_ROWS_DELETED,
 	RUN_ERROR,
 	RUN_ERROR_CODE,
+	RUN_REASON,
+	RUN_ROWS_READ,
 	RUN_COLUMNS
 };
 
@@ -123,6 +128,12 @@ read_row(Oid table, Snapshot snapshot)
 		state->signature = DatumGetUInt64(values[STATE_SIGNATURE]);
 		if (!nulls[STATE_OBSTACLE])
 			state->obstacle = TextDatumGetCString(values[STATE_OBSTACLE]);
+		if (!nulls[STATE_COST_PER_ROW])
+			state->costs.per_row = DatumGetFloat8(values[STATE_COST_PER_ROW]);
+		if (!nulls[STATE_COST_PER_CHANGE])
+			state->costs.per_change = DatumGetFloat8(values[STATE_COST_PER_CHANGE]);
+		if (!nulls[STATE_FINGERPRINT])
+			state->fingerprint = DatumGetUInt64(values[STATE_FINGERPRINT]);
 	}
 	state_scan_close(&rows);
 	return state;
@@ -203,6 +214,9 @@ refresh_state_write(const RefreshState *state)
 		[STATE_SIGNATURE] = UInt64GetDatum(state->signature),
 		[STATE_OBSTACLE] = message_datum(state->obstacle),
 		[STATE_ERROR_CODE] = Int32GetDatum(state->error_code),
+		[STATE_COST_PER_ROW] = Float8GetDatum(state->costs.per_row),
+		[STATE_COST_PER_CHANGE] = Float8GetDatum(state->costs.per_change),
+		[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint),
 	};
 	bool nulls[STATE_COLUMNS] = {
 		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
@@ -237,8 +251,12 @@ refresh_state_record_run(RefreshState *state, const RefreshRun *run)
 		[RUN_ROWS_DELETED] = Int64GetDatum(run->rows_deleted),
 		[RUN_ERROR] = message_datum(run->error),
 		[RUN_ERROR_CODE] = Int32GetDatum(run->error_code),
+		[RUN_REASON] = message_datum(run->reason),
+		[RUN_ROWS_READ] = Int64GetDatum(run->rows_read),
 	};
-	bool nulls[RUN_COLUMNS] = {[RUN_ERROR] = run->error == NULL};
+	bool nulls[RUN_COLUMNS] = {[RUN_ERROR] = run->error == NULL,
+							   [RUN_REASON] = run->reason == NULL,
+							   [RUN_ROWS_READ] = run->rows_read < 0};
 
 	state_scan_put(&rows, values, nulls);
 	state_scan_close(&rows);
@@ -270,6 +288,9 @@ refresh_state_read_runs(Oid table, Snapshot snapshot)
 			run->error = TextDatumGetCString(values[RUN_ERROR]);
 		if (!nulls[RUN_ERROR_CODE])
 			run->error_code = DatumGetInt32(values[RUN_ERROR_CODE]);
+		if (!nulls[RUN_REASON])
+			run->reason = TextDatumGetCString(values[RUN_REASON]);
+		run->rows_read = nulls[RUN_ROWS_READ] ? -1 : DatumGetInt64(values[RUN_ROWS_READ]);
 		runs = lappend(runs, run);
 	}
 	state_scan_close(&rows);

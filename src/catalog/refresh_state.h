@@ -11,6 +11,13 @@
 
 #include "definition.h"
 
+/* What refreshes of a CONTINUOUS table have taken, in microseconds, or 0. See fallback_cost.c. */
+typedef struct RefreshCosts
+{
+	double per_row;	   /* a full one, for each row of the sources */
+	double per_change; /* an incremental one, for each logged change */
+} RefreshCosts;
+
 typedef struct RefreshState
 {
 	Oid table;
@@ -30,6 +37,8 @@ typedef struct RefreshState
 	int64 runs;			  /* numbers the history */
 	uint64 signature;	  /* of the circuit that computed a CONTINUOUS table, or 0 */
 	char *obstacle;		  /* why a CONTINUOUS table is refreshed in full for now, or NULL */
+	RefreshCosts costs;
+	uint64 fingerprint; /* of what a FULL table was computed from, or 0: see fingerprint.c */
 
 	bool stored;		   /* false if the table has no row yet */
 	TransactionId version; /* of that row */
@@ -41,6 +50,8 @@ typedef struct RefreshRun
 	TimestampTz started_at;
 	int64 duration;
 	const char *kind;
+	const char *reason; /* why it ran the whole query, or not at all; or NULL */
+	int64 rows_read;	/* negative if that is not known */
 	int64 rows_inserted;
 	int64 rows_deleted;
 	const char *error;

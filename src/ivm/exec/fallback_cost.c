@@ -2,6 +2,14 @@
  * fallback_cost.c
  *	  Decide how much an incremental refresh may do before a full one is cheaper.
  *
+ * Both kinds write the same rows to the table, so only the work of finding those is compared.
+ * Each table keeps what that has taken: a full refresh for each row of the sources, and an
+ * incremental one for each change. With 1 and 4 microseconds, say, changes are applied until
+ * they number a quarter of the rows.
+ *
+ * A short run is not measured, as its time is mostly planning and noise. So the choice for a
+ * small table rests on the guesses below, and never on the machine or its load.
+ *
  * The limits are on what is counted as the refresh goes, and not on the planner's
  * estimates of it, which could turn a few changes into a full refresh.
  */
@@ -16,9 +24,28 @@
 #include "ivm/exec/fallback_cost.h"
 #include "settings.h"
 
-/* One logged change, and one row that a join yields, cost a full refresh about so many rows. */
-#define ROWS_PER_CHANGE 40
+/* The least that a run must cover to be measured. */
+#define MEASURABLE_ROWS 100000
+#define MEASURABLE_CHANGES 20000
+
+/*
+ * Until it is measured, a change costs as much as so many rows of a full refresh: the first
+ * if it is passed on or added up, and the second if rows are recomputed for it.
+ */
+#define ROWS_PER_ADDED_CHANGE 8
+#define ROWS_PER_RECOMPUTED_CHANGE 40
+
+/* However cheap the query is, a change must be read from the log and consolidated. */
+#define MIN_MICROSECONDS_PER_CHANGE 1.0
+
+/* A row that a join yields costs a full refresh about so many rows. */
 #define ROWS_PER_JOINED_ROW 10
+
+/* A join may yield so many rows for each row of the sources' deltas, which are paid for. */
+#define JOINED_ROWS_PER_CHANGE 2.5
+
+/* The part of a measured cost that is still believed after it has caused a full refresh. */
+#define COST_DECAY 0.9
 
 /* These are applied whatever the size of the sources. */
 #define FEW_CHANGES 1000
@@ -49,9 +76,75 @@ rows_of_source(const Operator *source)
 	return rows;
 }
 
+/* Guesses how many rows of a full refresh cost as much as one change. */
+static double
+guess_rows_per_change(const Circuit *circuit)
+{
+	ListCell *cell;
+
+	foreach(cell, circuit->operators)
+	{
+		const Operator *op = lfirst(cell);
+
+		if (circuit_has_store(op) && !op->routine->has_unique_keys)
+			return ROWS_PER_RECOMPUTED_CHANGE;
+	}
+	return ROWS_PER_ADDED_CHANGE;
+}
+
+static double
+guess_cost_per_change(const Circuit *circuit, const RefreshCosts *costs)
+{
+	return Max(MIN_MICROSECONDS_PER_CHANGE, guess_rows_per_change(circuit) * costs->per_row);
+}
+
+/* Returns how many rows of a full refresh cost as much as one change. */
+static double
+rows_per_change(const Circuit *circuit, const RefreshCosts *costs)
+{
+	if (costs->per_row <= 0)
+		return guess_rows_per_change(circuit);
+	return (costs->per_change > 0 ? costs->per_change : guess_cost_per_change(circuit, costs)) /
+		   costs->per_row;
+}
+
+/* Records how long a full refresh has taken to find its difference. */
+void
+fallback_cost_note_full(const Circuit *circuit, RefreshCosts *costs, int64 microseconds)
+{
+	double rows = 0;
+	ListCell *cell;
+
+	foreach(cell, circuit->sources)
+		rows += rows_of_source(lfirst(cell));
+	costs->per_row = rows >= MEASURABLE_ROWS ? (double) microseconds / rows : 0;
+}
+
+/* Records how long an incremental refresh has taken to find its difference. */
+void
+fallback_cost_note_incremental(RefreshCosts *costs, int64 changes, int64 microseconds)
+{
+	if (changes >= MEASURABLE_CHANGES)
+		costs->per_change = (double) microseconds / (double) changes;
+}
+
+/*
+ * Records that there were too many changes. A full refresh does not measure their cost, so
+ * that sinks toward the guess. Else one run on a busy machine would rule large batches out
+ * for good.
+ */
+void
+fallback_cost_note_fallback(const Circuit *circuit, RefreshCosts *costs)
+{
+	double guess = guess_cost_per_change(circuit, costs);
+
+	if (costs->per_change > guess)
+		costs->per_change = Max(guess, costs->per_change * COST_DECAY);
+}
+
 /* Sets how many log entries are worth reading, and notes the size of each source. */
 void
-fallback_cost_limit_changes(CircuitState *state)
+fallback_cost_limit_changes(CircuitState *state, const RefreshCosts *costs)
 {
 	double rows = 0;
 	ListCell *cell;
@@ -66,7 +159,7 @@ fallback_cost_limit_changes(CircuitState *state)
 		source->table_rows = rows_of_source(source->op);
 		rows += source->table_rows;
 	}
-	state->changes_left = Max(FEW_CHANGES, (int64) (rows / ROWS_PER_CHANGE));
+	state->changes_left = Max(FEW_CHANGES, (int64) (rows / rows_per_change(state->circuit, costs)));
 }
 
 /*
@@ -77,6 +170,7 @@ void
 fallback_cost_limit_joins(CircuitState *state)
 {
 	double rows = 0;
+	double all_changes = 0;
 	ListCell *cell;
 
 	state->join_budget = JOIN_UNLIMITED;
@@ -90,8 +184,10 @@ fallback_cost_limit_joins(CircuitState *state)
 		if ((double) changes * ROWS_PER_JOINED_ROW > source->table_rows)
 			state->join_budget = JOIN_LIMITED;
 		rows += source->table_rows;
+		all_changes += (double) changes;
 	}
-	state->max_joined_rows = Max(FEW_JOINED_ROWS, (int64) (rows / ROWS_PER_JOINED_ROW));
+	rows = Max(rows / ROWS_PER_JOINED_ROW, all_changes * JOINED_ROWS_PER_CHANGE);
+	state->max_joined_rows = Max(FEW_JOINED_ROWS, (int64) rows);
 }
 
 static void

@@ -5,9 +5,15 @@
 #ifndef DISTBUCKET_FALLBACK_COST_H
 #define DISTBUCKET_FALLBACK_COST_H
 
+#include "catalog/refresh_state.h"
 #include "ivm/exec/circuit_state.h"
 
-extern void fallback_cost_limit_changes(CircuitState *state);
+extern void fallback_cost_note_full(const Circuit *circuit, RefreshCosts *costs,
+									int64 microseconds);
+extern void fallback_cost_note_incremental(RefreshCosts *costs, int64 changes, int64 microseconds);
+extern void fallback_cost_note_fallback(const Circuit *circuit, RefreshCosts *costs);
+
+extern void fallback_cost_limit_changes(CircuitState *state, const RefreshCosts *costs);
 extern void fallback_cost_limit_joins(CircuitState *state);
 extern bool fallback_cost_admit_term(const CircuitState *state, Query *term);
 

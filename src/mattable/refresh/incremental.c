@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "capture/capture.h"
 #include "catalog/progress.h"
@@ -30,6 +31,7 @@
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
+#include "query/rows_read.h"
 #include "util/scope.h"
 
 const Circuit *
@@ -218,15 +220,23 @@ typedef struct IncrementalAttempt
 
 /* Takes the logs through the circuit. The difference stays NULL if the result is unchanged. */
 static StepResult
-compute_difference(CircuitState *state, const Layout *layout, Difference **difference)
+compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *costs,
+				   Difference **difference)
 {
 	const Circuit *circuit = state->circuit;
+	TimestampTz started_at = GetCurrentTimestamp();
+	int64 changes;
 	StepResult result;
 	Delta *delta;
 
 	progress_phase(layout->table, "reading changes", PROGRESS_UNKNOWN);
-	fallback_cost_limit_changes(state);
+	fallback_cost_limit_changes(state, costs);
+	changes = state->changes_left;
 	result = circuit_state_step(state, circuit->sources);
+	changes -= state->changes_left;
+	rows_read_total += changes;
+	if (result == STEP_TOO_MANY_CHANGES)
+		fallback_cost_note_fallback(circuit, costs);
 	if (result != STEP_DONE)
 		return result;
 
@@ -241,16 +251,18 @@ compute_difference(CircuitState *state, const Layout *layout, Difference **diffe
 		scope_set("random_page_cost", psprintf("%g", Min(random_page_cost, seq_page_cost / 2)));
 	result = circuit_state_step(state, list_difference_ptr(circuit->operators, circuit->sources));
 	delta = circuit_state_of(state, circuit->result)->delta;
-	if (result != STEP_DONE || delta == NULL)
+	if (result != STEP_DONE)
 		return result;
-	*difference = target_difference(layout, delta);
-	return *difference != NULL ? STEP_DONE : STEP_TARGET_LACKS_ROW;
+	if (delta != NULL && (*difference = target_difference(layout, delta)) == NULL)
+		return STEP_TARGET_LACKS_ROW;
+	fallback_cost_note_incremental(costs, changes, GetCurrentTimestamp() - started_at);
+	return STEP_DONE;
 }
 
 static const char *const step_reasons[] = {
-	[STEP_LOG_INCOMPLETE] = "a log does not tell all that has happened",
-	[STEP_TOO_MANY_CHANGES] = "there are too many changes",
-	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to too many rows",
+	[STEP_LOG_INCOMPLETE] = "a source has had TRUNCATE, or DDL that its log cannot follow",
+	[STEP_TOO_MANY_CHANGES] = "so many rows have changed that it is cheaper",
+	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to so many rows that it is cheaper",
 	[STEP_TARGET_LACKS_ROW] = "the table lacks a row that is to be deleted",
 };
 
@@ -267,7 +279,8 @@ attempt_changes(void *argument)
 	scope_set("max_parallel_workers_per_gather", "0");
 	state->positions = maintenance->positions;
 	state->pool = delta_pool_begin();
-	attempt->result = compute_difference(state, attempt->layout, &difference);
+	attempt->result =
+		compute_difference(state, attempt->layout, &maintenance->table->state->costs, &difference);
 	delta_pool_end(state->pool);
 	scope_leave(scope);
 
@@ -290,23 +303,47 @@ comes_from_data(const ErrorData *error)
 		   category != ERRCODE_INTERNAL_ERROR;
 }
 
+/* Returns why the logs and stores cannot be built on, or NULL. Finds the stores. */
+static const char *
+reason_against_changes(const IncrementalRefreshState *maintenance, CircuitState *state)
+{
+	uint64 signature = maintenance->table->state->signature;
+	ListCell *cell;
+
+	if (signature != 0 && signature != state->circuit->signature)
+		return "the query, or something that it uses, has been altered";
+	foreach(cell, maintenance->positions)
+	{
+		if (!((const Position *) lfirst(cell))->valid)
+			return "a source's changes were not kept for the table";
+	}
+	if (!has_usable_positions(maintenance))
+		return "the transaction has altered or locked a source since its snapshot";
+	if (signature == 0)
+		return "the previous refresh left nothing to build on";
+	if (!find_stores(maintenance->table, state))
+		return "a store or its index is missing";
+	return NULL;
+}
+
 /*
- * Applies the changes that the active snapshot sees. Returns false if the table
- * needs a full refresh instead.
+ * Applies the changes that the active snapshot sees, and returns NULL. Or else it returns why
+ * the table needs a full refresh, in words that quote no row.
  *
  * Deriving changes pairs rows that never existed together (see join_delta.c), so it can
  * divide by zero where the query does not. The full refresh tells which it is.
  */
-bool
+const char *
 incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
 	CircuitState *state = circuit_state_create(maintenance->circuit, CIRCUIT_STEP);
 	IncrementalAttempt attempt = {maintenance, state, layout, run, STEP_DONE, false};
+	const char *reason = reason_against_changes(maintenance, state);
 	ErrorData *error;
 
-	if (maintenance->table->state->needs_full_refresh || !has_usable_positions(maintenance) ||
-		!find_stores(maintenance->table, state))
-		return false;
+	Assert(!maintenance->table->state->needs_full_refresh);
+	if (reason != NULL)
+		return reason;
 	target_create_index(maintenance->table->table);
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
@@ -314,26 +351,29 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 	error = scope_try(attempt_changes, &attempt);
 	if (error != NULL && (attempt.computed || !comes_from_data(error)))
 		ReThrowError(error);
-	if (!attempt.computed)
-		ereport(DEBUG1,
-				errmsg_internal("could not derive the changes: %s",
-								error != NULL ? error->message : step_reasons[attempt.result]));
-	return attempt.computed;
+	if (error == NULL)
+		return attempt.computed ? NULL : step_reasons[attempt.result];
+	ereport(DEBUG1, errmsg_internal("could not derive the changes: %s", error->message));
+	return psprintf("working out the changes failed with SQLSTATE %s",
+					unpack_sql_state(error->sqlerrcode));
 }
 
 /*
  * Brings the stores up to the active snapshot, and returns a query for the table's
  * rows. It reads the stores, so that both agree on the choices that ties leave open.
  */
-Query *
-incremental_begin_full(IncrementalRefreshState *maintenance)
+static Query *
+fill_stores(IncrementalRefreshState *maintenance)
 {
 	const Circuit *circuit = maintenance->circuit;
 	const Operator *result = circuit->result;
 	CircuitState *state = circuit_state_create(circuit, CIRCUIT_FILL);
 
 	if (!find_stores(maintenance->table, state))
+	{
 		store_create_all(state, maintenance->table->table);
+		maintenance->table->state->costs = (RefreshCosts){0};
+	}
 	maintenance->table->state->signature = circuit->signature;
 	progress_phase(maintenance->table->table, "running the query", PROGRESS_UNKNOWN);
 
@@ -350,9 +390,18 @@ incremental_begin_full(IncrementalRefreshState *maintenance)
 		state, circuit_select(result, result->type->natts - result->hidden_columns));
 }
 
-/* Building the index after the first fill is quicker than filling it. */
+/* Refreshes the table and its stores in full. */
 void
-incremental_end_full(IncrementalRefreshState *maintenance)
+incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
-	target_create_index(maintenance->table->table);
+	MatTable *table = maintenance->table;
+	TimestampTz started_at = GetCurrentTimestamp();
+	Difference *difference = query_compare(table->table, "true", fill_stores(maintenance));
+
+	fallback_cost_note_full(maintenance->circuit, &table->state->costs,
+							GetCurrentTimestamp() - started_at);
+	apply_difference(layout, difference, table->state, run);
+
+	/* Building the index after the first fill is quicker than filling it. */
+	target_create_index(table->table);
 }

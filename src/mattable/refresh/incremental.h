@@ -20,10 +20,10 @@ typedef struct IncrementalRefreshState
 /* Call these as the table's owner: see query_owner.c. */
 extern const struct Circuit *incremental_compile(Oid table, const MatTableDef *materialization);
 extern IncrementalRefreshState *incremental_prepare(MatTable *table);
-extern bool incremental_apply(IncrementalRefreshState *maintenance, Layout *layout,
-							  RefreshRun *run);
-extern Query *incremental_begin_full(IncrementalRefreshState *maintenance);
-extern void incremental_end_full(IncrementalRefreshState *maintenance);
+extern const char *incremental_apply(IncrementalRefreshState *maintenance, Layout *layout,
+									 RefreshRun *run);
+extern void incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout,
+								  RefreshRun *run);
 
 extern void incremental_stop(Oid table);
 

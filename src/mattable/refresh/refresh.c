@@ -31,6 +31,7 @@
 #include "mattable/schedule/ticks.h"
 #include "query/query.h"
 #include "query/query_owner.h"
+#include "query/rows_read.h"
 #include "query/snapshot_checks.h"
 #include "settings.h"
 #include "util/commit.h"
@@ -56,8 +57,11 @@ static bool refresh_is_running;
 
 /* Makes the rows that meet the condition those of the query. */
 static void
-replace_rows(MatTable *table, Layout *layout, const char *condition, Query *query, RefreshRun *run)
+replace_rows(MatTable *table, Layout *layout, const char *condition, RefreshRun *run)
 {
+	Query *query =
+		query_for_result(table->materialization->view, query_row_type(table->table), condition);
+
 	apply_difference(layout, query_compare(table->table, condition, query), table->state, run);
 }
 
@@ -113,15 +117,39 @@ note_duration(RefreshState *state, int64 duration)
 
 /* Refreshes a CONTINUOUS table. Its stores and positions cover all partitions, so this must. */
 static void
-refresh_continuous(IncrementalRefreshState *maintenance, Layout *layout, bool in_full,
-				   RefreshRun *run)
+refresh_continuous(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
-	run->kind = "incremental";
-	if (!in_full && incremental_apply(maintenance, layout, run))
-		return;
-	run->kind = "full";
-	replace_rows(maintenance->table, layout, "true", incremental_begin_full(maintenance), run);
-	incremental_end_full(maintenance);
+	if (run->reason == NULL)
+		run->reason = incremental_apply(maintenance, layout, run);
+	run->kind = run->reason == NULL ? "incremental" : "full";
+	if (run->reason != NULL)
+		incremental_recompute(maintenance, layout, run);
+}
+
+/* Returns why the table must be computed anew whatever its sources have done, or NULL. */
+static const char *
+reason_to_recompute(const MatTable *table, bool commanded, const PlanRun *plan)
+{
+	if (table->state->refreshed_at == NEVER)
+		return "it is the table's first refresh";
+	if (commanded)
+		return "REFRESH was asked for";
+	if (list_member_oid(plan->repaired, table->table))
+		return "others could write to the table";
+	if (table->state->needs_full_refresh)
+		return "the table has been altered or restored";
+	return NULL;
+}
+
+/* Refreshes all partitions of a table that has no circuit. */
+static void
+refresh_in_full(MatTable *table, Layout *layout, RefreshRun *run)
+{
+	bool is_continuous = table->materialization->mode == REFRESH_CONTINUOUS;
+
+	if (run->reason == NULL)
+		run->reason = is_continuous ? table->state->obstacle : "the refresh mode is FULL";
+	replace_rows(table, layout, "true", run);
 }
 
 /* The table's horizon, given what this run has done to those upstream. */
@@ -181,6 +209,7 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	bool by_tick = !commanded && history_is_kept(table);
 	List *conditions = list_make1("true");
 	TimestampTz until = plan->snapshot_time;
+	int64 rows_read_before = rows_read_total;
 	ListCell *cell;
 
 	if (!commanded)
@@ -194,15 +223,16 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	else if (table->ticks)
 		ticks_close(table, horizon_in_run(table, plan));
 
+	if (maintenance != NULL || (!by_label && !by_tick))
+		run.reason = reason_to_recompute(table, commanded, plan);
 	if (maintenance != NULL)
-		refresh_continuous(maintenance, layout, commanded, &run);
+		refresh_continuous(maintenance, layout, &run);
+	else if (!by_label && !by_tick)
+		refresh_in_full(table, layout, &run);
 	else
 	{
 		foreach(cell, conditions)
-			replace_rows(table, layout, lfirst(cell),
-						 query_for_result(table->materialization->view,
-										  query_row_type(table->table), lfirst(cell)),
-						 &run);
+			replace_rows(table, layout, lfirst(cell), &run);
 	}
 	scope_leave(scope);
 	if (conditions == NIL)
@@ -210,6 +240,7 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = state->attempted_at - run.started_at;
+	run.rows_read = rows_read_total - rows_read_before;
 	if (!by_label)
 		note_success(table, until, plan);
 
@@ -442,7 +473,8 @@ bool
 refresh_record_failure(Oid table, TimestampTz started_at, int code, const char *error)
 {
 	MatTable *failed = lock_for_refresh(table, false) ? schedule_read(table) : NULL;
-	RefreshRun run = {.started_at = started_at, .error = error, .error_code = code};
+	RefreshRun run = {
+		.started_at = started_at, .rows_read = -1, .error = error, .error_code = code};
 	RefreshState *state;
 	bool is_news;
 
