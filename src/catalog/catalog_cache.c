@@ -48,13 +48,15 @@ typedef struct CachedRelation
 } CachedRelation;
 
 /* The caches of what a query's meaning or a privilege depends on, besides relations. */
-static const int object_caches[] = {PROCOID,   ENUMOID,		CASTSOURCETARGET, OPEROID,
-									COLLOID,   DATABASEOID, TSCONFIGOID,	  TSCONFIGMAP,
-									TSDICTOID, AUTHOID,		AUTHMEMROLEMEM,	  RULERELNAME};
+static const int object_caches[] = {
+	PROCOID,		ENUMOID,	 CASTSOURCETARGET, OPEROID,	  COLLOID,
+	DATABASEOID,	TSCONFIGOID, TSCONFIGMAP,	   TSDICTOID, AUTHOID,
+	AUTHMEMROLEMEM, RULERELNAME, NAMESPACEOID,	   AMOPOPID,  CLAOID};
 
 static HTAB *cached_relations;
 static uint64 invalidations;
 static uint64 last_object_invalidation;
+static uint64 last_type_invalidation;
 
 static void
 clear_slot(CachedValue *slot)
@@ -87,7 +89,7 @@ invalidate_relation(Datum argument, Oid relation)
 			remove_entry(entry);
 		return;
 	}
-	last_object_invalidation = invalidations;
+	last_object_invalidation = last_type_invalidation = invalidations;
 	hash_seq_init(&scan, cached_relations);
 	while ((entry = hash_seq_search(&scan)) != NULL)
 		remove_entry(entry);
@@ -97,6 +99,13 @@ static void
 invalidate_object(Datum argument, int cache, uint32 hash)
 {
 	last_object_invalidation = ++invalidations;
+}
+
+/* Types are counted apart, as each new table makes two. */
+static void
+invalidate_type(Datum argument, int cache, uint32 hash)
+{
+	last_type_invalidation = ++invalidations;
 }
 
 static void
@@ -109,6 +118,7 @@ initialize(void)
 	cached_relations =
 		hash_create("distbucket catalog cache", 64, &control, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
+	CacheRegisterSyscacheCallback(TYPEOID, invalidate_type, (Datum) 0);
 	for (size_t i = 0; i < lengthof(object_caches); i++)
 		CacheRegisterSyscacheCallback(object_caches[i], invalidate_object, (Datum) 0);
 }
@@ -162,6 +172,13 @@ bool
 catalog_cache_objects_unchanged(uint64 since)
 {
 	return last_object_invalidation <= since;
+}
+
+/* Has no type been invalidated since then? */
+bool
+catalog_cache_types_unchanged(uint64 since)
+{
+	return last_type_invalidation <= since;
 }
 
 /* Returns a number above zero that changes whenever the relation may have. None is used twice. */

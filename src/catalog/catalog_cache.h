@@ -40,6 +40,7 @@ extern void catalog_cache_store(CacheKey key, CacheCopyFunction copy, const void
 extern uint64 catalog_cache_clock(void);
 extern bool catalog_cache_relations_unchanged(const List *relations, uint64 since);
 extern bool catalog_cache_objects_unchanged(uint64 since);
+extern bool catalog_cache_types_unchanged(uint64 since);
 extern uint64 catalog_cache_version(Oid relation);
 
 #endif

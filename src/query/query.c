@@ -23,8 +23,11 @@
 #include "compat.h"
 #include "query/concurrent_attach.h"
 #include "query/query.h"
+#include "query/rows_read.h"
 #include "util/scope.h"
 #include "util/sql.h"
+
+#define QUERY_TEXT "refresh of a materialized table"
 
 typedef struct Receiver
 {
@@ -60,37 +63,47 @@ analyze(const char *text)
 	return query;
 }
 
-static PlannedStmt *
-plan_as_of_snapshot(Query *query, const char *text)
+/*
+ * Plans a rewritten query for the active snapshot. The query is changed only if the plan has
+ * to skip partitions that the snapshot does not see.
+ */
+PlannedStmt *
+query_plan(Query *query)
 {
 	PlannedStmt *plan;
 
 	do
-		plan = pg_plan_query(copyObject(query), text, CURSOR_OPT_PARALLEL_OK, NULL);
+		plan = pg_plan_query(copyObject(query), QUERY_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
 	while (exclude_concurrent_attach(query));
 	return plan;
 }
 
-/* Runs a rewritten query, and may change it. The environment has the tuplestores it names. */
+/* Runs a plan whose relations are locked. The environment has the tuplestores that it names. */
 void
-query_run(Query *query, QueryEnvironment *environment, RowHandler handler, void *argument)
+query_execute(PlannedStmt *plan, QueryEnvironment *environment, RowHandler handler, void *argument)
 {
-	const char *text = "refresh of a materialized table";
-	PlannedStmt *plan = plan_as_of_snapshot(query, text);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "refreshed row", ALLOCSET_DEFAULT_SIZES);
 	Receiver receiver = {*None_Receiver, handler, argument, row_context};
 	QueryDesc *execution;
 
 	receiver.callbacks.receiveSlot = receive;
-	execution = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot,
-								&receiver.callbacks, NULL, environment, 0);
+	execution = CreateQueryDesc(plan, QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot,
+								&receiver.callbacks, NULL, environment, INSTRUMENT_ROWS);
 	ExecutorStart(execution, 0);
 	compat_run_executor(execution);
 	ExecutorFinish(execution);
+	rows_read_add_scans(execution);
 	ExecutorEnd(execution);
 	FreeQueryDesc(execution);
 	MemoryContextDelete(row_context);
+}
+
+/* Plans and runs a rewritten query, and may change it. */
+void
+query_run(Query *query, QueryEnvironment *environment, RowHandler handler, void *argument)
+{
+	query_execute(query_plan(query), environment, handler, argument);
 }
 
 /* The table's columns. They are never dropped, so this is its physical row type too. */

@@ -65,6 +65,21 @@ query_owner_locales(void)
 	return sql_join(locales, " ");
 }
 
+/* Returns a text that differs whenever a setting does that can change a query's result. */
+char *
+query_owner_describe_settings(void)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (size_t i = 0; i < lengthof(recorded_settings); i++)
+	{
+		appendStringInfoString(&text, GetConfigOption(recorded_settings[i], false, false));
+		appendStringInfoChar(&text, '\n');
+	}
+	return text.data;
+}
+
 Scope
 query_owner_become(Oid table, const MatTableDef *materialization)
 {

@@ -10,6 +10,7 @@
 
 extern List *query_owner_current_settings(void);
 extern char *query_owner_locales(void);
+extern char *query_owner_describe_settings(void);
 extern Scope query_owner_become(Oid table, const MatTableDef *materialization);
 
 #endif

@@ -104,7 +104,9 @@ typedef struct Circuit
 	const Operator *result;	  /* gives the table's rows; its delta is consolidated */
 	char *unsupported_reason; /* if set, the rest is of no use */
 	List *relations;		  /* the tables, views and composite types that the query uses */
+	bool has_quoted_bodies;	  /* it calls functions whose names are looked up as they run */
 	uint64 signature;
+	struct PlanCache *plans; /* the one part that refreshes write to */
 } Circuit;
 
 /* Building a circuit. */

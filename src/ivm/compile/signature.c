@@ -162,6 +162,7 @@ sign_quoted_body(Signer *signer, HeapTuple function)
 	BodyUses uses = quoted_body_uses(function);
 	ListCell *cell;
 
+	signer->circuit->has_quoted_bodies = true;
 	foreach(cell, uses.functions)
 		sign_function(lfirst_oid(cell), signer);
 	foreach(cell, uses.types)

@@ -9,6 +9,7 @@
 
 #include "ivm/circuit/index_advice.h"
 #include "ivm/exec/circuit_state.h"
+#include "ivm/exec/plan_cache.h"
 
 /* Returns a state that has no stores yet: see store_find_all() and store_create_all(). */
 CircuitState *
@@ -95,12 +96,34 @@ circuit_state_expand(const CircuitState *state, const Query *query)
 	return copy;
 }
 
-/* Runs a query that may refer to operators and deltas. */
+static Query *
+expand_for_plan(const Query *query, const void *state)
+{
+	return circuit_state_expand(state, query);
+}
+
+/* Runs a query that may refer to operators and deltas. An incremental refresh keeps the plan. */
 void
 circuit_state_run(const CircuitState *state, const Query *query, RowHandler handler, void *argument)
 {
-	query_run(circuit_state_expand(state, query),
-			  state->mode == CIRCUIT_STEP ? state->pool->environment : NULL, handler, argument);
+	List *stores = NIL;
+
+	if (state->mode == CIRCUIT_FILL)
+	{
+		query_run(circuit_state_expand(state, query), NULL, handler, argument);
+		return;
+	}
+	for (int i = 0; i < list_length(state->circuit->operators); i++)
+		stores = lappend_oid(stores, state->operators[i].store);
+	query_execute(plan_cache_plan(state->circuit->plans, query, stores, expand_for_plan, state),
+				  state->pool->environment, handler, argument);
+}
+
+/* Returns what template_query() would, but analyzes the SQL only once for each circuit. */
+Query *
+circuit_state_template(const CircuitState *state, const char *sql, List *inputs)
+{
+	return plan_cache_template(state->circuit->plans, sql, inputs);
 }
 
 /*

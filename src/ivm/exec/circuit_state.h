@@ -51,6 +51,7 @@ extern const Delta *circuit_state_input_delta(const OperatorState *state);
 extern Query *circuit_state_expand(const CircuitState *state, const Query *query);
 extern void circuit_state_run(const CircuitState *state, const Query *query, RowHandler handler,
 							  void *argument);
+extern Query *circuit_state_template(const CircuitState *state, const char *sql, List *inputs);
 extern StepResult circuit_state_step(CircuitState *state, const List *operators);
 extern void circuit_state_fill(CircuitState *state);
 

@@ -433,8 +433,9 @@ aggregate_step(OperatorState *state)
 	if (delta == NULL)
 		return STEP_DONE;
 	merge.work = recomputation_begin(state);
-	query = template_query(((const AggregateOperator *) op)->merge_sql,
-						   list_make2(delta_query(delta), circuit_select(op, op->type->natts)));
+	query =
+		circuit_state_template(state->parent, ((const AggregateOperator *) op)->merge_sql,
+							   list_make2(delta_query(delta), circuit_select(op, op->type->natts)));
 	merge.context = CreateStandaloneExprContext();
 	merge.combine = make_projection(level_below(query), merge.context);
 	merge.conclude = make_projection(query, merge.context);

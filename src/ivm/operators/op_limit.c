@@ -12,15 +12,15 @@
 #include "ivm/circuit/index_advice.h"
 #include "ivm/exec/recomputation.h"
 #include "ivm/operators/operators.h"
-#include "ivm/tree/template.h"
 
 /*
  * Returns a query that has a row unless all of the delta sorts after a full set of
  * stored rows. It applies the limit, with ties, to both together.
  */
 static Query *
-find_change_within_limit(const Operator *op, const Delta *delta)
+find_change_within_limit(const OperatorState *state, const Delta *delta)
 {
+	const Operator *op = state->op;
 	int width = op->type->natts;
 	Query *query = copyObject(linitial_node(Query, op->inputs));
 	Query *changed;
@@ -30,15 +30,15 @@ find_change_within_limit(const Operator *op, const Delta *delta)
 
 	changed = delta_query(delta);
 	changed->targetList = list_truncate(changed->targetList, width);
-	linitial(query->rtable) =
-		tree_subquery(template_query("SELECT *, false FROM t1 UNION ALL SELECT *, true FROM t2",
-									 list_make2(circuit_select(op, width), changed)));
+	linitial(query->rtable) = tree_subquery(circuit_state_template(
+		state->parent, "SELECT *, false FROM t1 UNION ALL SELECT *, true FROM t2",
+		list_make2(circuit_select(op, width), changed)));
 	tree_add_target(query,
 					(Expr *) makeVar(1, (AttrNumber) (width + 1), BOOLOID, -1, InvalidOid, 0));
 	query->limitOffset = NULL;
 	query->limitOption = LIMIT_OPTION_WITH_TIES;
-	return template_query(psprintf("SELECT FROM t1 WHERE c%d LIMIT 1", width + 1),
-						  list_make1(query));
+	return circuit_state_template(
+		state->parent, psprintf("SELECT FROM t1 WHERE c%d LIMIT 1", width + 1), list_make1(query));
 }
 
 static StepResult
@@ -47,7 +47,7 @@ limit_step(OperatorState *state)
 	const Delta *delta = circuit_state_input_delta(state);
 
 	if (delta != NULL)
-		recomputation_of_keys(state, find_change_within_limit(state->op, delta));
+		recomputation_of_keys(state, find_change_within_limit(state, delta));
 	return STEP_DONE;
 }
 

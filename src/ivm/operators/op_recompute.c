@@ -15,7 +15,6 @@
 #include "ivm/exec/join_delta.h"
 #include "ivm/exec/recomputation.h"
 #include "ivm/operators/operators.h"
-#include "ivm/tree/template.h"
 #include "util/sql.h"
 
 typedef struct RecomputeOperator
@@ -48,10 +47,11 @@ find_affected_keys(const CircuitState *parent, const Operator *op)
 	}
 	if (queries == NIL)
 		return NULL;
-	return template_query(psprintf(op->keys != NIL ? "SELECT DISTINCT * FROM (%s) keys"
-												   : "SELECT FROM (%s) keys LIMIT 1",
-								   sql_join(arms, " UNION ALL ")),
-						  queries);
+	return circuit_state_template(parent,
+								  psprintf(op->keys != NIL ? "SELECT DISTINCT * FROM (%s) keys"
+														   : "SELECT FROM (%s) keys LIMIT 1",
+										   sql_join(arms, " UNION ALL ")),
+								  queries);
 }
 
 static StepResult

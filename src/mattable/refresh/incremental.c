@@ -2,8 +2,8 @@
  * incremental.c
  *	  Refresh a CONTINUOUS table: by its changes if possible, or else in full.
  *
- * The circuit is compiled from the view for each refresh, so nothing of it can go
- * stale. What lasts is the table, the stores, the positions in the logs and the
+ * Each process compiles the circuit from the view, and keeps it while nothing changes
+ * (circuit_cache.c). What is stored is the table, the stores, the positions in the logs and the
  * circuit's signature. One transaction changes them all, under the refresh lock.
  */
 #include "postgres.h"
@@ -22,8 +22,7 @@
 #include "capture/capture.h"
 #include "catalog/progress.h"
 #include "compat.h"
-#include "ivm/check/check_query.h"
-#include "ivm/compile/compile.h"
+#include "ivm/compile/circuit_cache.h"
 #include "ivm/exec/fallback_cost.h"
 #include "ivm/exec/store.h"
 #include "ivm/operators/operators.h"
@@ -37,10 +36,7 @@
 const Circuit *
 incremental_compile(Oid table, const MatTableDef *materialization)
 {
-	Query *query = query_for_result(materialization->view, query_row_type(table), NULL);
-
-	check_query_privileges(query);
-	return compile_circuit(query);
+	return circuit_cache_get(table, materialization->view);
 }
 
 /*
