@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "catalog/commit_watch.h"
 #include "catalog/idle_timestamps.h"
 #include "catalog/progress.h"
 #include "distribution/rewrite/relcache_fixup.h"
@@ -92,6 +93,7 @@ _PG_init(void)
 
 	if (process_shared_preload_libraries_in_progress)
 	{
+		commit_watch_install();
 		fdw_install();
 		fatal_request_memory();
 		idle_request_memory();

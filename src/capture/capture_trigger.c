@@ -26,6 +26,7 @@
 
 #include "capture/capture_trigger.h"
 #include "capture/log.h"
+#include "catalog/commit_watch.h"
 #include "compat.h"
 
 /* A larger row is not logged: it costs readers a full refresh, rather than its writer an error. */
@@ -278,6 +279,7 @@ distbucket_capture(PG_FUNCTION_ARGS)
 				errmsg("this function must be called by a trigger that distbucket has created"));
 
 	log = atooid(call->tg_trigger->tgargs[0]);
+	commit_watch_note_write(log);
 	if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
 		log_append_invalidation(log);
 	else

@@ -43,6 +43,7 @@ typedef struct RefreshState
 	bool stored;		   /* false if the table has no row yet */
 	TransactionId version; /* of that row */
 	bool idle;			   /* has been seen to need no refresh since the row was written */
+	bool quiet;			   /* is idle, and a commit that changes this will wake a worker */
 } RefreshState;
 
 typedef struct RefreshRun

@@ -13,7 +13,8 @@ typedef enum LockPurpose
 	LOCK_FOR_REFRESH = 1, /* see refresh_set.c */
 	LOCK_FOR_TRIMMING,	  /* see capture.c */
 	LOCK_FOR_LEAVING,	  /* see capture.c */
-	LOCK_FOR_MARKER		  /* see lock_marker.c */
+	LOCK_FOR_MARKER,	  /* see lock_marker.c */
+	LOCK_FOR_PREPARED	  /* see commit_watch.c */
 } LockPurpose;
 
 extern LOCKTAG lock_tag(Oid table, LockPurpose purpose);

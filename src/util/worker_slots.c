@@ -78,6 +78,29 @@ slots_wake_at_commit(void)
 	commit_after(slots_wake, MyDatabaseId);
 }
 
+/* Has a worker list the database's work again. This is quicker than slots_wake() if it has one. */
+void
+slots_nudge(Oid database)
+{
+	Latch *latches[MAX_WORKER_SLOTS];
+	int count = 0;
+
+	SpinLockAcquire(&slots_shared->lock);
+	for (Slot *slot = slots_shared->slots; slot < slots_shared->slots + MAX_WORKER_SLOTS; slot++)
+	{
+		if (slot->database == database && (slot->state == SLOT_IDLE || slot->state == SLOT_BUSY))
+		{
+			slot->woken = true;
+			latches[count++] = slot->latch;
+		}
+	}
+	SpinLockRelease(&slots_shared->lock);
+	if (count == 0)
+		slots_wake(database);
+	while (count > 0)
+		SetLatch(latches[--count]);
+}
+
 bool
 slots_is_refreshing(Oid table)
 {

@@ -34,6 +34,7 @@ typedef struct Slot
 	Oid table;			  /* that it is busy with */
 	TimestampTz next_due; /* of the database's other work */
 	bool woken;			  /* something changed since the worker listed its work */
+	bool tables_changed;  /* and that may be which tables there are */
 	bool yielding;		  /* its job was cancelled for a user's sake */
 	bool stopping;		  /* it was told to exit for a user's sake */
 } Slot;
@@ -72,6 +73,7 @@ extern void slots_request_memory(void);
 extern void slots_copy(Slot *copy);
 extern void slots_wake(Oid database);
 extern void slots_wake_at_commit(void);
+extern void slots_nudge(Oid database);
 extern bool slots_is_refreshing(Oid table);
 extern TimestampTz slots_timer(TimerKind kind);
 extern void slots_set_timer(TimerKind kind, TimestampTz due);

@@ -2,6 +2,7 @@
  * idle_check.c
  *	  Find the CONTINUOUS tables that are due but have no change to apply, and
  *	  move their timestamps as a refresh would have, but only in shared memory.
+ *	  If the same holds for all tables upstream, make them quiet: see commit_watch.c.
  *
  * Locks: none on the tables, and none is waited for.
  * Snapshot: the active one, under which the caller has read all their states.
@@ -20,6 +21,7 @@ typedef struct IdleCheckArgs
 {
 	Oid table;
 	bool is_current;
+	List *logs;
 } IdleCheckArgs;
 
 static void
@@ -27,27 +29,37 @@ ask(void *argument)
 {
 	IdleCheckArgs *question = argument;
 
-	question->is_current = incremental_is_current(question->table);
+	question->is_current = incremental_is_current(question->table, &question->logs);
 }
 
+/* Is there nothing to apply to the table? If so, *logs gets the logs that it reads. */
 static bool
-has_nothing_to_do(const MatTable *table)
+has_nothing_to_do(const MatTable *table, List **logs)
 {
 	const RefreshState *state = table->state;
-	IdleCheckArgs question = {table->table, false};
+	IdleCheckArgs question = {table->table, false, NIL};
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS || table->materialization->suspended ||
 		state->needs_full_refresh || state->unguarded || state->failures > 0)
 		return false;
-	return scope_try(ask, &question) == NULL && question.is_current;
+	if (scope_try(ask, &question) != NULL || !question.is_current)
+		return false;
+
+	/* The positions were the latest, which a refresh may have moved since the snapshot. */
+	if (refresh_state_read(table->table)->version != state->version)
+		return false;
+	*logs = question.logs;
+	return true;
 }
 
 /* Upstream first, as a table is no fresher than those that it reads. */
 static void
-visit(Member *member, TimestampTz snapshot_time)
+visit(Member *member, TimestampTz snapshot_time, WatchRound round)
 {
 	const MatTable *table = member->table;
 	RefreshState seen = *table->state;
+	bool upstream_is_settled = true;
+	List *upstream_logs = NIL;
 	ListCell *cell;
 
 	if (member->visited)
@@ -58,11 +70,20 @@ visit(Member *member, TimestampTz snapshot_time)
 	seen.data_timestamp = seen.refreshed_at = snapshot_time;
 	foreach(cell, member->upstream)
 	{
-		visit(lfirst(cell), snapshot_time);
-		schedule_trail_upstream(&seen, ((Member *) lfirst(cell))->table);
+		Member *upstream = lfirst(cell);
+
+		visit(upstream, snapshot_time, round);
+		schedule_trail_upstream(&seen, upstream->table);
+		upstream_is_settled &= upstream->is_settled;
+		upstream_logs = list_concat_unique_oid(upstream_logs, upstream->logs);
 	}
-	if (has_nothing_to_do(table) && idle_remember(&seen, snapshot_time + table->freshness))
-		idle_recall(table->state);
+	if (!has_nothing_to_do(table, &member->logs) || !idle_remember(&seen, table->freshness))
+		return;
+	member->is_settled = upstream_is_settled;
+	member->logs = list_concat_unique_oid(member->logs, upstream_logs);
+	if (member->is_settled)
+		commit_watch_start(table->table, member->logs, round);
+	idle_recall(table->state);
 }
 
 /* Looking at idle tables early brings them into step, so that the worker wakes once for all. */
@@ -73,7 +94,7 @@ is_half_way(const MatTable *table, TimestampTz due, TimestampTz now)
 }
 
 void
-check_idle_tables(List *members, TimestampTz snapshot_time)
+check_idle_tables(List *members, TimestampTz snapshot_time, WatchRound round)
 {
 	List *due_now = NIL;
 	List *half_way = NIL;
@@ -84,9 +105,10 @@ check_idle_tables(List *members, TimestampTz snapshot_time)
 	foreach(cell, members)
 	{
 		Member *member = lfirst(cell);
-		TimestampTz due = schedule_next_refresh(member->table);
+		TimestampTz due = schedule_next_look(member->table);
 
-		member->visited = false;
+		member->visited = member->is_settled = false;
+		member->logs = NIL;
 		if (due <= snapshot_time)
 		{
 			due_now = lappend(due_now, member);
@@ -100,6 +122,6 @@ check_idle_tables(List *members, TimestampTz snapshot_time)
 	if (idle_table_is_due)
 		due_now = list_concat(due_now, half_way);
 	foreach(cell, due_now)
-		visit(lfirst(cell), snapshot_time);
+		visit(lfirst(cell), snapshot_time, round);
 	scope_leave(scope);
 }

@@ -20,6 +20,7 @@
 #include "capture/capture.h"
 #include "catalog/definition_io.h"
 #include "catalog/extension.h"
+#include "catalog/idle_timestamps.h"
 #include "catalog/run_as.h"
 #include "distribution/alter/partitions.h"
 #include "distribution/online/crash_cleanup.h"
@@ -41,6 +42,8 @@
 #define MAX_PARTITION_POLL_MS 4000
 #define PARTITION_RETRY_MS 60000 /* after an error that trying again will not cure */
 #define MIN_TRIM_POLL_MS 5000
+#define QUIET_TRIM_GROWTH 4
+#define MAX_QUIET_TRIM_PAUSE (10 * USECS_PER_MINUTE)
 #define IN_DOUBT_BUSY_MS 2000 /* while commits go on, or a server cannot be reached */
 #define IN_DOUBT_IDLE_MS 60000
 #define IN_DOUBT_TIMEOUT_MS 10000 /* for one server */
@@ -52,6 +55,9 @@
 #define PARTITION_LOCK_TIMEOUT "100ms"
 #define TRIM_LOCK_TIMEOUT "100ms"
 #define SOURCE_LOCK_TIMEOUT "10s"
+
+/* Stands for a table that reads every log of the database, and is quiet while none is written. */
+#define ALL_LOGS InvalidOid
 
 /* What only this worker remembers: not to try a job again before a time. */
 typedef struct Pause
@@ -166,18 +172,36 @@ list_refreshes(JobList *job_list, List *members)
 	{
 		const MatTable *table = ((Member *) lfirst(cell))->table;
 
-		add_job(job_list, JOB_REFRESH, table->table,
-				Max(schedule_next_refresh(table),
-					table->state->restored_by != 0 ? restored_at : NEVER));
+		if (table->state->quiet)
+			job_list->notice = Min(job_list->notice, table->freshness);
+		add_job(
+			job_list, JOB_REFRESH, table->table,
+			Max(schedule_next_look(table), table->state->restored_by != 0 ? restored_at : NEVER));
 		if (table->state->has_empty_partitions)
 			add_job(job_list, JOB_DROP_PARTITIONS, table->table, NEVER);
 	}
+}
+
+/*
+ * Returns when the logs are to be trimmed. While nothing is written, the pauses grow: all that
+ * can be left is what an earlier trim had to pass over, or a slow reader has read since.
+ */
+static TimestampTz
+next_trim(void)
+{
+	TimestampTz due = slots_timer(TIMER_TRIM);
+	TimestampTz quiet_since = idle_quiet_since(ALL_LOGS);
+
+	if (due == NEVER || quiet_since == NEVER || due < quiet_since)
+		return due;
+	return due + Min((due - quiet_since) * QUIET_TRIM_GROWTH, MAX_QUIET_TRIM_PAUSE);
 }
 
 static void
 list_all(void *result)
 {
 	static bool cleaned_up;
+	WatchRound round = commit_watch_begin_round();
 	const WorkerTableList *table_list = table_list_get();
 	JobList *job_list = result;
 	ListCell *cell;
@@ -193,14 +217,14 @@ list_all(void *result)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	foreach(cell, table_list->materialized)
 		schedule_read_state(((Member *) lfirst(cell))->table, GetActiveSnapshot());
-	check_idle_tables(table_list->materialized, job_list->as_of);
+	check_idle_tables(table_list->materialized, job_list->as_of, round);
 	PopActiveSnapshot();
 
 	list_refreshes(job_list, table_list->materialized);
 	foreach(cell, table_list->growing)
 		add_job(job_list, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
 	if (table_list->has_logs)
-		add_job(job_list, JOB_TRIM_LOGS, InvalidOid, slots_timer(TIMER_TRIM));
+		add_job(job_list, JOB_TRIM_LOGS, InvalidOid, next_trim());
 	if (table_list->has_servers)
 		add_job(job_list, JOB_SETTLE_IN_DOUBT, InvalidOid, slots_timer(TIMER_IN_DOUBT));
 }
@@ -235,7 +259,7 @@ jobs_list(void)
 
 	for (int attempt = 1;; attempt++)
 	{
-		JobList job_list = {NEVER, NIL};
+		JobList job_list = {NEVER, NIL, PG_INT64_MAX};
 		ErrorData *error = in_transaction(list_all, &job_list);
 
 		list_sort(job_list.jobs, compare_due);
@@ -351,6 +375,29 @@ list_sources(void *sources)
 	*(List **) sources = extension_is_installed() ? capture_sources() : NIL;
 }
 
+/* Has the next write to a log end the quiet of ALL_LOGS. An online change may end without one. */
+static void
+watch_logs(void *unused)
+{
+	WatchRound round = commit_watch_begin_round();
+	RefreshState seen = {.table = ALL_LOGS, .refreshed_at = GetCurrentTimestamp()};
+	List *logs = NIL;
+	ListCell *cell;
+
+	if (idle_quiet_since(ALL_LOGS) != NEVER || !extension_is_installed())
+		return;
+	foreach(cell, position_list_of_table(InvalidOid))
+	{
+		const Position *position = lfirst(cell);
+
+		if (position->tids)
+			return;
+		logs = lappend_oid(logs, log_find(position->source));
+	}
+	if (idle_remember(&seen, USECS_PER_SEC))
+		commit_watch_start(ALL_LOGS, logs, round);
+}
+
 static void
 trim_log(void *argument)
 {
@@ -386,6 +433,7 @@ run_trim(void)
 
 	/* First, so that a trim that ends its worker is not tried without pause. */
 	slots_set_timer(TIMER_TRIM, TimestampTzPlusMilliseconds(started_at, MIN_TRIM_POLL_MS));
+	report_trim_failure(in_transaction(watch_logs, NULL));
 	report_trim_failure(in_transaction(list_sources, &sources));
 	foreach(cell, sources)
 		report_trim_failure(in_transaction(trim_log, &lfirst_oid(cell)));

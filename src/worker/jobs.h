@@ -27,6 +27,7 @@ typedef struct JobList
 {
 	TimestampTz as_of; /* a job that comes due later may by then have nothing to do */
 	List *jobs;		   /* in the order that they are due */
+	int64 notice;	   /* the least freshness of a quiet table, in microseconds */
 } JobList;
 
 extern JobList jobs_list(void);

@@ -155,7 +155,7 @@ wake_database(Database *database, TimestampTz now)
 		SpinLockAcquire(&slots_shared->lock);
 		if (slot->state != SLOT_FREE && slot->database == database->oid)
 		{
-			slot->woken = true;
+			slot->woken = slot->tables_changed = true;
 			latch = slot->latch;
 		}
 		SpinLockRelease(&slots_shared->lock);

@@ -11,7 +11,11 @@ typedef struct Member
 {
 	MatTable *table; /* its state is for the caller to read anew */
 	List *upstream;	 /* the Members that it reads directly */
-	bool visited;	 /* for the caller's use */
+
+	/* For idle_check.c, during one round. */
+	bool visited;
+	bool is_settled; /* neither it nor any table upstream has anything to apply */
+	List *logs;		 /* if so, the OIDs of all their logs */
 } Member;
 
 typedef struct WorkerTableList

@@ -2,9 +2,9 @@
  * worker.c
  *	  A background worker: run the jobs of one database as they come due.
  *
- * It stays while more work is near, and otherwise tells the launcher when to
- * send the next one. It leaves early if another database waits for a slot, or
- * if another worker here is idle too.
+ * It stays while more work is near, or a commit could make some due at short
+ * notice, and otherwise tells the launcher when to send the next one. It leaves
+ * early if another database waits for a slot, or if another worker here is idle too.
  */
 #include "postgres.h"
 
@@ -26,6 +26,9 @@
 #include "worker/table_list.h"
 
 #define LINGER_MS 5000
+
+/* Statistics are flushed before any longer rest. */
+#define BRIEF_REST_MS 50
 
 /* A worker is started this much before its work is due. */
 #define HEAD_START_MS 200
@@ -126,14 +129,14 @@ static JobList
 list_jobs(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	bool woken;
+	bool tables_changed;
 
 	SpinLockAcquire(&slots_shared->lock);
-	woken = slot->woken;
-	slot->woken = false;
+	tables_changed = slot->tables_changed;
+	slot->woken = slot->tables_changed = false;
 	slot->listed_at = now;
 	SpinLockRelease(&slots_shared->lock);
-	if (woken)
+	if (tables_changed)
 		table_list_forget();
 	return jobs_list();
 }
@@ -222,21 +225,28 @@ leave(TimestampTz next_due)
 	proc_exit(0);
 }
 
-/* Sleeps until the time, or until woken; or exits. */
+/*
+ * Sleeps until the time, or until woken; or exits. "notice" is the least time between a commit
+ * and the work that it makes due.
+ */
 static void
-rest(TimestampTz until)
+rest(TimestampTz until, int64 notice)
 {
-	TimestampTz now;
+	TimestampTz now = GetCurrentTimestamp();
+	bool is_long = until > TimestampTzPlusMilliseconds(now, LINGER_MS);
+	TimestampTz come_back_at =
+		is_long && until != NOT_DUE ? TimestampTzPlusMilliseconds(until, -HEAD_START_MS) : until;
 
-	if (until > TimestampTzPlusMilliseconds(GetCurrentTimestamp(), LINGER_MS))
-		leave(until == NOT_DUE ? until : TimestampTzPlusMilliseconds(until, -HEAD_START_MS));
-	pgstat_report_stat(true);
+	if (is_long && notice / 1000 > LINGER_MS)
+		leave(come_back_at);
+	pgstat_report_stat(until > TimestampTzPlusMilliseconds(now, BRIEF_REST_MS));
 	while ((now = GetCurrentTimestamp()) < until && !own_slot().woken)
 	{
 		if (should_make_room())
-			leave(until);
+			leave(come_back_at);
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 TimestampDifferenceMilliseconds(now, until), PG_WAIT_EXTENSION);
+						 TimestampDifferenceMilliseconds(now, Min(until, now + USECS_PER_HOUR)),
+						 PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		handle_signals();
 	}
@@ -298,6 +308,6 @@ distbucket_worker_main(Datum argument)
 		if (run_due_jobs(job_list.jobs, job_list.as_of))
 			had_turn = true;
 		else
-			rest(first_due);
+			rest(first_due, job_list.notice);
 	}
 }

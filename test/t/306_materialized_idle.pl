@@ -30,11 +30,17 @@ sql(<<~"SQL");
 	CREATE MATERIALIZED TABLE apart $continuous AS TABLE other;
 	SQL
 
-my $writes = 'SELECT pg_snapshot_xmax(pg_current_snapshot()), count(*) FROM distbucket.refresh_history';
+# A new log has an entry, whose trimming takes a transaction ID some seconds later. So the span, which
+# is longer than the freshness, may be tried again. A refresh would show in the history for good.
+my $runs = 'SELECT count(*) FROM distbucket.refresh_history';
 wait_for_all('true', 'idle tables move on');
-my $before = sql($writes);
-wait_for_all('true', 'and on') for 1 .. 3;
-is(sql($writes), $before, 'with no transaction ID and no history');
+my $before = sql($runs);
+wait_for($node, <<~"SQL", name => 'and on, with no transaction ID');
+	SELECT pg_snapshot_xmax(pg_current_snapshot()) AS xmax, now() \\gset
+	DO 'BEGIN PERFORM pg_sleep(1.5); END';
+	SELECT pg_snapshot_xmax(pg_current_snapshot()) = :'xmax' AND bool_and(data_timestamp > :'now') FROM $status
+	SQL
+is(sql($runs), $before, 'and no history');
 
 # The change is pending only upstream of "chained", which has nothing to apply itself.
 my $runs_of_apart = "SELECT count(*) FROM distbucket.refresh_history WHERE table_name = 'apart'::regclass";

@@ -28,6 +28,6 @@ extern void incremental_recompute(IncrementalRefreshState *maintenance, Layout *
 extern void incremental_stop(Oid table);
 
 /* pending_changes.c */
-extern bool incremental_is_current(Oid table);
+extern bool incremental_is_current(Oid table, List **logs);
 
 #endif

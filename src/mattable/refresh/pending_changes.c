@@ -140,11 +140,9 @@ check_definition(CheckedTable *checked)
 	return true;
 }
 
-/* Does the table reflect all that the active snapshot sees of its sources? Writes nothing. */
-bool
-incremental_is_current(Oid table)
+static bool
+is_current(CheckedTable *checked)
 {
-	CheckedTable *checked = find_entry(table);
 	uint64 before;
 
 	AcceptInvalidationMessages();
@@ -161,5 +159,20 @@ incremental_is_current(Oid table)
 		return false;
 	checked->since = before;
 	checked->passed = catalog_cache_relations_unchanged(checked->relations, before);
+	return true;
+}
+
+/*
+ * Does the table reflect all that the active snapshot sees of its sources? If so, *logs gets
+ * the OIDs of their logs. Writes nothing.
+ */
+bool
+incremental_is_current(Oid table, List **logs)
+{
+	CheckedTable *checked = find_entry(table);
+
+	if (!is_current(checked))
+		return false;
+	*logs = list_copy(checked->logs);
 	return true;
 }

@@ -24,7 +24,6 @@
 #include "mattable/schedule/schedule.h"
 
 #define MILLISECONDS INT64CONST(1000)
-#define MIN_PAUSE (10 * MILLISECONDS)
 #define START_UP (150 * MILLISECONDS) /* for a worker to be found or started */
 #define FIRST_RETRY (500 * MILLISECONDS)
 
@@ -213,6 +212,7 @@ TimestampTz
 schedule_next_refresh(const MatTable *table)
 {
 	const RefreshState *state = table->state;
+	int64 pause = Min(Max(table->freshness / 10, MILLISECONDS), 10 * MILLISECONDS);
 	int64 lead;
 
 	if (table->materialization->suspended)
@@ -229,8 +229,15 @@ schedule_next_refresh(const MatTable *table)
 
 	/* However long its refreshes take, an idle table is not looked at without pause. */
 	if (state->idle)
-		lead = Min(lead, table->freshness - Max(table->freshness / 4, MIN_PAUSE));
-	return Max(state->refreshed_at + table->freshness - lead, state->attempted_at + MIN_PAUSE);
+		lead = Min(lead, table->freshness - Max(table->freshness / 4, pause));
+	return Max(state->refreshed_at + table->freshness - lead, state->attempted_at + pause);
+}
+
+/* Returns when a worker should look at the table, unless it is woken: NOT_DUE if it is quiet. */
+TimestampTz
+schedule_next_look(const MatTable *table)
+{
+	return table->state->quiet ? NOT_DUE : schedule_next_refresh(table);
 }
 
 /*

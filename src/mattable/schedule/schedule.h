@@ -26,6 +26,7 @@ extern MatTable *schedule_read(Oid table);
 extern void schedule_read_state(MatTable *table, Snapshot snapshot);
 extern void schedule_trail_upstream(RefreshState *state, const MatTable *upstream);
 extern TimestampTz schedule_next_refresh(const MatTable *table);
+extern TimestampTz schedule_next_look(const MatTable *table);
 extern bool schedule_can_keep_up(const MatTable *table);
 
 extern TimestampTz schedule_tick_at_or_before(const MatTable *table, TimestampTz time);
