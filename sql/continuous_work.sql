@@ -252,7 +252,7 @@ ROLLBACK;
 BEGIN;
 CALL keep('SELECT region, count(*), sum(amount) FROM receipts JOIN shops ON shops.id = shop GROUP BY region');
 SELECT reads('DELETE FROM receipts WHERE id = 331', 1, 1, 2);
-SELECT reads('UPDATE shops SET region = 1 WHERE id = 332', 20, 2, 4);
+SELECT reads('UPDATE shops SET region = 1 WHERE id = 342', 20, 2, 4);
 ROLLBACK;
 BEGIN;
 CREATE VIEW takings AS SELECT shop, sum(amount) FROM receipts GROUP BY shop;

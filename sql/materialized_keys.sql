@@ -34,7 +34,7 @@ SELECT refresh('whole', 'spread', 'loose', 'keyless');
 
 -- PostgreSQL carries out an update across partitions as a delete and an insert.
 UPDATE orders SET day = 2 WHERE customer = 3;
-SELECT refresh('loose', 'whole', 'spread', 'keyless') LIMIT 4;
+SELECT refresh('loose', 'whole', 'spread', 'keyless') LIMIT 3;
 
 -- Keys are matched by equality, and rows with equal keys one for one.
 CREATE TABLE prices (amount numeric, label text);

@@ -26,10 +26,10 @@
 #include "distribution/partition/propagate.h"
 #include "distribution/scheme/partition_values.h"
 #include "ivm/circuit/circuit.h"
+#include "mattable/apply/row_index.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/refresh.h"
-#include "mattable/refresh/target.h"
 #include "query/query_owner.h"
 #include "settings.h"
 #include "util/sql.h"
@@ -216,7 +216,7 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	scope = query_owner_become(table, materialization);
 	incremental_prepare(schedule_read(table));
 	if (statement->query == NULL || statement->skip_data)
-		target_create_index(table);
+		row_index_review(table);
 	scope_leave(scope);
 }
 

@@ -161,14 +161,16 @@ hash_value(Datum value, bool isnull, int16 length, bool by_value, uint64 seed)
 							   (int) datumGetSize(value, false, length), seed);
 }
 
-/* Returns what row_hash() gives for the row's first columns. */
+/* Returns what row_hash() gives for the row's columns that have these numbers. */
 int64
-tuple_bytes_hash_row(const TupleTableSlot *row, int columns)
+tuple_bytes_hash_row(const TupleTableSlot *row, const List *columns)
 {
 	uint64 hash = 0;
+	ListCell *cell;
 
-	for (int i = 0; i < columns; i++)
+	foreach(cell, columns)
 	{
+		int i = lfirst_int(cell) - 1;
 		const FormData_pg_attribute *column = TupleDescAttr(row->tts_tupleDescriptor, i);
 
 		hash = hash_value(row->tts_values[i], row->tts_isnull[i], column->attlen, column->attbyval,

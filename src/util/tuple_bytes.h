@@ -26,6 +26,6 @@ extern void tuple_bytes_end(TupleBytesSort *sorter);
 
 extern int tuple_bytes_count_identical(TupleDesc type, const TupleTableSlot *a,
 									   const TupleTableSlot *b);
-extern int64 tuple_bytes_hash_row(const TupleTableSlot *row, int columns);
+extern int64 tuple_bytes_hash_row(const TupleTableSlot *row, const List *columns);
 
 #endif

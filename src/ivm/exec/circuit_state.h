@@ -26,8 +26,7 @@ typedef struct OperatorState
 	const Operator *op;
 	struct CircuitState *parent;
 	Oid store;
-	Delta *delta;	   /* NULL if it is empty */
-	double table_rows; /* of a source, estimated by fallback_cost.c */
+	Delta *delta; /* NULL if it is empty */
 } OperatorState;
 
 typedef struct CircuitState

@@ -15,9 +15,13 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "optimizer/plancat.h"
+#include "partitioning/partdesc.h"
+#include "port/pg_bitutils.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -55,24 +59,72 @@
 #define SAMPLE_RATIO 16
 #define MIN_SAMPLE 4
 
-static double
-rows_of_source(const Operator *source)
+/*
+ * Adds the estimated rows of a table and its descendants to *rows. Stops at "enough", so that
+ * a small refresh need not open each bucket, and returns whether that has left any out.
+ */
+static bool
+add_rows_of_table(Oid table, double enough, double *rows)
 {
-	double rows = 0;
+	Relation relation = try_table_open(table, AccessShareLock);
+	List *children = NIL;
+	bool stopped = false;
 	ListCell *cell;
 
-	foreach(cell, find_all_inheritors(source->table, NoLock, NULL))
+	if (relation == NULL)
+		return false;
+	if (relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 	{
-		Relation relation = table_open(lfirst_oid(cell), AccessShareLock);
+		PartitionDesc partitions = RelationGetPartitionDesc(relation, true);
+
+		for (int i = 0; i < partitions->nparts; i++)
+			children = lappend_oid(children, partitions->oids[i]);
+	}
+	else if (relation->rd_rel->relkind == RELKIND_RELATION)
+	{
 		BlockNumber pages;
-		double tuples = 0;
+		double tuples;
 		double all_visible;
 
-		if (relation->rd_rel->relkind == RELKIND_RELATION)
-			estimate_rel_size(relation, NULL, &pages, &tuples, &all_visible);
-		rows += tuples;
-		table_close(relation, NoLock);
+		estimate_rel_size(relation, NULL, &pages, &tuples, &all_visible);
+		*rows += tuples;
+		children = find_inheritance_children(table, NoLock);
 	}
+	table_close(relation, NoLock);
+
+	foreach(cell, children)
+	{
+		if (*rows >= enough)
+			return true;
+		stopped = add_rows_of_table(lfirst_oid(cell), enough, rows);
+	}
+	return stopped;
+}
+
+/* Estimates the rows of the sources, each up to "enough". Returns whether it has left any out. */
+static bool
+estimate_sources(const Circuit *circuit, double enough, double *total)
+{
+	bool stopped = false;
+	ListCell *cell;
+
+	*total = 0;
+	foreach(cell, circuit->sources)
+	{
+		double rows = 0;
+
+		stopped |= add_rows_of_table(((const Operator *) lfirst(cell))->table, enough, &rows);
+		*total += rows;
+	}
+	return stopped;
+}
+
+static double
+rows_of_sources(const Circuit *circuit)
+{
+	double rows;
+
+	(void) estimate_sources(circuit, DBL_MAX, &rows);
 	return rows;
 }
 
@@ -112,11 +164,8 @@ rows_per_change(const Circuit *circuit, const RefreshCosts *costs)
 void
 fallback_cost_note_full(const Circuit *circuit, RefreshCosts *costs, int64 microseconds)
 {
-	double rows = 0;
-	ListCell *cell;
+	double rows = rows_of_sources(circuit);
 
-	foreach(cell, circuit->sources)
-		rows += rows_of_source(lfirst(cell));
 	costs->per_row = rows >= MEASURABLE_ROWS ? (double) microseconds / rows : 0;
 }
 
@@ -133,8 +182,8 @@ fallback_cost_note_incremental(RefreshCosts *costs, int64 changes, int64 microse
  * that sinks toward the guess. Else one run on a busy machine would rule large batches out
  * for good.
  */
-void
-fallback_cost_note_fallback(const Circuit *circuit, RefreshCosts *costs)
+static void
+note_fallback(const Circuit *circuit, RefreshCosts *costs)
 {
 	double guess = guess_cost_per_change(circuit, costs);
 
@@ -142,24 +191,37 @@ fallback_cost_note_fallback(const Circuit *circuit, RefreshCosts *costs)
 		costs->per_change = Max(guess, costs->per_change * COST_DECAY);
 }
 
-/* Sets how many log entries are worth reading, and notes the size of each source. */
-void
-fallback_cost_limit_changes(CircuitState *state, const RefreshCosts *costs)
+/* Reads the sources' deltas, unless there are more changes than are worth it for so many rows. */
+static StepResult
+read_changes(CircuitState *state, const RefreshCosts *costs, double rows, int64 *changes)
+{
+	int64 limit = settings_full_refresh_fallback
+					  ? Max(FEW_CHANGES, (int64) (rows / rows_per_change(state->circuit, costs)))
+					  : PG_INT64_MAX;
+	StepResult result;
+
+	state->changes_left = limit;
+	result = circuit_state_step(state, state->circuit->sources);
+	*changes = limit - state->changes_left;
+	return result;
+}
+
+/*
+ * Reads the sources' deltas if that is cheaper than a full refresh, and counts the changes.
+ * The first try goes by one leaf of each source, which is enough for most batches.
+ */
+StepResult
+fallback_cost_read_changes(CircuitState *state, RefreshCosts *costs, int64 *changes)
 {
 	double rows = 0;
-	ListCell *cell;
+	bool has_more = settings_full_refresh_fallback && estimate_sources(state->circuit, 1, &rows);
+	StepResult result = read_changes(state, costs, rows, changes);
 
-	state->changes_left = PG_INT64_MAX;
-	if (!settings_full_refresh_fallback)
-		return;
-	foreach(cell, state->circuit->sources)
-	{
-		OperatorState *source = circuit_state_of(state, lfirst(cell));
-
-		source->table_rows = rows_of_source(source->op);
-		rows += source->table_rows;
-	}
-	state->changes_left = Max(FEW_CHANGES, (int64) (rows / rows_per_change(state->circuit, costs)));
+	if (result == STEP_TOO_MANY_CHANGES && has_more)
+		result = read_changes(state, costs, rows_of_sources(state->circuit), changes);
+	if (result == STEP_TOO_MANY_CHANGES)
+		note_fallback(state->circuit, costs);
+	return result;
 }
 
 /*
@@ -169,8 +231,8 @@ fallback_cost_limit_changes(CircuitState *state, const RefreshCosts *costs)
 void
 fallback_cost_limit_joins(CircuitState *state)
 {
-	double rows = 0;
 	double all_changes = 0;
+	uint64 limit;
 	ListCell *cell;
 
 	state->join_budget = JOIN_UNLIMITED;
@@ -179,15 +241,25 @@ fallback_cost_limit_joins(CircuitState *state)
 	foreach(cell, state->circuit->sources)
 	{
 		const OperatorState *source = circuit_state_of(state, lfirst(cell));
-		int64 changes = source->delta != NULL ? tuplestore_tuple_count(source->delta->rows) : 0;
+		double changes;
+		double rows = 0;
 
-		if ((double) changes * ROWS_PER_JOINED_ROW > source->table_rows)
+		if (source->delta == NULL)
+			continue;
+		changes = (double) tuplestore_tuple_count(source->delta->rows);
+		(void) add_rows_of_table(source->op->table, changes * ROWS_PER_JOINED_ROW, &rows);
+		if (changes * ROWS_PER_JOINED_ROW > rows)
 			state->join_budget = JOIN_LIMITED;
-		rows += source->table_rows;
-		all_changes += (double) changes;
+		all_changes += changes;
 	}
-	rows = Max(rows / ROWS_PER_JOINED_ROW, all_changes * JOINED_ROWS_PER_CHANGE);
-	state->max_joined_rows = Max(FEW_JOINED_ROWS, (int64) rows);
+	if (state->join_budget == JOIN_UNLIMITED)
+		return;
+
+	/* The limit goes into queries, whose plans are kept. So it has only four significant bits. */
+	limit = (uint64) Max(rows_of_sources(state->circuit) / ROWS_PER_JOINED_ROW,
+						 all_changes * JOINED_ROWS_PER_CHANGE);
+	limit -= limit % Max(1, pg_prevpower2_64(limit + 1) / 8);
+	state->max_joined_rows = Max(FEW_JOINED_ROWS, (int64) limit);
 }
 
 static void

@@ -11,9 +11,9 @@
 extern void fallback_cost_note_full(const Circuit *circuit, RefreshCosts *costs,
 									int64 microseconds);
 extern void fallback_cost_note_incremental(RefreshCosts *costs, int64 changes, int64 microseconds);
-extern void fallback_cost_note_fallback(const Circuit *circuit, RefreshCosts *costs);
 
-extern void fallback_cost_limit_changes(CircuitState *state, const RefreshCosts *costs);
+extern StepResult fallback_cost_read_changes(CircuitState *state, RefreshCosts *costs,
+											 int64 *changes);
 extern void fallback_cost_limit_joins(CircuitState *state);
 extern bool fallback_cost_admit_term(const CircuitState *state, Query *term);
 

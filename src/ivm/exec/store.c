@@ -27,6 +27,7 @@
 #include "ivm/circuit/index_advice.h"
 #include "ivm/circuit/key_types.h"
 #include "ivm/exec/store.h"
+#include "query/rows_read.h"
 
 static InternalRelationName
 store_name(Oid table, const Operator *op)
@@ -181,7 +182,10 @@ store_fetch_all(StoreUpdate *update)
 	TableScanDesc scan = table_beginscan(update->relation, GetActiveSnapshot(), 0, NULL);
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, update->slot))
+	{
+		rows_read_total++;
 		store_fetch_row(update, update->slot);
+	}
 	table_endscan(scan);
 }
 
@@ -217,6 +221,7 @@ next_with_key(StoreUpdate *update, const TupleTableSlot *key)
 		MemoryContextSwitchTo(update->row_context);
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(update->slot);
+		rows_read_total++;
 		found = has_keys(update, update->slot, key);
 		MemoryContextSwitchTo(GetMemoryChunkContext(update));
 		MemoryContextReset(update->row_context);

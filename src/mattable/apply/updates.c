@@ -4,8 +4,9 @@
  *
  * They are if they agree in the primary key, enforced or not, or else in a unique key
  * that a foreign key points at. Such a row must be updated: to delete it would fire ON
- * DELETE CASCADE. Under a key that is not enforced, rows with equal keys are paired in
- * no particular order.
+ * DELETE CASCADE. A table that has no such key goes by the columns of its row index, since
+ * an update is the cheaper write. Under a key that is not enforced, rows with equal keys are
+ * paired in no particular order.
  *
  * Both sides are sorted by the key and merged, within work_mem. The caller holds the
  * refresh lock, so the rows to delete stay where they are.
@@ -19,6 +20,8 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
@@ -33,6 +36,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "mattable/apply/collisions.h"
 #include "mattable/apply/foreign_key_checks.h"
+#include "mattable/apply/row_index.h"
 #include "mattable/apply/updates.h"
 
 /* The columns that follow the row's own. */
@@ -48,6 +52,7 @@ enum
 /* The columns of an index, and how it orders them. */
 typedef struct RowKey
 {
+	Oid declared; /* the index of a declared key; InvalidOid for one that is inferred */
 	int count;
 	AttrNumber columns[INDEX_MAX_KEYS];
 	Oid operators[INDEX_MAX_KEYS];
@@ -149,6 +154,18 @@ get_row(Tuplesortstate *sort, TupleTableSlot *row)
 	return true;
 }
 
+static void
+add_key_column(RowKey *key, AttrNumber column, Oid less_than, Oid collation)
+{
+	int i = key->count++;
+
+	key->columns[i] = column;
+	key->operators[i] = less_than;
+	key->collations[i] = key->order[i].ssup_collation = collation;
+	key->order[i].ssup_cxt = CurrentMemoryContext;
+	PrepareSortSupportFromOrderingOp(less_than, &key->order[i]);
+}
+
 /* Returns the columns and order of an index; NULL if it has an expression, or is no B-tree. */
 static RowKey *
 read_key(Oid index_oid)
@@ -156,23 +173,48 @@ read_key(Oid index_oid)
 	Relation index = index_open(index_oid, AccessShareLock);
 	RowKey *key = palloc0(sizeof(RowKey));
 
-	for (; key->count < index->rd_index->indnkeyatts; key->count++)
+	key->declared = index_oid;
+	for (int i = 0; key != NULL && i < index->rd_index->indnkeyatts; i++)
 	{
-		int i = key->count;
-
 		if (index->rd_rel->relam != BTREE_AM_OID || index->rd_index->indkey.values[i] == 0)
-		{
 			key = NULL;
-			break;
-		}
-		key->columns[i] = index->rd_index->indkey.values[i];
-		key->operators[i] = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
-												index->rd_opcintype[i], BTLessStrategyNumber);
-		key->collations[i] = key->order[i].ssup_collation = index->rd_indcollation[i];
-		key->order[i].ssup_cxt = CurrentMemoryContext;
-		PrepareSortSupportFromOrderingOp(key->operators[i], &key->order[i]);
+		else
+			add_key_column(key, index->rd_index->indkey.values[i],
+						   get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+											   index->rd_opcintype[i], BTLessStrategyNumber),
+						   index->rd_indcollation[i]);
 	}
 	index_close(index, NoLock);
+	return key;
+}
+
+/* Returns the key that the table's row index has; NULL if it has none, or that has no order. */
+static RowKey *
+read_inferred_key(Oid table, TupleDesc row_type)
+{
+	RowIndex index = row_index_find(table);
+	RowKey *key;
+	ListCell *cell;
+
+	if (!OidIsValid(index.index) || list_length(index.columns) == row_type->natts ||
+		list_length(index.columns) > INDEX_MAX_KEYS)
+		return NULL;
+	key = palloc0(sizeof(RowKey));
+	foreach(cell, index.columns)
+	{
+		const FormData_pg_attribute *column = TupleDescAttr(row_type, lfirst_int(cell) - 1);
+		Oid less_than = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+
+		if (!OidIsValid(less_than))
+			return NULL;
+		add_key_column(key, column->attnum, less_than,
+					   OidIsValid(column->attcollation) ? C_COLLATION_OID : InvalidOid);
+	}
+
+	/* A sort needs a column. The wave is 0 in all rows so far, so they all agree in it. */
+	if (key->count == 0)
+		add_key_column(key, (AttrNumber) (row_type->natts + EXTRA_WAVE + 1), Int4LessOperator,
+					   InvalidOid);
 	return key;
 }
 
@@ -292,9 +334,18 @@ routing_columns_of(const Layout *layout)
 	return columns;
 }
 
+static void
+delete_old_row(const Updates *updates, const TupleTableSlot *row, Difference *difference)
+{
+	Place location = old_location(updates, row);
+
+	difference_add_delete(difference, location.leaf, &location.tid);
+}
+
 /*
  * Takes the rows that agree in the key out of the difference. A row is updated in its leaf, or
- * through the table if it may have to move to another.
+ * through the table if it may have to move to another. That costs more than a delete and an
+ * insert, so it is done only for a declared key.
  */
 static void
 pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *difference)
@@ -309,27 +360,27 @@ pair_rows(Updates *updates, const Layout *layout, RowKey *key, Difference *diffe
 	{
 		int order = TTS_EMPTY(old.row) || TTS_EMPTY(new.row) ? (TTS_EMPTY(old.row) ? 1 : -1)
 															 : compare_keys(key, old.row, new.row);
+		bool moves = order == 0 && may_move(updates, routing_columns, old.row, new.row);
 
-		if (order > 0)
-			tuplestore_putvalues(difference->inserts, updates->row_type, new.row->tts_values,
-								 new.row->tts_isnull);
-		else
+		if (order == 0 && (!moves || OidIsValid(key->declared)))
 		{
 			Place location = old_location(updates, old.row);
 
-			if (order < 0)
-				difference_add_delete(difference, location.leaf, &location.tid);
-			else
-			{
-				bool moves = may_move(updates, routing_columns, old.row, new.row);
-
-				put_row(updates, updates->sort, new.row, 0, moves ? layout->table : location.leaf,
-						location);
-				updates->some_move |= moves;
-				updates->count++;
-			}
-			get_row(old.sort, old.row);
+			put_row(updates, updates->sort, new.row, 0, moves ? layout->table : location.leaf,
+					location);
+			updates->some_move |= moves;
+			updates->count++;
 		}
+		else
+		{
+			if (order >= 0)
+				tuplestore_putvalues(difference->inserts, updates->row_type, new.row->tts_values,
+									 new.row->tts_isnull);
+			if (order <= 0)
+				delete_old_row(updates, old.row, difference);
+		}
+		if (order <= 0)
+			get_row(old.sort, old.row);
 		if (order >= 0)
 			get_row(new.sort, new.row);
 	}
@@ -358,6 +409,25 @@ identifying_indexes(const Layout *layout)
 	}
 	table_close(table, NoLock);
 	return indexes;
+}
+
+/* Lists the RowKeys by which rows are paired. */
+static List *
+identifying_keys(const Layout *layout, TupleDesc row_type)
+{
+	List *indexes = identifying_indexes(layout);
+	List *keys = NIL;
+	RowKey *key;
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		if ((key = read_key(lfirst_oid(cell))) != NULL)
+			keys = lappend(keys, key);
+	}
+	if (indexes == NIL && (key = read_inferred_key(layout->table, row_type)) != NULL)
+		keys = list_make1(key);
+	return keys;
 }
 
 static Tuplesortstate *
@@ -447,7 +517,7 @@ put_in_waves(Updates *updates, List *indexes, Difference *difference)
 Updates *
 updates_extract(const Layout *layout, Difference *difference)
 {
-	List *indexes;
+	List *keys;
 	List *colliding = NIL;
 	Oid kept_key = InvalidOid;
 	Updates *updates;
@@ -455,21 +525,18 @@ updates_extract(const Layout *layout, Difference *difference)
 
 	if (difference->delete_count == 0 || tuplestore_tuple_count(difference->inserts) == 0)
 		return NULL;
-	indexes = identifying_indexes(layout);
-	if (indexes == NIL)
+	keys = identifying_keys(layout, difference->row_type);
+	if (keys == NIL)
 		return NULL;
 
 	updates = begin_updates(difference->row_type);
-	foreach(cell, indexes)
+	foreach(cell, keys)
 	{
-		RowKey *key = read_key(lfirst_oid(cell));
-
-		if (key == NULL)
-			continue;
+		RowKey *key = lfirst(cell);
 
 		/* In the first key that pairs any rows, each value stays with the row that has it. */
 		if (updates->count == 0)
-			kept_key = lfirst_oid(cell);
+			kept_key = key->declared;
 		pair_rows(updates, layout, key, difference);
 	}
 	if (updates->count > 1)

@@ -27,6 +27,7 @@
 #include "ivm/exec/store.h"
 #include "ivm/operators/operators.h"
 #include "mattable/apply/apply.h"
+#include "mattable/apply/row_index.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
@@ -226,13 +227,8 @@ compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *cost
 	Delta *delta;
 
 	progress_phase(layout->table, "reading changes", PROGRESS_UNKNOWN);
-	fallback_cost_limit_changes(state, costs);
-	changes = state->changes_left;
-	result = circuit_state_step(state, circuit->sources);
-	changes -= state->changes_left;
+	result = fallback_cost_read_changes(state, costs, &changes);
 	rows_read_total += changes;
-	if (result == STEP_TOO_MANY_CHANGES)
-		fallback_cost_note_fallback(circuit, costs);
 	if (result != STEP_DONE)
 		return result;
 
@@ -340,7 +336,7 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 	Assert(!maintenance->table->state->needs_full_refresh);
 	if (reason != NULL)
 		return reason;
-	target_create_index(maintenance->table->table);
+	row_index_ensure(maintenance->table->table);
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 
@@ -399,5 +395,5 @@ incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout, Refr
 	apply_difference(layout, difference, table->state, run);
 
 	/* Building the index after the first fill is quicker than filling it. */
-	target_create_index(table->table);
+	row_index_review(table->table);
 }

@@ -2,8 +2,8 @@
  * target.c
  *	  Turn the delta of a query's result into a difference to its table.
  *
- * The table has no hidden columns and needs no key. Its rows are found by an
- * index on a hash of their bytes, under the active snapshot. The caller holds the
+ * The table has no hidden columns and needs no key. Its rows are found by its
+ * row index (see row_index.c), under the active snapshot. The caller holds the
  * refresh lock, so nobody else writes to the table.
  */
 #include "postgres.h"
@@ -11,24 +11,21 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/tableam.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_opfamily.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/extension.h"
 #include "compat.h"
 #include "distribution/rewrite/move.h"
 #include "distribution/scheme/partition_values.h"
+#include "mattable/apply/row_index.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
-#include "util/sql.h"
+#include "query/rows_read.h"
 
-#define ROW_HASH "row_hash"
+/* A lookup that passes over more rows than this shows that the index's key no longer holds. */
+#define MAX_ROWS_WITH_KEY 32
 
 typedef struct TargetLeaf
 {
@@ -36,7 +33,7 @@ typedef struct TargetLeaf
 	Relation relation;
 	TupleTableSlot *slot;
 	Relation index; /* NULL for a table without columns */
-	int hashed;
+	List *hashed;
 } TargetLeaf;
 
 typedef struct TargetSearch
@@ -47,79 +44,9 @@ typedef struct TargetSearch
 	HTAB *leaves; /* those that are open */
 	MemoryContext context;
 	IndexScanDesc scan; /* on the latest leaf only, as it pins buffers */
+	int64 patience;		/* how many other rows one lookup may pass over */
+	bool ran_out_of_patience;
 } TargetSearch;
-
-/* Returns how many of the table's first columns the index hashes; 0 if it is some other index. */
-static int
-hashed_columns(Relation index)
-{
-	List *expressions = RelationGetIndexExpressions(index);
-	const FuncExpr *call = expressions != NIL ? linitial(expressions) : NULL;
-	ListCell *cell;
-
-	if (call == NULL || !IsA(call, FuncExpr) || !index->rd_index->indisvalid ||
-		index->rd_index->indkey.values[0] != 0 || index->rd_opfamily[0] != INTEGER_BTREE_FAM_OID ||
-		RelationGetIndexPredicate(index) != NIL ||
-		get_func_namespace(call->funcid) != get_namespace_oid(EXTENSION_NAME, false) ||
-		strcmp(get_func_name(call->funcid), ROW_HASH) != 0)
-		return 0;
-	foreach(cell, call->args)
-	{
-		const Var *column = lfirst(cell);
-
-		if (!IsA(column, Var) || column->varattno != foreach_current_index(cell) + 1)
-			return 0;
-	}
-	return list_length(call->args);
-}
-
-/* Opens the table's row_hash() index, or returns NULL. */
-static Relation
-open_hash_index(Relation table)
-{
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		if (hashed_columns(index) > 0)
-			return index;
-		index_close(index, NoLock);
-	}
-	return NULL;
-}
-
-static bool
-has_hash_index(Oid table)
-{
-	Relation relation = table_open(table, AccessShareLock);
-	Relation index = open_hash_index(relation);
-
-	if (index != NULL)
-		index_close(index, NoLock);
-	table_close(relation, NoLock);
-	return index != NULL;
-}
-
-/*
- * Creates the row_hash() index by which a refresh finds the rows to delete, if it is missing.
- * Columns added later need no new index, because each match is rechecked against the whole row.
- */
-void
-target_create_index(Oid table)
-{
-	TupleDesc type = query_row_type(table);
-	List *columns = NIL;
-
-	if (type->natts == 0 || has_hash_index(table))
-		return;
-	for (int i = 0; i < Min(type->natts, FUNC_MAX_ARGS); i++)
-		columns =
-			lappend(columns, pstrdup(quote_identifier(NameStr(TupleDescAttr(type, i)->attname))));
-	sql_run("CREATE INDEX ON %s (distbucket." ROW_HASH "(%s))", sql_table(table),
-			sql_join(columns, ", "));
-}
 
 static TargetLeaf *
 open_leaf(TargetSearch *search, Oid id)
@@ -127,14 +54,16 @@ open_leaf(TargetSearch *search, Oid id)
 	bool is_open;
 	TargetLeaf *leaf = hash_search(search->leaves, &id, HASH_ENTER, &is_open);
 	MemoryContext caller;
+	RowIndex found;
 
 	if (is_open)
 		return leaf;
 	caller = MemoryContextSwitchTo(search->context);
 	leaf->relation = table_open(id, AccessShareLock);
 	leaf->slot = table_slot_create(leaf->relation, NULL);
-	leaf->index = open_hash_index(leaf->relation);
-	leaf->hashed = leaf->index != NULL ? hashed_columns(leaf->index) : 0;
+	found = row_index_of_relation(leaf->relation);
+	leaf->index = OidIsValid(found.index) ? index_open(found.index, AccessShareLock) : NULL;
+	leaf->hashed = found.columns;
 	MemoryContextSwitchTo(caller);
 	return leaf;
 }
@@ -165,6 +94,7 @@ take_if_identical(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *
 	TupleDesc type = search->difference->row_type;
 
 	CHECK_FOR_INTERRUPTS();
+	rows_read_total++;
 	slot_getallattrs(leaf->slot);
 	if (tuple_bytes_count_identical(type, leaf->slot, row) < type->natts)
 		return false;
@@ -178,6 +108,7 @@ search_index(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row, 
 {
 	int64 hash = tuple_bytes_hash_row(row, leaf->hashed);
 	MemoryContext caller = MemoryContextSwitchTo(search->context);
+	int64 passed_over = 0;
 	ScanKeyData condition;
 
 	if (search->scan == NULL || search->scan->indexRelation != leaf->index)
@@ -188,8 +119,14 @@ search_index(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row, 
 	}
 	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
 	index_rescan(search->scan, &condition, 1, NULL, 0);
-	while (wanted > 0 && index_getnext_slot(search->scan, ForwardScanDirection, leaf->slot))
-		wanted -= take_if_identical(search, leaf, row);
+	while (wanted > 0 && !search->ran_out_of_patience &&
+		   index_getnext_slot(search->scan, ForwardScanDirection, leaf->slot))
+	{
+		if (take_if_identical(search, leaf, row))
+			wanted--;
+		else
+			search->ran_out_of_patience = ++passed_over > search->patience;
+	}
 	ExecClearTuple(leaf->slot);
 	MemoryContextSwitchTo(caller);
 	return wanted;
@@ -245,21 +182,19 @@ add_change(TargetSearch *search, TupleTableSlot *row, int64 weight)
 	return weight == 0;
 }
 
-/*
- * Returns the difference that applies a consolidated delta to the table. Returns NULL if the table
- * lacks a row that is to be deleted, as it may if a function is not as immutable as it claims.
- */
-Difference *
-target_difference(const Layout *layout, Delta *delta)
+/* Looks the delta's rows up. The search has no difference afterwards if one was not found. */
+static TargetSearch
+search_delta(const Layout *layout, Delta *delta, int64 patience)
 {
 	HASHCTL by_oid = {
 		.keysize = sizeof(Oid), .entrysize = sizeof(TargetLeaf), .hcxt = CurrentMemoryContext};
 	TargetSearch search = {
 		.layout = layout,
-		.difference = difference_begin(query_row_type(layout->table)),
+		.difference = difference_begin_known(query_row_type(layout->table)),
 		.router = move_begin_routing(layout->table),
 		.leaves = hash_create("open leaves", 16, &by_oid, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
-		.context = CurrentMemoryContext};
+		.context = CurrentMemoryContext,
+		.patience = patience};
 	TupleTableSlot *row = MakeSingleTupleTableSlot(delta->type, &TTSOpsMinimalTuple);
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "changed row", ALLOCSET_DEFAULT_SIZES);
@@ -278,9 +213,28 @@ target_difference(const Layout *layout, Delta *delta)
 	close_leaves(&search);
 	move_end_routing(search.router);
 
-	difference_compute(search.difference);
-	if (complete)
+	if (!complete)
+	{
+		difference_end(search.difference);
+		search.difference = NULL;
+	}
+	return search;
+}
+
+/*
+ * Returns the difference that applies a consolidated delta to the table. Returns NULL if the table
+ * lacks a row that is to be deleted, as it may if a function is not as immutable as it claims.
+ */
+Difference *
+target_difference(const Layout *layout, Delta *delta)
+{
+	TargetSearch search = search_delta(layout, delta, MAX_ROWS_WITH_KEY);
+
+	if (!search.ran_out_of_patience)
 		return search.difference;
-	difference_end(search.difference);
-	return NULL;
+
+	/* A source has lost its constraint. To go on with that index would take quadratic time. */
+	row_index_review(layout->table);
+	tuplestore_rescan(delta->rows);
+	return search_delta(layout, delta, PG_INT64_MAX).difference;
 }

@@ -9,7 +9,6 @@
 #include "ivm/exec/delta.h"
 #include "query/difference.h"
 
-extern void target_create_index(Oid table);
 extern Difference *target_difference(const Layout *layout, Delta *delta);
 
 #endif
