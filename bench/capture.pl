@@ -1,4 +1,5 @@
-# Thousands of one-row inserts a second: into a table that nothing reads -> one that is captured.
+# Thousands of one-row inserts, or of copied rows, a second: into a table that nothing reads -> one that
+# is captured. Then the pages that a one-row refresh reads: alone -> beside a reader that lags.
 use strict;
 use warnings;
 
@@ -39,6 +40,26 @@ sub rate_while_refreshing
 	return $rate;
 }
 
+sub copy_rate
+{
+	my ($schema) = @_;
+	my $rows = $ORDERS / 10;
+	my $first = sql("SELECT setval('$schema.new_orders', nextval('$schema.new_orders') + $rows) - $rows");
+	my $data = join '', map { sprintf "%d\t%d\t2030-01-01\t%d.50\tstatus 1\n", $first + $_, 1 + rand $ORDERS / 20, rand 1000 } 1 .. $rows;
+
+	return $rows / 1000 / timed("COPY $schema.orders FROM STDIN;\n$data\\.\n");
+}
+
+# The pages of all relations, catalogs included, in a warm session.
+sub one_row_pages
+{
+	my $refresh = q{INSERT INTO lag.source VALUES (1, 1); CALL distbucket.catch_up('lag.fast');};
+	my $pages = 'SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class';
+	my @counts = split ' ', sql("$refresh $refresh $refresh BEGIN; $pages; $pages; $refresh $pages; COMMIT");
+
+	return $counts[2] - $counts[1] - ($counts[1] - $counts[0]);
+}
+
 for my $schema (sort keys %readers)
 {
 	sql("CREATE SCHEMA $schema");
@@ -68,4 +89,21 @@ for my $clients (1, 4)
 	  compare(sub { rate('plain', $clients, $SECONDS) }, sub { rate_while_refreshing($clients) }),
 	  'at least 0.75';
 }
-sql('DROP SCHEMA plain, one, five CASCADE');
+{
+	local $RUNS = $ENV{BENCH_RUNS} // 5;
+	report 'COPY, one suspended reader', 'k', compare(sub { copy_rate('plain') }, sub { copy_rate('one') }), 'at least 0.7';
+}
+
+sql(<<~'SQL');
+	CREATE SCHEMA lag;
+	CREATE TABLE lag.source (k int, v int);
+	CREATE MATERIALIZED TABLE lag.fast REFRESH_MODE = CONTINUOUS AS SELECT k, sum(v) FROM lag.source GROUP BY k;
+	CREATE MATERIALIZED TABLE lag.slow REFRESH_MODE = CONTINUOUS AS SELECT count(v) FROM lag.source;
+	ALTER MATERIALIZED TABLE lag.fast SUSPEND;
+	ALTER MATERIALIZED TABLE lag.slow SUSPEND;
+	INSERT INTO lag.source SELECT i % 10, 1 FROM generate_series(1, 1000) i;
+	SQL
+my $alone = one_row_pages();
+sql('INSERT INTO lag.source SELECT i % 10, 1 FROM generate_series(1, 300000) i');
+report 'Pages for one row, beside a reader 300,000 changes behind', '', $alone, one_row_pages(), 'at most 2';
+sql('DROP SCHEMA plain, one, five, lag CASCADE');

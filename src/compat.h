@@ -257,6 +257,8 @@ compat_is_json_node(const Node *node)
 #define compat_is_btree_operator(operator) (get_op_index_interpretation(operator) != NIL)
 #define compat_begin_index_scan(table, index, snapshot)                                            \
 	index_beginscan(table, index, snapshot, NULL, 1, 0)
+#define compat_begin_range_scan(table, index, snapshot, keys)                                      \
+	index_beginscan(table, index, snapshot, NULL, keys, 0)
 #define compat_expand_entry(entry, names, columns)                                                 \
 	expandRTE(entry, 1, 0, VAR_RETURNING_DEFAULT, -1, true, names, columns)
 
@@ -281,6 +283,8 @@ compat_flatten_groups(Query *query)
 #define compat_is_btree_operator(operator) (get_op_btree_interpretation(operator) != NIL)
 #define compat_begin_index_scan(table, index, snapshot)                                            \
 	index_beginscan(table, index, snapshot, 1, 0)
+#define compat_begin_range_scan(table, index, snapshot, keys)                                      \
+	index_beginscan(table, index, snapshot, keys, 0)
 #define compat_expand_entry(entry, names, columns) expandRTE(entry, 1, 0, -1, true, names, columns)
 #define compat_flatten_groups(query) ((void) 0)
 #endif

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "capture/log_buffer.h"
 #include "catalog/commit_watch.h"
 #include "catalog/idle_timestamps.h"
 #include "catalog/progress.h"
@@ -104,6 +105,7 @@ _PG_init(void)
 		slots_request_memory();
 		launcher_register();
 	}
+	log_buffer_install();
 
 	if (settings_extended_syntax && !IsBinaryUpgrade)
 		parser_is_hooked = parser_hook_install();

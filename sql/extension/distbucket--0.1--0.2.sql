@@ -36,6 +36,16 @@ BEGIN
             LOOP
                 EXECUTE format('CREATE STATISTICS %1$s ON (distbucket.load_library()) FROM %1$s', relation);
             END LOOP;
+            -- Logs get the index of log_create().
+            FOR relation IN
+                SELECT oid FROM pg_class
+                WHERE relnamespace = to_regnamespace('information_schema') AND relkind = 'm'
+                  AND relname ~ '^distbucket_[0-9]+$' AND NOT relhasindex
+            LOOP
+                EXECUTE format('CREATE INDEX ON %s (xid, (command::text::bigint)) TABLESPACE %I', relation,
+                               (SELECT spcname FROM pg_tablespace t JOIN pg_database ON t.oid = dattablespace
+                                WHERE datname = current_database()));
+            END LOOP;
             ALTER MATERIALIZED VIEW distbucket.refresh_runs RENAME TO old_runs;
             ALTER MATERIALIZED VIEW distbucket.refresh_state RENAME TO old_state;
             ALTER VIEW distbucket.refresh_history RESET (security_barrier);

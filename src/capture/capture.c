@@ -12,6 +12,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
@@ -21,7 +22,10 @@
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
-#include "capture/capture_trigger.h"
+#include "capture/image.h"
+#include "capture/log_buffer.h"
+#include "capture/log_scan.h"
+#include "capture/toast_reference.h"
 #include "capture/trigger_setup.h"
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
@@ -66,6 +70,22 @@ capture_prepare_to_leave(Oid source)
 	lock_take(source, LOCK_FOR_LEAVING, ExclusiveLock, true);
 }
 
+/* Locks the tables that write to the log, which include partitions that have been detached. */
+static void
+lock_out_writers(Oid log)
+{
+	ListCell *trigger;
+	ListCell *row;
+
+	foreach(trigger, catalog_dependents(RelationRelationId, log, TriggerRelationId))
+	{
+		foreach(row, catalog_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
+								  lfirst_oid(trigger), NULL))
+			LockRelationOid(((Form_pg_trigger) GETSTRUCT((HeapTuple) lfirst(row)))->tgrelid,
+							AccessExclusiveLock);
+	}
+}
+
 /* Removes a reader, and with the last one the log. Returns whether that locked the source. */
 bool
 capture_unsubscribe(const Position *position)
@@ -85,51 +105,45 @@ capture_unsubscribe(const Position *position)
 	if (!OidIsValid(log_find(position->source)))
 		return true;
 	find_all_inheritors(position->source, AccessExclusiveLock, NULL);
+	lock_out_writers(log_find(position->source));
 	lock_take(position->source, LOCK_FOR_TRIMMING, ExclusiveLock, true);
 	if (position_list_of_source(position->source) == NIL)
 		internal_relation_drop(log_find(position->source));
 	return true;
 }
 
-/* Gives the handler the row in an image, if there is one. Returns false if it lacks a column. */
+/* What capture_read() needs for each row. */
+typedef struct ChangeReader
+{
+	const Position *position;
+	int width;
+	ToastResolver *resolver;
+	ChangeHandler handler;
+	void *argument;
+} ChangeReader;
+
+/* Gives the handler the row in an image, if there is one. Returns false if it lacks a value. */
 static bool
-pass_on(const Position *position, bytea *image, int width, int64 weight, ChangeHandler handler,
-		void *argument)
+pass_on(const ChangeReader *reader, RowImage image, int64 weight)
 {
 	Datum *values;
 	bool *nulls;
+	Bitmapset *references;
+	int column = -1;
 
-	if (image == NULL)
+	if (image.data == NULL)
 		return true;
-	values = palloc0(width * sizeof(Datum));
-	nulls = memset(palloc(width * sizeof(bool)), true, width * sizeof(bool));
-	if (!capture_trigger_read_image(image, position->columns, values, nulls))
+	values = palloc0(reader->width * sizeof(Datum));
+	nulls = memset(palloc(reader->width * sizeof(bool)), true, reader->width * sizeof(bool));
+	if (!image_read(image, reader->position->columns, values, nulls, &references))
 		return false;
-	handler(values, nulls, weight, argument);
-	return true;
-}
-
-/*
- * Counts the entries that the active snapshot sees past the position, and adds up their
- * checksum amounts. Stops at the first one over the limit.
- */
-static int64
-count_unread(const Position *position, Oid log, int64 limit, uint64 *checksum)
-{
-	LogScan *scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
-	const LogEntry *entry;
-	int64 entries = 0;
-
-	*checksum = position->stamp;
-	while (entries <= limit && (entry = log_next(scan)) != NULL)
+	while ((column = bms_next_member(references, column)) >= 0)
 	{
-		if (position_has_read(position, entry))
-			continue;
-		entries++;
-		*checksum += entry->stamp;
+		if (!toast_reference_resolve(reader->resolver, &values[column - 1]))
+			return false;
 	}
-	log_end(scan);
-	return entries;
+	reader->handler(values, nulls, weight, reader->argument);
+	return true;
 }
 
 /*
@@ -142,45 +156,44 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 			 void *argument)
 {
 	Oid log = log_find(position->source);
+	ChangeReader reader = {position, width, NULL, handler, argument};
+	uint64 checksum = position->stamp;
 	MemoryContext row_context;
-	const LogEntry *entry;
+	const LogChange *change;
 	LogScan *scan;
-	uint64 checksum;
 	bool usable = true;
 
 	/* This comes first, as a table that has left the source may have logged other types. */
-	*allowance -= count_unread(position, log, *allowance, &checksum);
+	int64 count = log_scan_count(log, position, GetActiveSnapshot(), *allowance, &checksum);
+
+	*allowance -= count;
 	if (*allowance < 0 || checksum != trigger_setup_checksum(position->source, GetActiveSnapshot()))
 		return false;
+	if (count == 0)
+		return true;
 
 	row_context = AllocSetContextCreate(CurrentMemoryContext, "logged row", ALLOCSET_DEFAULT_SIZES);
-	scan = log_begin(log, AccessShareLock, GetActiveSnapshot());
-	while (usable && (entry = log_next(scan)) != NULL)
+	reader.resolver = toast_reference_begin(log, position);
+	scan = log_scan_begin(log, position, GetActiveSnapshot());
+	while (usable && (change = log_scan_next(scan)) != NULL)
 	{
-		MemoryContext caller;
+		MemoryContext caller = MemoryContextSwitchTo(row_context);
 
-		if (position_has_read(position, entry))
-			continue;
-		caller = MemoryContextSwitchTo(row_context);
-		usable = pass_on(position, entry->old_row, width, -1, handler, argument) &&
-				 pass_on(position, entry->new_row, width, 1, handler, argument);
+		usable = pass_on(&reader, change->old_row, -1) && pass_on(&reader, change->new_row, 1);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(row_context);
 	}
-	log_end(scan);
+	log_scan_end(scan);
+	toast_reference_end(reader.resolver);
 	MemoryContextDelete(row_context);
 	return usable;
 }
 
-/* Does the active snapshot see any entry past the position? */
+/* Does the active snapshot see any change past the position? */
 bool
 capture_has_changes(const Position *position, Oid log)
 {
-	uint64 checksum;
-	bool found = count_unread(position, log, 0, &checksum) > 0;
-
-	UnlockRelationOid(log, AccessShareLock);
-	return found;
+	return log_scan_count(log, position, GetActiveSnapshot(), 0, NULL) > 0;
 }
 
 /*
@@ -240,16 +253,17 @@ abandon(Position *position)
 					  get_rel_name(position->source)));
 }
 
+/* Returns the space that an entry takes, in the log and in its TOAST table. */
 static int64
-entry_bytes(const LogScan *scan)
+entry_bytes(const HeapTupleData *tuple, const LogEntry *entry)
 {
-	const bytea *images[] = {scan->entry.old_row, scan->entry.new_row};
-	int64 bytes = scan->tuple->t_len;
+	const bytea *values[] = {entry->batch, entry->old_row, entry->new_row};
+	int64 bytes = tuple->t_len;
 
-	for (size_t i = 0; i < lengthof(images); i++)
+	for (size_t i = 0; i < lengthof(values); i++)
 	{
-		if (images[i] != NULL && VARATT_IS_EXTERNAL(images[i]))
-			bytes += (int64) toast_datum_size(PointerGetDatum(images[i]));
+		if (values[i] != NULL && VARATT_IS_EXTERNAL(values[i]))
+			bytes += (int64) toast_datum_size(PointerGetDatum(values[i]));
 	}
 	return bytes;
 }
@@ -261,36 +275,42 @@ capture_trim(Oid source)
 	List *readers;
 	int64 *backlogs;
 	Snapshot snapshot;
-	const LogEntry *entry;
-	LogScan *scan;
+	Relation log;
+	TableScanDesc scan;
+	HeapTuple tuple;
 	ListCell *cell;
 
 	if (!ConditionalLockRelationOid(source, AccessShareLock) ||
 		!lock_take(source, LOCK_FOR_TRIMMING, ExclusiveLock, false) ||
 		!OidIsValid(log_find(source)))
 		return;
+	log_buffer_flush();
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	readers = position_list_of_source(source);
 	backlogs = palloc0(list_length(readers) * sizeof(int64));
 
-	scan = log_begin(log_find(source), RowExclusiveLock, snapshot);
-	while ((entry = log_next(scan)) != NULL)
+	log = table_open(log_find(source), RowExclusiveLock);
+	scan = table_beginscan_strat(log, snapshot, 0, NULL, true, false);
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
 	{
+		LogEntry entry = log_read_entry(log, tuple);
 		bool needed = false;
 
+		CHECK_FOR_INTERRUPTS();
 		foreach(cell, readers)
 		{
 			const Position *reader = lfirst(cell);
 
-			if (!reader->valid || position_has_read(reader, entry))
+			if (!reader->valid || position_sees(reader, entry.xid, entry.command))
 				continue;
 			needed = true;
-			backlogs[foreach_current_index(cell)] += entry_bytes(scan);
+			backlogs[foreach_current_index(cell)] += entry_bytes(tuple, &entry);
 		}
 		if (!needed)
-			simple_heap_delete(scan->log, &scan->tuple->t_self);
+			simple_heap_delete(log, &tuple->t_self);
 	}
-	log_end(scan);
+	table_endscan(scan);
+	table_close(log, NoLock);
 	UnregisterSnapshot(snapshot);
 	CommandCounterIncrement();
 

@@ -6,40 +6,26 @@
  * refresh would want, and checks no privilege.
  *
  * The trigger's arguments are the log's OID and a list such as "2=2,5=3,": each
- * captured column's number in the source, and in the leaf that fires. An image
- * is a sequence of the former numbers, each followed by a serialized value. So
- * entries stay readable when a new reader asks for more columns.
+ * captured column's number in the source, and in the leaf that fires.
  *
  * An online redistribution needs no columns, but the TID of each row version. For it, the list
- * begins with TIDS_PREFIX and each image with TID_TAG and a Place. Every update is then logged, at
- * the end of the log. These formats are stored, so they cannot change.
+ * begins with TIDS_PREFIX, and every update is logged. The arguments are stored, so their format
+ * cannot change.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "commands/trigger.h"
 #include "lib/stringinfo.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "capture/capture_trigger.h"
-#include "capture/log.h"
+#include "capture/image.h"
+#include "capture/log_buffer.h"
 #include "catalog/commit_watch.h"
 #include "compat.h"
 
-/* A larger row is not logged: it costs readers a full refresh, rather than its writer an error. */
-#define MAX_IMAGE_BYTES (MaxAllocSize / 4)
-
 #define TIDS_PREFIX "0=0,"
-#define TID_TAG InvalidAttrNumber
-
-typedef struct ColumnPair
-{
-	AttrNumber in_source;
-	AttrNumber in_leaf;
-} ColumnPair;
 
 /* Returns the leaf's number for a column of the source, or InvalidAttrNumber if it has none. */
 static AttrNumber
@@ -119,148 +105,43 @@ capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 	return true;
 }
 
-static bool
-differ(TupleTableSlot *old_row, TupleTableSlot *new_row, const char *columns)
+/* Returns what the trigger's second argument says to log, which is parsed once in a statement. */
+static const ImageLayout *
+layout_of(FmgrInfo *function, const TriggerData *call)
 {
+	const char *argument = call->tg_trigger->tgargs[1];
+	ImageLayout *layout = function->fn_extra;
 	ColumnPair pair;
 
-	while (next_pair(&columns, &pair))
-	{
-		Form_pg_attribute column = TupleDescAttr(old_row->tts_tupleDescriptor, pair.in_leaf - 1);
-		bool old_null;
-		bool new_null;
-		Datum old_value = slot_getattr(old_row, pair.in_leaf, &old_null);
-		Datum new_value = slot_getattr(new_row, pair.in_leaf, &new_null);
-
-		if (old_null != new_null ||
-			(!old_null && !datumIsEqual(old_value, new_value, column->attbyval, column->attlen)))
-			return true;
-	}
-	return false;
+	if (layout != NULL)
+		return layout;
+	layout = MemoryContextAllocZero(function->fn_mcxt, offsetof(ImageLayout, columns) +
+														   strlen(argument) * sizeof(ColumnPair));
+	if (capture_trigger_argument_has_tids(argument))
+		layout->tids_of = RelationGetRelid(call->tg_relation);
+	while (next_pair(&argument, &pair))
+		layout->columns[layout->count++] = pair;
+	function->fn_extra = layout;
+	return layout;
 }
 
+/* Logs the row that the trigger has fired for, unless no reader could tell that it has changed. */
 static void
-append_value(StringInfo image, AttrNumber column, Datum value, bool isnull, bool by_value,
-			 int length)
-{
-	int size = (int) datumEstimateSpace(value, isnull, by_value, length);
-	char *end;
-
-	appendBinaryStringInfo(image, (char *) &column, sizeof(AttrNumber));
-	enlargeStringInfo(image, size);
-	end = image->data + image->len;
-	datumSerialize(value, isnull, by_value, length, &end);
-	image->len += size;
-}
-
-static void
-append_tid(StringInfo image, Oid leaf, const TupleTableSlot *row)
-{
-	Place place;
-
-	memset(&place, 0, sizeof(place));
-	place.leaf = leaf;
-	place.tid = row->tts_tid;
-	append_value(image, TID_TAG, PointerGetDatum(&place), false, false, sizeof(place));
-}
-
-/* Serializes a row, with its TID unless the leaf is InvalidOid. Returns false if too large. */
-static bool
-make_image(TupleTableSlot *row, Oid leaf, const char *columns, bytea **result)
-{
-	StringInfoData image;
-	ColumnPair pair;
-
-	initStringInfo(&image);
-	appendStringInfoSpaces(&image, VARHDRSZ);
-	if (OidIsValid(leaf))
-		append_tid(&image, leaf, row);
-	while (next_pair(&columns, &pair))
-	{
-		Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, pair.in_leaf - 1);
-		bool isnull;
-		Datum value = slot_getattr(row, pair.in_leaf, &isnull);
-		Size size;
-
-		isnull |= column->attisdropped;
-		if (!isnull && column->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(value)))
-			value =
-				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(value)));
-		size = datumEstimateSpace(value, isnull, column->attbyval, column->attlen);
-		if (image.len + size > MAX_IMAGE_BYTES)
-			return false;
-		append_value(&image, pair.in_source, value, isnull, column->attbyval, column->attlen);
-	}
-	SET_VARSIZE(image.data, image.len);
-	*result = (bytea *) image.data;
-	return true;
-}
-
-/* Fills in the given columns, by their number in the source. Returns false if one is missing. */
-bool
-capture_trigger_read_image(bytea *image, const Bitmapset *columns, Datum *values, bool *nulls)
-{
-	bytea *plain = DatumGetByteaPP(PointerGetDatum(image));
-	char *cursor = VARDATA_ANY(plain);
-	const char *end = cursor + VARSIZE_ANY_EXHDR(plain);
-	int found = 0;
-
-	while (cursor < end)
-	{
-		AttrNumber column;
-		Datum value;
-		bool isnull;
-
-		memcpy(&column, cursor, sizeof(AttrNumber));
-		cursor += sizeof(AttrNumber);
-		value = datumRestore(&cursor, &isnull);
-		if (!bms_is_member(column, columns))
-			continue;
-		values[column - 1] = value;
-		nulls[column - 1] = isnull;
-		found++;
-	}
-	return found == bms_num_members(columns);
-}
-
-/* Reads the leaf and TID of a logged row version. Returns false if the image has none. */
-bool
-capture_trigger_read_tid(bytea *image, Place *place)
-{
-	bytea *plain = DatumGetByteaPP(PointerGetDatum(image));
-	char *cursor = VARDATA_ANY(plain);
-	AttrNumber column;
-	bool isnull;
-
-	if (VARSIZE_ANY_EXHDR(plain) == 0)
-		return false;
-	memcpy(&column, cursor, sizeof(AttrNumber));
-	cursor += sizeof(AttrNumber);
-	if (column == TID_TAG)
-		*place = *(Place *) DatumGetPointer(datumRestore(&cursor, &isnull));
-	return column == TID_TAG;
-}
-
-static void
-record_row(Oid log, const TriggerData *call, const char *columns)
+record_row(Oid log, const TriggerData *call, const ImageLayout *layout)
 {
 	bool inserted = TRIGGER_FIRED_BY_INSERT(call->tg_event);
 	TupleTableSlot *old_row = inserted ? NULL : call->tg_trigslot;
 	TupleTableSlot *new_row = inserted ? call->tg_trigslot : NULL;
-	bool tids = capture_trigger_argument_has_tids(columns);
-	Oid leaf = tids ? RelationGetRelid(call->tg_relation) : InvalidOid;
-	bytea *old_image = NULL;
-	bytea *new_image = NULL;
+	LogChange change;
 
 	if (TRIGGER_FIRED_BY_UPDATE(call->tg_event))
 	{
 		new_row = call->tg_newslot;
-		if (!tids && !differ(old_row, new_row, columns))
+		if (!image_rows_differ(layout, old_row, new_row))
 			return;
 	}
-	if ((old_row == NULL || make_image(old_row, leaf, columns, &old_image)) &&
-		(new_row == NULL || make_image(new_row, leaf, columns, &new_image)))
-		log_append_rows(log, old_image, new_image, tids);
+	if (image_make(layout, old_row, new_row, &change))
+		log_buffer_add(log, change.old_row, change.new_row);
 	else
 		log_append_invalidation(log);
 }
@@ -283,6 +164,6 @@ distbucket_capture(PG_FUNCTION_ARGS)
 	if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
 		log_append_invalidation(log);
 	else
-		record_row(log, call, call->tg_trigger->tgargs[1]);
+		record_row(log, call, layout_of(fcinfo->flinfo, call));
 	return PointerGetDatum(NULL);
 }

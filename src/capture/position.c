@@ -15,6 +15,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "lib/qunique.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/xid8.h"
@@ -183,35 +184,69 @@ compare_xids(const void *a, const void *b)
 	return FullTransactionIdFollows(left, right) - FullTransactionIdPrecedes(left, right);
 }
 
-/* Widens an XID. None in a live snapshot is as much as half an epoch away from our own. */
+/* Widens an XID. None in a live snapshot is as much as half an epoch away from the next. */
 static FullTransactionId
-with_epoch(TransactionId xid, FullTransactionId own)
+with_epoch(TransactionId xid, FullTransactionId next)
 {
-	return FullTransactionIdFromU64(U64FromFullTransactionId(own) +
-									(int32) (xid - XidFromFullTransactionId(own)));
+	return FullTransactionIdFromU64(U64FromFullTransactionId(next) +
+									(int32) (xid - XidFromFullTransactionId(next)));
 }
 
-/* Sets the position to the snapshot, in memory only. */
+/*
+ * Sets the position to the snapshot, in memory only. If the transaction has no XID yet, the
+ * position will not know its later writes for its own.
+ */
 void
-position_move(Position *position, Snapshot snapshot)
+position_set(Position *position, Snapshot snapshot)
 {
-	position->own_xid = GetTopFullTransactionId();
+	FullTransactionId next = ReadNextFullTransactionId();
+
+	position->own_xid = GetTopFullTransactionIdIfAny();
 	position->own_command = snapshot->curcid;
-	position->horizon = with_epoch(snapshot->xmax, position->own_xid);
+	position->horizon = with_epoch(snapshot->xmax, next);
 	position->running_count = (int) snapshot->xcnt;
 	position->running = palloc(snapshot->xcnt * sizeof(FullTransactionId));
 	for (int i = 0; i < position->running_count; i++)
-		position->running[i] = with_epoch(snapshot->xip[i], position->own_xid);
+		position->running[i] = with_epoch(snapshot->xip[i], next);
 	qsort(position->running, position->running_count, sizeof(FullTransactionId), compare_xids);
 }
 
-/* Did the position's snapshot see the entry? A later snapshot must be able to. */
-bool
-position_has_read(const Position *position, const LogEntry *entry)
+/* Does what position_set() does, for a position that is to be stored. Assigns an XID. */
+void
+position_move(Position *position, Snapshot snapshot)
 {
-	if (FullTransactionIdEquals(entry->xid, position->own_xid))
-		return entry->command < position->own_command;
-	return FullTransactionIdPrecedes(entry->xid, position->horizon) &&
-		   bsearch(&entry->xid, position->running, position->running_count,
-				   sizeof(FullTransactionId), compare_xids) == NULL;
+	(void) GetTopFullTransactionId();
+	position_set(position, snapshot);
+}
+
+/* Does the position's snapshot see what a command did, provided that it is not rolled back? */
+bool
+position_sees(const Position *position, FullTransactionId xid, CommandId command)
+{
+	if (FullTransactionIdEquals(xid, position->own_xid))
+		return command < position->own_command;
+	return FullTransactionIdPrecedes(xid, position->horizon) &&
+		   bsearch(&xid, position->running, position->running_count, sizeof(FullTransactionId),
+				   compare_xids) == NULL;
+}
+
+/* Returns the running and the own transactions of two positions, in order and each once. */
+FullTransactionId *
+position_named_xids(const Position *a, const Position *b, int *count)
+{
+	const Position *both[] = {a, b};
+	FullTransactionId *xids =
+		palloc((a->running_count + b->running_count + lengthof(both)) * sizeof(FullTransactionId));
+	int total = 0;
+
+	for (size_t i = 0; i < lengthof(both); i++)
+	{
+		for (int j = 0; j < both[i]->running_count; j++)
+			xids[total++] = both[i]->running[j];
+		if (FullTransactionIdIsValid(both[i]->own_xid))
+			xids[total++] = both[i]->own_xid;
+	}
+	qsort(xids, total, sizeof(FullTransactionId), compare_xids);
+	*count = (int) qunique(xids, total, sizeof(FullTransactionId), compare_xids);
+	return xids;
 }

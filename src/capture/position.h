@@ -7,6 +7,8 @@
 
 #include "capture/log.h"
 #include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 typedef struct Position
 {
@@ -34,7 +36,9 @@ extern void position_write(const Position *position);
 extern void position_delete(const Position *position);
 
 extern Position *position_copy(const Position *position);
+extern void position_set(Position *position, Snapshot snapshot);
 extern void position_move(Position *position, Snapshot snapshot);
-extern bool position_has_read(const Position *position, const LogEntry *entry);
+extern bool position_sees(const Position *position, FullTransactionId xid, CommandId command);
+extern FullTransactionId *position_named_xids(const Position *a, const Position *b, int *count);
 
 #endif

@@ -16,16 +16,14 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
-#include "storage/lock.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "capture/capture_trigger.h"
-#include "capture/position.h"
+#include "capture/image.h"
+#include "capture/log_scan.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/progress.h"
 #include "compat.h"
@@ -55,15 +53,6 @@ struct Replay
 	AttrNumber unsigned_key; /* of DIRECT HASH */
 	TupleTableSlot *row;	 /* of the transient table's row type */
 	int64 last_round;		 /* the most changes that it may have */
-
-	/*
-	 * Entries go to the end of the log, so rounds need not read it all. All below
-	 * the floor have been read. None will come below the mark once the
-	 * transactions that were writing to the log when it was set have ended.
-	 */
-	BlockNumber floor;
-	BlockNumber mark;
-	VirtualTransactionId *writers;
 };
 
 /* A leaf of the table or of the transient table, while a round has it open. */
@@ -116,41 +105,6 @@ check_keys(const Replay *replay, List *sources)
 	leaf_scan_end(scan);
 }
 
-/* Sets the mark to the log's last block, and notes who is writing to the log. */
-static void
-set_mark(Replay *replay)
-{
-	Relation log = table_open(replay->log, AccessShareLock);
-	BlockNumber blocks = RelationGetNumberOfBlocks(log);
-	LOCKTAG tag;
-
-	table_close(log, NoLock);
-	replay->mark = blocks > 0 ? blocks - 1 : 0;
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, replay->log);
-	if (replay->writers != NULL)
-		pfree(replay->writers);
-	replay->writers = GetLockConflicts(&tag, ShareLock, NULL);
-}
-
-/*
- * Returns the floor for the next round: the mark if its writers have ended, in which
- * case a new mark is set. Call before the round's snapshot is taken.
- */
-static BlockNumber
-pass_mark(Replay *replay)
-{
-	BlockNumber passed = replay->mark;
-
-	for (const VirtualTransactionId *writer = replay->writers; VirtualTransactionIdIsValid(*writer);
-		 writer++)
-	{
-		if (!VirtualXactLock(*writer, false))
-			return replay->floor;
-	}
-	set_mark(replay);
-	return passed;
-}
-
 /*
  * Copies the sources, which are as of the snapshot, to the transient table, which has
  * no indexes yet.
@@ -172,7 +126,6 @@ replay_begin(const Layout *layout, const TransientTable *transient, List *source
 	replay->row =
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(root)), &TTSOpsVirtual);
 	table_close(root, NoLock);
-	set_mark(replay);
 
 	if (distribution->scheme == SCHEME_DIRECT_HASH)
 	{
@@ -239,13 +192,13 @@ refuse_gap(const Replay *replay)
 
 /* Reads the row version at a logged TID, as of the round's snapshot. Returns its leaf. */
 static ReplayLeaf *
-fetch(ReplayRound *round, bytea *logged_tid, Version *version)
+fetch(ReplayRound *round, RowImage logged_tid, Version *version)
 {
 	Replay *replay = round->replay;
 	Place location;
 	ReplayLeaf *leaf;
 
-	if (!capture_trigger_read_tid(logged_tid, &location))
+	if (!image_read_tid(logged_tid, &location))
 		refuse_gap(replay);
 	leaf = open_leaf(round, location.leaf, false);
 	if (!table_tuple_fetch_row_version(leaf->relation, &location.tid, SnapshotAny, leaf->stored) ||
@@ -256,7 +209,7 @@ fetch(ReplayRound *round, bytea *logged_tid, Version *version)
 
 /* Copies an inserted row version to the transient table. */
 static void
-replay_insert(ReplayRound *round, bytea *logged_tid)
+replay_insert(ReplayRound *round, RowImage logged_tid)
 {
 	Replay *replay = round->replay;
 	Version version;
@@ -277,7 +230,7 @@ replay_insert(ReplayRound *round, bytea *logged_tid)
  * version, that is left to replay_insert().
  */
 static void
-replay_delete(ReplayRound *round, bytea *logged_tid)
+replay_delete(ReplayRound *round, RowImage logged_tid)
 {
 	Replay *replay = round->replay;
 	Version version;
@@ -292,21 +245,7 @@ replay_delete(ReplayRound *round, bytea *logged_tid)
 	apply_tuple_end_version(open_leaf(round, copy.leaf, true)->applier, &copy.tid, &version);
 }
 
-/*
- * Begins a scan of the log at the floor, and sets "position" to tell which entries have
- * been replayed.
- */
-static LogScan *
-begin_unread(const Replay *replay, Snapshot snapshot, Position *position)
-{
-	LogScan *scan = log_begin(replay->log, AccessShareLock, snapshot);
-
-	position_move(position, replay->snapshot);
-	log_skip_to(scan, replay->floor);
-	return scan;
-}
-
-/* Replays the log entries that are new in this round, and returns their number. */
+/* Replays the changes that are new in this round, and returns their number. */
 static int64
 replay_entries(ReplayRound *round)
 {
@@ -314,27 +253,27 @@ replay_entries(ReplayRound *round)
 	MemoryContext row_context =
 		AllocSetContextCreate(round->context, "replayed row", ALLOCSET_DEFAULT_SIZES);
 	Position position = {0};
-	LogScan *scan = begin_unread(replay, round->snapshot, &position);
-	const LogEntry *entry;
+	const LogChange *change;
+	LogScan *scan;
 	int64 count = 0;
 
-	while ((entry = log_next(scan)) != NULL)
+	position_set(&position, replay->snapshot);
+	scan = log_scan_begin(replay->log, &position, round->snapshot);
+	while ((change = log_scan_next(scan)) != NULL)
 	{
-		if (position_has_read(&position, entry))
-			continue;
 		MemoryContextSwitchTo(row_context);
-		if (entry->old_row == NULL && entry->new_row == NULL)
+		if (change->old_row.data == NULL && change->new_row.data == NULL)
 			refuse_gap(replay);
-		if (entry->old_row != NULL)
-			replay_delete(round, entry->old_row);
-		if (entry->new_row != NULL)
-			replay_insert(round, entry->new_row);
+		if (change->old_row.data != NULL)
+			replay_delete(round, change->old_row);
+		if (change->new_row.data != NULL)
+			replay_insert(round, change->new_row);
 		MemoryContextSwitchTo(round->context);
 		MemoryContextReset(row_context);
 		progress_add_rows(1);
 		count++;
 	}
-	log_end(scan);
+	log_scan_end(scan);
 	return count;
 }
 
@@ -342,7 +281,6 @@ replay_entries(ReplayRound *round)
 static int64
 run_round(Replay *replay)
 {
-	BlockNumber next_floor = pass_mark(replay);
 	ReplayRound round = {replay, RegisterSnapshot(GetLatestSnapshot()),
 						 .context = AllocSetContextCreate(CurrentMemoryContext, "replay round",
 														  ALLOCSET_DEFAULT_SIZES)};
@@ -363,7 +301,6 @@ run_round(Replay *replay)
 
 	UnregisterSnapshot(replay->snapshot);
 	replay->snapshot = round.snapshot;
-	replay->floor = next_floor;
 	return count;
 }
 
@@ -402,13 +339,10 @@ replay_is_close(Replay *replay)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Position position = {0};
-	LogScan *scan = begin_unread(replay, snapshot, &position);
-	const LogEntry *entry;
-	int64 count = 0;
+	int64 count;
 
-	while (count <= replay->last_round && (entry = log_next(scan)) != NULL)
-		count += !position_has_read(&position, entry);
-	log_end(scan);
+	position_set(&position, replay->snapshot);
+	count = log_scan_count(replay->log, &position, snapshot, replay->last_round, NULL);
 	UnregisterSnapshot(snapshot);
 	if (count <= replay->last_round)
 		return true;
