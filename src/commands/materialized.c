@@ -216,7 +216,7 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	scope = query_owner_become(table, materialization);
 	incremental_prepare(schedule_read(table));
 	if (statement->query == NULL || statement->skip_data)
-		row_index_review(table);
+		(void) row_index_review(table);
 	scope_leave(scope);
 }
 

@@ -15,6 +15,7 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
 #include "storage/lmgr.h"
@@ -123,6 +124,27 @@ choose_columns(Oid table, TupleDesc type)
 	return columns;
 }
 
+/*
+ * Takes the locks for CREATE INDEX if they are free. To wait could be a deadlock: a session
+ * that calls catch_up holds a lock on the table while it waits for our refresh lock.
+ */
+static bool
+try_to_lock_for_index(Oid table)
+{
+	List *relations = find_all_inheritors(table, NoLock, NULL);
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		if (ConditionalLockRelationOid(lfirst_oid(cell), ShareLock))
+			continue;
+		for (int i = 0; i < foreach_current_index(cell); i++)
+			UnlockRelationOid(list_nth_oid(relations, i), ShareLock);
+		return false;
+	}
+	return true;
+}
+
 static void
 create_index(Oid table, TupleDesc type, List *columns)
 {
@@ -164,33 +186,42 @@ try_to_drop_superseded(Oid table)
 	(void) scope_try_optional(drop_superseded, &table);
 }
 
-/* Infers the key anew, and creates a row index unless the table's is on those columns. */
-void
+/*
+ * Infers the key anew, and creates a row index unless the table's is on those columns. Returns
+ * false if it has to be left for another time.
+ */
+bool
 row_index_review(Oid table)
 {
 	TupleDesc type = query_row_type(table);
 	RowIndex present = row_index_find(table);
 	List *columns;
-	bool is_right;
 
 	if (type->natts == 0)
-		return;
+		return true;
 	columns = choose_columns(table, type);
-	is_right = OidIsValid(present.index) && equal(present.columns, columns);
-	if (!is_right)
+	if (!OidIsValid(present.index) || !equal(present.columns, columns))
+	{
+		if (!try_to_lock_for_index(table))
+			return false;
 		create_index(table, type, columns);
-	if (OidIsValid(is_right ? present.superseded : present.index))
+		present.superseded = present.index;
+	}
+	if (OidIsValid(present.superseded))
 		commit_before(try_to_drop_superseded, table);
+	return true;
 }
 
-/* Creates the row index if it is missing, and tries again to drop one that it has replaced. */
-void
+/*
+ * Creates the row index if it is missing, or returns false if that cannot be done now. Also tries
+ * again to drop one that it has replaced.
+ */
+bool
 row_index_ensure(Oid table)
 {
 	RowIndex present = row_index_find(table);
 
-	if (!OidIsValid(present.index))
-		row_index_review(table);
-	else if (OidIsValid(present.superseded))
+	if (OidIsValid(present.superseded))
 		commit_before(try_to_drop_superseded, table);
+	return OidIsValid(present.index) || row_index_review(table);
 }

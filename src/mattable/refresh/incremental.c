@@ -255,7 +255,7 @@ static const char *const step_reasons[] = {
 	[STEP_LOG_INCOMPLETE] = "a source has had TRUNCATE, or DDL that its log cannot follow",
 	[STEP_TOO_MANY_CHANGES] = "so many rows have changed that it is cheaper",
 	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to so many rows that it is cheaper",
-	[STEP_TARGET_LACKS_ROW] = "the table lacks a row that is to be deleted",
+	[STEP_TARGET_LACKS_ROW] = "a row that is to be deleted was not found",
 };
 
 static void
@@ -336,7 +336,8 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 	Assert(!maintenance->table->state->needs_full_refresh);
 	if (reason != NULL)
 		return reason;
-	row_index_ensure(maintenance->table->table);
+	if (!row_index_ensure(maintenance->table->table))
+		return "the table's row index is missing";
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 
@@ -395,5 +396,5 @@ incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout, Refr
 	apply_difference(layout, difference, table->state, run);
 
 	/* Building the index after the first fill is quicker than filling it. */
-	row_index_review(table->table);
+	(void) row_index_review(table->table);
 }

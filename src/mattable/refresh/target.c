@@ -222,8 +222,8 @@ search_delta(const Layout *layout, Delta *delta, int64 patience)
 }
 
 /*
- * Returns the difference that applies a consolidated delta to the table. Returns NULL if the table
- * lacks a row that is to be deleted, as it may if a function is not as immutable as it claims.
+ * Returns the difference that applies a consolidated delta to the table. Returns NULL if a row that
+ * is to be deleted is not found, as when a function is not as immutable as it claims.
  */
 Difference *
 target_difference(const Layout *layout, Delta *delta)
@@ -234,7 +234,8 @@ target_difference(const Layout *layout, Delta *delta)
 		return search.difference;
 
 	/* A source has lost its constraint. To go on with that index would take quadratic time. */
-	row_index_review(layout->table);
+	if (!row_index_review(layout->table))
+		return NULL;
 	tuplestore_rescan(delta->rows);
 	return search_delta(layout, delta, PG_INT64_MAX).difference;
 }
