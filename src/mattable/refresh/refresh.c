@@ -25,6 +25,7 @@
 #include "distribution/scheme/partition_values.h"
 #include "mattable/apply/apply.h"
 #include "mattable/refresh/drop_empty_partitions.h"
+#include "mattable/refresh/fingerprint.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/refresh.h"
@@ -141,15 +142,25 @@ reason_to_recompute(const MatTable *table, bool commanded, const PlanRun *plan)
 	return NULL;
 }
 
-/* Refreshes all partitions of a table that has no circuit. */
+/* Refreshes all partitions of a table that has no circuit, unless nothing can have changed. */
 static void
 refresh_in_full(MatTable *table, Layout *layout, RefreshRun *run)
 {
+	RefreshState *state = table->state;
 	bool is_continuous = table->materialization->mode == REFRESH_CONTINUOUS;
+	uint64 fingerprint = is_continuous ? FINGERPRINT_UNKNOWN : fingerprint_compute(table);
 
+	if (run->reason == NULL && !state->unguarded && fingerprint != FINGERPRINT_UNKNOWN &&
+		fingerprint == state->fingerprint)
+	{
+		run->kind = "skipped";
+		run->reason = "its sources have not changed";
+		return;
+	}
 	if (run->reason == NULL)
-		run->reason = is_continuous ? table->state->obstacle : "the refresh mode is FULL";
+		run->reason = is_continuous ? state->obstacle : "the refresh mode is FULL";
 	replace_rows(table, layout, "true", run);
+	state->fingerprint = fingerprint;
 }
 
 /* The table's horizon, given what this run has done to those upstream. */
@@ -225,6 +236,8 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 
 	if (maintenance != NULL || (!by_label && !by_tick))
 		run.reason = reason_to_recompute(table, commanded, plan);
+	if (maintenance != NULL || by_label || by_tick)
+		state->fingerprint = FINGERPRINT_UNKNOWN;
 	if (maintenance != NULL)
 		refresh_continuous(maintenance, layout, &run);
 	else if (!by_label && !by_tick)
@@ -244,8 +257,8 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	if (!by_label)
 		note_success(table, until, plan);
 
-	/* A full refresh says nothing of how long the next batch of changes will take. */
-	if (!by_label && (maintenance == NULL || strcmp(run.kind, "full") != 0))
+	/* A full refresh says nothing of the next batch of changes, nor a skipped one of the query. */
+	if (!by_label && strcmp(run.kind, maintenance != NULL ? "full" : "skipped") != 0)
 		note_duration(state, state->attempted_at - plan->started_at);
 	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
