@@ -1,7 +1,7 @@
 # What the benchmarks share: running SQL, the standard tables, and interleaved timing.
 #
 # For a quicker look, the environment can set BENCH_RUNS (5, or more for some), and for the benchmarks
-# of refresh BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("2 3 100": the
+# of refresh BENCH_ORDERS (2000000), BENCH_QUERIES ("V1 V2 V3 V4 V5"), BENCH_PERCENTS ("2 5 12 30 100":
 # batch sizes) and BENCH_SECONDS (1: one run of inserts).
 package Bench;
 

@@ -1,6 +1,6 @@
 # A refresh after batches of any size, which may fall back to a full one. It is compared with REFRESH
 # of a second CONTINUOUS table, and with a FULL table, which has no stores and no index to keep.
-# The tables are a quarter of the standard size. The fallback sets in between 2% and 3%.
+# The tables are a quarter of the standard size. The fallback sets in where a table's costs say.
 use strict;
 use warnings;
 
@@ -53,7 +53,7 @@ for my $name (@names)
 {
 	create_table("${_}_$name", $_ eq 'full' ? 'FULL' : 'CONTINUOUS', $name) for qw(ours twin full);
 }
-for my $batch ((map { [ $_, 'orders' ] } split ' ', $ENV{BENCH_PERCENTS} // '2 3 100'), map { [ $_, 'customers' ] } 4, 40)
+for my $batch ((map { [ $_, 'orders' ] } split ' ', $ENV{BENCH_PERCENTS} // '2 5 12 30 100'), map { [ $_, 'customers' ] } 4, 40)
 {
 	my ($percent, $table) = @$batch;
 	my @ours;

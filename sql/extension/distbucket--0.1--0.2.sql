@@ -121,7 +121,7 @@ SELECT distbucket.copy_records('distbucket.old_state', 'distbucket.refresh_state
 SELECT distbucket.copy_records('distbucket.old_runs', 'distbucket.refresh_runs');
 CREATE FUNCTION distbucket.list_runs()
     RETURNS TABLE (table_name regclass, started_at timestamptz, duration interval, kind text,
-                   rows_inserted bigint, rows_deleted bigint, error text)
+                   rows_inserted bigint, rows_deleted bigint, error text, reason text, rows_read bigint)
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_runs';
 GRANT EXECUTE ON FUNCTION distbucket.list_runs() TO PUBLIC;
 CREATE OR REPLACE VIEW distbucket.refresh_history AS

@@ -224,7 +224,7 @@ put_runs(ReturnSetInfo *result, Oid table)
 	{
 		const RefreshRun *run = lfirst(cell);
 		Interval duration = {.time = run->duration};
-		bool nulls[7] = {0};
+		bool nulls[9] = {[8] = run->rows_read < 0};
 		Datum values[] = {
 			ObjectIdGetDatum(table),
 			TimestampTzGetDatum(run->started_at),
@@ -233,6 +233,8 @@ put_runs(ReturnSetInfo *result, Oid table)
 			Int64GetDatum(run->rows_inserted),
 			Int64GetDatum(run->rows_deleted),
 			text_or_null(visible_error(table, run->error, run->error_code), &nulls[6]),
+			text_or_null(run->reason, &nulls[7]),
+			Int64GetDatum(run->rows_read),
 		};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
