@@ -39,6 +39,7 @@
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "capture/capture_trigger.h"
 #include "capture/log.h"
@@ -414,24 +415,48 @@ set_leaf_triggers(Oid source, Oid log, Oid leaf, const LeafTriggers *found,
 	create_trigger(log, leaf, argument, false);
 }
 
-/* Lists the log's triggers on tables that have been detached. */
+/* Lists the tables that have triggers of the source's log, but are no longer its leaves. */
 static List *
-stray_triggers(Oid log, List *leaves)
+former_leaves(Oid source, Oid log)
 {
-	List *strays = NIL;
+	List *leaves = catalog_leaves(source, NULL);
+	List *former = NIL;
 	ListCell *cell;
 
 	foreach(cell, catalog_dependents(RelationRelationId, log, TriggerRelationId))
 	{
 		List *rows = catalog_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
 								  lfirst_oid(cell), NULL);
+		Oid table = rows != NIL ? ((Form_pg_trigger) GETSTRUCT((HeapTuple) linitial(rows)))->tgrelid
+								: InvalidOid;
 
-		if (rows != NIL &&
-			!list_member_oid(leaves,
-							 ((Form_pg_trigger) GETSTRUCT((HeapTuple) linitial(rows)))->tgrelid))
-			strays = lappend_oid(strays, lfirst_oid(cell));
+		if (OidIsValid(table) && !list_member_oid(leaves, table))
+			former = list_append_unique_oid(former, table);
 	}
-	return strays;
+	return former;
+}
+
+/*
+ * Stops capture on a table that has left the source, and forces a full refresh of the readers.
+ * Locks that table in AccessExclusiveLock, but not the source.
+ */
+static void
+release_former_leaf(Oid source, Oid log, Oid table)
+{
+	LeafTriggers found;
+
+	LockRelationOid(table, AccessExclusiveLock);
+	found = read_leaf_triggers(log, table, NULL);
+
+	/* It may have been released, or attached again, while we waited. */
+	if (found.triggers == NIL || list_member_oid(catalog_leaves(source, NULL), table))
+		return;
+
+	/* DETACH CONCURRENTLY ends without an active snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	drop_leaf_triggers(&found);
+	log_append_invalidation(log);
+	PopActiveSnapshot();
 }
 
 /* Are these columns of all the source's rows being logged, and no other table's rows? */
@@ -473,9 +498,23 @@ trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids)
 	return true;
 }
 
+/* Stops capture on all tables that have left the source. Returns whether there were any. */
+static bool
+release_former_leaves(Oid source)
+{
+	Oid log = log_find(source);
+	List *former = OidIsValid(log) ? former_leaves(source, log) : NIL;
+	ListCell *cell;
+
+	foreach(cell, former)
+		release_former_leaf(source, log, lfirst_oid(cell));
+	return former != NIL;
+}
+
 /*
- * Sees to it that every leaf logs the columns, and no other table writes to the log. Waits for
- * the source's writers, and keeps new ones out until the transaction ends.
+ * Sees to it that every leaf logs the columns, and no other table writes to the log. Unless only
+ * the latter is amiss, waits for the source's writers, and keeps new ones out until the
+ * transaction ends.
  */
 void
 trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
@@ -486,6 +525,8 @@ trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 	Oid log;
 
 	lock_marker_check(source);
+	if (!tids && release_former_leaves(source) && trigger_setup_is_complete(source, columns, false))
+		return;
 	LockRelationOid(source, ShareRowExclusiveLock);
 	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
 	log = log_find(source);
@@ -506,11 +547,7 @@ trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 			log_append_checksum(log, read_leaf_triggers(log, leaf, NULL).checksum - found.checksum);
 		broken |= !found.intact;
 	}
-	foreach(cell, stray_triggers(log, leaves))
-	{
-		drop_trigger(lfirst_oid(cell));
-		broken = true;
-	}
+	release_former_leaves(source);
 	if (broken)
 		log_append_invalidation(log);
 }
@@ -583,6 +620,31 @@ trigger_setup_adopt_leaves(Oid source, List *relations)
 		set_leaf_triggers(source, log, lfirst_oid(cell), &(LeafTriggers){0}, columns, tids);
 		log_append_checksum(log, leaf_checksum(source, log, lfirst_oid(cell), NULL));
 	}
+}
+
+/*
+ * Stops capture on the tables that the statement has just taken from a parent, and so has locked.
+ * The next refresh then needs no lock on them, whoever reads them by then.
+ */
+void
+trigger_setup_release_detached(Oid parent)
+{
+	Oid log = log_find(parent);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (OidIsValid(log))
+	{
+		foreach(cell, former_leaves(parent, log))
+		{
+			if (CheckRelationOidLockedByMe(lfirst_oid(cell), AccessExclusiveLock, false))
+				release_former_leaf(parent, log, lfirst_oid(cell));
+		}
+	}
+	foreach(cell, catalog_rows(InheritsRelationId, InheritsRelidSeqnoIndexId,
+							   Anum_pg_inherits_inhrelid, parent, NULL))
+		trigger_setup_release_detached(
+			((Form_pg_inherits) GETSTRUCT((HeapTuple) lfirst(cell)))->inhparent);
 }
 
 static bool

@@ -302,6 +302,13 @@ after_alter_table(const AlterTableStmt *statement, Oid table, Oid former_owner)
 			case AT_AttachPartition:
 				after_new_partition(castNode(PartitionCmd, step->def)->name);
 				break;
+			case AT_DetachPartition:
+			case AT_DetachPartitionFinalize:
+				trigger_setup_release_detached(table);
+				break;
+			case AT_DropInherit:
+				trigger_setup_release_detached(catalog_find((RangeVar *) step->def));
+				break;
 			case AT_ChangeOwner:
 				propagate_owner(table, former_owner);
 				store_drop_all(table);
