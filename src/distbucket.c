@@ -20,6 +20,7 @@
 #include "distribution/rewrite/relcache_fixup.h"
 #include "distribution/scheme/round_robin.h"
 #include "hooks/hooks.h"
+#include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/read_only_backends.h"
 #include "remote/xact/fdw.h"
 #include "settings.h"
@@ -98,6 +99,7 @@ _PG_init(void)
 		fdw_install();
 		fatal_request_memory();
 		idle_request_memory();
+		lock_waits_request_memory();
 		progress_request_memory();
 		read_only_backends_install();
 		relcache_watch_decoding();

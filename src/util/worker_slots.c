@@ -26,6 +26,7 @@ static void
 initialize_memory(void *memory)
 {
 	slots_shared = memory;
+	slots_shared->created_at = GetCurrentTimestamp();
 	SpinLockInit(&slots_shared->lock);
 }
 

@@ -58,6 +58,7 @@ typedef struct Timer
 typedef struct Slots
 {
 	slock_t lock;
+	TimestampTz created_at; /* at the last start, or restart after a crash */
 	Latch *launcher;
 	bool crowded; /* a database waits for a slot, so workers should not linger */
 	int wake_ups; /* more than MAX_WAKE_UPS stands for all databases */

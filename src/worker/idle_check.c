@@ -15,7 +15,9 @@
 #include "catalog/idle_timestamps.h"
 #include "mattable/refresh/incremental.h"
 #include "util/scope.h"
+#include "worker/crashes.h"
 #include "worker/idle_check.h"
+#include "worker/yield.h"
 
 typedef struct IdleCheckArgs
 {
@@ -29,6 +31,8 @@ ask(void *argument)
 {
 	IdleCheckArgs *question = argument;
 
+	/* Compiling a query can run its functions. */
+	crashes_note_attempt(question->table);
 	question->is_current = incremental_is_current(question->table, &question->logs);
 }
 
@@ -118,10 +122,12 @@ check_idle_tables(List *members, TimestampTz snapshot_time, WatchRound round)
 			half_way = lappend(half_way, member);
 	}
 
-	scope_set("lock_timeout", "1ms");
+	yield_limit_lock_waits(1);
 	if (idle_table_is_due)
 		due_now = list_concat(due_now, half_way);
 	foreach(cell, due_now)
 		visit(lfirst(cell), snapshot_time, round);
+	if (due_now != NIL)
+		crashes_note_attempt(InvalidOid);
 	scope_leave(scope);
 }

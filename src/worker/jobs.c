@@ -25,15 +25,18 @@
 #include "distribution/alter/partitions.h"
 #include "distribution/online/crash_cleanup.h"
 #include "mattable/refresh/drop_empty_partitions.h"
+#include "mattable/schedule/lock_waits.h"
 #include "remote/xact/in_doubt.h"
 #include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
 #include "util/worker_slots.h"
+#include "worker/crashes.h"
 #include "worker/fatal.h"
 #include "worker/idle_check.h"
 #include "worker/jobs.h"
 #include "worker/table_list.h"
+#include "worker/yield.h"
 
 #define RETRY_BUSY_MS 100
 #define MAX_TICK_POLL_MS 2000
@@ -51,10 +54,14 @@
 /* Between those bounds, a job that polls takes 1/n of the time. */
 #define POLL_DUTY 20
 
-/* Adding a partition holds up the table's users for as long as it waits for its lock. */
-#define PARTITION_LOCK_TIMEOUT "100ms"
-#define TRIM_LOCK_TIMEOUT "100ms"
-#define SOURCE_LOCK_TIMEOUT "10s"
+/* A table's users can queue behind a worker for as long as that waits for its lock. */
+#define PARTITION_LOCK_WAIT_MS 100
+#define TRIM_LOCK_WAIT_MS 100
+#define REFRESH_LOCK_WAIT_MS 200
+
+/* A refresh that has had to give way pauses for n times as long as it took, within a bound. */
+#define GIVE_WAY_PAUSE 4
+#define MAX_GIVE_WAY_PAUSE_MS 10000
 
 /* Stands for a table that reads every log of the database, and is quiet while none is written. */
 #define ALL_LOGS InvalidOid
@@ -247,6 +254,33 @@ record_failure(void *argument)
 					   failure->message));
 }
 
+/* Records a crash, unless that has been done, or the refresh had committed. */
+static void
+record_crash_once(void *argument)
+{
+	const Failure *failure = argument;
+
+	if (extension_is_installed() &&
+		refresh_state_read(failure->table)->attempted_at < failure->started_at)
+		record_failure(argument);
+}
+
+static void
+record_crash(Oid table, TimestampTz started_at)
+{
+	(void) in_transaction(
+		record_crash_once,
+		&(Failure){table, started_at, ERRCODE_CRASH_SHUTDOWN,
+				   "the worker was killed or crashed, which restarted the server"});
+}
+
+/* Records the refreshes that crashed the server as failures. Call before listing any job. */
+void
+jobs_record_crashes(void)
+{
+	crashes_collect(record_crash);
+}
+
 /* Listing can fail as objects are dropped, and is then tried again. */
 JobList
 jobs_list(void)
@@ -285,16 +319,28 @@ refresh(void *argument)
 	JobAttempt *attempt = argument;
 	Scope scope = scope_enter();
 
-	scope_set("lock_timeout", SOURCE_LOCK_TIMEOUT);
+	yield_limit_lock_waits(REFRESH_LOCK_WAIT_MS);
 	report_activity("refreshing", attempt->request.table);
-	attempt->outcome = refresh_run(&attempt->request);
+	if (!crashes_suspend_if_too_many(attempt->request.table))
+		attempt->outcome = refresh_run(&attempt->request);
 	scope_leave(scope);
 }
 
+static bool
+is_lock_conflict(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+}
+
+/* Refreshes a table. Giving way to a lock is no failure, and leaves no trace in the history. */
 static void
 run_refresh(const Job *job, bool (*is_yielding)(void))
 {
-	JobAttempt attempt = {{.table = job->table, .cause = CAUSE_SCHEDULE, .working_on = job->table},
+	JobAttempt attempt = {{.table = job->table,
+						   .cause = CAUSE_SCHEDULE,
+						   .working_on = job->table,
+						   .announce = crashes_note_attempt},
 						  OUTCOME_DONE};
 	TimestampTz started_at = GetCurrentTimestamp();
 	const ErrorData *error;
@@ -302,13 +348,23 @@ run_refresh(const Job *job, bool (*is_yielding)(void))
 	fatal_watch(&attempt.request);
 	error = in_transaction(refresh, &attempt);
 	fatal_watch(NULL);
+	crashes_note_attempt(InvalidOid);
 
+	if (error != NULL && is_lock_conflict(error))
+	{
+		int64 took = TimestampDifferenceMilliseconds(started_at, GetCurrentTimestamp());
+
+		pause_job(job, Min(RETRY_BUSY_MS + took * GIVE_WAY_PAUSE, MAX_GIVE_WAY_PAUSE_MS));
+		return;
+	}
 	if (error != NULL && !is_yielding())
 		(void) in_transaction(record_failure, &(Failure){attempt.request.working_on, started_at,
 														 error->sqlerrcode, error->message});
 	if (error != NULL || attempt.outcome == OUTCOME_BUSY)
 		pause_job(job,
 				  Min(RETRY_BUSY_MS + attempt.request.waited / 1000 / POLL_DUTY, MAX_TICK_POLL_MS));
+	else
+		lock_waits_forget(job->table);
 }
 
 static void
@@ -329,7 +385,7 @@ add_partitions(void *argument)
 		definition_read_layout(table) == NULL)
 		return;
 	scope = run_as_owner(table);
-	scope_set("lock_timeout", PARTITION_LOCK_TIMEOUT);
+	yield_limit_lock_waits(PARTITION_LOCK_WAIT_MS);
 	if (partitions_backlog(layout_read(table), &leaves_needed) == BACKLOG_WAITING &&
 		!restore_is_running(0))
 	{
@@ -343,9 +399,7 @@ add_partitions(void *argument)
 static bool
 is_passing(const ErrorData *error)
 {
-	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		   error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+	return is_lock_conflict(error) || error->sqlerrcode == ERRCODE_QUERY_CANCELED;
 }
 
 static void
@@ -404,7 +458,7 @@ trim_log(void *argument)
 	Oid source = *(Oid *) argument;
 	Scope scope = scope_enter();
 
-	scope_set("lock_timeout", TRIM_LOCK_TIMEOUT);
+	yield_limit_lock_waits(TRIM_LOCK_WAIT_MS);
 	if (extension_is_installed())
 	{
 		capture_forget_dropped(source);

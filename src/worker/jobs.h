@@ -30,6 +30,7 @@ typedef struct JobList
 	int64 notice;	   /* the least freshness of a quiet table, in microseconds */
 } JobList;
 
+extern void jobs_record_crashes(void);
 extern JobList jobs_list(void);
 extern void jobs_run(const Job *job, bool (*is_yielding)(void));
 

@@ -347,6 +347,7 @@ serve(TimestampTz now)
 			SetLatch(slots[i].latch);
 	}
 	complain_if_stuck(crowded && !running, now);
+	yield_note_lock_waits(slots);
 	yield_to_waiting_users(slots, now);
 
 	if (crowded)

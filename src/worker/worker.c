@@ -21,6 +21,7 @@
 
 #include "settings.h"
 #include "util/worker_slots.h"
+#include "worker/crashes.h"
 #include "worker/fatal.h"
 #include "worker/jobs.h"
 #include "worker/table_list.h"
@@ -290,6 +291,8 @@ distbucket_worker_main(Datum argument)
 	BackgroundWorkerUnblockSignals();
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
 	override_settings();
+	crashes_watch();
+	jobs_record_crashes();
 
 	for (;;)
 	{

@@ -146,23 +146,49 @@ my %VICTIMS = (
 	'an online index build' => q{query ~ 'CONCURRENTLY' AND } . in_phase('building indexes'),
 	'an online switch' => in_phase('switching'));
 
-sub crash
+my @VICTIMS = ('the postmaster', sort keys %VICTIMS);
+
+sub kill_child
 {
-	my ($name) = @_;
-	my $victim = (sort keys %VICTIMS)[ rand keys %VICTIMS ];
+	my ($victim) = @_;
 	my $crashes = count_in_log('all server processes terminated');
-	my $load = start_load();
 	my $deadline = time + 60;
 
-	wait_for_commits($node, 20 + int rand 200, $name) or BAIL_OUT("@$load{qw(writer_errors changer_errors)}");
-	measure();
 	1 until kill_process($node, $VICTIMS{$victim});
-	$killed{$victim}++;
 	while (count_in_log('all server processes terminated') == $crashes)
 	{
 		BAIL_OUT("killing $victim has not crashed the server") if time > $deadline;
 		sleep 0.05;
 	}
+	return;
+}
+
+# A new postmaster refuses to start until all children of the old one have noticed, and exited.
+sub kill_postmaster
+{
+	my $deadline = time + 120;
+
+	$node->kill9;
+	until ($node->start(fail_ok => 1))
+	{
+		BAIL_OUT('the server does not start again') if time > $deadline;
+
+		# The failed start has taken the old postmaster's pid file for a running server's.
+		$node->{_pid} = undef;
+		sleep 0.2;
+	}
+	return;
+}
+
+sub crash
+{
+	my ($name, $victim) = @_;
+	my $load = start_load();
+
+	wait_for_commits($node, 20 + int rand 200, $name) or BAIL_OUT("@$load{qw(writer_errors changer_errors)}");
+	measure();
+	$victim eq 'the postmaster' ? kill_postmaster() : kill_child($victim);
+	$killed{$victim}++;
 	my $change = end_load($load);
 	wait_for($node, 'SELECT true', name => 'the server comes back') or BAIL_OUT('the server has not come back');
 	$blamed{$_} //= $change for split /\n/, sql('SELECT file FROM lost_files');
@@ -178,7 +204,7 @@ sub check_refreshes
 	settles($node, $name);
 	return is(sql(<<~"SQL"), '', "$name: no refresh has failed, or fallen back");
 		SELECT h.* FROM distbucket.refresh_history h JOIN distbucket.materialized_tables t USING (table_name)
-		WHERE started_at > '$created_at' AND (h.error IS NOT NULL OR t.refresh_mode = 'CONTINUOUS' AND kind <> 'incremental')
+		WHERE started_at > '$created_at' AND coalesce(h.error !~ '^the worker was killed', t.refresh_mode = 'CONTINUOUS' AND kind <> 'incremental')
 		SQL
 }
 
@@ -207,7 +233,7 @@ sub measure_for
 
 for my $round (1 .. $CRASHES)
 {
-	crash("crash $round");
+	crash("crash $round", $VICTIMS[ ($round - 1) % @VICTIMS ]);
 	check_refreshes("after crash $round") if $round % 10 == 0;
 }
 
@@ -225,8 +251,8 @@ wait_for($node, q{SELECT count(*) FROM pg_stat_activity WHERE application_name I
 
 check_refreshes('at the end');
 is_deeply(\@errors, [], 'only crashes have stopped the writers and the changes') or diag join "\n", @errors;
-is(count_in_log('terminated by signal'), $CRASHES, 'no process has crashed by itself');
-is(count_in_log(qr/PANIC|WARNING|LOG: +could not (?:refresh|trim|clean)/), 0, 'the server has had nothing to complain of');
+is(count_in_log('terminated by signal'), $CRASHES - ($killed{'the postmaster'} // 0), 'no process has crashed by itself');
+is(count_in_log(qr/PANIC|WARNING|LOG: +could not (?:refresh(?!.*the worker was killed)|trim|clean)/), 0, 'the server has had nothing to complain of');
 $node->command_ok([qw(pg_amcheck --heapallindexed --parent-check postgres)], 'pg_amcheck');
 
 cmp_ok($peaks{$_}, '<=', $BOUNDS{$_}[0], "$_ have stayed bounded") for sort keys %BOUNDS;

@@ -44,7 +44,10 @@ wait_for($node, status('chained'), 'ACTIVE|');
 # A refresh of this table lasts for as long as the test holds an advisory lock.
 my $holder = session($node);
 my $stuck = q{FROM pg_stat_activity WHERE wait_event = 'advisory' AND query = 'distbucket: refreshing public.slow'};
-sql("CREATE MATERIALIZED TABLE slow $fast AS SELECT n, pg_advisory_xact_lock_shared(1)::text FROM source");
+sql(<<~"SQL");
+	CREATE FUNCTION gate() RETURNS text LANGUAGE sql SET lock_timeout = 0 RETURN pg_advisory_xact_lock_shared(1)::text;
+	CREATE MATERIALIZED TABLE slow $fast AS SELECT n, gate() FROM source;
+	SQL
 $holder->query('SELECT pg_advisory_lock(1)');
 wait_for($node, "SELECT count(*) $stuck", '1');
 wait_for($node, "SELECT phase FROM distbucket.progress WHERE table_name = 'slow'::regclass", 'running the query');

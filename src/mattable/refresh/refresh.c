@@ -41,8 +41,6 @@
 #include "util/shared.h"
 #include "util/worker_slots.h"
 
-#define WORKER_LOCK_TIMEOUT "200ms"
-
 /* What the tables of one plan share. */
 typedef struct PlanRun
 {
@@ -293,6 +291,8 @@ name_table_in_errors(void *argument)
 static void
 work_on(RefreshRequest *request, Oid table)
 {
+	if (request->announce != NULL)
+		request->announce(table);
 	request->working_on = table;
 	request->working_name = get_rel_name(table);
 	request->working_on_own = compat_owns_table(table, GetUserId());
@@ -300,7 +300,7 @@ work_on(RefreshRequest *request, Oid table)
 
 /* Prepares an incremental refresh. Returns NULL if the table can only be refreshed in full. */
 static IncrementalRefreshState *
-prepare_table(MatTable *table, RefreshCause cause)
+prepare_table(MatTable *table)
 {
 	IncrementalRefreshState *maintenance;
 	Scope scope;
@@ -308,10 +308,6 @@ prepare_table(MatTable *table, RefreshCause cause)
 	if (table->materialization->mode != REFRESH_CONTINUOUS)
 		return NULL;
 	scope = query_owner_become(table->table, table->materialization);
-
-	/* Writers would queue behind a worker that waits to put triggers on their table. */
-	if (cause == CAUSE_SCHEDULE)
-		scope_set("lock_timeout", WORKER_LOCK_TIMEOUT);
 	maintenance = incremental_prepare(table);
 	scope_leave(scope);
 	return maintenance;
@@ -374,13 +370,14 @@ run_plan(RefreshRequest *request, List *plan)
 		return OUTCOME_BUSY;
 	}
 
-	refresh_set_lock_sources(plan);
+	if (!refresh_set_lock_sources(plan, request->cause))
+		return OUTCOME_BUSY;
 	foreach(cell, plan)
 	{
 		IncrementalRefreshState *maintenance;
 
 		work_on(request, ((MatTable *) lfirst(cell))->table);
-		maintenance = prepare_table(lfirst(cell), request->cause);
+		maintenance = prepare_table(lfirst(cell));
 		prepared = lappend(prepared, maintenance);
 		trim_logs_at_commit(maintenance);
 

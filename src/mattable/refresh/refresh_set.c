@@ -10,6 +10,9 @@
  * The refresh lock keeps two refreshes of a table apart. It is not a lock on
  * the relation, as every mode that conflicts with itself also keeps autovacuum
  * out. Refresh locks are taken in OID order.
+ *
+ * A worker waits for none of these locks, nor for those on the sources. It would
+ * occupy a slot meanwhile, and hold locks that the other session may want next.
  */
 #include "postgres.h"
 
@@ -22,6 +25,7 @@
 #include "catalog/dependency_graph.h"
 #include "compat.h"
 #include "mattable/refresh/refresh_set.h"
+#include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/ticks.h"
 #include "util/lock.h"
 
@@ -35,7 +39,16 @@ typedef struct RefreshSetBuilder
 	TimestampTz tick;	/* that the table being planned is about to serve, or NEVER */
 	bool is_first_fill; /* of a table with ticks, which closes its older partitions */
 	List *tables;		/* OIDs */
+	List *visits;		/* UpstreamVisits */
 } RefreshSetBuilder;
+
+/* All that add_table() has been asked about one table. */
+typedef struct UpstreamVisit
+{
+	Oid table;
+	List *shared;
+	TimestampTz tick;
+} UpstreamVisit;
 
 /* Why the upstream table must be left alone, or NULL. */
 static const char *
@@ -87,21 +100,51 @@ pending_tick(const MatTable *table)
 }
 
 /*
+ * Notes a visit to the table, and returns whether it can add anything to the earlier ones.
+ * Without this, n layers of diamonds would take 2^n visits.
+ */
+static bool
+note_visit(RefreshSetBuilder *builder, Oid table, const List *shared)
+{
+	UpstreamVisit *visit;
+	ListCell *cell;
+
+	foreach(cell, builder->visits)
+	{
+		visit = lfirst(cell);
+		if (visit->table != table)
+			continue;
+		if (builder->tick <= visit->tick && list_difference_oid(shared, visit->shared) == NIL)
+			return false;
+		visit->shared = list_concat_unique_oid(visit->shared, shared);
+		visit->tick = Max(visit->tick, builder->tick);
+		return true;
+	}
+	visit = palloc(sizeof(UpstreamVisit));
+	*visit = (UpstreamVisit){table, list_copy(shared), builder->tick};
+	builder->visits = lappend(builder->visits, visit);
+	return true;
+}
+
+/*
  * Adds the table, and the upstream tables to be refreshed with it. "shared" are the sources
  * from which two paths lead to this table or one downstream of it.
  */
 static void
 add_table(RefreshSetBuilder *builder, Oid table, List *shared)
 {
-	const MatTable *own = schedule_read(table);
+	const MatTable *own;
 	TimestampTz outer_tick = builder->tick;
 	ListCell *cell;
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
+	if (!note_visit(builder, table, shared))
+		return;
+	own = schedule_read(table);
 	if (own != NULL && (builder->cause == CAUSE_SCHEDULE || builder->cause == CAUSE_CATCH_UP))
 		builder->tick = Max(outer_tick, pending_tick(own));
-	shared = list_concat_copy(shared, graph_shared_inputs(table));
+	shared = list_union_oid(shared, graph_shared_inputs(table));
 	foreach(cell, graph_inputs(table))
 	{
 		const MatTable *upstream = schedule_read(lfirst_oid(cell));
@@ -144,7 +187,7 @@ static List *
 choose_tables(Oid table, RefreshCause cause)
 {
 	const MatTable *target = schedule_read(table);
-	RefreshSetBuilder builder = {cause, 0, NEVER, false, NIL};
+	RefreshSetBuilder builder = {cause, 0, NEVER, false, NIL, NIL};
 
 	if (target == NULL)
 		return NIL;
@@ -173,6 +216,9 @@ refresh_set_make(Oid table, RefreshCause cause)
 	{
 		foreach(cell, tables)
 		{
+			if (cause == CAUSE_SCHEDULE &&
+				!lock_waits_try(table, lfirst_oid(cell), RowExclusiveLock))
+				return NIL;
 			if (!lock_for_refresh(lfirst_oid(cell), cause != CAUSE_SCHEDULE))
 				return NIL;
 		}
@@ -190,13 +236,37 @@ refresh_set_make(Oid table, RefreshCause cause)
 	return plan;
 }
 
+/* Locks a source and then its children, for the table's refresh. Returns false if a worker cannot.
+ */
+static bool
+lock_source(Oid table, Oid source, RefreshCause cause)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (cause != CAUSE_SCHEDULE)
+		LockRelationOid(source, AccessShareLock);
+	else if (!lock_waits_try(table, source, AccessShareLock))
+		return false;
+	if (get_rel_relkind(source) == '\0')
+		return true;
+	foreach(cell, find_inheritance_children(source, NoLock))
+	{
+		if (!lock_source(table, lfirst_oid(cell), cause))
+			return false;
+	}
+	return true;
+}
+
 /*
  * Locks the sources and all their children, before the snapshot is taken. That waits for
- * TRUNCATE and the forms of ALTER TABLE that leave older snapshots an empty table.
+ * TRUNCATE and the forms of ALTER TABLE that leave older snapshots an empty table. Returns
+ * false if a worker would have to wait.
  */
-void
-refresh_set_lock_sources(List *plan)
+bool
+refresh_set_lock_sources(List *plan, RefreshCause cause)
 {
+	Oid table = ((MatTable *) llast(plan))->table;
 	ListCell *member;
 	ListCell *input;
 
@@ -204,9 +274,9 @@ refresh_set_lock_sources(List *plan)
 	{
 		foreach(input, graph_inputs(((MatTable *) lfirst(member))->table))
 		{
-			LockRelationOid(lfirst_oid(input), AccessShareLock);
-			if (get_rel_relkind(lfirst_oid(input)) != '\0')
-				find_all_inheritors(lfirst_oid(input), AccessShareLock, NULL);
+			if (!lock_source(table, lfirst_oid(input), cause))
+				return false;
 		}
 	}
+	return true;
 }

@@ -16,6 +16,6 @@ typedef enum RefreshCause
 } RefreshCause;
 
 extern List *refresh_set_make(Oid table, RefreshCause cause);
-extern void refresh_set_lock_sources(List *plan);
+extern bool refresh_set_lock_sources(List *plan, RefreshCause cause);
 
 #endif

@@ -17,6 +17,7 @@
 #include "catalog/dependency_graph.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/write_protection.h"
+#include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/schedule.h"
 #include "mattable/schedule/ticks.h"
 #include "settings.h"
@@ -130,7 +131,9 @@ reason_for(const MatTable *table, bool recent, const char *doubt)
 	const char *trouble;
 
 	if (table->materialization->suspended)
-		return "it is suspended";
+		return table->state->failures > 0 && table->state->error_code == ERRCODE_CRASH_SHUTDOWN
+				   ? "it is suspended, after its refresh crashed the server"
+				   : "it is suspended";
 	if (table->state->failures > 0)
 		return psprintf("its refresh fails: %s", last_error_of(table));
 	if (recent && doubt != NULL)
@@ -139,6 +142,9 @@ reason_for(const MatTable *table, bool recent, const char *doubt)
 		return "no worker runs, as distbucket is not in shared_preload_libraries";
 	if (settings_max_workers == 0)
 		return "no worker runs, as distbucket.max_workers is 0";
+	trouble = recent ? NULL : lock_waits_describe(table->table);
+	if (trouble != NULL)
+		return psprintf("it waits for %s", trouble);
 	if (!schedule_can_keep_up(table))
 		return psprintf("a refresh takes about %.3f s, which is too long for its freshness",
 						(double) table->state->expected_duration / USECS_PER_SEC);
