@@ -27,6 +27,12 @@
 
 #define TIDS_PREFIX "0=0,"
 
+typedef struct CaptureArguments
+{
+	Oid log;
+	ImageLayout layout;
+} CaptureArguments;
+
 /* Returns the leaf's number for a column of the source, or InvalidAttrNumber if it has none. */
 static AttrNumber
 column_in_leaf(Oid source, Oid leaf, AttrNumber column)
@@ -105,24 +111,30 @@ capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 	return true;
 }
 
-/* Returns what the trigger's second argument says to log, which is parsed once in a statement. */
-static const ImageLayout *
-layout_of(FmgrInfo *function, const TriggerData *call)
+/* Returns the trigger's arguments, which are parsed once in a statement. */
+static const CaptureArguments *
+parse_arguments(FmgrInfo *function, const TriggerData *call)
 {
-	const char *argument = call->tg_trigger->tgargs[1];
-	ImageLayout *layout = function->fn_extra;
+	const char *columns = call->tg_trigger->tgargs[1];
+	CaptureArguments *parsed = function->fn_extra;
+	ImageLayout *layout;
 	ColumnPair pair;
 
-	if (layout != NULL)
-		return layout;
-	layout = MemoryContextAllocZero(function->fn_mcxt, offsetof(ImageLayout, columns) +
-														   strlen(argument) * sizeof(ColumnPair));
-	if (capture_trigger_argument_has_tids(argument))
+	if (parsed != NULL)
+		return parsed;
+	parsed = MemoryContextAllocZero(function->fn_mcxt, sizeof(CaptureArguments));
+	parsed->log = atooid(call->tg_trigger->tgargs[0]);
+	layout = &parsed->layout;
+	if (capture_trigger_argument_has_tids(columns))
 		layout->tids_of = RelationGetRelid(call->tg_relation);
-	while (next_pair(&argument, &pair))
+	layout->columns = MemoryContextAlloc(function->fn_mcxt, strlen(columns) * sizeof(ColumnPair));
+	while (next_pair(&columns, &pair))
+	{
 		layout->columns[layout->count++] = pair;
-	function->fn_extra = layout;
-	return layout;
+		layout->last_in_leaf = Max(layout->last_in_leaf, pair.in_leaf);
+	}
+	function->fn_extra = parsed;
+	return parsed;
 }
 
 /* Logs the row that the trigger has fired for, unless no reader could tell that it has changed. */
@@ -153,17 +165,17 @@ Datum
 distbucket_capture(PG_FUNCTION_ARGS)
 {
 	const TriggerData *call = (TriggerData *) fcinfo->context;
-	Oid log;
+	const CaptureArguments *arguments;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !call->tg_trigger->tgisinternal)
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function must be called by a trigger that distbucket has created"));
 
-	log = atooid(call->tg_trigger->tgargs[0]);
-	commit_watch_note_write(log);
+	arguments = parse_arguments(fcinfo->flinfo, call);
+	commit_watch_note_write(arguments->log);
 	if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
-		log_append_invalidation(log);
+		log_append_invalidation(arguments->log);
 	else
-		record_row(log, call, layout_of(fcinfo->flinfo, call));
+		record_row(arguments->log, call, &arguments->layout);
 	return PointerGetDatum(NULL);
 }

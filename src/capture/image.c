@@ -69,7 +69,8 @@ append_item(StringInfo image, ImageItem item, bool by_value, int length)
 
 	if (image->len + size > MAX_IMAGE_BYTES)
 		return false;
-	enlargeStringInfo(image, (int) size);
+	if (image->len + size >= (Size) image->maxlen)
+		enlargeStringInfo(image, (int) size);
 	end = image->data + image->len;
 	memcpy(end, &item.tag, sizeof(AttrNumber));
 	end += sizeof(AttrNumber);
@@ -127,6 +128,7 @@ make_one(const ImageLayout *layout, TupleTableSlot *row, TupleTableSlot *old_row
 	*result = (RowImage){0};
 	if (row == NULL)
 		return true;
+	slot_getsomeattrs(row, layout->last_in_leaf);
 	initStringInfo(&image);
 	fits = !OidIsValid(layout->tids_of) || append_tid(&image, layout->tids_of, row);
 	for (int i = 0; fits && i < layout->count; i++)

@@ -23,7 +23,8 @@ typedef struct ImageLayout
 {
 	Oid tids_of; /* the leaf, or InvalidOid to leave TIDs out */
 	int count;
-	ColumnPair columns[FLEXIBLE_ARRAY_MEMBER];
+	ColumnPair *columns;
+	AttrNumber last_in_leaf; /* the highest of their numbers, or 0 */
 } ImageLayout;
 
 /* Gets an out-of-line value that has been deleted from its source. */

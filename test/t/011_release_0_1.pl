@@ -214,6 +214,9 @@ for my $release (@releases)
 	$node->safe_psql($_, 'ALTER EXTENSION distbucket UPDATE') for @databases;
 	is_deeply(everything($node), $stored, "$name: definitions, ids and rows are as they were");
 	is(history($node, $stopped_at), $history, "$name: so is the refresh history");
+	is( $node->safe_psql('states', <<~'SQL'), '1', "$name: each log has its index");
+		SELECT DISTINCT (SELECT count(*) FROM pg_index WHERE indrelid = oid) FROM pg_class WHERE relname ~ '^distbucket_[0-9]+$'
+		SQL
 	restore(dump_of($node), [ map { s/^1\|east\|/1||/r } @$stored ], "a dump of $name")->stop;
 	write_everywhere($node);
 	workers_lose_nothing($node, $name);

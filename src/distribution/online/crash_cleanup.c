@@ -124,7 +124,7 @@ crash_cleanup_open(Oid table)
 }
 
 /*
- * Ensures that from now on the table's log misses nothing and only grows. The caller
+ * Ensures that from now on the table's log misses nothing and is not trimmed. The caller
  * has locked the table and its descendants.
  */
 void
