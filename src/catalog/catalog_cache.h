@@ -12,6 +12,7 @@ typedef enum CacheSlot
 {
 	CACHE_VIEW_REFERENCES,
 	CACHE_CAPTURE_SETUP,
+	CACHE_MATERIALIZATION,
 	CACHE_DEFINITION /* plus a DefinitionKind */
 } CacheSlot;
 

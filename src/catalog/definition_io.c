@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/catalog_cache.h"
 #include "catalog/definition_io.h"
 #include "catalog/definition_trigger.h"
 #include "catalog/pg_catalog_access.h"
@@ -254,11 +255,11 @@ decode_mode(const DefinitionTrigger *def_trigger, const char *name)
 	return REFRESH_UNSPECIFIED;
 }
 
-/* Reads a materialized table's definition, or returns NULL. The caller may change it. */
-MatTableDef *
-definition_read_materialization(Oid table)
+static void *
+read_materialization(CacheKey key)
 {
-	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_MATERIALIZED);
+	const DefinitionTrigger *def_trigger =
+		definition_trigger_read(key.relation, DEFINITION_MATERIALIZED);
 	MatTableDef *result;
 	Interval *freshness;
 
@@ -279,6 +280,32 @@ definition_read_materialization(Oid table)
 	result->suspended = definition_trigger_get_number(def_trigger, "suspended") != 0;
 	result->settings = definition_trigger_get_options(def_trigger, "setting");
 	return result->mode != REFRESH_UNSPECIFIED ? result : NULL;
+}
+
+static void *
+copy_materialization(const void *value)
+{
+	const MatTableDef *original = value;
+	MatTableDef *copy = palloc(sizeof(MatTableDef));
+
+	*copy = *original;
+	if (original->declared_freshness != NULL)
+	{
+		copy->declared_freshness = palloc(sizeof(Interval));
+		*copy->declared_freshness = *original->declared_freshness;
+	}
+	if (original->mode_reason != NULL)
+		copy->mode_reason = pstrdup(original->mode_reason);
+	copy->settings = copyObjectImpl(original->settings);
+	return copy;
+}
+
+/* Reads a materialized table's definition, or returns NULL. The caller may change it. */
+MatTableDef *
+definition_read_materialization(Oid table)
+{
+	return catalog_cache_get((CacheKey){table, CACHE_MATERIALIZATION, InvalidOid},
+							 read_materialization, copy_materialization);
 }
 
 void

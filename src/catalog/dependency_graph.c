@@ -13,6 +13,8 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
@@ -40,12 +42,24 @@ typedef struct ObjectReferences
 
 static void visit_view(InputSearch *search, Oid view);
 
+/* Has the relation ever had a child? Unlike has_subclass(), this takes one that is gone. */
+static bool
+may_have_children(Oid relation)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	bool result = tuple != NULL && ((Form_pg_class) GETSTRUCT(tuple))->relhassubclass;
+
+	if (tuple != NULL)
+		ReleaseSysCache(tuple);
+	return result;
+}
+
 static List *
 tables_behind(Oid relation)
 {
 	if (get_rel_relkind(relation) == RELKIND_PARTITIONED_TABLE || get_rel_relispartition(relation))
 		return list_make1_oid(catalog_root(relation));
-	return catalog_leaves(relation, NULL);
+	return may_have_children(relation) ? catalog_leaves(relation, NULL) : list_make1_oid(relation);
 }
 
 static ObjectReferences *
