@@ -38,7 +38,7 @@ FROM (TABLE heaps UNION ALL SELECT indexrelid, is_source FROM heaps JOIN pg_inde
 --   source_rows    Rows of the sources, counting those that the change has deleted. Each may cost a page.
 --   lookups        Descents of a source's index. Each may cost three pages.
 --   stored_rows    Rows of the stores and of the table. One that changes is usually read in both.
---   planned_joins  Merge joins of two sources that PostgreSQL's planner costs, in either direction. It may
+--   planned_joins  Merge joins on a source that PostgreSQL's planner costs, in either direction. It may
 --                  look up both ends of both indexes, so each adds four rows and four lookups.
 --   writes         Whether the table's rows change.
 CREATE FUNCTION reads(change text, source_rows int, lookups int, stored_rows int,
@@ -258,7 +258,7 @@ BEGIN;
 CREATE VIEW takings AS SELECT shop, sum(amount) FROM receipts GROUP BY shop;
 CALL keep('WITH placed AS (SELECT region, shop, sum FROM takings JOIN shops ON id = shop)
            SELECT * FROM (SELECT *, rank() OVER (PARTITION BY region ORDER BY sum DESC) FROM placed) ranked WHERE rank = 1');
-SELECT reads('DELETE FROM receipts WHERE id = 345', 7, 3, 13);
+SELECT reads('DELETE FROM receipts WHERE id = 345', 7, 3, 13, planned_joins => 1);
 ROLLBACK;
 BEGIN;
 CALL keep('SELECT region, max(amount) FROM receipts JOIN shops ON shops.id = shop GROUP BY region');

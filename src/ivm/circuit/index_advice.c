@@ -79,14 +79,59 @@ index_advice_add_values(IndexAdvice *advice, const Query *query, List *values)
 	}
 }
 
-/* Notes a lookup by each column that the join compares for equality. */
-void
-index_advice_add_join(IndexAdvice *advice, const Query *query)
+static bool
+note_conjuncts(Node *node, int depth, void *argument)
+{
+	List **conjuncts = argument;
+
+	if (depth == 0 && IsA(node, FromExpr))
+		*conjuncts = list_concat(*conjuncts, expression_conjuncts(((FromExpr *) node)->quals));
+	if (depth == 0 && IsA(node, JoinExpr))
+		*conjuncts = list_concat(*conjuncts, expression_conjuncts(((JoinExpr *) node)->quals));
+	return false;
+}
+
+/* Returns the RTEs that the value is compared with, or NULL if that is under an OR or the like. */
+static Bitmapset *
+compared_with(const Node *value, const List *conjuncts)
 {
 	ListCell *cell;
 
-	foreach(cell, tree_equated(query))
-		index_advice_add_values(advice, query, list_make1(lfirst(cell)));
+	foreach(cell, conjuncts)
+	{
+		const OpExpr *test = lfirst(cell);
+
+		if (IsA(test, OpExpr) && list_member_ptr(test->args, value))
+			return tree_varnos(linitial(test->args) == value ? lsecond(test->args)
+															 : linitial(test->args));
+	}
+	return NULL;
+}
+
+/* Notes one lookup for each pair of RTEs, by all the columns on which the two must be equal. */
+void
+index_advice_add_join(IndexAdvice *advice, const Query *query)
+{
+	List *left = tree_equated(query);
+	List *conjuncts = NIL;
+
+	tree_search(query->jointree, note_conjuncts, &conjuncts);
+	while (left != NIL)
+	{
+		const Bitmapset *other = compared_with(linitial(left), conjuncts);
+		List *values = list_make1(linitial(left));
+		ListCell *cell;
+
+		left = list_delete_first(left);
+		foreach(cell, left)
+		{
+			if (other == NULL || !bms_equal(other, compared_with(lfirst(cell), conjuncts)))
+				continue;
+			values = lappend(values, lfirst(cell));
+			left = foreach_delete_current(left, cell);
+		}
+		index_advice_add_values(advice, query, values);
+	}
 }
 
 /* Returns the IndexLookups of all operators. */
@@ -146,41 +191,74 @@ method_for(Form_pg_attribute column)
 	return OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_PROC)->hash_proc) ? "hash" : NULL;
 }
 
+/* Creates an index, unless one begins with the columns in any order. */
 static void
-create_index(const Operator *op, Oid store, List *columns)
+create_index(Oid store, List *columns, const char *method)
 {
-	List *bounded = NIL;
-	const char *first = method_for(TupleDescAttr(op->type, linitial_int(columns) - 1));
+	Relation table = table_open(store, AccessShareLock);
+	bool found = false;
 	ListCell *cell;
 
-	foreach(cell, columns)
+	foreach(cell, RelationGetIndexList(table))
 	{
-		const char *method = method_for(TupleDescAttr(op->type, lfirst_int(cell) - 1));
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		bool fits =
+			index->rd_index->indisvalid && index->rd_index->indnatts >= list_length(columns);
 
-		if (method != NULL && strcmp(method, "btree") == 0 &&
-			list_length(bounded) < MAX_INDEX_COLUMNS)
+		for (int i = 0; fits && i < list_length(columns); i++)
+			fits = list_member_int(columns, index->rd_index->indkey.values[i]);
+		found |= fits;
+		index_close(index, NoLock);
+	}
+	table_close(table, NoLock);
+	if (!found)
+		internal_relation_index(store, columns, method);
+}
+
+/*
+ * Indexes the columns of a lookup: together those that a B-tree takes, and each of the others
+ * by itself, as any one may be what tells the rows apart.
+ */
+static void
+index_lookup(const IndexLookup *lookup, Oid store)
+{
+	List *bounded = NIL;
+	int unbounded = 0;
+	ListCell *cell;
+
+	foreach(cell, lookup->columns)
+	{
+		const char *method = method_for(TupleDescAttr(lookup->op->type, lfirst_int(cell) - 1));
+
+		if (method != NULL && strcmp(method, "btree") == 0)
 			bounded = lappend_int(bounded, lfirst_int(cell));
+		else if (method != NULL && unbounded++ < MAX_INDEX_COLUMNS)
+			create_index(store, list_make1_int(lfirst_int(cell)), method);
 	}
 	if (bounded != NIL)
-		internal_relation_index(store, bounded, "btree");
-	else if (first != NULL)
-		internal_relation_index(store, list_make1_int(linitial_int(columns)), first);
+		create_index(store, list_truncate(bounded, MAX_INDEX_COLUMNS), "btree");
+}
+
+/* Sorts the lookups with the most columns first, as their indexes may serve the others. */
+static int
+compare_widths(const ListCell *a, const ListCell *b)
+{
+	return list_length(((const IndexLookup *) lfirst(b))->columns) -
+		   list_length(((const IndexLookup *) lfirst(a))->columns);
 }
 
 /* Creates the indexes that the operator's store lacks. */
 void
 index_advice_index_store(const Circuit *circuit, const Operator *op, Oid store)
 {
-	List *key_hash = list_make1_int(op->type->natts + 1);
+	List *lookups = index_advice_list(circuit);
 	ListCell *cell;
 
-	if (!index_advice_has_index(store, key_hash))
-		internal_relation_index(store, key_hash, "btree");
-	foreach(cell, index_advice_list(circuit))
+	create_index(store, list_make1_int(op->type->natts + 1), "btree");
+	list_sort(lookups, compare_widths);
+	foreach(cell, lookups)
 	{
-		const IndexLookup *lookup = lfirst(cell);
-
-		if (lookup->op == op && !index_advice_has_index(store, lookup->columns))
-			create_index(op, store, lookup->columns);
+		if (((const IndexLookup *) lfirst(cell))->op == op)
+			index_lookup(lfirst(cell), store);
 	}
 }

@@ -7,9 +7,17 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "storage/lmgr.h"
+
 #include "ivm/circuit/index_advice.h"
 #include "ivm/exec/circuit_state.h"
 #include "ivm/exec/plan_cache.h"
+#include "util/scope.h"
+#include "util/sql.h"
+
+/* A sample of 3,000 rows keeps ANALYZE short beside the fill. Autovacuum later takes more. */
+#define STORE_STATISTICS_TARGET "10"
 
 /* Returns a state that has no stores yet: see store_find_all() and store_create_all(). */
 CircuitState *
@@ -47,10 +55,10 @@ circuit_state_resolve(const CircuitState *state, const RangeTblEntry *rte)
 const Delta *
 circuit_state_input_delta(const OperatorState *state)
 {
-	List *rtable = circuit_first_input(state->op)->rtable;
+	const RangeTblEntry *input = tree_only_rte(circuit_first_input(state->op));
 
-	Assert(list_length(state->op->inputs) == 1 && list_length(rtable) == 1);
-	return circuit_state_resolve(state->parent, linitial(rtable))->delta;
+	Assert(list_length(state->op->inputs) == 1 && input != NULL);
+	return circuit_state_resolve(state->parent, input)->delta;
 }
 
 /*
@@ -147,7 +155,25 @@ circuit_state_step(CircuitState *state, const List *operators)
 	return STEP_DONE;
 }
 
-/* Makes each store hold its operator's result, and creates the indexes that it lacks. */
+/*
+ * Gathers statistics on a store, which the next operator is about to read. Autovacuum would
+ * come too late for that. If it is at work on the store now, it is left to it.
+ */
+static void
+analyze_store(Oid store)
+{
+	Scope scope;
+
+	if (!ConditionalLockRelationOid(store, ShareUpdateExclusiveLock))
+		return;
+	scope = scope_enter();
+	scope_set("default_statistics_target", STORE_STATISTICS_TARGET);
+	sql_run("ANALYZE %s", sql_table(store));
+	scope_leave(scope);
+	CommandCounterIncrement();
+}
+
+/* Makes each store hold its operator's result, with its indexes and statistics. */
 void
 circuit_state_fill(CircuitState *state)
 {
@@ -162,5 +188,6 @@ circuit_state_fill(CircuitState *state)
 			continue;
 		op->routine->fill(circuit_state_of(state, op));
 		index_advice_index_store(state->circuit, op, circuit_state_of(state, op)->store);
+		analyze_store(circuit_state_of(state, op)->store);
 	}
 }

@@ -183,6 +183,26 @@ tree_rtindexes(Node *from)
 	return rtes;
 }
 
+static bool
+note_varno(Node *node, int depth, void *argument)
+{
+	Bitmapset **rtes = argument;
+
+	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == depth)
+		*rtes = bms_add_member(*rtes, ((Var *) node)->varno);
+	return false;
+}
+
+/* Returns the indexes of the RTEs whose columns an expression or a lateral RTE uses. */
+Bitmapset *
+tree_varnos(void *node)
+{
+	Bitmapset *rtes = NULL;
+
+	tree_search(node, note_varno, &rtes);
+	return rtes;
+}
+
 /* Returns the RTE that is all of FROM, or NULL. */
 RangeTblEntry *
 tree_only_rte(const Query *query)

@@ -26,6 +26,7 @@ extern bool tree_reads_tables(void *node);
 extern bool tree_is_correlated(Query *query);
 extern Bitmapset *tree_used_columns(Query *query, int rtindex);
 extern Bitmapset *tree_rtindexes(Node *from);
+extern Bitmapset *tree_varnos(void *node);
 extern RangeTblEntry *tree_only_rte(const Query *query);
 extern List *tree_sublinks(void *node);
 extern List *tree_equated(const Query *query);
