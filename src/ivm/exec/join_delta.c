@@ -6,41 +6,130 @@
  *
  *	  A'B' - AB = dA B' + A' dB - dA dB
  *
- * There is one term for each nonempty set of changed inputs, and every one can
- * use the indexes of the others. Where that would be too many terms, there is one
- * for each changed input instead, in which the later inputs are taken back:
+ * There is one term for each nonempty set of changed inputs, and every one can use the
+ * indexes of the others. A term may pair rows that never existed together. They cancel out.
  *
- *	  A'B' - AB = dA (B' - dB) + A' dB
- *
- * Either way, a term may pair rows that never existed together. They cancel out.
+ * Where that would be too many terms, B is one changed input, and A the join of the others,
+ * whose delta is worked out first in the same way. So each input adds three terms, and rows
+ * cancel before they are joined to the next. Reading each input as it was, B' - dB, would
+ * take few terms too, but n updates that meet in one row would multiply to 3^n rows.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "common/int.h"
+#include "miscadmin.h"
+#include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
 
 #include "ivm/circuit/key_types.h"
+#include "ivm/exec/fallback_cost.h"
 #include "ivm/exec/join_delta.h"
-#include "ivm/tree/template.h"
-#include "util/sql.h"
+#include "ivm/tree/join_order.h"
+#include "util/scope.h"
 
 #define MAX_INPUTS_BY_SETS 4
 #define MIN_ROWS_TO_SORT 8
 
-/* Returns an RTE for the input as it was, with weights: B' - dB. */
-static RangeTblEntry *
-rte_for_old_rows(const OperatorState *input)
-{
-	int width = input->op->type->natts;
-	List *columns = NIL;
+/* In a join too wide for the planner to try all orders, it tries those of so many at a time. */
+#define WIDE_COLLAPSE_LIMIT "4"
 
-	for (int i = 1; i <= width; i++)
-		columns = lappend(columns, psprintf("c%d", i));
-	columns = lappend(columns, psprintf("-c%d", width + 1));
-	return tree_subquery(
-		template_query(psprintf("SELECT *, 1::bigint FROM t1 UNION ALL SELECT %s FROM t2",
-								sql_join(columns, ", ")),
-					   list_make2(circuit_select(input->op, width), delta_query(input->delta))));
+/* A row of the query counts "sign" times the product of the weights that follow its columns. */
+typedef struct DeltaTerm
+{
+	Query *query;
+	int sign;
+	int members; /* of its join; 0 until it has a delta to start from */
+} DeltaTerm;
+
+typedef enum SumMode
+{
+	SUM_CONSOLIDATED,
+	SUM_AS_IS,	 /* of one term with one delta, whose rows are taken as they are */
+	SUM_DISTINCT /* of each row that any term yields: none cancels, and no budget applies */
+} SumMode;
+
+typedef struct TermSum
+{
+	SumMode mode;
+	TupleBytesSort *sort; /* takes the rows */
+	Delta *delta;		  /* or with SUM_AS_IS, this does */
+	int width;
+	int sign; /* of the term that is running */
+	int64 rows;
+} TermSum;
+
+static void
+add_row(TupleTableSlot *row, void *argument)
+{
+	TermSum *sum = argument;
+	int64 weight = sum->mode == SUM_CONSOLIDATED ? sum->sign : 1;
+
+	sum->rows++;
+	if (sum->mode == SUM_AS_IS)
+	{
+		delta_add_row(row, sum->delta);
+		return;
+	}
+	for (int i = sum->width; sum->mode == SUM_CONSOLIDATED && i < row->tts_tupleDescriptor->natts;
+		 i++)
+	{
+		if (pg_mul_s64_overflow(weight, DatumGetInt64(row->tts_values[i]), &weight))
+			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+					errmsg("a join has too many identical rows"));
+	}
+	tuple_bytes_add(sum->sort, row->tts_values, row->tts_isnull, InvalidOid, weight);
+}
+
+/* Runs a term. Returns false if the sum would have more rows than the budget allows. */
+static bool
+add_term(const CircuitState *state, const DeltaTerm *term, TermSum *sum)
+{
+	bool is_limited = sum->mode != SUM_DISTINCT && state->join_budget == JOIN_LIMITED;
+	Scope scope = scope_enter();
+	bool fits;
+
+	if (term->members > from_collapse_limit)
+	{
+		scope_set("from_collapse_limit", WIDE_COLLAPSE_LIMIT);
+		scope_set("join_collapse_limit", WIDE_COLLAPSE_LIMIT);
+	}
+	sum->sign = term->sign;
+	fits = !is_limited || fallback_cost_admit_term(state, term->query);
+	if (fits)
+		circuit_state_run(state, term->query, add_row, sum);
+	scope_leave(scope);
+	return fits && (!is_limited || sum->rows <= state->max_joined_rows);
+}
+
+/* Sets *delta to the sum of the terms, or NULL if that is empty. Returns false if it gives up. */
+static bool
+sum_terms(const CircuitState *state, const List *terms, TupleDesc type, SumMode mode, Delta **delta)
+{
+	TermSum sum = {.mode = mode, .width = type->natts};
+	ListCell *cell;
+
+	*delta = NULL;
+	if (terms == NIL)
+		return true;
+	if (mode == SUM_AS_IS)
+		sum.delta = delta_create(state->pool, type);
+	else
+		sum.sort = tuple_bytes_begin(type);
+	foreach(cell, terms)
+	{
+		if (add_term(state, lfirst(cell), &sum))
+			continue;
+		if (mode != SUM_AS_IS)
+			tuple_bytes_end(sum.sort);
+		return false;
+	}
+	if (mode != SUM_AS_IS)
+		*delta = delta_consolidate(state->pool, type, sum.sort);
+	else if (sum.rows > 0)
+		*delta = sum.delta;
+	return true;
 }
 
 /* Returns the first of the RTE's columns that the join compares for equality, or 0. */
@@ -60,84 +149,164 @@ find_join_column(const Query *join, int index)
 }
 
 /*
- * Returns an RTE for the input's delta. If that is sorted by the join's column, lookups in
- * the other input visit each page once.
+ * Returns an RTE for a delta. If that is sorted by the join's column, lookups in the other
+ * input visit each page once.
  */
 static RangeTblEntry *
-rte_for_delta(const OperatorState *input, const Query *join, int index)
+rte_for_delta(const CircuitState *state, const Delta *delta, const Query *join, int index)
 {
-	AttrNumber column = tuplestore_tuple_count(input->delta->rows) >= MIN_ROWS_TO_SORT
+	AttrNumber column = tuplestore_tuple_count(delta->rows) >= MIN_ROWS_TO_SORT
 							? find_join_column(join, index)
 							: InvalidAttrNumber;
 
 	if (column == InvalidAttrNumber)
-		return delta_rte(input->delta);
-	return tree_subquery(template_query(psprintf("SELECT * FROM t1 ORDER BY %d", column),
-										list_make1(delta_query(input->delta))));
+		return delta_rte(delta);
+	return tree_subquery(circuit_state_template(
+		state, psprintf("SELECT * FROM t1 ORDER BY %d", column), list_make1(delta_query(delta))));
 }
 
-/* Has the term read the delta of one of its inputs, or else that input as it was. */
-static void
-replace_input(const CircuitState *state, DeltaTerm *term, int index, bool as_it_was)
+/* Returns the delta of the operator that the RTE stands for; NULL if it has none, or is none. */
+static const Delta *
+delta_at(const CircuitState *state, const Query *join, int index)
 {
-	RangeTblEntry *rte = rt_fetch(index, term->query->rtable);
-	const OperatorState *input = circuit_state_resolve(state, rte);
+	const OperatorState *input = circuit_state_resolve(state, rt_fetch(index, join->rtable));
 
-	*rte = *(as_it_was ? rte_for_old_rows(input) : rte_for_delta(input, term->query, index));
-	tree_add_target(term->query,
-					llast(tree_columns(index, input->delta->type, input->delta->type->natts)));
+	return input != NULL ? input->delta : NULL;
+}
+
+/* Has the term read a delta in place of an RTE. Its join starts from the first such. */
+static void
+read_delta(const CircuitState *state, DeltaTerm *term, int index, const Delta *delta)
+{
+	if (term->members == 0)
+		term->members = join_order_start_at(term->query, index);
+	*rt_fetch(index, term->query->rtable) = *rte_for_delta(state, delta, term->query, index);
+	tree_add_target(term->query, llast(tree_columns(index, delta->type, delta->type->natts)));
 }
 
 static DeltaTerm *
-make_term(const Query *join, int sign)
+append_term(List **terms, const Query *join, int sign)
 {
 	DeltaTerm *term = palloc(sizeof(DeltaTerm));
 
-	*term = (DeltaTerm){copyObject(unconstify(Query *, join)), sign};
+	*term = (DeltaTerm){copyObject(unconstify(Query *, join)), sign, 0};
+	*terms = lappend(*terms, term);
 	return term;
 }
 
+static bool append_terms(const CircuitState *state, const Query *join, const Bitmapset *watched,
+						 SumMode mode, List **terms);
+
+/* Appends A' dB, dA B' and -dA dB, where A is the join of all changed inputs but B. */
+static bool
+append_split_terms(const CircuitState *state, const Query *join, const List *changed, SumMode mode,
+				   List **terms)
+{
+	JoinSplit split = join_order_split(join, changed);
+	const Delta *last = delta_at(state, join, split.last);
+	List *lower_terms = NIL;
+	DeltaTerm *both;
+	Delta *lower;
+
+	check_stack_depth();
+	if (list_length(split.lower->targetList) >= MaxHeapAttributeNumber)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS), errmsg("a join uses too many columns"));
+	if (!append_terms(state, split.lower, NULL, mode, &lower_terms) ||
+		!sum_terms(state, lower_terms, tree_row_type(split.lower->targetList), mode, &lower))
+		return false;
+
+	read_delta(state, append_term(terms, join, 1), split.last, last);
+	if (lower == NULL)
+		return true;
+	read_delta(state, append_term(terms, split.upper, 1), split.lower_index, lower);
+	both = append_term(terms, split.upper, -1);
+	read_delta(state, both, split.lower_index, lower);
+	read_delta(state, both, split.last, last);
+	return true;
+}
+
 /*
- * Returns the terms that add up to the delta of a linear query. With a set of watched
- * RTEs, the terms are left out in which none of those has changed.
+ * Appends the terms that add up to the delta of a linear query. With a set of watched RTEs,
+ * terms may be left out in which none of those has changed. Returns false if it gives up.
  */
-List *
-join_delta_terms(const CircuitState *state, const Query *join, const Bitmapset *watched)
+static bool
+append_terms(const CircuitState *state, const Query *join, const Bitmapset *watched, SumMode mode,
+			 List **terms)
 {
 	List *changed = NIL; /* the watched ones first */
-	List *terms = NIL;
 	int watched_count = 0;
-	int count;
 
 	for (int index = 1; index <= list_length(join->rtable); index++)
 	{
-		const OperatorState *input = circuit_state_resolve(state, rt_fetch(index, join->rtable));
-
-		if (input == NULL || input->delta == NULL)
+		if (delta_at(state, join, index) == NULL)
 			continue;
 		if (watched == NULL || bms_is_member(index, watched))
 			changed = list_insert_nth_int(changed, watched_count++, index);
 		else
 			changed = lappend_int(changed, index);
 	}
-	count = list_length(changed);
+	if (watched_count == 0)
+		return true;
+	if (list_length(changed) > MAX_INPUTS_BY_SETS)
+		return append_split_terms(state, join, changed, mode, terms);
 
-	for (uint32 set = 1; count <= MAX_INPUTS_BY_SETS && set < (1U << count); set++)
+	for (uint32 set = 1; set < (1U << list_length(changed)); set++)
 	{
+		DeltaTerm *term;
+		ListCell *cell;
+
 		if (pg_rightmost_one_pos32(set) >= watched_count)
 			continue;
-		terms = lappend(terms, make_term(join, pg_popcount32(set) % 2 == 1 ? 1 : -1));
-		for (int i = 0; i < count; i++)
+		term = append_term(terms, join, pg_popcount32(set) % 2 == 1 ? 1 : -1);
+		foreach(cell, changed)
 		{
-			if (set & (1U << i))
-				replace_input(state, llast(terms), list_nth_int(changed, i), false);
+			if (set & (1U << foreach_current_index(cell)))
+				read_delta(state, term, lfirst_int(cell), delta_at(state, join, lfirst_int(cell)));
 		}
 	}
-	for (int first = 0; count > MAX_INPUTS_BY_SETS && first < watched_count; first++)
+	return true;
+}
+
+/* Sets the delta of an operator whose result is the sum of its inputs, each a linear query. */
+StepResult
+join_delta_step(OperatorState *state)
+{
+	const Operator *op = state->op;
+	List *terms = NIL;
+	SumMode mode;
+	ListCell *cell;
+
+	foreach(cell, op->inputs)
 	{
-		terms = lappend(terms, make_term(join, 1));
-		for (int i = first; i < count; i++)
-			replace_input(state, llast(terms), list_nth_int(changed, i), i > first);
+		if (!append_terms(state->parent, lfirst(cell), NULL, SUM_CONSOLIDATED, &terms))
+			return STEP_TOO_MANY_JOINED_ROWS;
 	}
-	return terms;
+
+	/* A single term pairs only rows that have existed together, and an aggregate adds them up. */
+	mode = list_length(terms) == 1 && op->feeds_aggregate ? SUM_AS_IS : SUM_CONSOLIDATED;
+	return sum_terms(state->parent, terms, op->type, mode, &state->delta)
+			   ? STEP_DONE
+			   : STEP_TOO_MANY_JOINED_ROWS;
+}
+
+/*
+ * Returns queries that together yield each row of a linear query, before or after the changes,
+ * that is built on a changed row of a watched RTE. They may yield other rows too.
+ */
+List *
+join_delta_touched_rows(const CircuitState *state, const Query *join, const Bitmapset *watched)
+{
+	List *terms = NIL;
+	List *queries = NIL;
+	ListCell *cell;
+
+	append_terms(state, join, watched, SUM_DISTINCT, &terms);
+	foreach(cell, terms)
+	{
+		Query *query = ((DeltaTerm *) lfirst(cell))->query;
+
+		query->targetList = list_truncate(query->targetList, list_length(join->targetList));
+		queries = lappend(queries, query);
+	}
+	return queries;
 }

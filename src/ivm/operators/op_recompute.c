@@ -35,13 +35,10 @@ find_affected_keys(const CircuitState *parent, const Operator *op)
 
 	foreach(probe, ((const RecomputeOperator *) op)->probes)
 	{
-		foreach(term, join_delta_terms(parent, ((const KeyProbe *) lfirst(probe))->query,
-									   ((const KeyProbe *) lfirst(probe))->watched))
+		foreach(term, join_delta_touched_rows(parent, ((const KeyProbe *) lfirst(probe))->query,
+											  ((const KeyProbe *) lfirst(probe))->watched))
 		{
-			Query *query = ((DeltaTerm *) lfirst(term))->query;
-
-			query->targetList = list_truncate(query->targetList, list_length(op->keys));
-			queries = lappend(queries, query);
+			queries = lappend(queries, lfirst(term));
 			arms = lappend(arms, psprintf("SELECT * FROM t%d", list_length(queries)));
 		}
 	}

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "ivm/exec/join_delta.h"
 #include "ivm/operators/operators.h"
 #include "ivm/tree/template.h"
 
@@ -11,7 +12,7 @@ static const OperatorRoutine union_all_routine = {
 	.id = OPERATOR_UNION_ALL,
 	.size = sizeof(Operator),
 	.storage = STORAGE_NONE,
-	.step = op_linear_step,
+	.step = join_delta_step,
 	.explain = op_linear_explain,
 };
 

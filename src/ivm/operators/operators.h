@@ -30,7 +30,6 @@ extern Operator *op_aggregate_create(Circuit *circuit, const Operator *rows, Lis
 									 List *aggregates);
 
 /* UNION ALL is linear too. */
-extern StepResult op_linear_step(struct OperatorState *state);
 extern char *op_linear_explain(const Operator *op, const char *label);
 
 #endif
