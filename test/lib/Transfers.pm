@@ -154,8 +154,9 @@ sub crash_in
 	my @balances = split /\n/, held_balances($nodes);
 	my $crashes = crashes_of($nodes->{$victim});
 	my ($client, $pids, $release) = hold_transfer($nodes, $phase);
-	my $commits = $phase =~ /^(decided|telling)$/ || ($phase eq 'prepared' && $victim ne 'main')
-	  || ($phase eq 'preparing' && $victim eq 'east');
+
+	# A server that is lost before postgres_fdw has finished with it fails the commit, though it has prepared.
+	my $commits = $phase =~ /^(decided|telling)$/ || ($phase eq 'prepared' && $victim ne 'main');
 	my $name = "$victim is killed in phase $phase";
 
 	kill KILL => $pids->{$victim};

@@ -12,8 +12,8 @@ my $nodes = start_bank();
 my ($main, $east, $west) = @$nodes{qw(main east west)};
 
 crash_in($nodes, @$_)
-  for [qw(writing west)], [qw(preparing west)], [qw(preparing main)], [qw(prepared main)], [qw(prepared east)],
-  [qw(decided main)], [qw(telling west)];
+  for [qw(writing west)], [qw(preparing west)], [qw(preparing east)], [qw(preparing main)], [qw(prepared main)],
+  [qw(prepared east)], [qw(decided main)], [qw(telling west)];
 
 my $load = start_load($nodes, '-t', 100);
 like(stop_load($nodes, $load), qr{processed: 400/400.*failed transactions: 0 }s, 'writers of busy rows wait, and none fails');
