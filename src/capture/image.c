@@ -87,7 +87,8 @@ append_tid(StringInfo image, Oid leaf, const TupleTableSlot *row)
 	memset(&place, 0, sizeof(place));
 	place.leaf = leaf;
 	place.tid = row->tts_tid;
-	return append_item(image, (ImageItem){TAG_TID, PointerGetDatum(&place)}, false, sizeof(place));
+	return append_item(image, (ImageItem){TAG_TID, PointerGetDatum(&place), false}, false,
+					   sizeof(place));
 }
 
 /* Appends a column of "row", which is the old or the new row of a change. */
@@ -96,7 +97,7 @@ append_column(StringInfo image, ColumnPair pair, TupleTableSlot *row, TupleTable
 			  TupleTableSlot *new_row)
 {
 	Form_pg_attribute column = TupleDescAttr(row->tts_tupleDescriptor, pair.in_leaf - 1);
-	ImageItem item = {pair.in_source};
+	ImageItem item = {.tag = pair.in_source};
 	struct varlena *pointer;
 	bool on_disk;
 
@@ -108,10 +109,10 @@ append_column(StringInfo image, ColumnPair pair, TupleTableSlot *row, TupleTable
 	pointer = (struct varlena *) DatumGetPointer(item.value);
 	on_disk = VARATT_IS_EXTERNAL_ONDISK(pointer);
 	if (on_disk && old_row != NULL && new_row != NULL && same_value(old_row, new_row, pair.in_leaf))
-		return append_item(image, (ImageItem){TAG_REFERENCE, .isnull = true}, false, -1) &&
+		return append_item(image, (ImageItem){TAG_REFERENCE, (Datum) 0, true}, false, -1) &&
 			   append_item(image, item, false, -1);
 	if (on_disk && row == old_row &&
-		!append_item(image, (ImageItem){TAG_DELETED, item.value}, false, -1))
+		!append_item(image, (ImageItem){TAG_DELETED, item.value, false}, false, -1))
 		return false;
 	item.value = PointerGetDatum(detoast_external_attr(pointer));
 	return append_item(image, item, false, -1);
