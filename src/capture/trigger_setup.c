@@ -15,10 +15,11 @@
  * to the checksum that it last saw; if that is not the present checksum, it cannot
  * trust the log.
  *
- * Reading all this takes several scans for each leaf, so a complete setup is cached. DDL
- * on a trigger or a column invalidates the leaf, under a lock that the cache looks out
- * for. ATTACH PARTITION and INHERIT take a weaker one, so each use of the cache still
- * scans pg_inherits, once for each parent.
+ * Reading all this takes several scans for each leaf, so a complete setup is cached. All such
+ * DDL invalidates a leaf or a parent, but only just after it has become visible. Where few
+ * transactions have ended since the last use, we see that they have all got that far
+ * (commit_mark.c). Otherwise we look for DDL's locks on each relation, and scan pg_inherits,
+ * as ATTACH PARTITION and INHERIT take a lock too weak to tell by.
  */
 #include "postgres.h"
 
@@ -46,10 +47,14 @@
 #include "capture/position.h"
 #include "capture/trigger_setup.h"
 #include "catalog/catalog_cache.h"
+#include "catalog/commit_mark.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
 #include "util/lock_marker.h"
+
+/* So many transactions can be checked for less than one relation. */
+#define XIDS_PER_RELATION 4
 
 #define TRIGGERS_PER_LEAF 2
 
@@ -67,8 +72,11 @@ typedef struct LeafTriggers
 /* A source whose leaves all have intact triggers, while no other table has any of its log's. */
 typedef struct CaptureSetup
 {
-	uint64 since;					/* the cache's clock before anything was read */
+	uint64 since;					/* the cache's clock when it was last known to hold */
 	LocalTransactionId transaction; /* in which it was read */
+	CommitMark read;				/* just after that */
+	CommitMark checked;				/* no commit up to here has changed the setup */
+	List *tree;
 	uint64 tree_checksum;
 	Bitmapset *columns; /* that every leaf logs */
 	bool has_checksum;
@@ -227,6 +235,9 @@ copy_setup(const void *value)
 	CaptureSetup *copy = palloc(sizeof(CaptureSetup));
 
 	*copy = *(const CaptureSetup *) value;
+	copy->read.running = list_copy(copy->read.running);
+	copy->checked.running = list_copy(copy->checked.running);
+	copy->tree = list_copy(copy->tree);
 	copy->columns = bms_copy(copy->columns);
 	return copy;
 }
@@ -256,23 +267,43 @@ tree_is_unchanged(const List *tree, uint64 since)
 		list_concat(list_make2_oid(TriggerRelationId, InheritsRelationId), tree), since);
 }
 
-/*
- * Is it certain that nothing the setup rests on has changed between its reading and now?
- * The tree and its checksum come from a read_tree() of just now.
- */
+/* Takes in the invalidations of committed DDL on the tree, relation by relation, if it can. */
 static bool
-setup_is_current(const CaptureSetup *setup, const List *tree, uint64 tree_checksum)
+catch_up_on_tree(Oid source, const CaptureSetup *setup)
 {
+	uint64 tree_checksum;
 	ListCell *cell;
 
+	read_tree(source, &tree_checksum);
 	if (tree_checksum != setup->tree_checksum)
 		return false;
-	foreach(cell, tree)
+	foreach(cell, setup->tree)
 	{
 		if (!catalog_cache_catch_up(lfirst_oid(cell)))
 			return false;
 	}
-	return tree_is_unchanged(tree, setup->since);
+	return true;
+}
+
+/*
+ * Is it certain that nothing the setup rests on has changed between its reading and now?
+ * If so, the cache notes that.
+ */
+static bool
+setup_is_current(Oid source, Oid log, CaptureSetup *setup)
+{
+	CommitMark now = commit_mark_now();
+
+	if (!commit_mark_catch_up(&setup->checked, &now,
+							  XIDS_PER_RELATION * list_length(setup->tree)) &&
+		!catch_up_on_tree(source, setup))
+		return false;
+	if (setup->since != catalog_cache_clock() && !tree_is_unchanged(setup->tree, setup->since))
+		return false;
+	setup->since = catalog_cache_clock();
+	setup->checked = now;
+	store_setup(source, log, setup);
+	return true;
 }
 
 /*
@@ -283,7 +314,8 @@ static bool
 setup_precedes(const CaptureSetup *setup, Snapshot snapshot)
 {
 	return snapshot == NULL ||
-		   (!IsolationUsesXactSnapshot() && setup->transaction != current_transaction());
+		   (!IsolationUsesXactSnapshot() && (setup->transaction != current_transaction() ||
+											 commit_mark_precedes(&setup->read, snapshot)));
 }
 
 static uint64
@@ -299,7 +331,8 @@ compute_checksum(Oid source, Oid log, Snapshot snapshot)
 
 /*
  * Returns the source's checksum as of the snapshot that its log is read with, so that the
- * two agree. A NULL snapshot stands for the latest. Locks the leaves in AccessShareLock.
+ * two agree. A NULL snapshot stands for the latest. The caller has locked the leaves; one that
+ * has joined since is locked here.
  *
  * If nothing has changed from before the snapshot until now, one checksum holds throughout.
  */
@@ -308,22 +341,8 @@ trigger_setup_checksum(Oid source, Snapshot snapshot)
 {
 	Oid log = log_find(source);
 	CaptureSetup *setup = find_setup(source, log);
-	uint64 tree_checksum;
-	List *tree;
-	ListCell *cell;
 
-	if (setup == NULL || !setup_precedes(setup, snapshot))
-		return compute_checksum(source, log, snapshot);
-
-	tree = read_tree(source, &tree_checksum);
-	if (tree_checksum != setup->tree_checksum)
-		return compute_checksum(source, log, snapshot);
-	foreach(cell, tree)
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE)
-			LockRelationOid(lfirst_oid(cell), AccessShareLock);
-	}
-	if (!setup_is_current(setup, tree, tree_checksum))
+	if (setup == NULL || !setup_precedes(setup, snapshot) || !setup_is_current(source, log, setup))
 		return compute_checksum(source, log, snapshot);
 
 	if (!setup->has_checksum)
@@ -464,17 +483,17 @@ bool
 trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids)
 {
 	CaptureSetup setup = {.since = catalog_cache_clock(), .transaction = current_transaction()};
-	List *tree = read_tree(source, &setup.tree_checksum);
 	Oid log = log_find(source);
-	const CaptureSetup *cached = find_setup(source, log);
+	CaptureSetup *cached = find_setup(source, log);
 	List *leaves;
 	ListCell *cell;
 
 	if (!OidIsValid(log))
 		return false;
-	if (!tids && cached != NULL && setup_is_current(cached, tree, setup.tree_checksum))
+	if (!tids && cached != NULL && setup_is_current(source, log, cached))
 		return bms_is_subset(columns, cached->columns);
 
+	setup.tree = read_tree(source, &setup.tree_checksum);
 	leaves = catalog_leaves(source, NULL);
 	foreach(cell, leaves)
 	{
@@ -490,10 +509,12 @@ trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids)
 		TRIGGERS_PER_LEAF * list_length(leaves))
 		return false;
 
+	setup.read = commit_mark_now();
+
 	/* The checksum of a child by inheritance also covers its parents outside the tree. */
 	if (leaves != NIL &&
-		(list_length(tree) == 1 || get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE) &&
-		tree_is_unchanged(tree, setup.since))
+		(list_length(setup.tree) == 1 || get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE) &&
+		tree_is_unchanged(setup.tree, setup.since))
 		store_setup(source, log, &setup);
 	return true;
 }

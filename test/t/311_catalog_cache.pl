@@ -69,7 +69,7 @@ for my $source ([ 'a plain table', $plain ], [ '64 buckets', $distributed ])
 	my $scans = refresh();
 	is($scans->{pg_trigger}, 0, "$name: a refresh reads no trigger again");
 	is($scans->{pg_depend}, 0, "$name: a refresh reads no dependency again");
-	cmp_ok($scans->{pg_inherits}, '<=', 16, "$name: a refresh does not scan pg_inherits for each leaf");
+	cmp_ok($scans->{pg_inherits}, '<=', 2, "$name: a refresh scans pg_inherits only to lock the leaves");
 	is_right("$name: the table is right");
 }
 
@@ -79,11 +79,21 @@ my $reread = refresh()->{pg_trigger};
 ok($reread >= 1 && $reread <= 4, "an invalidated definition is not read for each use ($reread scans)");
 
 # A commit is visible before its invalidations arrive, but holds its locks until they have been sent.
+# After many transactions, those on the relations are looked for, rather than those on the XIDs.
 start_over($distributed);
 my $bucket = $other->query(q{SELECT min(relid::text) FROM pg_partition_tree('s') WHERE isleaf});
+$other->query('DO $$ BEGIN FOR i IN 1 .. 300 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$');
 $other->query("INSERT INTO s VALUES (1, 1); BEGIN; LOCK $bucket IN SHARE ROW EXCLUSIVE MODE");
 cmp_ok(refresh('no new row')->{pg_trigger}, '>=', 3 * 64, 'the cache is not used while a bucket is locked for DDL');
 $other->query('COMMIT');
+
+# The XID of an open subtransaction looks like that of a commit that still holds its locks.
+start_over($distributed);
+$bucket = $other->query(q{SELECT min(relid::text) FROM pg_partition_tree('s') WHERE isleaf});
+$other->query("BEGIN; LOCK $bucket IN SHARE ROW EXCLUSIVE MODE; SAVEPOINT a; CREATE TABLE spare ()");
+$node->safe_psql('postgres', 'SELECT pg_current_xact_id()');
+cmp_ok(refresh('no new row')->{pg_trigger}, '>=', 3 * 64, 'nor while an XID that seems to have ended is locked');
+$other->query('ROLLBACK');
 
 my $unlogged = 'ALTER TABLE two DISABLE TRIGGER ALL; INSERT INTO s VALUES (2, 5);';
 my $enable = <<~'SQL';
