@@ -204,8 +204,10 @@ choose_partitions(MatTable *table, const Layout *layout, const PlanRun *plan, Ti
 	return list_concat(missing, open);
 }
 
+/* Refreshes one table of the set. "planning" is the time that has been spent on it already. */
 static void
-refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanRun *plan)
+refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanRun *plan,
+			  int64 planning)
 {
 	const RefreshRequest *request = plan->request;
 	RefreshState *state = table->state;
@@ -250,7 +252,7 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 		return;
 
 	state->attempted_at = GetCurrentTimestamp();
-	run.duration = state->attempted_at - run.started_at;
+	run.duration = planning + (state->attempted_at - run.started_at);
 	run.rows_read = rows_read_total - rows_read_before;
 	if (!by_label)
 		note_success(table, until, plan);
@@ -355,8 +357,9 @@ must_wait(List *plan, Horizon transactions)
 }
 
 static RefreshOutcome
-run_plan(RefreshRequest *request, List *plan)
+run_plan(RefreshRequest *request, List *plan, int64 choosing)
 {
+	int64 *planning = palloc0(list_length(plan) * sizeof(int64));
 	const MatTable *target = llast(plan);
 	PlanRun run = {request, GetCurrentTimestamp(), {NEVER, NULL}, NEVER, NIL};
 	List *prepared = NIL;
@@ -374,11 +377,14 @@ run_plan(RefreshRequest *request, List *plan)
 		return OUTCOME_BUSY;
 	foreach(cell, plan)
 	{
+		TimestampTz began = GetCurrentTimestamp();
 		IncrementalRefreshState *maintenance;
 
 		work_on(request, ((MatTable *) lfirst(cell))->table);
 		maintenance = prepare_table(lfirst(cell));
 		prepared = lappend(prepared, maintenance);
+		planning[foreach_current_index(cell)] =
+			GetCurrentTimestamp() - began + (lfirst(cell) == target ? choosing : 0);
 		trim_logs_at_commit(maintenance);
 
 		/* A worker commits, to let the writers go on, and comes back. */
@@ -401,7 +407,8 @@ run_plan(RefreshRequest *request, List *plan)
 		TimestampTz last_tick = table->state->last_tick;
 
 		work_on(request, table->table);
-		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), &run);
+		refresh_table(table, list_nth(prepared, foreach_current_index(cell)), &run,
+					  planning[foreach_current_index(cell)]);
 		request->served_ticks |= table->state->last_tick != last_tick;
 		if (request->cause != CAUSE_SCHEDULE && table->state->has_empty_partitions)
 			drop_empty_partitions_at_commit(table->table);
@@ -439,13 +446,14 @@ refresh_run(RefreshRequest *request)
 	MemoryContext context = CurrentMemoryContext;
 	ErrorContextCallback callback = {error_context_stack, name_table_in_errors, request};
 	volatile RefreshOutcome outcome = OUTCOME_DONE;
+	int64 choosing;
 	List *plan;
 
 	if (refresh_is_running)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot start a refresh inside a refresh"));
 	request->working_on = request->table;
-	plan = refresh_set_make(request->table, request->cause);
+	plan = refresh_set_make(request->table, request->cause, &choosing);
 	if (plan == NIL)
 		return OUTCOME_BUSY;
 	if (request->cause != CAUSE_SCHEDULE)
@@ -457,7 +465,7 @@ refresh_run(RefreshRequest *request)
 	PG_TRY();
 	{
 		error_context_stack = &callback;
-		outcome = run_plan(request, plan);
+		outcome = run_plan(request, plan, choosing);
 	}
 	PG_CATCH();
 	{

@@ -202,10 +202,12 @@ choose_tables(Oid table, RefreshCause cause)
 /*
  * Returns the MatTables to refresh, locked, with the given table last.
  * Returns NIL if it is gone, or if a worker would have to wait for a lock.
+ * Otherwise *microseconds is the time that choosing them took, without the waits.
  */
 List *
-refresh_set_make(Oid table, RefreshCause cause)
+refresh_set_make(Oid table, RefreshCause cause, int64 *microseconds)
 {
+	TimestampTz began = GetCurrentTimestamp();
 	List *locked = NIL;
 	List *tables;
 	List *plan = NIL;
@@ -214,6 +216,8 @@ refresh_set_make(Oid table, RefreshCause cause)
 	/* What was decided without the locks may not hold with them. */
 	while (list_difference_oid(tables = choose_tables(table, cause), locked) != NIL)
 	{
+		TimestampTz chosen = GetCurrentTimestamp();
+
 		foreach(cell, tables)
 		{
 			if (cause == CAUSE_SCHEDULE &&
@@ -223,6 +227,7 @@ refresh_set_make(Oid table, RefreshCause cause)
 				return NIL;
 		}
 		locked = list_concat(locked, tables);
+		began += GetCurrentTimestamp() - chosen;
 	}
 
 	foreach(cell, tables)
@@ -233,6 +238,7 @@ refresh_set_make(Oid table, RefreshCause cause)
 		plan = lappend(plan, member);
 	}
 	list_sort(plan, compare_depth);
+	*microseconds = GetCurrentTimestamp() - began;
 	return plan;
 }
 

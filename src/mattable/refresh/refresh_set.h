@@ -15,7 +15,7 @@ typedef enum RefreshCause
 	CAUSE_COMMAND	  /* REFRESH: recompute this table */
 } RefreshCause;
 
-extern List *refresh_set_make(Oid table, RefreshCause cause);
+extern List *refresh_set_make(Oid table, RefreshCause cause, int64 *microseconds);
 extern bool refresh_set_lock_sources(List *plan, RefreshCause cause);
 
 #endif
