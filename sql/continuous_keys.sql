@@ -93,3 +93,31 @@ ALTER MATERIALIZED TABLE declared REFRESH;
 SELECT row_indexes(relid) FROM pg_partition_tree('declared');
 UPDATE receipts SET amount = 0;
 SELECT verify();
+DROP MATERIALIZED TABLE spread, declared;
+
+-- An aggregate that hides nothing has no store: its groups are read from the table.
+CREATE FUNCTION stores(target regclass) RETURNS bigint
+RETURN (SELECT count(*) FROM pg_class WHERE relname ~ ('^distbucket_' || target::oid || '_') AND relkind = 'm');
+CREATE TABLE visits (page text, n int, price numeric);
+INSERT INTO visits SELECT nullif('page ' || i % 3, 'page 0'), i, i % 2 FROM generate_series(1, 12) i;
+CREATE MATERIALIZED TABLE per_page REFRESH_MODE = CONTINUOUS AS SELECT page, count(*), max(n) FROM visits GROUP BY page;
+CREATE MATERIALIZED TABLE overall REFRESH_MODE = CONTINUOUS AS SELECT count(*), count(n) AS known, sum(n) FROM visits;
+CREATE MATERIALIZED TABLE summed REFRESH_MODE = CONTINUOUS AS SELECT page, sum(n) FROM visits GROUP BY page;
+CREATE MATERIALIZED TABLE per_price REFRESH_MODE = CONTINUOUS AS SELECT price, count(*) FROM visits GROUP BY price;
+SELECT stores('per_page'), stores('overall'), stores('summed'), stores('per_price');
+INSERT INTO visits VALUES ('new', 1, 1.0), (NULL, 20, 0), ('page 1', NULL, 0);
+SELECT verify();
+DELETE FROM visits WHERE n >= 11 OR page = 'page 2';
+DROP INDEX per_page_row_hash_idx;
+SELECT verify();
+
+-- A trigger could change the rows, so the table then needs a store. One that exists stays in use.
+CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER pass BEFORE UPDATE ON per_page FOR EACH ROW EXECUTE FUNCTION pass();
+INSERT INTO visits VALUES ('new', 2, 0);
+SELECT verify(), stores('per_page');
+DROP TRIGGER pass ON per_page;
+INSERT INTO visits VALUES ('new', 3, 0);
+SELECT verify(), stores('per_page');
+DELETE FROM visits;
+SELECT verify();

@@ -81,7 +81,7 @@ expand_reference(Node *node, int depth, void *argument)
 		tree_set_flags((Query *) node);
 	if (op == NULL)
 		return false;
-	if (circuit_has_store(op))
+	if (OidIsValid(circuit_state_of(state, op)->store))
 		rows = tree_scan(circuit_state_of(state, op)->store,
 						 bms_add_range(NULL, 1, op->type->natts), op->type->natts);
 	else
@@ -184,7 +184,7 @@ circuit_state_fill(CircuitState *state)
 	{
 		const Operator *op = lfirst(cell);
 
-		if (!circuit_has_store(op))
+		if (!OidIsValid(circuit_state_of(state, op)->store))
 			continue;
 		op->routine->fill(circuit_state_of(state, op));
 		index_advice_index_store(state->circuit, op, circuit_state_of(state, op)->store);

@@ -25,15 +25,24 @@ typedef struct OperatorState
 {
 	const Operator *op;
 	struct CircuitState *parent;
-	Oid store;
+	Oid store;	  /* InvalidOid if it has none, or the table serves as that */
 	Delta *delta; /* NULL if it is empty */
 } OperatorState;
+
+/* The materialized table in place of the result's store: see store.c. */
+typedef struct TableAsStore
+{
+	Oid table;			/* InvalidOid if it cannot serve */
+	Oid index;			/* on row_hash() of some of the keys; needed with CIRCUIT_STEP */
+	const List *hashed; /* their numbers */
+} TableAsStore;
 
 typedef struct CircuitState
 {
 	const Circuit *circuit;
 	CircuitMode mode;
 	OperatorState *operators; /* in the circuit's order */
+	TableAsStore table_as_store;
 
 	/* With CIRCUIT_STEP. */
 	DeltaPool *pool;

@@ -5,6 +5,10 @@
  * The last column is a hash of the row's keys, and is indexed. So keys may be
  * null, and of any number and length. A store belongs to the table's owner, as
  * ANALYZE may call functions that they chose.
+ *
+ * The store of an aggregate with nothing hidden, such as count(*) for each key, would be a
+ * copy of the materialized table. So the table is read in its place, if the refresh offers
+ * it. It is not written here: the delta goes to it as any other does.
  */
 #include "postgres.h"
 
@@ -35,7 +39,38 @@ store_name(Oid table, const Operator *op)
 	return (InternalRelationName){INTERNAL_STORE, table, op->number};
 }
 
-/* Finds the table's stores. Returns false if one is missing, or its index is. */
+/* Would the result's store have just the table's rows, with keys that their bytes can find? */
+bool
+store_is_like_table(const Circuit *circuit)
+{
+	const Operator *result = circuit->result;
+	ListCell *cell;
+
+	if (!circuit_has_store(result) || !result->routine->has_unique_keys ||
+		result->hidden_columns > 0)
+		return false;
+	foreach(cell, result->keys)
+	{
+		const OperatorKey *key = lfirst(cell);
+
+		if (key->column != foreach_current_index(cell) + 1 ||
+			!key_types_has_equalimage((Node *) key->expression))
+			return false;
+	}
+	return true;
+}
+
+static bool
+needs_store(const CircuitState *state, const Operator *op)
+{
+	return circuit_has_store(op) &&
+		   (op != state->circuit->result || !OidIsValid(state->table_as_store.table));
+}
+
+/*
+ * Finds the table's stores. Returns false if one is missing, or its index is. A store that
+ * exists is used even where the table could serve, so that it never falls behind.
+ */
 bool
 store_find_all(CircuitState *state, Oid table)
 {
@@ -49,8 +84,9 @@ store_find_all(CircuitState *state, Oid table)
 		if (!circuit_has_store(op))
 			continue;
 		own->store = internal_relation_find(store_name(table, op));
-		if (!OidIsValid(own->store) ||
-			!index_advice_has_index(own->store, list_make1_int(op->type->natts + 1)))
+		if (OidIsValid(own->store)
+				? !index_advice_has_index(own->store, list_make1_int(op->type->natts + 1))
+				: needs_store(state, op))
 			return false;
 	}
 	return true;
@@ -80,7 +116,8 @@ store_create_all(CircuitState *state, Oid table)
 		const Operator *op = lfirst(cell);
 		OperatorState *own = circuit_state_of(state, op);
 
-		if (circuit_has_store(op))
+		own->store = InvalidOid;
+		if (needs_store(state, op))
 			own->store = internal_relation_create_sparse(
 				store_name(table, op), delta_type_with(op->type, "key_hash", INT8OID), GetUserId(),
 				table, op->routine->fillfactor);
@@ -96,7 +133,6 @@ store_begin(const OperatorState *state)
 	int index = 0;
 	ListCell *cell;
 
-	Assert(OidIsValid(state->store));
 	update->op = op;
 	update->mode = state->parent->mode;
 	if (update->mode == CIRCUIT_STEP)
@@ -104,8 +140,17 @@ store_begin(const OperatorState *state)
 	update->row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "stored row", ALLOCSET_DEFAULT_SIZES);
 	update->difference = difference_begin(op->type);
-	update->relation = table_open(state->store, RowExclusiveLock);
-	update->indexes = CatalogOpenIndexes(update->relation);
+	if (OidIsValid(state->store))
+	{
+		update->relation = table_open(state->store, RowExclusiveLock);
+		update->indexes = CatalogOpenIndexes(update->relation);
+	}
+	else
+	{
+		Assert(update->mode == CIRCUIT_STEP && !needs_store(state->parent, op));
+		update->table = &state->parent->table_as_store;
+		update->relation = table_open(update->table->table, AccessShareLock);
+	}
 	update->slot = table_slot_create(update->relation, NULL);
 	foreach(cell, op->keys)
 	{
@@ -197,9 +242,11 @@ open_hash_index(StoreUpdate *update)
 	foreach(cell, RelationGetIndexList(update->relation))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		bool fits = update->table != NULL
+						? lfirst_oid(cell) == update->table->index
+						: index->rd_index->indkey.values[0] > update->op->type->natts;
 
-		if (update->index == NULL && index->rd_index->indisvalid &&
-			index->rd_index->indkey.values[0] > update->op->type->natts)
+		if (update->index == NULL && index->rd_index->indisvalid && fits)
 			update->index = index;
 		else
 			index_close(index, NoLock);
@@ -237,7 +284,8 @@ next_with_key(StoreUpdate *update, const TupleTableSlot *key)
 TupleTableSlot *
 store_find(StoreUpdate *update, const TupleTableSlot *key)
 {
-	int64 hash = hash_keys(update, key, true);
+	int64 hash = update->table != NULL ? tuple_bytes_hash_row(key, update->table->hashed)
+									   : hash_keys(update, key, true);
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(update));
 	ScanKeyData condition;
 
@@ -269,6 +317,18 @@ make_tuple(const StoreUpdate *update, const TupleTableSlot *row)
 	return heap_form_tuple(RelationGetDescr(update->relation), values, nulls);
 }
 
+static void
+write_row(StoreUpdate *update, TupleTableSlot *stored, const TupleTableSlot *row)
+{
+	if (stored == NULL && row != NULL)
+		CatalogTupleInsertWithInfo(update->relation, make_tuple(update, row), update->indexes);
+	else if (stored != NULL && row == NULL)
+		simple_heap_delete(update->relation, &stored->tts_tid);
+	else if (stored != NULL)
+		CatalogTupleUpdateWithInfo(update->relation, &stored->tts_tid, make_tuple(update, row),
+								   update->indexes);
+}
+
 /* Puts the row in place of one that was found. Either may be NULL. */
 void
 store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
@@ -287,13 +347,8 @@ store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row)
 			delta_add_weighted(update->delta, row, 1);
 	}
 
-	if (stored == NULL && row != NULL)
-		CatalogTupleInsertWithInfo(update->relation, make_tuple(update, row), update->indexes);
-	else if (stored != NULL && row == NULL)
-		simple_heap_delete(update->relation, &stored->tts_tid);
-	else if (stored != NULL && identical < type->natts)
-		CatalogTupleUpdateWithInfo(update->relation, &stored->tts_tid, make_tuple(update, row),
-								   update->indexes);
+	if (update->table == NULL && identical < type->natts)
+		write_row(update, stored, row);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(update->row_context);
 }
@@ -335,7 +390,8 @@ store_end(StoreUpdate *update)
 	difference_end(update->difference);
 	ExecDropSingleTupleTableSlot(row);
 	ExecDropSingleTupleTableSlot(update->slot);
-	CatalogCloseIndexes(update->indexes);
+	if (update->indexes != NULL)
+		CatalogCloseIndexes(update->indexes);
 	table_close(update->relation, NoLock);
 	MemoryContextDelete(update->row_context);
 	CommandCounterIncrement();

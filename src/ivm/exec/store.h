@@ -25,7 +25,8 @@ typedef struct StoreUpdate
 
 	const Operator *op;
 	CircuitMode mode;
-	Delta *delta; /* with CIRCUIT_STEP */
+	const TableAsStore *table; /* if that is read in place of a store; or NULL */
+	Delta *delta;			   /* with CIRCUIT_STEP */
 	StoreKey keys[CIRCUIT_MAX_KEYS];
 	MemoryContext row_context;
 	Relation relation;
@@ -35,6 +36,7 @@ typedef struct StoreUpdate
 	struct IndexScanDescData *scan;
 } StoreUpdate;
 
+extern bool store_is_like_table(const Circuit *circuit);
 extern bool store_find_all(CircuitState *state, Oid table);
 extern void store_create_all(CircuitState *state, Oid table);
 extern void store_drop_all(Oid table);

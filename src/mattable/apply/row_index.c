@@ -103,9 +103,10 @@ row_index_find(Oid table)
 }
 
 /* Returns a key of the query, or else one that is declared on the table, or else all columns. */
-static List *
-choose_columns(Oid table, TupleDesc type)
+List *
+row_index_choose_columns(Oid table)
 {
+	TupleDesc type = query_row_type(table);
 	ResultKey key = result_key_of_query(
 		query_for_result(definition_read_materialization(table)->view, type, NULL));
 	List *columns = NIL;
@@ -199,7 +200,7 @@ row_index_review(Oid table)
 
 	if (type->natts == 0)
 		return true;
-	columns = choose_columns(table, type);
+	columns = row_index_choose_columns(table);
 	if (!OidIsValid(present.index) || !equal(present.columns, columns))
 	{
 		if (!try_to_lock_for_index(table))

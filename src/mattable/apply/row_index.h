@@ -19,6 +19,7 @@ extern RowIndex row_index_of_relation(Relation relation);
 extern RowIndex row_index_find(Oid table);
 
 /* Call these as the table's owner, under the refresh lock. */
+extern List *row_index_choose_columns(Oid table);
 extern bool row_index_review(Oid table);
 extern bool row_index_ensure(Oid table);
 

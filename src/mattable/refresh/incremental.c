@@ -191,6 +191,7 @@ may_build_on_snapshot(const IncrementalRefreshState *maintenance)
 static bool
 find_stores(const MatTable *table, CircuitState *state)
 {
+	target_offer_as_store(table->table, state);
 	return table->state->signature == state->circuit->signature &&
 		   store_find_all(state, table->table);
 }
@@ -313,6 +314,8 @@ reason_against_changes(const IncrementalRefreshState *maintenance, CircuitState 
 		return "the transaction has altered or locked a source since its snapshot";
 	if (signature == 0)
 		return "the previous refresh left nothing to build on";
+	if (!row_index_ensure(maintenance->table->table))
+		return "the table's row index is missing";
 	if (!find_stores(maintenance->table, state))
 		return "a store or its index is missing";
 	return NULL;
@@ -336,8 +339,6 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 	Assert(!maintenance->table->state->needs_full_refresh);
 	if (reason != NULL)
 		return reason;
-	if (!row_index_ensure(maintenance->table->table))
-		return "the table's row index is missing";
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 

@@ -14,11 +14,13 @@
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "distribution/rewrite/move.h"
 #include "distribution/scheme/partition_values.h"
+#include "ivm/exec/store.h"
 #include "mattable/apply/row_index.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
@@ -47,6 +49,40 @@ typedef struct TargetSearch
 	int64 patience;		/* how many other rows one lookup may pass over */
 	bool ran_out_of_patience;
 } TargetSearch;
+
+/* Is the table a single heap, whose rows are sure to be the ones that a refresh has written? */
+static bool
+holds_rows_as_written(Oid table)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	const TriggerDesc *triggers = relation->trigdesc;
+	bool holds = relation->rd_rel->relkind == RELKIND_RELATION && relation->rd_rules == NULL &&
+				 (triggers == NULL ||
+				  (!triggers->trig_insert_before_row && !triggers->trig_update_before_row));
+
+	table_close(relation, NoLock);
+	return holds;
+}
+
+/*
+ * Lets the table serve as the store of the circuit's result, if it can. Its row index must hash
+ * nothing but keys. A full refresh goes by the index that it is about to leave.
+ */
+void
+target_offer_as_store(Oid table, CircuitState *state)
+{
+	RowIndex index = {InvalidOid};
+
+	if (!store_is_like_table(state->circuit) || !holds_rows_as_written(table))
+		return;
+	if (state->mode == CIRCUIT_FILL)
+		index.columns = row_index_choose_columns(table);
+	else
+		index = row_index_find(table);
+	if (index.columns == NIL ||
+		llast_int(index.columns) <= list_length(state->circuit->result->keys))
+		state->table_as_store = (TableAsStore){table, index.index, index.columns};
+}
 
 static TargetLeaf *
 open_leaf(TargetSearch *search, Oid id)
