@@ -283,8 +283,8 @@ note_largest_delta(Node *node, int depth, void *argument)
 
 /*
  * Do the first rows of the term's largest delta join to at most half their share of the
- * budget? Consolidation has put them in the order of a hash, so they are a fair sample.
- * That wastes far less than finding out in the term itself.
+ * budget? Unless they are a load, consolidation has put them in the order of a hash, so they
+ * are a fair sample. That wastes far less than finding out in the term itself.
  */
 static bool
 sample_fits(const CircuitState *state, const Query *term)

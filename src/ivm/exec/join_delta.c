@@ -31,6 +31,7 @@
 
 #define MAX_INPUTS_BY_SETS 4
 #define MIN_ROWS_TO_SORT 8
+#define MAX_ROWS_TO_SORT 20000
 
 /* In a join too wide for the planner to try all orders, it tries those of so many at a time. */
 #define WIDE_COLLAPSE_LIMIT "4"
@@ -150,12 +151,13 @@ find_join_column(const Query *join, int index)
 
 /*
  * Returns an RTE for a delta. If that is sorted by the join's column, lookups in the other
- * input visit each page once.
+ * input visit each page once. A large one is left as it is, for a hash join.
  */
 static RangeTblEntry *
 rte_for_delta(const CircuitState *state, const Delta *delta, const Query *join, int index)
 {
-	AttrNumber column = tuplestore_tuple_count(delta->rows) >= MIN_ROWS_TO_SORT
+	int64 rows = tuplestore_tuple_count(delta->rows);
+	AttrNumber column = rows >= MIN_ROWS_TO_SORT && rows <= MAX_ROWS_TO_SORT
 							? find_join_column(join, index)
 							: InvalidAttrNumber;
 

@@ -4,18 +4,96 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "capture/capture.h"
 #include "ivm/exec/circuit_state.h"
 #include "ivm/operators/operators.h"
 #include "util/sql.h"
 
-static void
-add_change(Datum *values, bool *nulls, int64 weight, void *sort)
+/* Fewer changes are always consolidated, which is cheap, and can spare a join much work. */
+#define MIN_CHANGES_OF_LOAD 10000
+
+/*
+ * Takes a source's changes. In a load, which only inserts, no row cancels another. So the rows
+ * of a large batch make up the delta as they come, until one is deleted.
+ */
+typedef struct SourceReader
 {
-	tuple_bytes_add(sort, values, nulls, InvalidOid, weight);
+	const OperatorState *state;
+	int64 changes_left_before;
+	Delta *load;
+	TupleTableSlot *row;  /* for the load */
+	TupleBytesSort *sort; /* takes all rows, once it exists */
+} SourceReader;
+
+static void
+add_to_load(SourceReader *reader, const Datum *values, const bool *nulls)
+{
+	TupleDesc type = reader->state->op->type;
+	TupleTableSlot *row = ExecClearTuple(reader->row);
+
+	for (int i = 0; i < type->natts; i++)
+	{
+		row->tts_values[i] = values[i];
+		row->tts_isnull[i] = nulls[i];
+		if (!nulls[i] && TupleDescAttr(type, i)->attlen == -1)
+			row->tts_values[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]));
+	}
+	delta_add_weighted(reader->load, ExecStoreVirtualTuple(row), 1);
+}
+
+/* Begins the sort, with the rows that were taken for a load. The current context is short-lived. */
+static void
+begin_sort(SourceReader *reader)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reader->state->parent->pool->context);
+	MemoryContext row_context;
+	TupleTableSlot *row;
+
+	reader->sort = tuple_bytes_begin(reader->state->op->type);
+	if (reader->load != NULL)
+	{
+		row = MakeSingleTupleTableSlot(reader->load->type, &TTSOpsMinimalTuple);
+		row_context =
+			AllocSetContextCreate(CurrentMemoryContext, "loaded row", ALLOCSET_DEFAULT_SIZES);
+		while (tuplestore_gettupleslot(reader->load->rows, true, false, row))
+		{
+			MemoryContextSwitchTo(row_context);
+			CHECK_FOR_INTERRUPTS();
+			slot_getallattrs(row);
+			tuple_bytes_add(reader->sort, row->tts_values, row->tts_isnull, InvalidOid, 1);
+			MemoryContextSwitchTo(reader->state->parent->pool->context);
+			MemoryContextReset(row_context);
+		}
+		MemoryContextDelete(row_context);
+		ExecDropSingleTupleTableSlot(row);
+		tuplestore_clear(reader->load->rows);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* capture_read() has counted all changes off the allowance before it hands over the first. */
+static void
+add_change(Datum *values, bool *nulls, int64 weight, void *argument)
+{
+	SourceReader *reader = argument;
+	const CircuitState *parent = reader->state->parent;
+
+	if (reader->sort == NULL && weight == 1 &&
+		reader->changes_left_before - parent->changes_left >= MIN_CHANGES_OF_LOAD)
+	{
+		if (reader->load == NULL)
+			reader->load = delta_create(parent->pool, reader->state->op->type);
+		add_to_load(reader, values, nulls);
+		return;
+	}
+	if (reader->sort == NULL)
+		begin_sort(reader);
+	tuple_bytes_add(reader->sort, values, nulls, InvalidOid, weight);
 }
 
 static StepResult
@@ -23,8 +101,11 @@ source_step(OperatorState *state)
 {
 	CircuitState *parent = state->parent;
 	TupleDesc type = state->op->type;
-	TupleBytesSort *sort = tuple_bytes_begin(type);
+	SourceReader reader = {.state = state,
+						   .changes_left_before = parent->changes_left,
+						   .row = MakeSingleTupleTableSlot(type, &TTSOpsVirtual)};
 	const Position *position = NULL;
+	bool is_complete;
 	ListCell *cell;
 
 	foreach(cell, parent->positions)
@@ -33,12 +114,16 @@ source_step(OperatorState *state)
 			position = lfirst(cell);
 	}
 	Assert(position != NULL);
-	if (!capture_read(position, type->natts, &parent->changes_left, add_change, sort))
+	is_complete = capture_read(position, type->natts, &parent->changes_left, add_change, &reader);
+	ExecDropSingleTupleTableSlot(reader.row);
+	if (!is_complete)
 	{
-		tuple_bytes_end(sort);
+		if (reader.sort != NULL)
+			tuple_bytes_end(reader.sort);
 		return parent->changes_left < 0 ? STEP_TOO_MANY_CHANGES : STEP_LOG_INCOMPLETE;
 	}
-	state->delta = delta_consolidate(parent->pool, type, sort);
+	state->delta =
+		reader.sort != NULL ? delta_consolidate(parent->pool, type, reader.sort) : reader.load;
 	return STEP_DONE;
 }
 
