@@ -110,3 +110,19 @@ COMMIT;
 SELECT run('unvacuumed'), run('unvacuumed');
 DELETE FROM wide WHERE ctid = '(150,1)';
 SELECT run('unvacuumed'), run('unvacuumed');
+
+-- Only large runs are timed, so the machine's load cannot sway the choice for a small table.
+SET distbucket.full_refresh_fallback = off;
+CREATE MATERIALIZED TABLE measured REFRESH_MODE = CONTINUOUS AS SELECT count(*) FROM numbers;
+CREATE VIEW costs AS
+SELECT cost_per_row > 0 AS of_full, cost_per_change > 0 AS of_change FROM distbucket.refresh_state
+WHERE table_id = 'measured'::regclass;
+INSERT INTO numbers SELECT generate_series(1, 2000);
+SELECT run('measured');
+TABLE costs;
+INSERT INTO numbers SELECT generate_series(1, 90000);
+SELECT run('measured');
+TABLE costs;
+ANALYZE numbers;
+ALTER MATERIALIZED TABLE measured REFRESH;
+TABLE costs;

@@ -20,7 +20,7 @@ sql(<<~'SQL');
 	CREATE TABLE audit_log (k int, v text) DISTRIBUTED BY (k) INTO 2;
 	INSERT INTO audit_log SELECT i % 3, 'secret-' || i % 3 FROM generate_series(1, 90) i;
 	CREATE MATERIALIZED TABLE counted FRESHNESS = INTERVAL '1' HOUR REFRESH_MODE = CONTINUOUS
-	    AS SELECT v, count(*) FROM audit_log GROUP BY v;
+	    AS SELECT v, count(*), sum(k) FROM audit_log GROUP BY v;
 	ALTER TABLE counted ENABLE ROW LEVEL SECURITY;
 	CREATE TABLE raw (v text);
 	CREATE MATERIALIZED TABLE summed FRESHNESS = INTERVAL '1' SECOND AS SELECT sum(v::int) FROM raw;
