@@ -97,7 +97,7 @@ DO $$ BEGIN RAISE NOTICE 'heard again'; END $$;
 -- The planner shows no operator the statistics of a store.
 :alice;
 CREATE TABLE secrets AS SELECT i AS k, 'secret' AS v FROM generate_series(1, 9) i;
-CREATE MATERIALIZED TABLE counted FRESHNESS = INTERVAL '1' HOUR REFRESH_MODE = CONTINUOUS AS SELECT v, k, count(*) FROM secrets GROUP BY v, k;
+CREATE MATERIALIZED TABLE counted FRESHNESS = INTERVAL '1' HOUR REFRESH_MODE = CONTINUOUS AS SELECT v, k, sum(k) FROM secrets GROUP BY v, k;
 RESET ROLE;
 SELECT attrelid::regclass AS store, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
 WHERE relkind = 'm' AND relowner = 'regress_code_alice'::regrole AND atttypid = 'text'::regtype \gset

@@ -355,7 +355,7 @@ key_of_join(KeyInference *inference, const Query *query)
 			columns = bms_add_member(columns, target->resno);
 	}
 	if (!is_key_of_join(&facts, columns))
-		return (ResultKey){false};
+		return (ResultKey){.exists = false};
 	for (int column = list_length(query->targetList); column > 0; column--)
 	{
 		if (!bms_is_member(column, columns))
@@ -371,7 +371,7 @@ key_of_join(KeyInference *inference, const Query *query)
 static ResultKey
 key_of_clauses(const Query *query, List *clauses)
 {
-	ResultKey key = {true};
+	ResultKey key = {.exists = true};
 	ListCell *cell;
 
 	foreach(cell, clauses)
@@ -387,7 +387,7 @@ key_of_clauses(const Query *query, List *clauses)
 static ResultKey
 key_of_level(KeyInference *inference, const Query *query)
 {
-	ResultKey key = {false};
+	ResultKey key = {.exists = false};
 
 	check_stack_depth();
 	if (query->setOperations != NULL)

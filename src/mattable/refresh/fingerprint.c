@@ -62,10 +62,12 @@ add_heap_page(Fingerprinter *printer, Relation leaf, BlockNumber block)
 {
 	Buffer buffer = ReadBuffer(leaf, block);
 	Page page = BufferGetPage(buffer);
+	OffsetNumber last;
 
 	add_number(printer, block);
 	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); offset++)
+	last = PageGetMaxOffsetNumber(page);
+	for (OffsetNumber offset = FirstOffsetNumber; offset <= last; offset++)
 	{
 		ItemId item = PageGetItemId(page, offset);
 		HeapTupleData tuple = {.t_len = ItemIdGetLength(item),

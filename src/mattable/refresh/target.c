@@ -71,7 +71,7 @@ holds_rows_as_written(Oid table)
 void
 target_offer_as_store(Oid table, CircuitState *state)
 {
-	RowIndex index = {InvalidOid};
+	RowIndex index = {0};
 
 	if (!store_is_like_table(state->circuit) || !holds_rows_as_written(table))
 		return;
