@@ -106,7 +106,7 @@ for my $milliseconds (1000, 10)
 	sql("ALTER MATERIALIZED TABLE daily SET FRESHNESS = INTERVAL '@{[ $milliseconds / 1000 ]}' SECOND");
 	my $writers =
 	  IPC::Run::start([ qw(pgbench --no-vacuum --protocol=prepared --client=2 --rate=2000 --file=-), "--time=$SECONDS" ],
-		\$order, \my $output, \my $errors);
+		\(my $script = $order), \my $output, \my $errors);
 	$writers->pump_nb for 1 .. 2;
 	report "Commit to visible at $milliseconds ms, 99th percentile", 'ms', $milliseconds, sql(<<~"SQL"), 'at most 1';
 		CREATE TEMP TABLE waits (wait interval);

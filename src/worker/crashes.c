@@ -22,10 +22,10 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/definition_io.h"
+#include "catalog/run_as.h"
 #include "util/sql.h"
 #include "util/worker_slots.h"
 #include "worker/crashes.h"
@@ -173,6 +173,7 @@ bool
 crashes_suspend_if_too_many(Oid table)
 {
 	MatTableDef *materialization;
+	Scope scope;
 
 	if (!has_crashed_too_often(table))
 		return false;
@@ -181,7 +182,9 @@ crashes_suspend_if_too_many(Oid table)
 	if (materialization == NULL || materialization->suspended || !has_crashed_too_often(table))
 		return true;
 	materialization->suspended = true;
+	scope = run_as_owner(table);
 	definition_write_materialization(table, materialization);
+	scope_leave(scope);
 	ereport(
 		LOG,
 		errmsg("suspending materialized table %s, as its refresh has crashed the server %d times",

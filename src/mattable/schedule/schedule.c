@@ -25,6 +25,7 @@
 
 #define MILLISECONDS INT64CONST(1000)
 #define START_UP (150 * MILLISECONDS) /* for a worker to be found or started */
+#define JITTER (5 * MILLISECONDS)	  /* for a sleep to end, and a commit to be flushed */
 #define FIRST_RETRY (500 * MILLISECONDS)
 
 /*
@@ -225,7 +226,7 @@ schedule_next_refresh(const MatTable *table)
 		return schedule_tick_after(table, state->last_tick);
 
 	lead = state->expected_duration * 3 / 2 + Min(table->freshness / 10, USECS_PER_MINUTE) +
-		   Min(table->freshness / 4, START_UP);
+		   Max(Min(table->freshness / 4, START_UP), Min(table->freshness / 2, JITTER));
 
 	/* However long its refreshes take, an idle table is not looked at without pause. */
 	if (state->idle)
