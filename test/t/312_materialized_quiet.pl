@@ -15,10 +15,10 @@ sub sql { return $session->query(shift) }
 # Only a quiet table is as of a time later than the start of the statement that asks.
 sub become_quiet
 {
-	my ($name, $condition) = @_;
+	my ($name) = @_;
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	return wait_for($node, "SELECT bool_and(data_timestamp >= statement_timestamp()) FROM $status WHERE " . ($condition // 'true'),
+	return wait_for($node, "SELECT bool_and(data_timestamp >= statement_timestamp()) FROM $status",
 		name => "quiet $name");
 }
 
@@ -45,16 +45,23 @@ sql(<<~"SQL");
 	CREATE FUNCTION scaled(n int) RETURNS int IMMUTABLE LANGUAGE sql RETURN n;
 	CREATE MATERIALIZED TABLE total $fast AS SELECT coalesce(sum(scaled(n)), 0) AS n FROM source;
 	CREATE MATERIALIZED TABLE chained $fast AS TABLE total;
+	CREATE TABLE other (n int);
+	CREATE MATERIALIZED TABLE apart $fast AS TABLE other;
 	SQL
 become_quiet('at first');
 
-# Each look reads the state of both tables, and a busy worker reports its counts every second.
+# Each look reads the state of all tables, and a busy worker reports its counts every second.
 my $looks = q{SELECT seq_scan + idx_scan AS looks FROM pg_stat_all_tables WHERE relid = 'distbucket.refresh_state'::regclass};
 sql('SELECT pg_stat_force_next_flush()');
 wait_for($node, <<~"SQL", name => 'a second passes in which no worker reads the state', timeout => 30);
 	($looks) \\gset before_
 	DO 'BEGIN PERFORM pg_sleep(1.1); END';
 	SELECT looks = :before_looks FROM ($looks) l
+	SQL
+
+is(sql(<<~"SQL"), 't', "a write to another table's source leaves a table quiet");
+	INSERT INTO other VALUES (1);
+	SELECT data_timestamp >= statement_timestamp() FROM $status WHERE table_name = 'chained'::regclass
 	SQL
 
 arrives('INSERT INTO source VALUES (1)', 1);

@@ -12,7 +12,6 @@ my $pid = $user->pid;
 
 sub sql { return $session->query(shift) }
 
-# On a busy machine the reason can also be that refreshes take too long, but a lock comes first.
 sub waits_for
 {
 	my ($table, $lock) = @_;
