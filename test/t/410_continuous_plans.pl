@@ -61,6 +61,7 @@ sub start_over
 for my $shape (
 	'SELECT k, sum(v) FROM a GROUP BY k',
 	'SELECT a.k, a.v, b.w FROM a LEFT JOIN b USING (k)',
+	q{SELECT k, v FROM a WHERE v::oid <> '4000000000'},
 	'SELECT k, v FROM a ORDER BY v DESC LIMIT 2', $join)
 {
 	cmp_ok(start_over($shape), '>', 0, "the first refresh plans: $shape");
@@ -140,4 +141,24 @@ plans('INSERT INTO a VALUES (3, 0)');
 is(last_run('kind'), 'incremental', 'until one is attached');
 is_right('whose rows are then joined');
 
+# Each layer has two tables, which read both of the layer before. So 1,024 paths lead to the last one.
+$other->query('CREATE TABLE x0 AS SELECT 1 AS v; CREATE TABLE y0 AS SELECT 1 AS v');
+for my $layer (1 .. 10)
+{
+	my $below = $layer - 1;
+
+	$other->query("CREATE MATERIALIZED TABLE $_$layer REFRESH_MODE = CONTINUOUS AS "
+		  . "SELECT greatest(x.v, y.v) AS v FROM x$below x, y$below y")
+	  for qw(x y);
+}
+my $scans = <<~'SQL';
+	SELECT sum(pg_stat_get_xact_numscans(oid)) FROM pg_class WHERE relnamespace = 'distbucket'::regnamespace
+	SQL
+my ($before, $after, $value) = split /\n/,
+  $reader->query("UPDATE x0 SET v = 2; BEGIN; $scans; CALL distbucket.catch_up('x10'); $scans; TABLE x10; COMMIT");
+is($value, 2, 'a change passes through ten layers of diamonds');
+cmp_ok($after - $before, '<', 1024, "whose tables' state is not read for each path");
+cmp_ok($after - $before, '>=', 19, 'but for each table');
+
+$_->close for $reader, $other;
 done_testing();

@@ -62,7 +62,7 @@ typedef struct PlanCacheEntry
 
 	/* What a plan was made for. */
 	uint64 since;  /* the catalog cache's clock */
-	List *pages;   /* of each of its relationOids */
+	List *pages;   /* of each relation that it reads */
 	List *parents; /* the tables with children that it reads */
 	List *leaves;  /* of those */
 } PlanCacheEntry;
@@ -144,7 +144,22 @@ classify_rows(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Returns the size of a locked relation. A view or a partitioned table has none. */
+/* Lists the relations that a plan reads. Its relationOids also have any constant of type oid. */
+static List *
+relations_read(const PlannedStmt *plan)
+{
+	List *relations = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION)
+			relations = lappend_oid(relations, lfirst_node(RangeTblEntry, cell)->relid);
+	}
+	return relations;
+}
+
+/* Returns the size of a locked relation. A partitioned table has none. */
 static int
 count_pages(Oid relation)
 {
@@ -193,18 +208,19 @@ static bool
 lock_and_check(const PlanCacheEntry *entry)
 {
 	const PlannedStmt *plan = castNode(PlannedStmt, entry->tree);
+	List *relations = relations_read(plan);
 	ListCell *relation;
 	ListCell *pages;
 
 	/* The first check spares us locks on relations that the plan no longer needs. */
 	if (!is_valid(plan, entry->since))
 		return false;
-	foreach(relation, plan->relationOids)
+	foreach(relation, relations)
 		LockRelationOid(lfirst_oid(relation), AccessShareLock);
 	if (!is_valid(plan, entry->since))
 		return false;
 
-	forboth(relation, plan->relationOids, pages, entry->pages)
+	forboth(relation, relations, pages, entry->pages)
 	{
 		int64 now = count_pages(lfirst_oid(relation));
 		int64 then = lfirst_int(pages);
@@ -228,7 +244,7 @@ plan_and_keep(PlanCache *cache, PlanCacheEntry *entry, Query *query)
 		return plan;
 	tree_search(query, note_parent, &entry->parents);
 	entry->leaves = list_leaves(entry->parents, GetActiveSnapshot());
-	foreach(cell, plan->relationOids)
+	foreach(cell, relations_read(plan))
 		entry->pages = lappend_int(entry->pages, count_pages(lfirst_oid(cell)));
 	entry->tree = (Node *) plan;
 	add_entry(cache, entry);
