@@ -50,6 +50,9 @@ refuse_running_writer(Oid source)
 	bool in_trigger = DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0;
 	ListCell *cell;
 
+	/* Without an XID nothing has been written, and no partition need be opened. */
+	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
 	foreach(cell, find_all_inheritors(source, AccessShareLock, NULL))
 	{
 		Relation relation = table_open(lfirst_oid(cell), NoLock);
