@@ -29,7 +29,7 @@
 #include "ivm/check/volatility.h"
 #include "ivm/tree/query_utils.h"
 
-/* Each refresh compiles the query, in a time that grows faster than either of these. */
+/* Compiling the query takes a time that grows faster than either of these. */
 #define MAX_SUBQUERIES 1000
 #define MAX_DEPTH 100
 
