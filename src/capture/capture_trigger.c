@@ -95,7 +95,7 @@ capture_trigger_argument_columns(const char *argument)
 	return columns;
 }
 
-/* Does the argument name the right columns? A leaf's can be retids while it is detached. */
+/* Does the argument name the right columns? A leaf's can be replaced while it is detached. */
 bool
 capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 {
