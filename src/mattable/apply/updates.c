@@ -39,6 +39,9 @@
 #include "mattable/apply/row_index.h"
 #include "mattable/apply/updates.h"
 
+/* The pages of fewer rows are still cached from finding them, so their order does not matter. */
+#define MIN_ROWS_FOR_PHYSICAL_ORDER 10000
+
 /* The columns that follow the row's own. */
 enum
 {
@@ -433,6 +436,7 @@ identifying_keys(const Layout *layout, TupleDesc row_type)
 static Tuplesortstate *
 begin_sort(const Updates *updates)
 {
+	int count = updates->in_physical_order ? EXTRA_COLUMNS : EXTRA_TARGET + 1;
 	AttrNumber columns[EXTRA_COLUMNS];
 	Oid operators[EXTRA_COLUMNS];
 
@@ -444,18 +448,18 @@ begin_sort(const Updates *updates)
 		columns[i] = column->attnum;
 		operators[i] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
 	}
-	return tuplesort_begin_heap(updates->type, EXTRA_COLUMNS, columns, operators,
-								(Oid[EXTRA_COLUMNS]){0}, (bool[EXTRA_COLUMNS]){0}, work_mem, NULL,
-								TUPLESORT_NONE);
+	return tuplesort_begin_heap(updates->type, count, columns, operators, (Oid[EXTRA_COLUMNS]){0},
+								(bool[EXTRA_COLUMNS]){0}, work_mem, NULL, TUPLESORT_NONE);
 }
 
 static Updates *
-begin_updates(TupleDesc row_type)
+begin_updates(const Difference *difference)
 {
 	Updates *updates = palloc0(sizeof(Updates));
 
-	updates->row_type = row_type;
-	updates->type = make_type(row_type);
+	updates->row_type = difference->row_type;
+	updates->type = make_type(difference->row_type);
+	updates->in_physical_order = difference->delete_count >= MIN_ROWS_FOR_PHYSICAL_ORDER;
 	updates->sort = begin_sort(updates);
 	updates->ahead = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
 	return updates;
@@ -529,7 +533,7 @@ updates_extract(const Layout *layout, Difference *difference)
 	if (keys == NIL)
 		return NULL;
 
-	updates = begin_updates(difference->row_type);
+	updates = begin_updates(difference);
 	foreach(cell, keys)
 	{
 		RowKey *key = lfirst(cell);

@@ -23,7 +23,8 @@ typedef struct Updates
 	List *leaves;	/* OIDs of all that may hold an old row */
 	bool some_move; /* to a leaf that may not be among those */
 
-	Tuplesortstate *sort;  /* by wave, target, leaf and tid */
+	bool in_physical_order;
+	Tuplesortstate *sort;  /* by wave and target; in physical order, also by leaf and tid */
 	TupleTableSlot *ahead; /* the first row of the next batch */
 } Updates;
 
