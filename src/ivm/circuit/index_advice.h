@@ -17,7 +17,7 @@ typedef struct IndexLookup
 typedef struct IndexAdvice IndexAdvice;
 
 /* For an operator's plan_lookups(). */
-extern void index_advice_add_join(IndexAdvice *advice, const Query *join);
+extern void index_advice_add_join(IndexAdvice *advice, const Query *query);
 extern void index_advice_add_values(IndexAdvice *advice, const Query *query, List *values);
 
 extern List *index_advice_list(const Circuit *circuit);
