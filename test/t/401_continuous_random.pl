@@ -33,10 +33,12 @@ my $directory = $PostgreSQL::Test::Utils::log_path;
 
 # A run of the default size must have had each of these accepted.
 my @CONSTRUCTS = (
+	'ROLLUP', 'CUBE', 'GROUPING SETS', 'grouping(',
 	'LEFT JOIN', 'RIGHT JOIN', 'FULL JOIN', 'CROSS JOIN', 'NATURAL', 'USING', 'VALUES', 'unnest', 'jsonb_each',
 	'NOT EXISTS', 'NOT IN (SELECT', 'HAVING', 'count(DISTINCT', 'string_agg', 'array_agg', 'percentile_',
 	'squares(', 'DISTINCT ON', 'UNION ALL', 'INTERSECT', 'EXCEPT', 'OVER (PARTITION', 'LIMIT', 'date_trunc');
 my @SHAPES = (
+	'window without PARTITION BY',
 	'LATERAL', 'FILTER', 'non-equality join', 'scalar subquery', 'correlation', 'subquery under OR',
 	'subquery in ON', 'subquery in HAVING',
 	'subquery in the select list', 'aggregate without GROUP BY', 'CTE used twice', 'view',
@@ -109,7 +111,7 @@ sub run_trials
 			{
 				$counts{$_}++ for 'passed', keys %{ $query->{shapes} }, grep { index($text, $_) >= 0 } @CONSTRUCTS;
 			}
-			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*(?:LIMIT|PARTITION BY)/)
+			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*LIMIT/)
 			{
 				$counts{refused}++;
 			}

@@ -27,6 +27,7 @@
 #include "ivm/check/check_query.h"
 #include "ivm/check/conversions.h"
 #include "ivm/check/volatility.h"
+#include "ivm/tree/grouping_sets.h"
 #include "ivm/tree/query_utils.h"
 
 /* Compiling the query takes a time that grows faster than either of these. */
@@ -203,8 +204,6 @@ refuse_clauses(Query *query, QueryCheck *check)
 		if (lfirst_node(CommonTableExpr, cell)->cterecursive)
 			return refuse(check, "the query uses WITH RECURSIVE");
 	}
-	if (query->groupingSets != NIL)
-		return refuse(check, "the query uses GROUPING SETS, ROLLUP or CUBE");
 	if (query->rowMarks != NIL)
 		return refuse(check, "the query uses FOR UPDATE or FOR SHARE");
 	foreach(cell, query->windowClause)
@@ -247,8 +246,6 @@ refuse_node(Node *node, int depth, void *argument)
 			return refuse_aggregate(((Aggref *) node)->aggfnoid, check);
 		case T_WindowFunc:
 			return refuse_aggregate(((WindowFunc *) node)->winfnoid, check);
-		case T_GroupingFunc:
-			return refuse(check, "the query uses GROUPING");
 		case T_SQLValueFunction:
 			return refuse(check, "the query uses CURRENT_DATE, CURRENT_USER or the like");
 		case T_ArrayCoerceExpr:
@@ -267,6 +264,7 @@ refuse_node(Node *node, int depth, void *argument)
 		case T_DistinctExpr:
 		case T_FieldSelect:
 		case T_FromExpr:
+		case T_GroupingFunc:
 		case T_JoinExpr:
 		case T_List:
 		case T_MinMaxExpr:
@@ -301,6 +299,7 @@ typedef struct Nesting
 	QueryCheck *check;
 	List *levels; /* whose CTEs are in scope, innermost first */
 	int depth;
+	int copies; /* one for each grouping set of each query around it */
 } Nesting;
 
 static bool
@@ -317,10 +316,12 @@ refuse_size(Node *node, Nesting *outer)
 		if (++inner.depth > MAX_DEPTH)
 			return refuse(outer->check,
 						  psprintf("the query nests subqueries more than %d deep", MAX_DEPTH));
-		if (++outer->check->subqueries > MAX_SUBQUERIES)
+		inner.copies *= grouping_sets_count((Query *) node);
+		outer->check->subqueries += inner.copies;
+		if (outer->check->subqueries > MAX_SUBQUERIES)
 			return refuse(outer->check,
 						  psprintf("the query has more than %d subqueries, counting each use of a "
-								   "view or CTE",
+								   "view or CTE, and each grouping set",
 								   MAX_SUBQUERIES));
 		inner.levels = lcons(node, list_copy(outer->levels));
 		return query_tree_walker((Query *) node, refuse_size, &inner,
@@ -351,7 +352,7 @@ check_query_unsupported_reason(Query *query)
 	if (check.prints_values && OidIsValid(check.name_type))
 		return psprintf("the query may print a %s, whose text follows renames",
 						format_type_be(check.name_type));
-	if (refuse_size((Node *) query, &(Nesting){&check, NIL, 0}))
+	if (refuse_size((Node *) query, &(Nesting){&check, NIL, 0, 1}))
 		return check.reason;
 	return bodies_unsupported_reason(query);
 }

@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "ivm/compile/compile.h"
 #include "ivm/operators/operators.h"
+#include "ivm/tree/grouping_sets.h"
 #include "ivm/tree/normalize.h"
 #include "ivm/tree/template.h"
 
@@ -97,7 +98,7 @@ breaks_ties(Node *node, int depth, void *argument)
 /*
  * Compiles an uncorrelated subquery in FROM. A CTE with several readers is behind a fence.
  * They must agree on how its ties are broken, so it is compiled the same for each, and they
- * share its operators.
+ * share its operators. So is the input of grouping sets.
  */
 static Operator *
 compile_subquery(Circuit *circuit, Query *query, int index)
@@ -106,7 +107,8 @@ compile_subquery(Circuit *circuit, Query *query, int index)
 	bool fenced = subquery->limitCount != NULL || subquery->limitOffset != NULL;
 	Operator *op;
 
-	if (!fenced || !tree_search(subquery, breaks_ties, NULL))
+	if (!grouping_sets_is_input(rt_fetch(index, query->rtable)) &&
+		(!fenced || !tree_search(subquery, breaks_ties, NULL)))
 		drop_unused_columns(subquery, tree_used_columns(query, index));
 	op = compile_query(circuit, subquery, fenced ? NULL : conditions_on(query, index));
 	op->fenced |= fenced;

@@ -315,8 +315,6 @@ add_windows(Circuit *circuit, Query *rows, List *partitioning, Node *filter)
 {
 	Query *shell = NULL;
 
-	if (partitioning == NIL)
-		circuit_refuse(circuit, "the query has a window function without PARTITION BY");
 	renumber_windows(rows);
 	expose_keys(circuit, rows, partitioning);
 	if (filter != NULL)

@@ -2,8 +2,8 @@
  * normalize.c
  *	  Rewrite a query so that its parts can be moved and replaced freely.
  *
- * Afterwards there are no CTEs, each Var names a column of a table, subquery or
- * function, and nothing is left of views and of the checks of privileges.
+ * Afterwards there are no CTEs and no grouping sets, each Var names a column of a table,
+ * subquery or function, and nothing is left of views and of the checks of privileges.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "compat.h"
+#include "ivm/tree/grouping_sets.h"
 #include "ivm/tree/normalize.h"
 #include "ivm/tree/query_utils.h"
 
@@ -164,4 +165,5 @@ normalize_query(Query *query)
 	tree_search(query, note_subquery, &subqueries);
 	foreach(cell, subqueries)
 		normalize_query(lfirst(cell));
+	grouping_sets_expand(query);
 }

@@ -466,12 +466,24 @@ sub expansion
 
 # SELECT
 
+# Returns the items of a GROUP BY that has these keys in some of its sets.
+sub grouping_sets
+{
+	my ($self, @keys) = @_;
+	my $all = join ', ', @keys;
+
+	return pick('()', 'GROUPING SETS ((), ())') unless @keys;
+	return pick(
+		"ROLLUP ($all)", "ROLLUP ($all)", "CUBE ($all)", "$keys[0], ROLLUP ($keys[-1])",
+		"GROUPING SETS (($keys[0]), ($keys[-1]))", "DISTINCT ROLLUP ($all), ROLLUP ($keys[0])");
+}
+
 # Returns GROUP BY, the scope above it, and the part of that which subqueries may use. Probes go
 # into keys and the arguments of aggregates.
 sub grouping
 {
 	my ($self, $scope, @probes) = @_;
-	my (%keys, %visible, @list);
+	my (%keys, %visible, @list, @common);
 
 	push @{ $visible{int} }, 'max(' . column($scope, 'int') . ')' if chance(10);
 	my @values = map { $self->scalar_subquery($_, $scope, 'int') } @probes;
@@ -492,12 +504,14 @@ sub grouping
 	{
 		my $key = column($scope, 'key');
 
-		push @list, $self->note('GROUP BY a primary key', $key);
+		push @common, $self->note('GROUP BY a primary key', $key);
 		push @{ $keys{int} }, $key, $key =~ s/id$/b/r;
 	}
 	my $method = chance(35) ? 'total' : 'aggregate';
 	push @{ $keys{$_} }, $self->$method($scope, $_) for @TYPES, 'int';
-	return (clause('GROUP BY', ', ', @list), \%keys, \%visible) if @list;
+	push @{ $keys{int} }, 'grouping(' . join(', ', shuffled(@list)) . ')' if @list && !$self->{outer} && chance(25);
+	@list = $self->grouping_sets(@list) if chance(20);
+	return (clause('GROUP BY', ', ', @list, @common), \%keys, \%visible) if @list;
 	return ($self->note('aggregate without GROUP BY', ''), \%keys, \%visible);
 }
 
@@ -508,7 +522,7 @@ sub windows
 	my ($self, $scope) = @_;
 	my ($x, $y, $s, $n) = map { column($scope, $_) } 'int', @TYPES;
 	my $partition = sub {
-		return '' if chance(4) && ($self->{optional} = 1);
+		return $self->note('window without PARTITION BY', '') if chance(15);
 		return 'PARTITION BY ' . weighted(6 => $x, 2 => $s, 2 => "$x, $s", 1 => "$y % 2", 1 => sub { $self->key('numeric', $n) });
 	};
 	my $main = $partition->();
