@@ -84,7 +84,7 @@ BEGIN;
 DO $$
 BEGIN
     CREATE OR REPLACE VIEW visible AS
-        WITH RECURSIVE r AS (SELECT id, price FROM source UNION SELECT id, price / 2 FROM r) SELECT id, price AS amount FROM r;
+        SELECT id, price AS amount FROM source TABLESAMPLE BERNOULLI (100);
     CALL distbucket.catch_up('listed');
     DELETE FROM source WHERE id = 7;
     CALL distbucket.catch_up('listed');

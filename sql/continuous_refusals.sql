@@ -43,7 +43,7 @@ SELECT query, answer FROM (VALUES
     ('reads_a_table', 'SELECT id, reads_a_table() FROM source'),
     ('fickle|###', 'SELECT id ### 1 FROM source'),
     ('fickle', 'SELECT fickle_total(id) FROM source'),
-    ('recursive', 'WITH RECURSIVE r AS (SELECT id FROM source UNION SELECT id / 2 FROM r) TABLE r'),
+    ('recursive', 'WITH RECURSIVE r AS (SELECT id FROM source UNION SELECT id / 2 FROM r) TABLE r LIMIT 1'),
     ('tablesample', 'SELECT id FROM source TABLESAMPLE BERNOULLI (50)'),
     ('set-returning', 'SELECT array_agg(u) FROM (SELECT unnest(ARRAY[id, 1]) AS u FROM source ORDER BY id) s'),
     ('foreign table', 'TABLE remote'),

@@ -38,7 +38,7 @@ my @CONSTRUCTS = (
 	'NOT EXISTS', 'NOT IN (SELECT', 'HAVING', 'count(DISTINCT', 'string_agg', 'array_agg', 'percentile_',
 	'squares(', 'DISTINCT ON', 'UNION ALL', 'INTERSECT', 'EXCEPT', 'OVER (PARTITION', 'LIMIT', 'date_trunc');
 my @SHAPES = (
-	'window without PARTITION BY',
+	'window without PARTITION BY', 'recursive UNION', 'recursive UNION ALL',
 	'LATERAL', 'FILTER', 'non-equality join', 'scalar subquery', 'correlation', 'subquery under OR',
 	'subquery in ON', 'subquery in HAVING',
 	'subquery in the select list', 'aggregate without GROUP BY', 'CTE used twice', 'view',
@@ -111,7 +111,7 @@ sub run_trials
 			{
 				$counts{$_}++ for 'passed', keys %{ $query->{shapes} }, grep { index($text, $_) >= 0 } @CONSTRUCTS;
 			}
-			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*LIMIT/)
+			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*(?:LIMIT|(?:first rows|order) of a recursive query)/)
 			{
 				$counts{refused}++;
 			}

@@ -193,6 +193,20 @@ refuse_column(const Var *var, int depth, QueryCheck *check)
 	return is_virtual && refuse(check, "the query reads a virtual generated column");
 }
 
+/*
+ * Is this the working table of a recursive CTE that is more than *levels outside the search?
+ * The inputs of CTEs and of grouping sets get copied, and PostgreSQL can scan a working table in
+ * only one place.
+ */
+static bool
+is_outer_working_table(Node *node, int depth, void *levels)
+{
+	const RangeTblEntry *rte = (RangeTblEntry *) node;
+
+	return IsA(node, RangeTblEntry) && rte->rtekind == RTE_CTE && rte->self_reference &&
+		   (int) rte->ctelevelsup > depth + *(int *) levels;
+}
+
 static bool
 refuse_clauses(Query *query, QueryCheck *check)
 {
@@ -201,9 +215,13 @@ refuse_clauses(Query *query, QueryCheck *check)
 
 	foreach(cell, query->cteList)
 	{
-		if (lfirst_node(CommonTableExpr, cell)->cterecursive)
-			return refuse(check, "the query uses WITH RECURSIVE");
+		if (tree_search(lfirst_node(CommonTableExpr, cell)->ctequery, is_outer_working_table,
+						&(int){1}))
+			return refuse(check, "a recursive query refers to itself inside another WITH query");
 	}
+	if (query->groupingSets != NIL && tree_search(query, is_outer_working_table, &(int){0}))
+		return refuse(check,
+					  "a recursive query refers to itself under GROUPING SETS, ROLLUP or CUBE");
 	if (query->rowMarks != NIL)
 		return refuse(check, "the query uses FOR UPDATE or FOR SHARE");
 	foreach(cell, query->windowClause)
@@ -252,6 +270,8 @@ refuse_node(Node *node, int depth, void *argument)
 		case T_ArrayExpr:
 		case T_BoolExpr:
 		case T_BooleanTest:
+		case T_CTECycleClause:
+		case T_CTESearchClause:
 		case T_CaseExpr:
 		case T_CaseTestExpr:
 		case T_CoalesceExpr:
@@ -329,7 +349,7 @@ refuse_size(Node *node, Nesting *outer)
 	}
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, refuse_size, outer);
-	if (rte->rtekind != RTE_CTE)
+	if (rte->rtekind != RTE_CTE || rte->self_reference)
 		return false;
 
 	inner.levels = list_copy_tail(outer->levels, (int) rte->ctelevelsup);

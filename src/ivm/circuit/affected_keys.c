@@ -28,6 +28,7 @@
 #include "definition.h"
 #include "ivm/circuit/affected_keys.h"
 #include "ivm/circuit/key_types.h"
+#include "ivm/tree/recursive_cte.h"
 
 /* An RTE of some query level. "levels" are the queries around it, outermost first. */
 typedef struct RteLocation
@@ -347,6 +348,9 @@ probe_subquery(Prober *prober, const Route *outer, List *levels, Query *query)
 			route.subqueries =
 				lappend(route.subqueries, lfirst_node(RangeTblEntry, cell)->subquery);
 	}
+
+	if (recursive_cte_is_isolated(query))
+		route.subqueries = lappend(route.subqueries, recursive_cte_union(query));
 
 	/* An aggregate without GROUP BY has its row even if FROM has none. */
 	note_sublinks(query->groupClause == NIL && (query->hasAggs || query->havingQual != NULL)

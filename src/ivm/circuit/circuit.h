@@ -25,7 +25,9 @@ typedef enum OperatorId
 	OPERATOR_UNION_ALL,
 	OPERATOR_RECOMPUTE,
 	OPERATOR_AGGREGATE,
-	OPERATOR_LIMIT
+	OPERATOR_LIMIT,
+	OPERATOR_RECURSIVE_ALL,
+	OPERATOR_RECURSIVE_UNION
 } OperatorId;
 
 /* Where a query that reads an operator finds its rows. */

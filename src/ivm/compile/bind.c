@@ -19,6 +19,7 @@
 #include "ivm/operators/operators.h"
 #include "ivm/tree/grouping_sets.h"
 #include "ivm/tree/normalize.h"
+#include "ivm/tree/recursive_cte.h"
 #include "ivm/tree/template.h"
 
 static bool
@@ -162,6 +163,8 @@ bind_inputs(Circuit *circuit, Query *query)
 	ListCell *cell;
 
 	check_stack_depth();
+	if (recursive_cte_is_isolated(query))
+		bind_inputs(circuit, recursive_cte_union(query));
 	pull_up_sort(circuit, query, false);
 	setops_replace_full_joins(circuit, query);
 	normalize_comparisons(query);

@@ -19,6 +19,7 @@
 #include "ivm/compile/compile.h"
 #include "ivm/operators/operators.h"
 #include "ivm/tree/normalize.h"
+#include "ivm/tree/recursive_cte.h"
 #include "ivm/tree/template.h"
 
 /* What goes into the operator below, besides the columns that are used above it. */
@@ -467,6 +468,8 @@ Operator *
 compile_query(Circuit *circuit, Query *query, Node *filter)
 {
 	check_stack_depth();
+	if (recursive_cte_is_isolated(query))
+		return recursion_compile(circuit, query);
 	query->limitCount = simplify_bound(query->limitCount, false);
 	query->limitOffset = simplify_bound(query->limitOffset, true);
 	if (query->limitCount == NULL && query->limitOffset != NULL)
@@ -513,6 +516,7 @@ compile_circuit(Query *query)
 		return circuit;
 
 	normalize_query(query);
+	recursion_refuse_endless(circuit, query);
 	result = compile_query(circuit, query, NULL);
 
 	/* Rows with all their unique keys are distinct, so their delta needs no consolidation. */

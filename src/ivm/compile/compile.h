@@ -18,7 +18,17 @@ extern void bind_inputs(Circuit *circuit, Query *query);
 extern void pull_up_sort(Circuit *circuit, Query *query, bool is_array);
 
 extern Operator *setops_compile(Circuit *circuit, Query *query);
+extern Operator *setops_compile_side(Circuit *circuit, Query *query, const SetOperationStmt *step,
+									 Node *side);
+extern void setops_convert_targets(const SetOperationStmt *step, List *targets);
 extern void setops_replace_full_joins(Circuit *circuit, Query *query);
+
+extern Operator *recursion_compile(Circuit *circuit, Query *isolated);
+extern void recursion_refuse_endless(Circuit *circuit, Query *query);
+
+extern Query *search_cycle_own_term(const CommonTableExpr *cte);
+extern bool search_cycle_can_replace(const Query *isolated);
+extern void search_cycle_add_columns(const CommonTableExpr *cte, Query *base, Query *term);
 
 extern bool outer_join_can_split(Query *query);
 extern Operator *outer_join_compile(Circuit *circuit, Query *query);

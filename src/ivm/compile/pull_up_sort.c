@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "ivm/compile/compile.h"
+#include "ivm/tree/recursive_cte.h"
 
 /*
  * Could the aggregate collect its inputs? The built-in ones that do all have "agg" in their
@@ -135,6 +136,39 @@ is_unordered_window(Node *node, int depth, void *windows)
 		   list_nth_node(WindowClause, windows, function->winref - 1)->orderClause == NIL;
 }
 
+/* Is all of FROM a recursion that will be stored? PostgreSQL yields its rows breadth first. */
+static bool
+reads_stored_recursion(const Query *query)
+{
+	const RangeTblEntry *only = tree_only_rte(query);
+
+	check_stack_depth();
+	if (only == NULL || only->rtekind != RTE_SUBQUERY)
+		return false;
+	if (recursive_cte_is_isolated(only->subquery))
+		return !tree_is_correlated(only->subquery);
+	return keeps_order(only->subquery) && reads_stored_recursion(only->subquery);
+}
+
+/* Does the query's result show the order of its input's rows, in more than rounding? */
+static bool
+shows_order(Query *query, bool is_array)
+{
+	List *aggregates = NIL;
+	ListCell *cell;
+
+	tree_search(list_make2(query->targetList, query->havingQual), note_aggregate, &aggregates);
+	foreach(cell, aggregates)
+	{
+		if (may_collect(lfirst_node(Aggref, cell)->aggfnoid))
+			return true;
+	}
+	if (query->hasAggs || query->groupClause != NIL)
+		return false;
+	return tree_search(query->targetList, is_unordered_window, query->windowClause) ||
+		   (is_array && query->sortClause == NIL && keeps_order(query));
+}
+
 /*
  * Gives the query the ORDER BY of its subquery, where it relies on that. Call before the
  * query's inputs are compiled.
@@ -146,7 +180,12 @@ pull_up_sort(Circuit *circuit, Query *query, bool is_array)
 	ListCell *cell;
 
 	if (ordered_input(query) == NULL)
+	{
+		if (reads_stored_recursion(query) && shows_order(query, is_array))
+			circuit_refuse(
+				circuit, "the query relies on the order of a recursive query's rows; add ORDER BY");
 		return;
+	}
 	tree_search(list_make2(query->targetList, query->havingQual), note_aggregate, &aggregates);
 	if ((aggregates != NIL || (is_array && query->sortClause == NIL)) && has_sets_in_order(query))
 		circuit_refuse(circuit, "the query relies on the order of a set-returning function's rows");

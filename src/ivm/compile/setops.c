@@ -18,19 +18,13 @@
 
 static Operator *compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step);
 
-/* Compiles one side of the step, in the types and collations of its result. */
-static Operator *
-compile_side(Circuit *circuit, Query *query, const SetOperationStmt *step, Node *side)
+/* Converts the targets of one side of the step to the types and collations of its result. */
+void
+setops_convert_targets(const SetOperationStmt *step, List *targets)
 {
-	Operator *rows =
-		IsA(side, RangeTblRef)
-			? compile_query(
-				  circuit, rt_fetch(((RangeTblRef *) side)->rtindex, query->rtable)->subquery, NULL)
-			: compile_operation(circuit, query, (SetOperationStmt *) side);
-	Query *converted = circuit_select(rows, list_length(step->colTypes));
 	ListCell *cell;
 
-	foreach(cell, converted->targetList)
+	foreach(cell, targets)
 	{
 		TargetEntry *target = lfirst(cell);
 		Oid type = list_nth_oid(step->colTypes, target->resno - 1);
@@ -41,6 +35,20 @@ compile_side(Circuit *circuit, Query *query, const SetOperationStmt *step, Node 
 			value, type, list_nth_int(step->colTypmods, target->resno - 1),
 			list_nth_oid(step->colCollations, target->resno - 1), COERCE_IMPLICIT_CAST, -1, false);
 	}
+}
+
+/* Compiles one side of the step, in the types and collations of its result. */
+Operator *
+setops_compile_side(Circuit *circuit, Query *query, const SetOperationStmt *step, Node *side)
+{
+	Operator *rows =
+		IsA(side, RangeTblRef)
+			? compile_query(
+				  circuit, rt_fetch(((RangeTblRef *) side)->rtindex, query->rtable)->subquery, NULL)
+			: compile_operation(circuit, query, (SetOperationStmt *) side);
+	Query *converted = circuit_select(rows, list_length(step->colTypes));
+
+	setops_convert_targets(step, converted->targetList);
 	return compile_rows(circuit, converted);
 }
 
@@ -53,7 +61,7 @@ compile_arms(Circuit *circuit, Query *query, const SetOperationStmt *top, Node *
 	check_stack_depth();
 	if (!IsA(side, SetOperationStmt) || step->op != SETOP_UNION || (top->all && !step->all) ||
 		!equal(step->colTypes, top->colTypes) || !equal(step->colCollations, top->colCollations))
-		return lappend(arms, compile_side(circuit, query, top, side));
+		return lappend(arms, setops_compile_side(circuit, query, top, side));
 	arms = compile_arms(circuit, query, top, step->larg, arms);
 	return compile_arms(circuit, query, top, step->rarg, arms);
 }
@@ -99,8 +107,8 @@ compile_operation(Circuit *circuit, Query *query, const SetOperationStmt *step)
 	if (step->op == SETOP_UNION)
 		return compile_union(circuit, query, step);
 
-	left = compile_side(circuit, query, step, step->larg);
-	right = compile_side(circuit, query, step, step->rarg);
+	left = setops_compile_side(circuit, query, step, step->larg);
+	right = setops_compile_side(circuit, query, step, step->rarg);
 	name = psprintf("%s%s", step->op == SETOP_EXCEPT ? "EXCEPT" : "INTERSECT",
 					step->all ? " ALL" : "");
 	inputs = list_make2(circuit_select(left, width), circuit_select(right, width));

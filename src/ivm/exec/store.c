@@ -256,9 +256,9 @@ open_hash_index(StoreUpdate *update)
 	update->scan = compat_begin_index_scan(update->relation, update->index, GetActiveSnapshot());
 }
 
-/* Returns the next row of the scan that has the keys, or NULL. */
-static TupleTableSlot *
-next_with_key(StoreUpdate *update, const TupleTableSlot *key)
+/* Returns the next row that has the keys of the latest store_find(), or NULL. */
+TupleTableSlot *
+store_find_next(StoreUpdate *update, const TupleTableSlot *key)
 {
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(update));
 	bool found = false;
@@ -294,13 +294,13 @@ store_find(StoreUpdate *update, const TupleTableSlot *key)
 	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
 	index_rescan(update->scan, &condition, 1, NULL, 0);
 	MemoryContextSwitchTo(caller);
-	return next_with_key(update, key);
+	return store_find_next(update, key);
 }
 
 void
 store_fetch_key(StoreUpdate *update, const TupleTableSlot *key)
 {
-	for (TupleTableSlot *row = store_find(update, key); row; row = next_with_key(update, key))
+	for (TupleTableSlot *row = store_find(update, key); row; row = store_find_next(update, key))
 		store_fetch_row(update, row);
 }
 

@@ -45,6 +45,7 @@ extern StoreUpdate *store_begin(const OperatorState *state);
 extern void store_fetch_all(StoreUpdate *update);
 extern void store_fetch_key(StoreUpdate *update, const TupleTableSlot *key);
 extern TupleTableSlot *store_find(StoreUpdate *update, const TupleTableSlot *key);
+extern TupleTableSlot *store_find_next(StoreUpdate *update, const TupleTableSlot *key);
 extern void store_fetch_row(StoreUpdate *update, TupleTableSlot *stored);
 extern void store_replace(StoreUpdate *update, TupleTableSlot *stored, TupleTableSlot *row);
 extern Delta *store_end(StoreUpdate *update);

@@ -22,6 +22,8 @@ extern Operator *op_union_all_create(Circuit *circuit, const Operator *left, con
 extern Operator *op_recompute_create(Circuit *circuit, const char *purpose, List *inputs,
 									 Query *shell, List *keys);
 extern Operator *op_limit_create(Circuit *circuit, Query *query);
+extern Operator *op_recursive_all_create(Circuit *circuit, List *terms);
+extern Operator *op_recursive_union_create(Circuit *circuit, List *terms);
 
 extern bool op_aggregate_supports(List *keys, List *aggregates);
 extern bool op_aggregate_may_recompute(List *keys, List *aggregates);

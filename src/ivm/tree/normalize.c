@@ -2,8 +2,9 @@
  * normalize.c
  *	  Rewrite a query so that its parts can be moved and replaced freely.
  *
- * Afterwards there are no CTEs and no grouping sets, each Var names a column of a table,
- * subquery or function, and nothing is left of views and of the checks of privileges.
+ * Afterwards there are no grouping sets, and no CTEs but recursive ones (see recursive_cte.c).
+ * Each Var names a column of a table, subquery or function, and nothing is left of views and of
+ * the checks of privileges.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 #include "ivm/tree/grouping_sets.h"
 #include "ivm/tree/normalize.h"
 #include "ivm/tree/query_utils.h"
+#include "ivm/tree/recursive_cte.h"
 
 static bool
 inline_cte(Node *node, int depth, void *argument)
@@ -28,8 +30,11 @@ inline_cte(Node *node, int depth, void *argument)
 		strcmp(rte->ctename, cte->ctename) != 0)
 		return false;
 	names = rte->eref;
-	*rte = *tree_subquery(copyObject((Query *) cte->ctequery));
+	*rte = *tree_subquery(cte->cterecursive ? recursive_cte_isolate(cte, rte)
+											: copyObject((Query *) cte->ctequery));
 	rte->eref = names;
+	if (cte->cterecursive)
+		return false;
 	if (cte->ctematerialized == CTEMaterializeAlways ||
 		(cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount > 1))
 		tree_add_fence(rte->subquery);
@@ -141,7 +146,7 @@ normalize_query(Query *query)
 	ListCell *cell;
 
 	check_stack_depth();
-	while (query->cteList != NIL)
+	while (query->cteList != NIL && !recursive_cte_is_isolated(query))
 	{
 		CommonTableExpr *cte = linitial(query->cteList);
 

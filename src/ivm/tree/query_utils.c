@@ -108,10 +108,15 @@ static bool
 is_table(Node *node, int depth, void *argument)
 {
 	return IsA(node, RangeTblEntry) && (((RangeTblEntry *) node)->rtekind == RTE_RELATION ||
-										((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE);
+										((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE ||
+										((RangeTblEntry *) node)->rtekind == RTE_CTE);
 }
 
-/* Does the tree read a table? A named RTE counts, as it stands for an operator over tables. */
+/*
+ * Does the tree read a table? A named RTE counts, as it stands for an operator over tables. So
+ * does a recursive CTE: it might not end for rows that never existed together, and so must not
+ * be copied into a join's delta.
+ */
 bool
 tree_reads_tables(void *node)
 {
@@ -122,7 +127,9 @@ static bool
 refers_outward(Node *node, int depth, void *argument)
 {
 	return (IsA(node, Var) && (int) ((Var *) node)->varlevelsup > depth) ||
-		   (IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup > depth);
+		   (IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup > depth) ||
+		   (IsA(node, RangeTblEntry) && ((RangeTblEntry *) node)->rtekind == RTE_CTE &&
+			(int) ((RangeTblEntry *) node)->ctelevelsup > depth);
 }
 
 bool

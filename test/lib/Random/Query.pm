@@ -510,7 +510,9 @@ sub grouping
 	my $method = chance(35) ? 'total' : 'aggregate';
 	push @{ $keys{$_} }, $self->$method($scope, $_) for @TYPES, 'int';
 	push @{ $keys{int} }, 'grouping(' . join(', ', shuffled(@list)) . ')' if @list && !$self->{outer} && chance(25);
-	@list = $self->grouping_sets(@list) if chance(20);
+
+	# Before version 18, PostgreSQL does not null a key with a subquery where an expression uses it.
+	@list = $self->grouping_sets(@list) if chance(20) && !grep { /SELECT/ } @list;
 	return (clause('GROUP BY', ', ', @list, @common), \%keys, \%visible) if @list;
 	return ($self->note('aggregate without GROUP BY', ''), \%keys, \%visible);
 }
@@ -717,6 +719,47 @@ sub shared_cte
 	$self->note('CTE used twice');
 	return ("WITH $cte AS $definition SELECT $x.a, $y.b, $x.s, $y.n FROM $cte $x $join $cte $y ON $on UNION ALL "
 		  . $self->operand($node->{inputs}[1]), qw(a b s n));
+}
+
+# The first input starts a recursion, whose term joins the working table to the second. It ends by
+# a depth, by CYCLE, or under UNION because it makes no new values.
+sub recursion
+{
+	my ($self, $node, $place) = @_;
+	my ($cte, $w) = map { $self->alias($_) } qw(c t);
+	my ($start, $first) = $self->item($node->{inputs}[0]);
+	my ($step, $edge) = $self->item($node->{inputs}[1]);
+	my $union = pick('UNION', 'UNION ALL');
+	my $end = weighted(6 => 'depth', 3 => 'cycle', $union eq 'UNION' ? (12 => 'values') : ());
+	my @types = ('int', 'int', 'text', $union eq 'UNION ALL' || chance(15) ? 'numeric' : 'int');
+	my %casts = (int => 'bigint', text => 'text', numeric => 'numeric');
+	my $working = { int => [ "$w.a", "$w.b" ], text => ["$w.s"] };
+
+	push @{ $working->{ $types[3] } }, "$w.n";
+	$self->{loose} = 1 if $union eq 'UNION' && $types[3] eq 'numeric';
+
+	my $both = merged($working, $edge, $edge);
+	my @base = map { '(' . $self->expression($first, $_) . ")::$casts{$_}" } @types;
+	my @next = map { $end eq 'values' ? column($both, $_) : $self->expression($both, $_) } @types;
+
+	# PostgreSQL's CYCLE fails unless both terms have the same types.
+	@next = map { "($next[$_])::$casts{$types[$_]}" } 0 .. 3 if $end eq 'cycle';
+
+	my $join = weighted(9 => 'JOIN', 1 => 'LEFT JOIN');
+	my $on = $end eq 'values' ? $self->connection($working, $edge) : $self->equality($working, $edge);
+	my @tests = ($end ne 'values' ? "$w.depth < 2" : (), $node->{where} ? $self->predicate($both) : ());
+	my $distinct = $node->{distinct} && ($self->{loose} = 1) ? 'DISTINCT ' : '';
+	my $working_table = weighted(9 => $cte, 1 => $end eq 'cycle' ? $cte : "(SELECT * FROM $cte WHERE a IS NOT NULL)");
+	my $cycle = $end eq 'cycle' ? ' CYCLE ' . pick('a', 's', 'a, b', 's, b, a') . ' SET looped USING path' : '';
+
+	$self->{optional} = 1;
+	$self->note("recursive $union");
+	return ("WITH RECURSIVE $cte (a, b, s, n, depth) AS (SELECT " . join(', ', @base, 0) . " FROM $start"
+		  . clause('WHERE', '', chance(70) ? $self->predicate($first) : ())
+		  . " $union SELECT $distinct" . join(', ', @next, $end eq 'values' ? 0 : "$w.depth + 1")
+		  . " FROM $working_table $w $join $step ON $on" . clause('WHERE', ' AND ', @tests) . ")$cycle"
+		  . ' SELECT a, ' . ($cycle ? 'b + looped::int' : 'b') . " AS b, s, n::numeric FROM $cte"
+		  . $self->ordering($node, $place, 4), qw(a b s n));
 }
 
 sub constant_rows

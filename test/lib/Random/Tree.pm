@@ -30,7 +30,7 @@ sub grow
 
 	my $shape = weighted(
 		70 => 'block',
-		$leaves > 1 ? (13 => 'set_operation', 4 => 'natural_join', 4 => 'shared_cte') : (),
+		$leaves > 1 ? (13 => 'set_operation', 4 => 'natural_join', 4 => 'shared_cte', 9 => 'recursion') : (),
 		$top ? () : (6 => 'view', 6 => 'materialized'));
 	my ($inputs, $probes) = (2, 0);
 
