@@ -87,15 +87,7 @@ SELECT reads('DELETE FROM receipts WHERE id = 123', 10, 1, 2);
 SELECT reads('DELETE FROM receipts WHERE id = 9124', 10, 1, 2);
 ROLLBACK;
 
--- Any other aggregate reads its group.
-BEGIN;
-CALL keep('SELECT shop, sum(amount::float8) FROM receipts GROUP BY shop');
-SELECT reads('INSERT INTO receipts VALUES (10001, 131, 1, 131)', 11, 1, 2);
-ROLLBACK;
-BEGIN;
-CALL keep('SELECT shop, count(DISTINCT items) FROM receipts GROUP BY shop');
-SELECT reads('DELETE FROM receipts WHERE id = 141', 10, 1, 2);
-ROLLBACK;
+-- An aggregate that cannot be added up reads its group.
 BEGIN;
 CALL keep('SELECT shop, array_agg(id ORDER BY id) FROM receipts GROUP BY shop');
 SELECT reads('UPDATE receipts SET shop = 152 WHERE id = 151', 21, 2, 4);
@@ -237,6 +229,6 @@ CALL keep('SELECT shop, max(amount) FROM receipts GROUP BY shop');
 SELECT reads('DELETE FROM receipts WHERE id = 9351', 10, 1, 2);
 ROLLBACK;
 BEGIN;
-CALL keep('SELECT count(DISTINCT items) FROM receipts');
-SELECT reads('UPDATE receipts SET items = 20 WHERE id = 361', 10, 1, 2);
+CALL keep('SELECT mode() WITHIN GROUP (ORDER BY items) FROM receipts');
+SELECT reads('UPDATE receipts SET items = 5 WHERE id = 361', 10, 1, 2);
 ROLLBACK;

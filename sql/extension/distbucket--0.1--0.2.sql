@@ -187,6 +187,13 @@ $$;
 CREATE PROCEDURE distbucket.adopt(table_name regclass)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_adopt';
 
+-- CONTINUOUS tables add up floats and variances with these: see reduce_aggregates.c.
+CREATE FUNCTION distbucket.exact_power(value float8, power integer) RETURNS numeric
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_exact_power';
+CREATE AGGREGATE distbucket.exact_sum(numeric) (
+    SFUNC = numeric_add, STYPE = numeric, COMBINEFUNC = numeric_add, FINALFUNC = trim_scale, PARALLEL = SAFE);
+GRANT EXECUTE ON FUNCTION distbucket.exact_power, distbucket.exact_sum TO PUBLIC;
+
 -- Dumps call this: see dump_buckets.c.
 CREATE PROCEDURE distbucket.index_bucket(bucket regclass)
     LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_index_bucket';

@@ -18,7 +18,7 @@
 
 #include "catalog/internal_relation.h"
 #include "compat.h"
-#include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/ordered_lookup.h"
 
 #define MAX_INDEX_COLUMNS 4
 #define MAX_BTREE_BYTES 600 /* for each column, so that a row of the index always fits */
@@ -77,6 +77,16 @@ index_advice_add_values(IndexAdvice *advice, const Query *query, List *values)
 		if (columns != NIL)
 			trace_columns(advice, op, columns);
 	}
+}
+
+void
+index_advice_add_ordered(IndexAdvice *advice, const OrderedLookup *ordered)
+{
+	IndexLookup *lookup = palloc(sizeof(IndexLookup));
+
+	*lookup =
+		(IndexLookup){.op = ordered->storage, .columns = ordered->columns, .ordered = ordered};
+	advice->lookups = lappend(advice->lookups, lookup);
 }
 
 static bool
@@ -191,6 +201,22 @@ method_for(Form_pg_attribute column)
 	return OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_PROC)->hash_proc) ? "hash" : NULL;
 }
 
+/* Can one B-tree on the operator's store take all these columns? */
+bool
+index_advice_fits_btree(const Operator *op, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const char *method = method_for(TupleDescAttr(op->type, lfirst_int(cell) - 1));
+
+		if (method == NULL || strcmp(method, "btree") != 0)
+			return false;
+	}
+	return list_length(columns) <= MAX_INDEX_COLUMNS;
+}
+
 /* Creates an index, unless one begins with the columns in any order. */
 static void
 create_index(Oid store, List *columns, const char *method)
@@ -235,7 +261,9 @@ index_lookup(const IndexLookup *lookup, Oid store)
 		else if (method != NULL && unbounded++ < MAX_INDEX_COLUMNS)
 			create_index(store, list_make1_int(lfirst_int(cell)), method);
 	}
-	if (bounded != NIL)
+	if (lookup->ordered != NULL && !ordered_lookup_has_index(lookup->ordered, store))
+		internal_relation_index(store, bounded, "btree");
+	else if (bounded != NIL)
 		create_index(store, list_truncate(bounded, MAX_INDEX_COLUMNS), "btree");
 }
 

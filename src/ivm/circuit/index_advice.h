@@ -12,6 +12,7 @@ typedef struct IndexLookup
 {
 	const Operator *op;
 	List *columns;
+	const struct OrderedLookup *ordered; /* if they are read in the order of the last; or NULL */
 } IndexLookup;
 
 typedef struct IndexAdvice IndexAdvice;
@@ -19,7 +20,9 @@ typedef struct IndexAdvice IndexAdvice;
 /* For an operator's plan_lookups(). */
 extern void index_advice_add_join(IndexAdvice *advice, const Query *query);
 extern void index_advice_add_values(IndexAdvice *advice, const Query *query, List *values);
+extern void index_advice_add_ordered(IndexAdvice *advice, const struct OrderedLookup *ordered);
 
+extern bool index_advice_fits_btree(const Operator *op, List *columns);
 extern List *index_advice_list(const Circuit *circuit);
 extern bool index_advice_has_index(Oid relation, List *columns);
 extern void index_advice_index_store(const Circuit *circuit, const Operator *op, Oid store);

@@ -201,15 +201,12 @@ is_worth_adding_up(const Circuit *circuit, Query *groups, List *keys)
 	return row_keys == NIL || list_difference(row_keys, keys) != NIL;
 }
 
-/* Compiles the groups for op_aggregate.c, or returns NULL if that does not suit them. */
+/* Compiles the input of op_aggregate.c, or returns NULL if that does not suit the groups. */
 static Operator *
-compile_aggregate(Circuit *circuit, Query *groups, List *keys, List *aggregates)
+compile_aggregate_input(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 {
 	Operator *rows;
 	bool may_split;
-
-	if (!op_aggregate_supports(keys, aggregates))
-		return NULL;
 
 	/* Recomputing a group would be a lookup, which cannot reach through a split join. */
 	may_split = !op_aggregate_may_recompute(keys, aggregates);
@@ -219,7 +216,36 @@ compile_aggregate(Circuit *circuit, Query *groups, List *keys, List *aggregates)
 	rows = may_split && outer_join_can_split(groups) ? outer_join_compile(circuit, groups)
 													 : compile_rows(circuit, groups);
 	rows->feeds_aggregate = true;
-	return op_aggregate_create(circuit, rows, keys, aggregates);
+	return rows;
+}
+
+static void compile_groups(Circuit *circuit, Query *query);
+
+/* Compiles a query whose aggregates have been rewritten, and whose first targets are its keys. */
+static Operator *
+compile_rewritten_groups(Circuit *circuit, Query *groups, List *clauses)
+{
+	groups->groupClause = clauses;
+	label_targets(groups, clauses);
+	compile_groups(circuit, groups);
+	return compile_rows(circuit, rows_of(groups));
+}
+
+/* Compiles groups that changes can be added to, or returns NULL if these are not such. */
+static Operator *
+compile_aggregate(Circuit *circuit, Query *groups, List *clauses, List *keys, List *aggregates)
+{
+	bool has_distinct = distinct_aggregates_can_split(keys, aggregates);
+	Operator *rows = has_distinct || op_aggregate_supports(keys, aggregates)
+						 ? compile_aggregate_input(circuit, groups, keys, aggregates)
+						 : NULL;
+
+	if (rows == NULL)
+		return NULL;
+	if (!has_distinct)
+		return op_aggregate_create(circuit, rows, keys, aggregates);
+	return compile_rewritten_groups(
+		circuit, distinct_aggregates_split(circuit, rows, keys, aggregates), clauses);
 }
 
 static void
@@ -232,8 +258,10 @@ compile_groups(Circuit *circuit, Query *query)
 	List *outputs = list_copy_tail(get_tlist_exprs(groups->targetList, true), list_length(clauses));
 	Operator *op = NULL;
 
-	if (list_length(keys) == list_length(clauses))
-		op = compile_aggregate(circuit, groups, keys, outputs);
+	if (reduce_aggregates(groups->targetList))
+		op = compile_rewritten_groups(circuit, groups, clauses);
+	else if (list_length(keys) == list_length(clauses))
+		op = compile_aggregate(circuit, groups, clauses, keys, outputs);
 	if (op == NULL)
 	{
 		groups->groupClause = clauses;

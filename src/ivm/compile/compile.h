@@ -33,6 +33,13 @@ extern void search_cycle_add_columns(const CommonTableExpr *cte, Query *base, Qu
 extern bool outer_join_can_split(Query *query);
 extern Operator *outer_join_compile(Circuit *circuit, Query *query);
 
+extern bool reduce_aggregates_knows(const Aggref *aggregate);
+extern bool reduce_aggregates(List *targets);
+
+extern bool distinct_aggregates_can_split(List *keys, List *aggregates);
+extern Query *distinct_aggregates_split(Circuit *circuit, const Operator *rows, List *keys,
+										List *aggregates);
+
 extern void signature_compute(Circuit *circuit);
 
 #endif

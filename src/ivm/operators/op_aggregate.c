@@ -2,23 +2,24 @@
  * op_aggregate.c
  *	  GROUP BY with count, sum, avg, min and max, by adding the delta to the stored groups.
  *
- * That is exact for integers and numeric, but not for floats, which are left to
- * op_recompute.c. And it is not always enough: a group is recomputed if it may have
- * lost its min or max, a NaN or an infinity, the row that gave its sum its scale, or
- * the row that gave its key its binary representation, as in 1.0 or 1.00.
+ * That is exact for integers and numeric, to which reduce_aggregates.c brings floats and
+ * other aggregates. But it is not always enough: a group is recomputed if it may have lost a
+ * NaN or an infinity, the row that gave its sum its scale, or the row that gave its key its
+ * binary representation, as in 1.0 or 1.00. A min or max that it may have lost is looked up
+ * if an index allows (see ordered_lookup.c), and otherwise the group is recomputed too.
  *
  * The first half of this file writes the merge query, and the second half runs it. It reads
  * the input's delta as t1, and a group's stored row as t2. It has three query levels:
  *
  *	  1. The partial aggregates of the delta, by group. Only this query level is planned.
  *	  2. Each of those combined with its stored value.
- *	  3. The new row, whether the group has any row left, and whether to recompute it.
+ *	  3. The new row, whether the group has any row left, whether to recompute it, and whether
+ *	     it may have lost a min or max.
  *
  * The last two are evaluated as expressions, for one group at a time.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
@@ -30,12 +31,10 @@
 #include "ivm/circuit/index_advice.h"
 #include "ivm/circuit/key_types.h"
 #include "ivm/exec/recomputation.h"
+#include "ivm/operators/aggregate_calls.h"
 #include "ivm/operators/operators.h"
 #include "ivm/tree/template.h"
 #include "util/sql.h"
-
-/* Each takes up to four columns, and a stored row must fit on a page. */
-#define MAX_AGGREGATES 100
 
 /* Groups are updated in place, which touches no index if their page has room. */
 #define GROUPS_FILLFACTOR 70
@@ -47,7 +46,8 @@ typedef struct AggregateOperator
 {
 	Operator op;
 	const char *merge_sql;
-	bool has_extremes; /* a min or a max */
+	bool has_extremes;	 /* a min or a max */
+	const List *lookups; /* an OrderedLookup for each of those; NIL if any has none */
 } AggregateOperator;
 
 /* A stored column. In the merge query, w is a row's weight, and column n is called pn. */
@@ -66,29 +66,22 @@ typedef struct GroupLayout
 	int key_count;
 	List *columns;		/* the aggregates of the query, then those that are needed to keep them */
 	List *recompute_if; /* conditions on which a group is recomputed */
-	bool has_extremes;
+	List *lost_extreme_if;
 } GroupLayout;
-
-static bool
-is_named(const Aggref *aggregate, const char *name)
-{
-	return strcmp(get_func_name(aggregate->aggfnoid), name) == 0;
-}
 
 static bool
 is_supported(const Aggref *aggregate)
 {
 	Oid type;
 
-	if (!IsA(aggregate, Aggref) || aggregate->aggfnoid >= FirstNormalObjectId ||
-		aggregate->aggdistinct != NIL || aggregate->aggorder != NIL)
+	if (!IsA(aggregate, Aggref) || aggregate->aggdistinct != NIL)
 		return false;
-	if (is_named(aggregate, "count"))
+	if (aggregate_is_named(aggregate, "count") || aggregate_is_exact_sum(aggregate))
 		return true;
 	type = aggregate->aggargtypes != NIL ? linitial_oid(aggregate->aggargtypes) : InvalidOid;
-	if (is_named(aggregate, "min") || is_named(aggregate, "max"))
+	if (aggregate_is_extreme(aggregate))
 		return key_types_can_be_key(linitial_node(TargetEntry, aggregate->args)->expr);
-	return (is_named(aggregate, "sum") || is_named(aggregate, "avg")) &&
+	return (aggregate_is_named(aggregate, "sum") || aggregate_is_named(aggregate, "avg")) &&
 		   (type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID);
 }
 
@@ -205,8 +198,20 @@ add_sum(GroupLayout *layout, const char *input, const Node *value)
 	return sum;
 }
 
+/* Adds distbucket.exact_sum(), whose scale does not depend on the rows that it has lost. */
+static void
+add_exact_sum(GroupLayout *layout, const char *input)
+{
+	int count = add_count(layout, input);
+	int sum = add_addition(layout, psprintf("distbucket.exact_sum(%s)", input), input, "numeric");
+
+	column_at(layout, sum)->result =
+		psprintf("CASE WHEN p%d > 0 THEN trim_scale(p%d) END", count, sum);
+	recompute_on_lost_scale(layout, input, true, sum, count);
+}
+
 /*
- * Adds min() or max(), and recomputes a group if a deleted row was as good as the result. LEAST
+ * Adds min() or max(), which may be lost if a deleted row was as good as the result. LEAST
  * and GREATEST give their first argument in a tie, which spares us finding an operator.
  */
 static void
@@ -216,14 +221,13 @@ add_extreme(GroupLayout *layout, const char *name, const char *input)
 	GroupColumn *stored;
 	int column = find_column(layout, psprintf("%s(%s)", name, input), &stored);
 
-	layout->has_extremes = true;
 	stored->each = pstrdup(input);
 	stored->partial = psprintf("%s(p%d) FILTER (WHERE w > 0)", name, column);
 	stored->combined = psprintf("%s(stored.c%d, p%d)", better, column, column);
 	stored->deleted = psprintf("%s(p%d) FILTER (WHERE w < 0)", name, column);
 	stored->result = psprintf("p%d", column);
-	layout->recompute_if =
-		lappend(layout->recompute_if,
+	layout->lost_extreme_if =
+		lappend(layout->lost_extreme_if,
 				psprintf("num_nonnulls(deleted%d) = 1 AND "
 						 "distbucket.row_hash(%s(deleted%d, p%d)) = distbucket.row_hash(deleted%d)",
 						 column, better, column, column, column));
@@ -238,6 +242,8 @@ add_aggregate(GroupLayout *layout, const char *name, const char *input, const No
 		add_count(layout, input);
 	else if (strcmp(name, "sum") == 0)
 		add_sum(layout, input, value);
+	else if (strcmp(name, "exact_sum") == 0)
+		add_exact_sum(layout, input);
 	else if (strcmp(name, "avg") != 0)
 		add_extreme(layout, name, input);
 	else
@@ -274,27 +280,6 @@ recompute_on_lost_representation(GroupLayout *layout, List *keys, List *names)
 	}
 }
 
-/* Returns the aggregate's argument, made null where FILTER rejects the row; NULL for count(*). */
-static Node *
-value_of(const Aggref *aggregate)
-{
-	Expr *value = aggregate->args != NIL ? linitial_node(TargetEntry, aggregate->args)->expr
-										 : (Expr *) makeBoolConst(true, false);
-	CaseWhen *branch = makeNode(CaseWhen);
-	CaseExpr *choice = makeNode(CaseExpr);
-
-	if (aggregate->aggfilter == NULL)
-		return aggregate->args != NIL ? (Node *) value : NULL;
-	branch->expr = aggregate->aggfilter;
-	branch->result = value;
-	choice->casetype = exprType((Node *) value);
-	choice->casecollid = exprCollation((Node *) value);
-	choice->args = list_make1(branch);
-	choice->defresult =
-		(Expr *) makeNullConst(choice->casetype, exprTypmod((Node *) value), choice->casecollid);
-	return (Node *) choice;
-}
-
 /* Could anything but a NaN or an infinity have a group recomputed? */
 bool
 op_aggregate_may_recompute(List *keys, List *aggregates)
@@ -309,11 +294,12 @@ op_aggregate_may_recompute(List *keys, List *aggregates)
 	foreach(cell, aggregates)
 	{
 		const Aggref *aggregate = lfirst(cell);
-		const Node *value = value_of(aggregate);
+		const Node *value = aggregate_value(aggregate);
 
-		if (is_named(aggregate, "min") || is_named(aggregate, "max") ||
-			(!is_named(aggregate, "count") && exprType(value) == NUMERICOID &&
-			 exprTypmod(value) < 0))
+		if (aggregate_is_extreme(aggregate) ||
+			(aggregate->aggdistinct != NIL && !key_types_has_equalimage(value)) ||
+			(!aggregate_is_named(aggregate, "count") && !aggregate_is_exact_sum(aggregate) &&
+			 exprType(value) == NUMERICOID && exprTypmod(value) < 0))
 			return true;
 	}
 	return false;
@@ -359,12 +345,14 @@ merge_query(GroupLayout *layout, List *keys, int row_width)
 		combined = lappend(combined, psprintf("deleted%d", column));
 	}
 
-	return psprintf(
-		"SELECT %s, %s, (%s) IS TRUE FROM (SELECT %s FROM "
-		"(SELECT %s FROM (SELECT %s FROM t1) changed%s) partial, t2 stored) combined",
-		sql_join(results, ", "), keys != NIL ? psprintf("p%d > 0", add_count(layout, "*")) : "true",
-		sql_join(lappend(layout->recompute_if, "false"), " OR "), sql_join(combined, ", "),
-		sql_join(partial, ", "), sql_join(each, ", "), grouping_clause(keys));
+	return psprintf("SELECT %s, %s, (%s) IS TRUE, (%s) IS TRUE FROM (SELECT %s FROM "
+					"(SELECT %s FROM (SELECT %s FROM t1) changed%s) partial, t2 stored) combined",
+					sql_join(results, ", "),
+					keys != NIL ? psprintf("p%d > 0", add_count(layout, "*")) : "true",
+					sql_join(lappend(layout->recompute_if, "false"), " OR "),
+					sql_join(lappend(list_copy(layout->lost_extreme_if), "false"), " OR "),
+					sql_join(combined, ", "), sql_join(partial, ", "), sql_join(each, ", "),
+					grouping_clause(keys));
 }
 
 typedef struct GroupMerge
@@ -374,6 +362,7 @@ typedef struct GroupMerge
 	ProjectionInfo *combine;
 	ProjectionInfo *conclude;
 	TupleTableSlot *absent; /* stands for the stored row of a new group */
+	const List *lookups;	/* the operator's, if all have their index; or NIL */
 } GroupMerge;
 
 static Query *
@@ -405,6 +394,7 @@ merge_group(TupleTableSlot *partial, void *argument)
 	TupleTableSlot *stored = store_find(update, partial);
 	TupleTableSlot *row;
 	bool has_rows;
+	bool is_doubtful;
 
 	ResetExprContext(context);
 	context->ecxt_scantuple = partial;
@@ -412,14 +402,33 @@ merge_group(TupleTableSlot *partial, void *argument)
 	context->ecxt_scantuple = ExecProject(merge->combine);
 	row = ExecProject(merge->conclude);
 	has_rows = DatumGetBool(row->tts_values[width]);
-	if (has_rows && DatumGetBool(row->tts_values[width + 1]))
+	is_doubtful = DatumGetBool(row->tts_values[width + 1]);
+	if (!has_rows || (!is_doubtful && !DatumGetBool(row->tts_values[width + 2])))
 	{
-		if (stored != NULL)
-			store_fetch_row(update, stored);
-		recomputation_schedule(&merge->work, partial);
-	}
-	else
 		store_replace(update, stored, has_rows ? row : NULL);
+		return;
+	}
+	if (stored != NULL)
+		store_fetch_row(update, stored);
+	if (is_doubtful || merge->lookups == NIL)
+		recomputation_schedule(&merge->work, partial);
+	else
+		recomputation_schedule_extremes(&merge->work, row, merge->lookups);
+}
+
+/* Returns the operator's lookups, or NIL if any lacks its index. */
+static const List *
+usable_lookups(const OperatorState *state)
+{
+	const List *lookups = ((const AggregateOperator *) state->op)->lookups;
+	ListCell *cell;
+
+	foreach(cell, lookups)
+	{
+		if (!recomputation_can_look_up(state, lfirst(cell)))
+			return NIL;
+	}
+	return lookups;
 }
 
 static StepResult
@@ -436,6 +445,7 @@ aggregate_step(OperatorState *state)
 	query =
 		circuit_state_template(state->parent, ((const AggregateOperator *) op)->merge_sql,
 							   list_make2(delta_query(delta), circuit_select(op, op->type->natts)));
+	merge.lookups = usable_lookups(state);
 	merge.context = CreateStandaloneExprContext();
 	merge.combine = make_projection(level_below(query), merge.context);
 	merge.conclude = make_projection(query, merge.context);
@@ -449,17 +459,28 @@ aggregate_step(OperatorState *state)
 static void
 aggregate_plan_lookups(const Operator *op, IndexAdvice *advice)
 {
-	if (((const AggregateOperator *) op)->has_extremes)
+	const AggregateOperator *aggregate = (const AggregateOperator *) op;
+	ListCell *cell;
+
+	foreach(cell, aggregate->lookups)
+		index_advice_add_ordered(advice, lfirst(cell));
+	if (aggregate->has_extremes && aggregate->lookups == NIL)
 		index_advice_add_values(advice, circuit_first_input(op), circuit_key_expressions(op));
 }
 
 static char *
 aggregate_explain(const Operator *op, const char *label)
 {
+	const AggregateOperator *aggregate = (const AggregateOperator *) op;
+	bool looks_up = aggregate->lookups != NIL;
+	ListCell *cell;
+
+	foreach(cell, aggregate->lookups)
+		looks_up &= !ordered_lookup_lacks_source_index(lfirst(cell));
 	return psprintf("%s: adds changes to stored groups%s", label,
-					((const AggregateOperator *) op)->has_extremes
-						? ", and recomputes a group that loses its min or max"
-						: "");
+					looks_up				  ? ", and looks up a lost min or max in an index"
+					: aggregate->has_extremes ? ", and recomputes a group that loses its min or max"
+											  : "");
 }
 
 static const OperatorRoutine aggregate_routine = {
@@ -483,12 +504,29 @@ op_aggregate_input_columns(List *keys, List *aggregates)
 
 	foreach(cell, aggregates)
 	{
-		Node *value = value_of(lfirst(cell));
+		Node *value = aggregate_value(lfirst(cell));
 
 		if (value != NULL)
 			tree_lower(&lowering, value, 0);
 	}
 	return lowering.expressions;
+}
+
+/* Returns a lookup for each min or max among the aggregates, or NIL if any can have none. */
+static List *
+lookups_of_extremes(const Circuit *circuit, const Operator *op, List *aggregates)
+{
+	List *lookups = NIL;
+	ListCell *cell;
+
+	foreach(cell, aggregates)
+	{
+		AttrNumber column = (AttrNumber) (list_length(op->keys) + foreach_current_index(cell) + 1);
+
+		if (aggregate_is_extreme(lfirst(cell)))
+			lookups = lappend(lookups, ordered_lookup_of_extreme(circuit, op, column));
+	}
+	return list_member_ptr(lookups, NULL) ? NIL : lookups;
 }
 
 /*
@@ -511,19 +549,20 @@ op_aggregate_create(Circuit *circuit, const Operator *rows, List *keys, List *ag
 		names = lappend(names, psprintf("c%d", foreach_current_index(cell) + 1));
 	foreach(cell, aggregates)
 	{
-		Node *value = value_of(lfirst(cell));
+		Node *value = aggregate_value(lfirst(cell));
 		GroupColumn *stored = palloc0(sizeof(GroupColumn));
 
 		inputs = lappend(inputs, value != NULL
 									 ? psprintf("c%d", tree_lower(&lowering, value, 0)->varattno)
 									 : "*");
-		stored->full = psprintf("%s(%s)", get_func_name(lfirst_node(Aggref, cell)->aggfnoid),
-								(char *) llast(inputs));
+		stored->full =
+			psprintf("%s%s(%s)", aggregate_is_exact_sum(lfirst(cell)) ? "distbucket." : "",
+					 get_func_name(lfirst_node(Aggref, cell)->aggfnoid), (char *) llast(inputs));
 		layout.columns = lappend(layout.columns, stored);
 	}
 	foreach(cell, aggregates)
 		add_aggregate(&layout, get_func_name(lfirst_node(Aggref, cell)->aggfnoid),
-					  list_nth(inputs, foreach_current_index(cell)), value_of(lfirst(cell)));
+					  list_nth(inputs, foreach_current_index(cell)), aggregate_value(lfirst(cell)));
 	add_count(&layout, "*");
 	recompute_on_lost_representation(&layout, keys, names);
 
@@ -546,7 +585,8 @@ op_aggregate_create(Circuit *circuit, const Operator *rows, List *keys, List *ag
 	result = (AggregateOperator *) circuit_add(circuit, &aggregate_routine, "aggregate",
 											   list_make1(groups), NULL);
 	result->merge_sql = merge_query(&layout, names, rows->type->natts);
-	result->has_extremes = layout.has_extremes;
+	result->has_extremes = layout.lost_extreme_if != NIL;
 	circuit_set_keys(&result->op, tree_columns(1, rows->type, layout.key_count));
+	result->lookups = lookups_of_extremes(circuit, &result->op, aggregates);
 	return &result->op;
 }

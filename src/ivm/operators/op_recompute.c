@@ -21,6 +21,7 @@ typedef struct RecomputeOperator
 {
 	Operator op;
 	const List *probes;
+	const OrderedLookup *first_rows; /* NULL if a key needs all its rows */
 } RecomputeOperator;
 
 /* Returns a query for the distinct keys that the deltas can affect; NULL if no input has changed.
@@ -57,24 +58,36 @@ recompute_step(OperatorState *state)
 	const Query *keys = find_affected_keys(state->parent, state->op);
 
 	if (keys != NULL)
-		recomputation_of_keys(state, keys);
+		recomputation_of_first_rows(state, keys,
+									((const RecomputeOperator *) state->op)->first_rows);
 	return STEP_DONE;
 }
 
 static void
 recompute_plan_lookups(const Operator *op, IndexAdvice *advice)
 {
+	const OrderedLookup *first_rows = ((const RecomputeOperator *) op)->first_rows;
 	ListCell *cell;
 
 	foreach(cell, ((const RecomputeOperator *) op)->probes)
 		index_advice_add_join(advice, ((const KeyProbe *) lfirst(cell))->query);
-	foreach(cell, op->inputs)
-		index_advice_add_values(advice, lfirst(cell), circuit_key_expressions(op));
+	if (first_rows != NULL)
+		index_advice_add_ordered(advice, first_rows);
+	else
+	{
+		foreach(cell, op->inputs)
+			index_advice_add_values(advice, lfirst(cell), circuit_key_expressions(op));
+	}
 }
 
 static char *
 recompute_explain(const Operator *op, const char *label)
 {
+	const OrderedLookup *first_rows = ((const RecomputeOperator *) op)->first_rows;
+
+	if (first_rows != NULL && !ordered_lookup_lacks_source_index(first_rows))
+		return psprintf("%s: looks up the first rows%s in an index", label,
+						op->keys != NIL ? " of each key that changes affect" : "");
 	return psprintf("%s: %s", label,
 					op->keys != NIL
 						? "recomputes its stored rows for the keys that changes affect"
@@ -100,5 +113,6 @@ op_recompute_create(Circuit *circuit, const char *purpose, List *inputs, Query *
 
 	circuit_set_keys(op, keys);
 	((RecomputeOperator *) op)->probes = affected_keys_probes(op);
+	((RecomputeOperator *) op)->first_rows = ordered_lookup_of_first_rows(circuit, op);
 	return op;
 }

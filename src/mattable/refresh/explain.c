@@ -12,7 +12,7 @@
 
 #include "catalog/definition_io.h"
 #include "compat.h"
-#include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/ordered_lookup.h"
 #include "ivm/operators/operators.h"
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
@@ -70,11 +70,15 @@ advise_indexes(const Circuit *circuit)
 	{
 		const IndexLookup *lookup = lfirst(cell);
 		Oid source = lookup->op->table;
+		const char *columns = NULL;
 
-		if (OidIsValid(source) && !index_advice_has_index(source, lookup->columns))
-			advice = list_append_unique(
-				advice, makeString(psprintf("  CREATE INDEX ON %s (%s);", sql_table(source),
-											op_source_column_names(lookup->op, lookup->columns))));
+		if (lookup->ordered != NULL && ordered_lookup_lacks_source_index(lookup->ordered))
+			columns = ordered_lookup_index_columns(lookup->ordered);
+		else if (OidIsValid(source) && !index_advice_has_index(source, lookup->columns))
+			columns = op_source_column_names(lookup->op, lookup->columns);
+		if (columns != NULL)
+			advice = list_append_unique(advice, makeString(psprintf("  CREATE INDEX ON %s (%s);",
+																	sql_table(source), columns)));
 	}
 	foreach(cell, advice)
 		lines = lappend(lines, strVal(lfirst(cell)));

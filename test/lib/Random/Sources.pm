@@ -12,9 +12,10 @@ use Random::Choice;
 my $REST = 's text, n numeric, at timestamptz, tags int[], doc jsonb';
 my %KEYED = (keyed => 1, strict => 1);
 my %DEFINITIONS = (
-	keyed => "CREATE TABLE keyed (id int PRIMARY KEY, a int, b int, $REST);\nCREATE INDEX ON keyed (a);",
+	keyed => "CREATE TABLE keyed (id int PRIMARY KEY, a int, b int, $REST);\nCREATE INDEX ON keyed (a, b);\nCREATE INDEX ON keyed (b, n);",
 	strict => "CREATE TABLE strict (id bigint PRIMARY KEY, a int NOT NULL, b int NOT NULL, $REST);",
-	keyless => "CREATE TABLE keyless (id int, a int, b int, $REST);",
+	keyless => "CREATE TABLE keyless (id int, a int, b int, $REST);"
+	  . join('', map { "\nCREATE INDEX ON keyless ($_);" } 'b, a', 'a, s DESC', 's, b, id'),
 	spread => "CREATE TABLE spread (id int, a int, b int, $REST) DISTRIBUTED BY (a) INTO 2 BUCKETS;",
 	parted => <<~"SQL" =~ s/\n\z//r);
 		CREATE TABLE parted (id int, a int, b int, $REST) PARTITION BY LIST (b);
@@ -22,6 +23,7 @@ my %DEFINITIONS = (
 		CREATE TABLE parted_rest (gone int, $REST, b int, a int, id int);
 		ALTER TABLE parted_rest DROP gone;
 		ALTER TABLE parted ATTACH PARTITION parted_rest DEFAULT;
+		CREATE INDEX ON parted (a, b);
 		SQL
 
 sub names
