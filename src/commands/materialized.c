@@ -29,6 +29,7 @@
 #include "mattable/apply/row_index.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
+#include "mattable/refresh/mode_review.h"
 #include "mattable/refresh/refresh.h"
 #include "query/query_owner.h"
 #include "settings.h"
@@ -169,7 +170,7 @@ reason_for_full(const Statement *statement, Oid table, const MatTableDef *materi
 
 	if (!demanded && definition_interval_usecs(definition_freshness(materialization)) >=
 						 settings_continuous_threshold * USECS_PER_SEC)
-		return "the freshness is not under distbucket.continuous_threshold";
+		return MODE_REASON_FRESHNESS;
 	if (!demanded && history_exists(table))
 		return "its date formatter keeps the older partitions";
 	scope = query_owner_become(table, materialization);

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
 #include "utils/guc.h"
@@ -78,6 +79,23 @@ query_owner_describe_settings(void)
 		appendStringInfoChar(&text, '\n');
 	}
 	return text.data;
+}
+
+/*
+ * Adds a hint to an error about a name that a function's body could not find under the fixed
+ * search path. This is an error context callback. The query itself is stored with OIDs.
+ */
+void
+query_owner_hint_at_path(void *unused)
+{
+	int code = geterrcode();
+
+	if ((code == ERRCODE_UNDEFINED_FUNCTION || code == ERRCODE_UNDEFINED_TABLE ||
+		 code == ERRCODE_UNDEFINED_OBJECT) &&
+		getinternalerrposition() > 0 && strcmp(namespace_search_path, SCOPE_FIXED_PATH) == 0)
+		errhint("A refresh runs with search_path set to \"%s\". Qualify the name with its schema "
+				"in the function's body, or use ALTER FUNCTION ... SET search_path.",
+				SCOPE_FIXED_PATH);
 }
 
 Scope

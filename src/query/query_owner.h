@@ -11,6 +11,7 @@
 extern List *query_owner_current_settings(void);
 extern char *query_owner_locales(void);
 extern char *query_owner_describe_settings(void);
+extern void query_owner_hint_at_path(void *unused);
 extern Scope query_owner_become(Oid table, const MatTableDef *materialization);
 
 #endif

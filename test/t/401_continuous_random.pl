@@ -33,7 +33,7 @@ my $directory = $PostgreSQL::Test::Utils::log_path;
 
 # A run of the default size must have had each of these accepted.
 my @CONSTRUCTS = (
-	'ROLLUP', 'CUBE', 'GROUPING SETS', 'grouping(',
+	'ROLLUP', 'CUBE', 'GROUPING SETS', 'grouping(', 'shifted(', 'pairs(', 'keyless_but(',
 	'LEFT JOIN', 'RIGHT JOIN', 'FULL JOIN', 'CROSS JOIN', 'NATURAL', 'USING', 'VALUES', 'unnest', 'jsonb_each',
 	'NOT EXISTS', 'NOT IN (SELECT', 'HAVING', 'count(DISTINCT', 'string_agg', 'array_agg', 'percentile_',
 	'squares(', 'DISTINCT ON', 'UNION ALL', 'INTERSECT', 'EXCEPT', 'OVER (PARTITION', 'LIMIT', 'date_trunc');
@@ -111,7 +111,7 @@ sub run_trials
 			{
 				$counts{$_}++ for 'passed', keys %{ $query->{shapes} }, grep { index($text, $_) >= 0 } @CONSTRUCTS;
 			}
-			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*(?:LIMIT|(?:first rows|order) of a recursive query)/)
+			elsif ($query->{optional} && $complaint =~ /^ERROR:  0A000: .*(?:LIMIT|key of grouping sets|(?:first rows|order) of a recursive query)/)
 			{
 				$counts{refused}++;
 			}

@@ -29,6 +29,7 @@ typedef struct Inspection
 {
 	Oid function;	 /* the innermost that is being looked at; InvalidOid in the query itself */
 	List *functions; /* that have been looked at */
+	List *inlined;	 /* that have been looked at as parts of the query */
 	List *views;
 	char *reason;
 } Inspection;
@@ -72,7 +73,7 @@ inspect_body(HeapTuple function, Inspection *inspection)
 	reads = quoted_body_reads(function);
 	foreach(cell, reads.relations)
 	{
-		if (inspect_relation(lfirst_oid(cell), inspection))
+		if (OidIsValid(inspection->function) && inspect_relation(lfirst_oid(cell), inspection))
 			return true;
 	}
 	foreach(cell, reads.functions)
@@ -110,8 +111,17 @@ inspect_function(Oid function, void *argument)
 	if (list_member_oid(inspection->functions, function) ||
 		(tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function))) == NULL)
 		return false;
-	inspection->functions = lappend_oid(inspection->functions, function);
-	inspection->function = function;
+
+	/* A stable function that the query calls has been inlined, and checked as a part of it. */
+	if (OidIsValid(caller) || func_volatile(function) != PROVOLATILE_STABLE)
+	{
+		inspection->functions = lappend_oid(inspection->functions, function);
+		inspection->function = function;
+	}
+	else if (list_member_oid(inspection->inlined, function))
+		return false;
+	else
+		inspection->inlined = lappend_oid(inspection->inlined, function);
 	found = inspect_aggregate(function, inspection) || inspect_body(tuple, inspection);
 	inspection->function = caller;
 	return found;

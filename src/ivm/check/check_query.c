@@ -222,6 +222,9 @@ refuse_clauses(Query *query, QueryCheck *check)
 	if (query->groupingSets != NIL && tree_search(query, is_outer_working_table, &(int){0}))
 		return refuse(check,
 					  "a recursive query refers to itself under GROUPING SETS, ROLLUP or CUBE");
+	if (grouping_sets_may_repeat_subquery(query))
+		return refuse(check, "the query has a subquery in a key of grouping sets, and another "
+							 "outside the keys; compute the key in FROM");
 	if (query->rowMarks != NIL)
 		return refuse(check, "the query uses FOR UPDATE or FOR SHARE");
 	foreach(cell, query->windowClause)

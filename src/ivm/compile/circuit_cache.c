@@ -24,6 +24,7 @@
 #include "ivm/check/check_query.h"
 #include "ivm/compile/circuit_cache.h"
 #include "ivm/compile/compile.h"
+#include "ivm/compile/inline_functions.h"
 #include "ivm/exec/plan_cache.h"
 #include "query/query.h"
 #include "query/query_owner.h"
@@ -149,6 +150,7 @@ compile(Oid table, Oid view, const char *settings)
 		AllocSetContextCreate(CurrentMemoryContext, "distbucket circuit", ALLOCSET_SMALL_SIZES);
 	uint64 since = catalog_cache_clock();
 	Query *query = query_for_result(view, query_row_type(table), NULL);
+	Inlining inlining = inline_functions(query);
 	MemoryContext caller;
 	CachedCircuit *cached;
 	ListCell *cell;
@@ -165,6 +167,7 @@ compile(Oid table, Oid view, const char *settings)
 							  .locked = list_make1_oid(view),
 							  .query = copyObject(query),
 							  .circuit = compile_circuit(copyObject(query))};
+	inline_functions_account(cached->circuit, inlining);
 	cached->circuit->plans = plan_cache_create();
 	tree_search(query, note_relation, &cached->locked);
 	cached->watched = list_concat(list_make2_oid(table, view), cached->circuit->relations);

@@ -30,6 +30,7 @@
 #include "ivm/check/quoted_body.h"
 #include "ivm/check/rule_versions.h"
 #include "ivm/compile/compile.h"
+#include "ivm/compile/signature.h"
 #include "query/query_owner.h"
 
 typedef struct Signer
@@ -387,6 +388,18 @@ signature_compute(Circuit *circuit)
 		foreach(key, op->keys)
 			sign_text(&signer, psprintf("%d", ((OperatorKey *) lfirst(key))->column));
 	}
+	if (signer.uses_anything)
+		sign_everything(&signer);
+	sign_rules(&signer);
+}
+
+/* Signs calls that are no longer in the circuit's queries, as they have been inlined. */
+void
+signature_add_calls(Circuit *circuit, List *calls)
+{
+	Signer signer = {.circuit = circuit};
+
+	tree_search(calls, sign_node, &signer);
 	if (signer.uses_anything)
 		sign_everything(&signer);
 	sign_rules(&signer);

@@ -48,6 +48,40 @@ grouping_sets_count(const Query *query)
 	return query->groupingSets != NIL ? list_length(list_sets(query)) : 1;
 }
 
+static bool
+has_sublink_after_grouping(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Aggref) || IsA(node, GroupingFunc))
+		return false;
+	return IsA(node, SubLink) || expression_tree_walker(node, has_sublink_after_grouping, context);
+}
+
+/*
+ * May the query use a key that has a subquery in a second place? Before version 18, PostgreSQL
+ * then runs the subquery again, for an arbitrary row of the group, where the key would be null.
+ */
+bool
+grouping_sets_may_repeat_subquery(const Query *query)
+{
+	bool in_key = false;
+	bool elsewhere = has_sublink_after_grouping(query->havingQual, NULL);
+	ListCell *cell;
+
+	if (COMPAT_MATCHES_CONSTANT_KEYS || query->groupingSets == NIL)
+		return false;
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+		bool has_sublink = has_sublink_after_grouping((Node *) target->expr, NULL);
+
+		if (get_sortgroupref_clause_noerr(target->ressortgroupref, query->groupClause) != NULL)
+			in_key |= has_sublink;
+		else
+			elsewhere |= has_sublink;
+	}
+	return in_key && elsewhere;
+}
+
 /* Is the RTE the input of a grouping set? It must compile the same for each of the sets. */
 bool
 grouping_sets_is_input(const RangeTblEntry *rte)

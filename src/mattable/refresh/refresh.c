@@ -28,6 +28,7 @@
 #include "mattable/refresh/fingerprint.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
+#include "mattable/refresh/mode_review.h"
 #include "mattable/refresh/refresh.h"
 #include "mattable/schedule/ticks.h"
 #include "query/query.h"
@@ -288,6 +289,7 @@ name_table_in_errors(void *argument)
 
 	if (request->working_name != NULL)
 		errcontext("refresh of materialized table \"%s\"", request->working_name);
+	query_owner_hint_at_path(NULL);
 }
 
 static void
@@ -302,13 +304,14 @@ work_on(RefreshRequest *request, Oid table)
 
 /* Prepares an incremental refresh. Returns NULL if the table can only be refreshed in full. */
 static IncrementalRefreshState *
-prepare_table(MatTable *table)
+prepare_table(MatTable *table, const RefreshRequest *request)
 {
 	IncrementalRefreshState *maintenance;
 	Scope scope;
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS)
-		return NULL;
+		return request->cause != CAUSE_DEFINITION && request->label == NULL ? mode_review(table)
+																			: NULL;
 	scope = query_owner_become(table->table, table->materialization);
 	maintenance = incremental_prepare(table);
 	scope_leave(scope);
@@ -381,7 +384,7 @@ run_plan(RefreshRequest *request, List *plan, int64 choosing)
 		IncrementalRefreshState *maintenance;
 
 		work_on(request, ((MatTable *) lfirst(cell))->table);
-		maintenance = prepare_table(lfirst(cell));
+		maintenance = prepare_table(lfirst(cell), request);
 		prepared = lappend(prepared, maintenance);
 		planning[foreach_current_index(cell)] =
 			GetCurrentTimestamp() - began + (lfirst(cell) == target ? choosing : 0);

@@ -20,6 +20,15 @@ my @JOINS = ('JOIN', 'JOIN', 'JOIN', 'LEFT JOIN', 'LEFT JOIN', 'RIGHT JOIN', 'FU
 # The user-defined objects that queries may call.
 our %ROUTINES = (
 	twice => 'CREATE FUNCTION twice(bigint) RETURNS bigint IMMUTABLE RETURN coalesce($1, 1) * 2 % 5;',
+	shifted => q{CREATE FUNCTION shifted(x bigint, by int = 1) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT coalesce((x + by) % 4, x, 0)';},
+	pairs => <<~'SQL' =~ s/\n\z//r,
+		CREATE FUNCTION pairs(x bigint) RETURNS TABLE (v bigint) STABLE
+		    BEGIN ATOMIC SELECT x % 3 UNION ALL SELECT 1 WHERE x > 1; END;
+		SQL
+	keyless_but => <<~'SQL' =~ s/\n\z//r,
+		CREATE FUNCTION keyless_but(x int) RETURNS SETOF keyless STABLE
+		    BEGIN ATOMIC SELECT * FROM keyless WHERE b IS DISTINCT FROM x; END;
+		SQL
 	squares => <<~'SQL' =~ s/\n\z//r);
 		CREATE FUNCTION add_square(bigint, bigint) RETURNS bigint IMMUTABLE
 		    RETURN ($1 + coalesce($2 % 7 * ($2 % 7), 3)) % 11;
@@ -162,7 +171,7 @@ sub expression
 		sub { 'CASE WHEN ' . $self->comparison($scope) . " THEN $x ELSE $k END" });
 
 	return pick(@any, "($x + $y)", "($x * 2)", "(-$x)", "($x + $int)") if $type eq 'numeric';
-	return pick(@any, "($x + $y)", "($x % 2)", "greatest($x, $y)", "(6 / nullif($x, 0))", "twice($x)",
+	return pick(@any, "($x + $y)", "($x % 2)", "greatest($x, $y)", "(6 / nullif($x, 0))", "twice($x)", "shifted($x)",
 		"($x IS NULL)::int", has($scope, 'text') ? 'length(' . column($scope, 'text') . ')' : ())
 	  if $type eq 'int';
 	return pick(
@@ -367,6 +376,9 @@ sub item
 		@$scope{qw(time array json)} = map { ["$alias.$_"] } qw(at tags doc);
 		$scope->{row} = [$alias];
 		$scope->{key} = ["$alias.id"] if Random::Sources::has_key($sql);
+
+		# A trial knows the sources by their names in the text.
+		$sql = 'keyless_but(' . constant('int') . ') /* keyless */' if $sql eq 'keyless' && chance(10);
 	}
 	elsif ($shape eq 'view' || $shape eq 'materialized')
 	{
@@ -457,6 +469,7 @@ sub expansion
 		pick(
 			[ "unnest($array) $f(v)", { int => ["$f.v"] } ],
 			[ "unnest($array) WITH ORDINALITY $f(v, i)", { int => [ "$f.v", "$f.i" ] } ],
+			[ "pairs($x) $f", { int => ["$f.v"] } ],
 			[ "generate_series(1, $x % 3) $f(v)", { int => ["$f.v"] } ],
 			[ "jsonb_each($json) $f", { text => [ "$f.key", "$f.value::text" ] } ])
 	};
@@ -472,6 +485,8 @@ sub grouping_sets
 	my ($self, @keys) = @_;
 	my $all = join ', ', @keys;
 
+	# Before version 18, PostgreSQL does not null such a key where an expression uses it.
+	$self->{optional} = 1 if $all =~ /SELECT/;
 	return pick('()', 'GROUPING SETS ((), ())') unless @keys;
 	return pick(
 		"ROLLUP ($all)", "ROLLUP ($all)", "CUBE ($all)", "$keys[0], ROLLUP ($keys[-1])",
@@ -510,9 +525,7 @@ sub grouping
 	my $method = chance(35) ? 'total' : 'aggregate';
 	push @{ $keys{$_} }, $self->$method($scope, $_) for @TYPES, 'int';
 	push @{ $keys{int} }, 'grouping(' . join(', ', shuffled(@list)) . ')' if @list && !$self->{outer} && chance(25);
-
-	# Before version 18, PostgreSQL does not null a key with a subquery where an expression uses it.
-	@list = $self->grouping_sets(@list) if chance(20) && !grep { /SELECT/ } @list;
+	@list = $self->grouping_sets(@list) if chance(20);
 	return (clause('GROUP BY', ', ', @list, @common), \%keys, \%visible) if @list;
 	return ($self->note('aggregate without GROUP BY', ''), \%keys, \%visible);
 }

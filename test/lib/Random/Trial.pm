@@ -171,11 +171,11 @@ sub script
 {
 	my ($self, $marked) = @_;
 	my $text = $self->text;
+	my @routines = map { $Random::Query::ROUTINES{$_} } grep { $text =~ /\b$_\(/ } sort keys %Random::Query::ROUTINES;
 	my $unused = join '|', '^$', map { "\\b$_\\b" } grep { $text !~ /\b$_\b/ } Random::Sources::names();
 	my @lines = (
 		"SET distbucket.full_refresh_fallback = $self->{fallback};",
-		(map { $Random::Query::ROUTINES{$_} } grep { $text =~ /\b$_\(/ } sort keys %Random::Query::ROUTINES),
-		(map { Random::Sources::definition($_) } grep { !/$unused/ } Random::Sources::names()));
+		(map { Random::Sources::definition($_) } grep { !/$unused/ } Random::Sources::names()), @routines);
 
 	for my $step (grep { ref || !/$unused/ } @{ $self->{steps} })
 	{
