@@ -294,7 +294,10 @@ void
 grouping_sets_expand(Query *query)
 {
 	List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
-	SetExpansion expansion = {query->groupClause, keys, {1, list_copy(keys)}, {1, list_copy(keys)}};
+	SetExpansion expansion = {.clauses = query->groupClause,
+							  .keys = keys,
+							  .outputs = {1, list_copy(keys)},
+							  .inputs = {1, list_copy(keys)}};
 	List *values = NIL;
 	List *arms = NIL;
 	Query *input;
