@@ -15,6 +15,8 @@
 #include "utils/memutils.h"
 #include "utils/numeric.h"
 
+#include "compat.h"
+
 /* The least float8 is 2 to this power. */
 #define MIN_EXPONENT (DBL_MIN_EXP - DBL_MANT_DIG)
 
