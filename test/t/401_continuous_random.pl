@@ -34,6 +34,7 @@ my $directory = $PostgreSQL::Test::Utils::log_path;
 # A run of the default size must have had each of these accepted.
 my @CONSTRUCTS = (
 	'ROLLUP', 'CUBE', 'GROUPING SETS', 'grouping(', 'shifted(', 'pairs(', 'keyless_but(',
+	'stddev_', 'bool_', '::float', ' ranked WHERE',
 	'LEFT JOIN', 'RIGHT JOIN', 'FULL JOIN', 'CROSS JOIN', 'NATURAL', 'USING', 'VALUES', 'unnest', 'jsonb_each',
 	'NOT EXISTS', 'NOT IN (SELECT', 'HAVING', 'count(DISTINCT', 'string_agg', 'array_agg', 'percentile_',
 	'squares(', 'DISTINCT ON', 'UNION ALL', 'INTERSECT', 'EXCEPT', 'OVER (PARTITION', 'LIMIT', 'date_trunc');

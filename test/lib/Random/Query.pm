@@ -248,7 +248,7 @@ sub total
 	my $filter = chance(12) ? ' FILTER (WHERE ' . $self->predicate($scope) . ')' : '';
 
 	return pick("count(*)$filter", "count($x)$filter", "(sum(($x)::int)$filter)::bigint") if $type eq 'int';
-	return "(count($s)$filter)::text" if $type eq 'text';
+	return '(count(' . pick('', 'DISTINCT ') . "$s)$filter)::text" if $type eq 'text';
 	return pick("avg(($x)::int)$filter", "sum(($x)::numeric(24, 2))$filter");
 }
 
@@ -258,6 +258,11 @@ sub aggregate
 	my ($x, $s, $n) = map { $self->expression($scope, $_) } @TYPES;
 	my $filter = chance(12) ? $self->note('FILTER', ' FILTER (WHERE ' . $self->predicate($scope) . ')') : '';
 	my $any = pick($x, $s, $n);
+	my $distinct = chance(25) ? 'DISTINCT ' : '';
+	my $spread = pick(qw(var_pop var_samp stddev_pop stddev_samp));
+
+	# Small whole numbers, which PostgreSQL too adds without rounding; and NaN and the infinities.
+	my $float = "(CASE WHEN abs($n) < 1000 OR abs($n) >= 'Infinity' THEN round($n) END)::" . pick(qw(float4 float8));
 
 	return weighted(
 		6 => "count(*)$filter",
@@ -265,10 +270,12 @@ sub aggregate
 		has($scope, 'row') ? (0.5 => 'count(' . column($scope, 'row') . ")$filter") : (),
 		6 => "(sum($x)$filter)::bigint",
 		4 => pick(qw(min max)) . "($x)$filter",
-		2 => "count(DISTINCT $any)$filter",
+		3 => "count(DISTINCT $any)$filter",
+		1 => "(sum(DISTINCT $x)$filter)::bigint",
+		1 => '(' . pick(qw(bool_and bool_or every)) . '(' . $self->comparison($scope) . ")$filter)::int",
 		1 => "percentile_disc(0.5) WITHIN GROUP (ORDER BY $x)$filter",
 		1 => "squares($x)$filter",
-		1 => pick("bit_or($x)$filter", "(bool_and($x > 0)$filter)::int", "mode() WITHIN GROUP (ORDER BY $x)"))
+		1 => pick("bit_or($x)$filter", "mode() WITHIN GROUP (ORDER BY $x)"))
 	  if $type eq 'int';
 	return weighted(
 		3 => pick(qw(min max)) . "($s)$filter",
@@ -281,8 +288,12 @@ sub aggregate
 		3 => 'avg(' . $self->exact($n) . ")$filter",
 		2 => "avg($x)$filter",
 		2 => sub { $self->key($type, pick('min(', 'max(', 'sum(DISTINCT ') . "$n)$filter") },
-		1 => '(' . pick(qw(sum avg)) . "(($x)::float8)$filter)::numeric",
-		1 => pick("var_pop($x)$filter", "(percentile_cont(0.5) WITHIN GROUP (ORDER BY $x))::numeric"));
+		1 => '(' . pick(qw(sum avg)) . "($distinct$float)$filter)::numeric",
+		1 => 'extract(epoch FROM ' . pick(qw(sum avg)) . "(($x) * interval '1 month -1 day 0.5 s')$filter)",
+		1 => "avg(DISTINCT $x)$filter",
+		2 => pick("$spread($distinct$x)$filter", "$spread(" . $self->exact($n) . ")$filter"),
+		1 => "round(($spread((($x) % 100)::float8)$filter)::numeric, 9)",
+		1 => "(percentile_cont(0.5) WITHIN GROUP (ORDER BY $x))::numeric");
 }
 
 # Subquery expressions. $visible is what they may refer to, if anything.
@@ -717,6 +728,30 @@ sub natural_join
 	$left = "(SELECT a, b, s FROM $left) " . $self->alias('t');
 	$right = '(SELECT a, n FROM ' . $right . ') ' . $self->alias('t');
 	return ('SELECT * FROM ' . pick("$left NATURAL $join $right", "$left $join $right USING (a)"), qw(a b s n));
+}
+
+# The first rows of each group, mostly by columns that a source has an index on.
+sub first_rows
+{
+	my ($self, $node) = @_;
+	my ($from) = $self->item($node->{inputs}[0]);
+	my ($key, $by) = @{ pick([qw(a b)], [qw(a b)], [qw(b a)], [qw(b n)], [qw(a s)], [ 's, b', 'a' ]) };
+	my $rest = 'a, b, s, n';
+	my $first = direction($by);
+	my $rank = pick("row_number() OVER (PARTITION BY $key ORDER BY $first, $rest)",
+		"rank() OVER (PARTITION BY $key ORDER BY $first)");
+	my $bound = pick(qw(< <= =)) . ' ' . between(1, 3);
+	my %others = (a => 'count(a) AS a', b => 'sum(b)::bigint AS b', s => 'count(s)::text AS s', n => 'sum(n) AS n');
+	my %groups = (%others, $by => pick(qw(min max)) . "($by) AS $by", map { $_ => $_ } split /, /, $key);
+
+	$from .= ' WHERE ' . pick('b <> 1', 's IS NOT NULL') if chance(30);
+	$self->{loose} = 1;
+	return (
+		pick(
+			"SELECT DISTINCT ON ($key) $rest FROM $from ORDER BY $key, $first, $rest",
+			'SELECT ' . join(', ', @groups{qw(a b s n)}) . " FROM $from GROUP BY $key",
+			"SELECT a, r AS b, s, n FROM (SELECT $rest, $rank AS r FROM $from) ranked WHERE r $bound"),
+		qw(a b s n));
 }
 
 # The first input becomes a CTE, which is joined to itself and which the second may read too.

@@ -30,11 +30,12 @@ sub grow
 
 	my $shape = weighted(
 		70 => 'block',
+		8 => 'first_rows',
 		$leaves > 1 ? (13 => 'set_operation', 4 => 'natural_join', 4 => 'shared_cte', 9 => 'recursion') : (),
 		$top ? () : (6 => 'view', 6 => 'materialized'));
 	my ($inputs, $probes) = (2, 0);
 
-	$inputs = 1 if $shape =~ /view|materialized/;
+	$inputs = 1 if $shape =~ /view|materialized|first_rows/;
 	if ($shape eq 'block')
 	{
 		$inputs = weighted(11 => 1, $leaves > 1 ? (7 => 2) : (), $leaves > 2 ? (2 => 3) : ());
