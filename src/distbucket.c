@@ -41,6 +41,7 @@ int settings_continuous_threshold = 30 * 60;
 int settings_max_workers = 4;
 int settings_max_backlog = 1024 * 1024;
 bool settings_full_refresh_fallback = true;
+char *settings_debug_clock;
 
 static bool parser_is_hooked;
 
@@ -79,6 +80,11 @@ define_settings(void)
 							 "Refreshes a CONTINUOUS table in full when that is cheaper.", NULL,
 							 &settings_full_refresh_fallback, settings_full_refresh_fallback,
 							 PGC_USERSET, 0, NULL, NULL, NULL);
+
+	/* Whoever can set this decides what the tables hold that they refresh, also other roles'. */
+	DefineCustomStringVariable(
+		"distbucket.debug_clock", "Sets the time that CONTINUOUS tables take for now(), in tests.",
+		NULL, &settings_debug_clock, "", PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	mute_install();
 	MarkGUCPrefixReserved("distbucket");
 }

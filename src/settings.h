@@ -11,5 +11,6 @@ extern int settings_continuous_threshold; /* seconds */
 extern int settings_max_workers;
 extern int settings_max_backlog; /* kilobytes */
 extern bool settings_full_refresh_fallback;
+extern char *settings_debug_clock;
 
 #endif

@@ -88,7 +88,8 @@ SELECT NULL::oid AS table_id,
        NULL::integer AS error_code,
        NULL::float8 AS cost_per_row,
        NULL::float8 AS cost_per_change,
-       NULL::bigint AS fingerprint
+       NULL::bigint AS fingerprint,
+       NULL::timestamptz AS clock
 WHERE false;
 CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
 

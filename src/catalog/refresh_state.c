@@ -52,6 +52,7 @@ enum
 	STATE_COST_PER_ROW,
 	STATE_COST_PER_CHANGE,
 	STATE_FINGERPRINT,
+	STATE_CLOCK,
 	STATE_COLUMNS
 };
 
@@ -103,6 +104,7 @@ read_row(Oid table, Snapshot snapshot)
 
 	state->table = table;
 	state->data_timestamp = state->refreshed_at = state->attempted_at = state->last_tick = NEVER;
+	state->clock = NEVER;
 	state->needs_full_refresh = true;
 	if (tuple != NULL)
 	{
@@ -134,6 +136,8 @@ read_row(Oid table, Snapshot snapshot)
 			state->costs.per_change = DatumGetFloat8(values[STATE_COST_PER_CHANGE]);
 		if (!nulls[STATE_FINGERPRINT])
 			state->fingerprint = DatumGetUInt64(values[STATE_FINGERPRINT]);
+		if (!nulls[STATE_CLOCK])
+			state->clock = DatumGetTimestampTz(values[STATE_CLOCK]);
 	}
 	state_scan_close(&rows);
 	return state;
@@ -217,6 +221,7 @@ refresh_state_write(const RefreshState *state)
 		[STATE_COST_PER_ROW] = Float8GetDatum(state->costs.per_row),
 		[STATE_COST_PER_CHANGE] = Float8GetDatum(state->costs.per_change),
 		[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint),
+		[STATE_CLOCK] = TimestampTzGetDatum(state->clock),
 	};
 	bool nulls[STATE_COLUMNS] = {
 		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};

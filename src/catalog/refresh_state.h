@@ -39,6 +39,7 @@ typedef struct RefreshState
 	char *obstacle;		  /* why a CONTINUOUS table is refreshed in full for now, or NULL */
 	RefreshCosts costs;
 	uint64 fingerprint; /* of what a FULL table was computed from, or 0: see fingerprint.c */
+	TimestampTz clock;	/* what now() gave a CONTINUOUS table in its latest refresh, or NEVER */
 
 	bool stored;		   /* false if the table has no row yet */
 	TransactionId version; /* of that row */

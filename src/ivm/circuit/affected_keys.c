@@ -416,8 +416,9 @@ note_nullable(Node *node, int depth, void *argument)
 	return false;
 }
 
-static Bitmapset *
-nullable_rtindexes(const Query *query)
+/* Returns the RTEs on the nullable side of an outer join. */
+Bitmapset *
+affected_keys_nullable_rtindexes(const Query *query)
 {
 	Bitmapset *nullable = NULL;
 
@@ -429,7 +430,7 @@ nullable_rtindexes(const Query *query)
 bool
 affected_keys_is_linear(Query *query)
 {
-	Bitmapset *nullable = nullable_rtindexes(query);
+	Bitmapset *nullable = affected_keys_nullable_rtindexes(query);
 	ListCell *cell;
 
 	foreach(cell, query->rtable)
@@ -484,7 +485,7 @@ List *
 affected_keys_row_keys(const Circuit *circuit, Query *query)
 {
 	Route route = mandatory_route(query);
-	Bitmapset *nullable = nullable_rtindexes(query);
+	Bitmapset *nullable = affected_keys_nullable_rtindexes(query);
 	List *vars = NIL;
 	List *keys = NIL;
 	ListCell *cell;
@@ -501,6 +502,8 @@ affected_keys_row_keys(const Circuit *circuit, Query *query)
 			type_is_rowtype(var->vartype))
 			continue;
 		op = circuit_resolve(circuit, rt_fetch(var->varno, query->rtable));
+		while (op != NULL && op->routine->keeps_columns)
+			op = circuit_resolve(circuit, tree_only_rte(circuit_first_input(op)));
 		unique = op != NULL ? unique_columns(op) : NULL;
 		if (unique == NULL || bms_is_member(var->varattno, unique) ||
 			!bms_is_subset(unique, tree_used_columns(query, var->varno)))

@@ -15,6 +15,7 @@ typedef struct KeyProbe
 } KeyProbe;
 
 extern List *affected_keys_probes(const Operator *op);
+extern Bitmapset *affected_keys_nullable_rtindexes(const Query *query);
 extern bool affected_keys_is_linear(Query *query);
 extern bool affected_keys_can_reach(Query *query, List *expressions);
 extern List *affected_keys_row_keys(const Circuit *circuit, Query *query);

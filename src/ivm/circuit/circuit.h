@@ -27,7 +27,9 @@ typedef enum OperatorId
 	OPERATOR_AGGREGATE,
 	OPERATOR_LIMIT,
 	OPERATOR_RECURSIVE_ALL,
-	OPERATOR_RECURSIVE_UNION
+	OPERATOR_RECURSIVE_UNION,
+	OPERATOR_CLOCK,
+	OPERATOR_CROSSING
 } OperatorId;
 
 /* Where a query that reads an operator finds its rows. */
@@ -45,6 +47,7 @@ typedef enum StepResult
 	STEP_LOG_INCOMPLETE,
 	STEP_TOO_MANY_CHANGES,
 	STEP_TOO_MANY_JOINED_ROWS,
+	STEP_TOO_MANY_CROSSED,
 	STEP_TARGET_LACKS_ROW
 } StepResult;
 
@@ -56,6 +59,7 @@ typedef struct OperatorRoutine
 	OperatorStorage storage;
 	int fillfactor; /* of its store */
 	bool has_unique_keys;
+	bool keeps_columns; /* it yields rows of its one input, with the columns in their places */
 
 	/* Reports the columns by which "step" looks up rows of its inputs. NULL if there are none. */
 	void (*plan_lookups)(const Operator *op, struct IndexAdvice *advice);
@@ -65,6 +69,9 @@ typedef struct OperatorRoutine
 
 	/* Sets its delta from the deltas of its inputs, and updates its store. */
 	StepResult (*step)(struct OperatorState *state);
+
+	/* Would its delta be empty, given that no input has one? NULL unless it reads the clock. */
+	bool (*is_still)(struct OperatorState *state);
 
 	/* Returns its line of explain_refresh(). The label is like "join of 1, 2". */
 	char *(*explain)(const Operator *op, const char *label);
@@ -107,6 +114,7 @@ typedef struct Circuit
 	char *unsupported_reason; /* if set, the rest is of no use */
 	List *relations;		  /* the tables, views and composite types that the query uses */
 	bool has_quoted_bodies;	  /* it calls functions whose names are looked up as they run */
+	bool reads_clock;		  /* its result can change while no source does */
 	uint64 signature;
 	struct PlanCache *plans; /* the one part that refreshes write to */
 } Circuit;

@@ -19,6 +19,7 @@
 #include "catalog/internal_relation.h"
 #include "compat.h"
 #include "ivm/circuit/ordered_lookup.h"
+#include "ivm/tree/time_range.h"
 
 #define MAX_INDEX_COLUMNS 4
 #define MAX_BTREE_BYTES 600 /* for each column, so that a row of the index always fits */
@@ -27,6 +28,7 @@ struct IndexAdvice
 {
 	const Circuit *circuit;
 	List *lookups;
+	bool follows_buckets; /* the lookup that is being traced reads a time bucket as a range */
 };
 
 static void
@@ -63,17 +65,26 @@ index_advice_add_values(IndexAdvice *advice, const Query *query, List *values)
 	{
 		const Operator *op = circuit_resolve(advice->circuit, rt_fetch(index, query->rtable));
 		List *columns = NIL;
+		List *ranges = NIL;
 		ListCell *cell;
 
 		if (op == NULL)
 			continue;
 		foreach(cell, values)
 		{
-			const Var *value = (Var *) expression_without_relabeling(lfirst(cell));
+			Expr *column = advice->follows_buckets ? time_range_column(lfirst(cell)) : lfirst(cell);
+			const Var *value = (Var *) expression_without_relabeling((Node *) column);
 
-			if (IsA(value, Var) && value->varno == index)
+			if (!IsA(value, Var) || value->varno != index)
+				continue;
+			if (column == lfirst(cell))
 				columns = list_append_unique_int(columns, value->varattno);
+			else
+				ranges = lappend_int(ranges, value->varattno);
 		}
+
+		/* An index is of use only up to its first column that is searched by a range. */
+		columns = list_concat_unique_int(columns, ranges);
 		if (columns != NIL)
 			trace_columns(advice, op, columns);
 	}
@@ -87,6 +98,15 @@ index_advice_add_ordered(IndexAdvice *advice, const OrderedLookup *ordered)
 	*lookup =
 		(IndexLookup){.op = ordered->storage, .columns = ordered->columns, .ordered = ordered};
 	advice->lookups = lappend(advice->lookups, lookup);
+}
+
+/* Notes a lookup that goes through range_lookup.c, as the recomputation of keys does. */
+void
+index_advice_add_keys(IndexAdvice *advice, const Query *query, List *keys)
+{
+	advice->follows_buckets = true;
+	index_advice_add_values(advice, query, keys);
+	advice->follows_buckets = false;
 }
 
 static bool

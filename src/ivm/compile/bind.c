@@ -181,4 +181,5 @@ bind_inputs(Circuit *circuit, Query *query)
 	}
 	foreach(cell, tree_sublinks(query))
 		bind_sublink(circuit, lfirst(cell));
+	clock_tests_lower(circuit, query);
 }

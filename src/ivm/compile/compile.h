@@ -15,6 +15,9 @@ extern Operator *compile_rows(Circuit *circuit, Query *query);
 
 extern void bind_inputs(Circuit *circuit, Query *query);
 
+extern void clock_tests_bind(Circuit *circuit, Query *query);
+extern void clock_tests_lower(Circuit *circuit, Query *query);
+
 extern void pull_up_sort(Circuit *circuit, Query *query, bool is_array);
 
 extern Operator *setops_compile(Circuit *circuit, Query *query);

@@ -5,6 +5,8 @@
 #ifndef DISTBUCKET_CIRCUIT_STATE_H
 #define DISTBUCKET_CIRCUIT_STATE_H
 
+#include "datatype/timestamp.h"
+
 #include "ivm/circuit/circuit.h"
 #include "ivm/exec/delta.h"
 #include "query/query.h"
@@ -43,9 +45,11 @@ typedef struct CircuitState
 	CircuitMode mode;
 	OperatorState *operators; /* in the circuit's order */
 	TableAsStore table_as_store;
+	TimestampTz clock; /* what now() gives */
 
 	/* With CIRCUIT_STEP. */
 	DeltaPool *pool;
+	TimestampTz previous_clock;
 	const List *positions; /* in the logs: one for each of the circuit's sources */
 	int64 changes_left;	   /* log entries that are still worth reading */
 	JoinBudget join_budget;
@@ -61,6 +65,7 @@ extern void circuit_state_run(const CircuitState *state, const Query *query, Row
 							  void *argument);
 extern Query *circuit_state_template(const CircuitState *state, const char *sql, List *inputs);
 extern StepResult circuit_state_step(CircuitState *state, const List *operators);
+extern bool circuit_state_is_still(CircuitState *state);
 extern void circuit_state_fill(CircuitState *state);
 
 #endif

@@ -262,6 +262,14 @@ fallback_cost_limit_joins(CircuitState *state)
 	state->max_joined_rows = Max(FEW_JOINED_ROWS, (int64) limit);
 }
 
+/* Is it worth going on with so many rows that have crossed a bound, as after a long pause? */
+bool
+fallback_cost_admit_crossed(const CircuitState *state, int64 rows)
+{
+	return !settings_full_refresh_fallback || rows <= FEW_CHANGES ||
+		   (double) rows * guess_rows_per_change(state->circuit) <= rows_of_sources(state->circuit);
+}
+
 static void
 count_row(TupleTableSlot *row, void *count)
 {

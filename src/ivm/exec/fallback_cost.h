@@ -15,6 +15,7 @@ extern void fallback_cost_note_incremental(RefreshCosts *costs, int64 changes, i
 extern StepResult fallback_cost_read_changes(CircuitState *state, RefreshCosts *costs,
 											 int64 *changes);
 extern void fallback_cost_limit_joins(CircuitState *state);
+extern bool fallback_cost_admit_crossed(const CircuitState *state, int64 rows);
 extern bool fallback_cost_admit_term(const CircuitState *state, Query *term);
 
 #endif

@@ -13,6 +13,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/typcache.h"
 
+#include "ivm/circuit/range_lookup.h"
 #include "ivm/exec/recomputation.h"
 
 typedef struct KeySet
@@ -111,6 +112,22 @@ match_keys(const Operator *op, Query *query, const KeySet *set, int rtindex, int
 	}
 }
 
+/* Lets an index find the rows for those keys of the set that are time buckets. */
+static void
+add_bucket_ranges(const OperatorState *state, Query *query, const KeySet *set, int rtindex)
+{
+	List *values = tree_columns(rtindex, set->keys->type, list_length(state->op->keys));
+	ListCell *cell;
+
+	foreach(cell, circuit_key_expressions(state->op))
+	{
+		int key = foreach_current_index(cell);
+
+		range_lookup_add_bucket(state->parent->circuit, query, lfirst(cell),
+								set->nulls & (1U << key) ? NULL : list_nth(values, key));
+	}
+}
+
 /* Returns the lookup as a subquery of a query that has the set as this RTE. */
 static Query *
 lookup_for_set(const Operator *op, const OrderedLookup *lookup, const KeySet *set, int rtindex)
@@ -137,6 +154,7 @@ restrict_input(const Recomputation *work, Query *input, const KeySet *set)
 	{
 		input->jointree->fromlist = lappend(input->jointree->fromlist, reference);
 		match_keys(op, input, set, reference->rtindex, 0);
+		add_bucket_ranges(work->state, input, set, reference->rtindex);
 		return input;
 	}
 	input->jointree->fromlist = lcons(reference, input->jointree->fromlist);

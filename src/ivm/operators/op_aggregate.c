@@ -465,7 +465,7 @@ aggregate_plan_lookups(const Operator *op, IndexAdvice *advice)
 	foreach(cell, aggregate->lookups)
 		index_advice_add_ordered(advice, lfirst(cell));
 	if (aggregate->has_extremes && aggregate->lookups == NIL)
-		index_advice_add_values(advice, circuit_first_input(op), circuit_key_expressions(op));
+		index_advice_add_keys(advice, circuit_first_input(op), circuit_key_expressions(op));
 }
 
 static char *

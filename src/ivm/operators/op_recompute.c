@@ -76,7 +76,7 @@ recompute_plan_lookups(const Operator *op, IndexAdvice *advice)
 	else
 	{
 		foreach(cell, op->inputs)
-			index_advice_add_values(advice, lfirst(cell), circuit_key_expressions(op));
+			index_advice_add_keys(advice, lfirst(cell), circuit_key_expressions(op));
 	}
 }
 

@@ -1,0 +1,254 @@
+/*
+ * op_crossing.c
+ *	  One input, with a boolean column for each of its comparisons with the clock.
+ *
+ * With f(A, t) for those rows at the time t, and t' for the present:
+ *
+ *	  f(A', t') - f(A, t) = f(dA, t) + (f(A', t') - f(A', t))
+ *
+ * The second part has only the rows for which a test gives another result at t' than at t. They
+ * lie between the bound's two values, whichever way the clock has gone and however far, so a
+ * range scan finds them. Nothing is stored, and the operators above see an update of a column.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
+
+#include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/range_lookup.h"
+#include "ivm/exec/fallback_cost.h"
+#include "ivm/operators/op_clock.h"
+#include "ivm/tree/clock.h"
+#include "ivm/tree/time_range.h"
+#include "util/scope.h"
+
+typedef struct CrossingOperator
+{
+	Operator op;
+	const List *tests; /* ClockTests, for its last columns */
+} CrossingOperator;
+
+typedef struct CrossingSum
+{
+	const OperatorState *state;
+	TupleBytesSort *sort;
+	int64 crossed;
+} CrossingSum;
+
+static const List *
+tests_of(const Operator *op)
+{
+	return ((const CrossingOperator *) op)->tests;
+}
+
+static bool
+has_moved(const CircuitState *state, const ClockTest *test)
+{
+	ListCell *cell;
+
+	foreach(cell, test->bounds)
+	{
+		if (circuit_state_of(state, lfirst(cell))->delta != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Returns the condition that a test's result is not the one at the previous refresh. */
+static Expr *
+has_changed(const ClockTest *test)
+{
+	Expr *result = make_opclause(BooleanEqualOperator, BOOLOID, false, copyObject(test->expression),
+								 clock_as_previous(test->expression), InvalidOid, InvalidOid);
+
+	NodeSetTag(result, T_DistinctExpr);
+	((DistinctExpr *) result)->opfuncid = F_BOOLEQ;
+	return result;
+}
+
+/*
+ * Runs a query for the rows that cross at one test, and at none before it. Each has the
+ * operator's columns, and then the tests' previous results.
+ */
+static void
+scan_crossed(const OperatorState *state, const ClockTest *test, bool first_only, RowHandler handler,
+			 void *argument)
+{
+	const CircuitState *parent = state->parent;
+	Query *query = circuit_definition(state->op, state->op->inputs);
+	Scope scope = scope_enter();
+	BoundComparison comparison;
+	bool is_earlier = true;
+	ListCell *cell;
+
+	foreach(cell, tests_of(state->op))
+	{
+		const ClockTest *other = lfirst(cell);
+
+		tree_add_target(query, clock_as_previous(other->expression));
+		is_earlier &= other != test;
+		if (is_earlier && has_moved(parent, other))
+			tree_add_condition(query, make_notclause(has_changed(other)));
+	}
+	tree_add_condition(query, has_changed(test));
+	if (range_lookup_parse(test->expression, &comparison) &&
+		!clock_evaluate(comparison.bound, parent->clock)->constisnull &&
+		!clock_evaluate(comparison.bound, parent->previous_clock)->constisnull)
+	{
+		range_lookup_add_crossing(parent->circuit, query, &comparison);
+
+		/* The planner cannot see that the range is narrow, as the plan is for any clock. */
+		scope_set("enable_seqscan", "off");
+	}
+	if (first_only)
+		tree_add_limit(query, 1);
+	circuit_state_run(parent, query, handler, argument);
+	scope_leave(scope);
+}
+
+/* Adds a row that has crossed: once with the present results, less once with the previous ones. */
+static void
+add_crossed(TupleTableSlot *row, void *argument)
+{
+	CrossingSum *sum = argument;
+	int width = sum->state->op->type->natts;
+	int count = list_length(tests_of(sum->state->op));
+	Datum *values = palloc(width * sizeof(Datum));
+	bool *nulls = palloc(width * sizeof(bool));
+
+	for (int i = 0; i < width; i++)
+	{
+		values[i] = row->tts_values[i < width - count ? i : i + count];
+		nulls[i] = row->tts_isnull[i < width - count ? i : i + count];
+	}
+	tuple_bytes_add(sum->sort, row->tts_values, row->tts_isnull, InvalidOid, 1);
+	tuple_bytes_add(sum->sort, values, nulls, InvalidOid, -1);
+	sum->crossed++;
+}
+
+static void
+add_changed(TupleTableSlot *row, void *argument)
+{
+	CrossingSum *sum = argument;
+
+	tuple_bytes_add(sum->sort, row->tts_values, row->tts_isnull, InvalidOid,
+					DatumGetInt64(row->tts_values[sum->state->op->type->natts]));
+}
+
+/* Returns a query for f(dA, t), with the weights. */
+static Query *
+test_changed_rows(const Operator *op, const Delta *delta)
+{
+	Query *query = clock_as_previous(circuit_definition(op, op->inputs));
+
+	linitial(query->rtable) = delta_rte(delta);
+	tree_add_target(query, llast(tree_columns(1, delta->type, delta->type->natts)));
+	return query;
+}
+
+static StepResult
+crossing_step(OperatorState *state)
+{
+	const Operator *op = state->op;
+	const Delta *changes = circuit_state_input_delta(state);
+	CrossingSum sum = {state, tuple_bytes_begin(op->type), 0};
+	ListCell *cell;
+
+	foreach(cell, tests_of(op))
+	{
+		if (has_moved(state->parent, lfirst(cell)))
+			scan_crossed(state, lfirst(cell), false, add_crossed, &sum);
+	}
+	if (!fallback_cost_admit_crossed(state->parent, sum.crossed))
+	{
+		tuple_bytes_end(sum.sort);
+		return STEP_TOO_MANY_CROSSED;
+	}
+	if (changes != NULL)
+		circuit_state_run(state->parent, test_changed_rows(op, changes), add_changed, &sum);
+	state->delta = delta_consolidate(state->parent->pool, op->type, sum.sort);
+	return STEP_DONE;
+}
+
+static void
+note_row(TupleTableSlot *row, void *found)
+{
+	*(bool *) found = true;
+}
+
+static bool
+crossing_is_still(OperatorState *state)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, tests_of(state->op))
+	{
+		if (!found && has_moved(state->parent, lfirst(cell)))
+			scan_crossed(state, lfirst(cell), true, note_row, &found);
+	}
+	return !found;
+}
+
+static void
+crossing_plan_lookups(const Operator *op, IndexAdvice *advice)
+{
+	BoundComparison comparison;
+	ListCell *cell;
+
+	foreach(cell, tests_of(op))
+	{
+		if (range_lookup_parse(((const ClockTest *) lfirst(cell))->expression, &comparison))
+			index_advice_add_keys(advice, circuit_first_input(op), list_make1(comparison.value));
+	}
+}
+
+static char *
+crossing_explain(const Operator *op, const char *label)
+{
+	BoundComparison comparison;
+	ListCell *cell;
+
+	foreach(cell, tests_of(op))
+	{
+		if (!range_lookup_parse(((const ClockTest *) lfirst(cell))->expression, &comparison) ||
+			!IsA(expression_without_relabeling((Node *) time_range_column(comparison.value)), Var))
+			return psprintf("%s: passes changes through, and reads all its rows whenever a bound "
+							"moves, as no plain column is compared with that",
+							label);
+	}
+	return psprintf("%s: passes changes through, and reads the range of rows that cross a bound",
+					label);
+}
+
+static const OperatorRoutine crossing_routine = {
+	.id = OPERATOR_CROSSING,
+	.size = sizeof(CrossingOperator),
+	.storage = STORAGE_NONE,
+	.keeps_columns = true,
+	.plan_lookups = crossing_plan_lookups,
+	.step = crossing_step,
+	.is_still = crossing_is_still,
+	.explain = crossing_explain,
+};
+
+/*
+ * Returns an operator for the rows, with a column for each of the ClockTests. The rows are those
+ * of one operator, perhaps filtered, and each of their columns is in its place or is null.
+ */
+Operator *
+op_crossing_create(Circuit *circuit, Query *rows, List *tests)
+{
+	Operator *op;
+	ListCell *cell;
+
+	Assert(tree_only_rte(rows) != NULL && !clock_is_read(rows));
+	foreach(cell, tests)
+		tree_add_target(rows, ((const ClockTest *) lfirst(cell))->expression);
+	op = circuit_add(circuit, &crossing_routine, "time window", list_make1(rows), NULL);
+	((CrossingOperator *) op)->tests = tests;
+	return op;
+}
