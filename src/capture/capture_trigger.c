@@ -68,20 +68,31 @@ capture_trigger_argument_has_tids(const char *argument)
 	return strncmp(argument, TIDS_PREFIX, strlen(TIDS_PREFIX)) == 0;
 }
 
+/* Reads a number, and the character that ends it. strtol() is several times as slow. */
+static uint32
+take_number(const char **cursor)
+{
+	uint32 number = 0;
+
+	for (char digit; (digit = *(*cursor)++) >= '0' && digit <= '9';)
+		number = number * 10 + (digit - '0');
+	return number;
+}
+
 /* Reads the next column of a trigger's argument. Returns false at its end. */
 static bool
 next_pair(const char **cursor, ColumnPair *pair)
 {
-	char *end;
+	while (**cursor != '\0')
+	{
+		pair->in_source = (AttrNumber) take_number(cursor);
+		pair->in_leaf = (AttrNumber) take_number(cursor);
 
-	if (capture_trigger_argument_has_tids(*cursor))
-		*cursor += strlen(TIDS_PREFIX);
-	if (**cursor == '\0')
-		return false;
-	pair->in_source = (AttrNumber) strtol(*cursor, &end, 10);
-	pair->in_leaf = (AttrNumber) strtol(end + 1, &end, 10);
-	*cursor = end + 1;
-	return true;
+		/* Otherwise it is TIDS_PREFIX. */
+		if (pair->in_source != InvalidAttrNumber)
+			return true;
+	}
+	return false;
 }
 
 Bitmapset *
@@ -115,6 +126,7 @@ capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 static const CaptureArguments *
 parse_arguments(FmgrInfo *function, const TriggerData *call)
 {
+	const char *log = call->tg_trigger->tgargs[0];
 	const char *columns = call->tg_trigger->tgargs[1];
 	CaptureArguments *parsed = function->fn_extra;
 	ImageLayout *layout;
@@ -123,7 +135,7 @@ parse_arguments(FmgrInfo *function, const TriggerData *call)
 	if (parsed != NULL)
 		return parsed;
 	parsed = MemoryContextAllocZero(function->fn_mcxt, sizeof(CaptureArguments));
-	parsed->log = atooid(call->tg_trigger->tgargs[0]);
+	parsed->log = take_number(&log);
 	layout = &parsed->layout;
 	if (capture_trigger_argument_has_tids(columns))
 		layout->tids_of = RelationGetRelid(call->tg_relation);
