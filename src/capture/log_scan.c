@@ -115,7 +115,7 @@ start_range(LogScan *scan)
 		index_rescan(scan->index_scan, linitial(scan->ranges), RANGE_KEYS, NULL, 0);
 }
 
-/* Begins a scan, during which this transaction must not write to the log's source. */
+/* Begins a scan. If the source may be written to during it, call log_buffer_flush() first. */
 LogScan *
 log_scan_begin(Oid log, const Position *position, Snapshot snapshot)
 {

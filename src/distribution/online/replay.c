@@ -23,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/image.h"
+#include "capture/log_buffer.h"
 #include "capture/log_scan.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/progress.h"
@@ -257,6 +258,8 @@ replay_entries(ReplayRound *round)
 	LogScan *scan;
 	int64 count = 0;
 
+	/* An index's function may write to the table, which would free a batch under the scan. */
+	log_buffer_flush();
 	position_set(&position, replay->snapshot);
 	scan = log_scan_begin(replay->log, &position, round->snapshot);
 	while ((change = log_scan_next(scan)) != NULL)
