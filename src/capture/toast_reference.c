@@ -17,6 +17,7 @@
 
 #include "access/detoast.h"
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/toast_internals.h"
 #include "storage/buffile.h"
@@ -29,6 +30,10 @@
 #include "capture/image.h"
 #include "capture/log_scan.h"
 #include "capture/toast_reference.h"
+
+/* Columns of a TOAST table. */
+#define CHUNK_ID 1
+#define CHUNK_DATA 3
 
 /* A value that an unread change has deleted. */
 typedef struct DeletedValue
@@ -103,25 +108,36 @@ collect_deleted(ToastResolver *resolver)
 	MemoryContextDelete(row_context);
 }
 
-/* Does the active snapshot see the value in the source? The caller has locked its leaves. */
+/*
+ * Does the active snapshot see the value in the source, stored as the pointer says? VACUUM FULL
+ * can compress a value and keep its OID. The caller has locked the source's leaves.
+ */
 static bool
 is_in_source(const varatt_external *pointer)
 {
 	Relation toast;
 	ScanKeyData key;
 	SysScanDesc scan;
-	bool found;
+	HeapTuple chunk;
+	Size size = 0;
 
 	if (get_rel_relkind(pointer->va_toastrelid) != RELKIND_TOASTVALUE)
 		return false;
 	toast = table_open(pointer->va_toastrelid, AccessShareLock);
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(pointer->va_valueid));
+	ScanKeyInit(&key, CHUNK_ID, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(pointer->va_valueid));
 	scan = systable_beginscan(toast, toast_get_valid_index(pointer->va_toastrelid, AccessShareLock),
 							  true, GetActiveSnapshot(), 1, &key);
-	found = systable_getnext(scan) != NULL;
+	while ((chunk = systable_getnext(scan)) != NULL)
+	{
+		bool isnull;
+		Datum data = heap_getattr(chunk, CHUNK_DATA, RelationGetDescr(toast), &isnull);
+
+		size += VARSIZE_ANY_EXHDR(DatumGetPointer(data));
+	}
 	systable_endscan(scan);
 	table_close(toast, NoLock);
-	return found;
+	return size == VARATT_EXTERNAL_GET_EXTSIZE(*pointer);
 }
 
 static struct varlena *

@@ -123,6 +123,13 @@ for my $name (sort keys %sequels)
 }
 is(sql("BEGIN; $update; DELETE FROM jobs WHERE id = 11; SELECT verify(); COMMIT"), 'ok', 'or is deleted by the reader');
 is(sql("$update; VACUUM FULL jobs; SELECT verify()"), 'ok', 'or is moved by VACUUM FULL');
+sql(<<~'SQL');
+	ALTER TABLE jobs ALTER payload SET STORAGE EXTERNAL;
+	UPDATE jobs SET payload = payload(1) || repeat('x', 20000) WHERE id = 1;
+	SELECT verify();
+	ALTER TABLE jobs ALTER payload SET STORAGE EXTENDED;
+	SQL
+is(sql("$update; VACUUM FULL jobs; SELECT verify(true)"), 'ok', 'or is compressed by it');
 is(sql("$update; ALTER TABLE jobs ADD DISTRIBUTION BY (id) INTO 2; SELECT verify(true)"), 'ok', 'or by a new layout');
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
