@@ -38,6 +38,7 @@
 
 #define compat_owns_table(table, role) object_ownercheck(RelationRelationId, table, role)
 #define compat_owns_type(type, role) object_ownercheck(TypeRelationId, type, role)
+#define compat_owns_schema(schema, role) object_ownercheck(NamespaceRelationId, schema, role)
 #define compat_owns_database(database, role) object_ownercheck(DatabaseRelationId, database, role)
 #define compat_may_create_in(database, role)                                                       \
 	(object_aclcheck(DatabaseRelationId, database, role, ACL_CREATE) == ACLCHECK_OK)
@@ -64,6 +65,7 @@
 
 #define compat_owns_table(table, role) pg_class_ownercheck(table, role)
 #define compat_owns_type(type, role) pg_type_ownercheck(type, role)
+#define compat_owns_schema(schema, role) pg_namespace_ownercheck(schema, role)
 #define compat_owns_database(database, role) pg_database_ownercheck(database, role)
 #define compat_may_create_in(database, role)                                                       \
 	(pg_database_aclcheck(database, role, ACL_CREATE) == ACLCHECK_OK)

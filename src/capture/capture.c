@@ -70,13 +70,22 @@ capture_prepare_to_leave(Oid source)
 	lock_take(source, LOCK_FOR_LEAVING, ExclusiveLock, true);
 }
 
-/* Locks the tables that write to the log, which include partitions that have been detached. */
-static void
-lock_out_writers(Oid log)
+/*
+ * Locks the source and the tables that write to its log, which include partitions that have been
+ * detached. Call it before locking the log to drop it: writers lock the log last, as they commit.
+ */
+void
+capture_lock_out_writers(Oid source)
 {
 	ListCell *trigger;
 	ListCell *row;
+	Oid log;
 
+	LockRelationOid(source, AccessExclusiveLock);
+	log = log_find(source);
+	if (!OidIsValid(log))
+		return;
+	find_all_inheritors(source, AccessExclusiveLock, NULL);
 	foreach(trigger, catalog_dependents(RelationRelationId, log, TriggerRelationId))
 	{
 		foreach(row, catalog_rows(TriggerRelationId, TriggerOidIndexId, Anum_pg_trigger_oid,
@@ -100,12 +109,9 @@ capture_unsubscribe(const Position *position)
 		return true;
 	}
 
-	/* Writers lock their table before the log. */
-	LockRelationOid(position->source, AccessExclusiveLock);
+	capture_lock_out_writers(position->source);
 	if (!OidIsValid(log_find(position->source)))
 		return true;
-	find_all_inheritors(position->source, AccessExclusiveLock, NULL);
-	lock_out_writers(log_find(position->source));
 	lock_take(position->source, LOCK_FOR_TRIMMING, ExclusiveLock, true);
 	if (position_list_of_source(position->source) == NIL)
 		internal_relation_drop(log_find(position->source));

@@ -15,6 +15,7 @@
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 
+#include "capture/capture.h"
 #include "catalog/definition_io.h"
 #include "catalog/definition_trigger.h"
 #include "catalog/extension.h"
@@ -33,7 +34,10 @@ needs_extension(Oid table)
 		   definition_has_iceberg_buckets(definition);
 }
 
-/* Before DROP EXTENSION ... CASCADE, drops the distributions that would take their tables along. */
+/*
+ * Before DROP EXTENSION ... CASCADE, drops the distributions that would take their tables along,
+ * and waits for the writers of the logs that will go.
+ */
 void
 uninstall_before(const Node *statement)
 {
@@ -64,4 +68,6 @@ uninstall_before(const Node *statement)
 		definition->distribution = (Distribution){0};
 		change_layout(table, definition, 0);
 	}
+	foreach(cell, capture_sources())
+		capture_lock_out_writers(lfirst_oid(cell));
 }

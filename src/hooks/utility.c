@@ -20,6 +20,7 @@
 #include "catalog/extension.h"
 #include "catalog/temporary.h"
 #include "commands/commands.h"
+#include "ddl/drop_sources.h"
 #include "ddl/dump_buckets.h"
 #include "ddl/dumps.h"
 #include "ddl/standard_ddl.h"
@@ -127,7 +128,10 @@ before_statement(Watch *watch, ProcessUtilityContext context)
 	if (watch->concerns_tables && !standard_ddl_before(command))
 		return false;
 	if (watch->concerns_tables)
+	{
 		uninstall_before(command->statement);
+		drop_sources_before(command->statement);
+	}
 	refusals_check_references(command->statement);
 	later_writes_note_copy(command->statement);
 	databases_before(command->statement);

@@ -132,6 +132,30 @@ sql(<<~'SQL');
 is(sql("$update; VACUUM FULL jobs; SELECT verify(true)"), 'ok', 'or is compressed by it');
 is(sql("$update; ALTER TABLE jobs ADD DISTRIBUTION BY (id) INTO 2; SELECT verify(true)"), 'ok', 'or by a new layout');
 
+# The partition is younger than the log. A session's first write to it also locks the parent.
+sql(<<~'SQL');
+	CREATE SCHEMA parents;
+	CREATE TABLE parents.parent (k int) PARTITION BY LIST (k);
+	CREATE TABLE parents.middle PARTITION OF parents.parent DEFAULT PARTITION BY LIST (k);
+	CREATE MATERIALIZED TABLE counted REFRESH_MODE = CONTINUOUS AS SELECT count(*) FROM parents.parent;
+	CREATE TABLE first PARTITION OF parents.middle FOR VALUES IN (1);
+	CREATE TABLE second PARTITION OF parents.parent FOR VALUES IN (2);
+	SQL
+$writer = session($node);
+my $dropper = session($node);
+for my $case ([ 'TABLE parents.parent', 'first VALUES (1)' ], [ 'SCHEMA parents', 'second VALUES (2)' ],
+	[ 'EXTENSION distbucket', 'source VALUES (1, 1)' ])
+{
+	my ($object, $row) = @$case;
+
+	$writer->query("INSERT INTO $row; BEGIN; INSERT INTO $row");
+	$dropper->send("BEGIN; DROP $object CASCADE");
+	wait_for($node, "SELECT pg_blocking_pids(@{[ $dropper->pid ]})", "{@{[ $writer->pid ]}}");
+	is($writer->try('COMMIT') . $dropper->try_finish, '', "DROP $object waits for a writer that has yet to lock the log");
+	$dropper->query('ROLLBACK');
+}
+$_->close for $writer, $dropper;
+
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->restart;
 sql('INSERT INTO source VALUES (1, 1)');
