@@ -17,6 +17,9 @@ SELECT obstacle(format('SELECT %s AS x FROM texts', expression)) FROM unnest(ARR
     't::date', '(j ->> ''at'')::timestamp', 't::time', 't::daterange', 't::stamped', 'string_to_array(t, '','')::date[]',
     'jsonb_populate_record(NULL::stamped, j)', '(SELECT d FROM jsonb_to_record(j) _ (d date))', 'concat(r)', 'to_json(texts)',
     'to_date(t, ''YYYY-MM-DD'')', 'i::text::date', 't::interval', '(SELECT n FROM jsonb_to_record(j) _ (n int))', 'r']) expression;
+-- Nor is what looks a name up, or reads the catalogs though PostgreSQL calls it immutable.
+SELECT obstacle(format('SELECT %s AS x FROM texts', expression)) FROM unnest(ARRAY[
+    't::regclass[]', '(SELECT c FROM jsonb_to_record(j) _ (c regclass))', 'pg_partition_root(r)']) expression;
 
 -- The same behind a function that is called immutable, and a table that it reads.
 CREATE EXTENSION hstore;

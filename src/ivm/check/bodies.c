@@ -142,7 +142,7 @@ inspect_node(Node *node, int depth, void *argument)
 		return inspect_relation(((RangeTblEntry *) node)->relid, inspection);
 	if (IsA(node, SQLValueFunction))
 		return refuse(inspection, "uses CURRENT_DATE, CURRENT_USER or the like");
-	parsed = conversions_parsed_time_type(node);
+	parsed = conversions_parsed_unstable_type(node);
 	return OidIsValid(parsed) && refuse(inspection, conversions_describe_parsing(parsed));
 }
 

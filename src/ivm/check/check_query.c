@@ -238,7 +238,7 @@ static bool
 refuse_node(Node *node, int depth, void *argument)
 {
 	QueryCheck *check = argument;
-	Oid parsed = conversions_parsed_time_type(node);
+	Oid parsed = conversions_parsed_unstable_type(node);
 
 	if (OidIsValid(parsed))
 		return refuse(check, psprintf("the query %s", conversions_describe_parsing(parsed)));

@@ -3,8 +3,8 @@
  *	  Find the conversions to and from text that cannot be maintained.
  *
  * The input of a date or a time reads the clock for 'now', 'today' and a few more words.
- * The output of a regclass or its kin reads the catalogs. Either can be deep inside an
- * array, a range or a row.
+ * The input and output of a regclass or its kin read the catalogs. Either type can be deep
+ * inside an array, a range or a row.
  */
 #include "postgres.h"
 
@@ -123,9 +123,9 @@ parsed_types(Node *node)
 	return NIL;
 }
 
-/* The type of a date or a time that the node itself reads from text, or InvalidOid. */
+/* The type of a date, a time or a name that the node itself reads from text, or InvalidOid. */
 Oid
-conversions_parsed_time_type(Node *node)
+conversions_parsed_unstable_type(Node *node)
 {
 	ListCell *cell;
 
@@ -133,6 +133,8 @@ conversions_parsed_time_type(Node *node)
 	{
 		Oid found = find_inside(lfirst_oid(cell), time_types);
 
+		if (!OidIsValid(found))
+			found = find_inside(lfirst_oid(cell), name_types);
 		if (OidIsValid(found))
 			return found;
 	}
@@ -143,6 +145,8 @@ conversions_parsed_time_type(Node *node)
 char *
 conversions_describe_parsing(Oid type)
 {
+	if (OidIsValid(find_inside(type, name_types)))
+		return psprintf("converts text to %s, which reads the catalogs", format_type_be(type));
 	return psprintf(
 		"converts text to %s, which reads the clock for 'now' or 'today', as to_date() and to_timestamp() do not",
 		format_type_be(type));

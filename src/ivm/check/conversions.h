@@ -7,7 +7,7 @@
 
 #include "nodes/nodes.h"
 
-extern Oid conversions_parsed_time_type(Node *node);
+extern Oid conversions_parsed_unstable_type(Node *node);
 extern char *conversions_describe_parsing(Oid type);
 extern Oid conversions_name_type(Node *node);
 extern bool conversions_takes_any_type(Oid function);

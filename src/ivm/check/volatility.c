@@ -60,6 +60,14 @@ is_exception(Oid function)
 		   function == F_TIMEZONE_TEXT_TIMETZ;
 }
 
+/* These are marked IMMUTABLE, but look at the catalogs or the timeline. */
+static bool
+is_mislabeled(Oid function)
+{
+	return function == F_PG_PARTITION_ROOT || function == F_PG_WALFILE_NAME ||
+		   function == F_PG_WALFILE_NAME_OFFSET;
+}
+
 static bool
 converts_text(const char *name)
 {
@@ -74,7 +82,7 @@ volatility_is_deterministic(Oid function)
 	char *name;
 
 	if (func_volatile(function) != PROVOLATILE_STABLE)
-		return func_volatile(function) == PROVOLATILE_IMMUTABLE;
+		return func_volatile(function) == PROVOLATILE_IMMUTABLE && !is_mislabeled(function);
 	if (function >= FirstNormalObjectId || is_exception(function))
 		return false;
 	name = get_func_name(function);
@@ -91,5 +99,5 @@ char *
 volatility_describe_call(Oid function)
 {
 	return psprintf("calls %s(), which is %s", get_func_name(function),
-					func_volatile(function) == PROVOLATILE_STABLE ? "not immutable" : "volatile");
+					func_volatile(function) == PROVOLATILE_VOLATILE ? "volatile" : "not immutable");
 }
