@@ -71,3 +71,31 @@ SELECT substring(pg_get_indexdef(indexrelid) FROM 'USING.*') FROM pg_index JOIN 
 COMMIT;
 UPDATE sales SET d = 0 WHERE c = 3;
 SELECT verify();
+DROP VIEW stores;
+DROP MATERIALIZED TABLE compared;
+
+-- A delta is filtered before its join is planned. Taken for one row, these 200 would each be looked up
+-- in every table. Yet few of them get past the depots.
+CREATE TABLE depots AS SELECT g AS id, g % 10 AS zone FROM generate_series(1, 20) g;
+CREATE TABLE zones AS SELECT g AS id, 'zone ' || g AS name FROM generate_series(0, 9) g;
+CREATE TABLE buyers AS SELECT g AS id, g % 3 AS kind FROM generate_series(1, 2000) g;
+CREATE TABLE parcels (buyer int, depot int, weight int);
+INSERT INTO parcels SELECT g, g % 20, 0 FROM generate_series(1, 2000) g;
+ALTER TABLE depots ADD PRIMARY KEY (id);
+ALTER TABLE zones ADD PRIMARY KEY (id);
+ALTER TABLE buyers ADD PRIMARY KEY (id);
+ANALYZE depots, zones, buyers, parcels;
+CREATE MATERIALIZED TABLE shipped REFRESH_MODE = CONTINUOUS AS
+SELECT kind, count(*) FROM parcels JOIN buyers b ON b.id = buyer JOIN depots d ON d.id = depot JOIN zones z ON z.id = zone
+WHERE weight BETWEEN 1 AND 200 AND name = 'zone 1' GROUP BY kind;
+CREATE MATERIALIZED TABLE served REFRESH_MODE = CONTINUOUS AS
+SELECT * FROM buyers b WHERE EXISTS (SELECT FROM parcels JOIN depots d ON d.id = depot WHERE buyer = b.id AND weight > 100 AND zone = 1);
+INSERT INTO parcels SELECT g, g % 20, g FROM generate_series(1, 240) g;
+SELECT verify();
+SELECT rows_read < 2 * 240 FROM distbucket.refresh_history WHERE table_name = 'shipped'::regclass AND kind = 'incremental';
+-- No changed parcel meets the conditions; then some do, while their buyers change.
+DELETE FROM parcels WHERE weight = 0 AND buyer < 100;
+SELECT verify();
+UPDATE parcels SET weight = weight + 50 WHERE buyer < 150;
+UPDATE buyers SET kind = kind + 1 WHERE id < 150;
+SELECT verify();

@@ -19,9 +19,11 @@
 #include "access/htup_details.h"
 #include "common/int.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "port/pg_bitutils.h"
+#include "rewrite/rewriteManip.h"
 
 #include "ivm/circuit/key_types.h"
 #include "ivm/exec/fallback_cost.h"
@@ -30,6 +32,8 @@
 #include "util/scope.h"
 
 #define MAX_INPUTS_BY_SETS 4
+#define MIN_ROWS_TO_FILTER 32
+#define MAX_ROWS_TO_FILTER 20000
 #define MIN_ROWS_TO_SORT 8
 #define MAX_ROWS_TO_SORT 20000
 
@@ -41,7 +45,8 @@ typedef struct DeltaTerm
 {
 	Query *query;
 	int sign;
-	int members; /* of its join; 0 until it has a delta to start from */
+	int members;   /* of its join; 0 until it has a delta to start from */
+	bool is_empty; /* no row of one of its deltas has met its conditions */
 } DeltaTerm;
 
 typedef enum SumMode
@@ -120,7 +125,7 @@ sum_terms(const CircuitState *state, const List *terms, TupleDesc type, SumMode 
 		sum.sort = tuple_bytes_begin(type);
 	foreach(cell, terms)
 	{
-		if (add_term(state, lfirst(cell), &sum))
+		if (((const DeltaTerm *) lfirst(cell))->is_empty || add_term(state, lfirst(cell), &sum))
 			continue;
 		if (mode != SUM_AS_IS)
 			tuple_bytes_end(sum.sort);
@@ -176,12 +181,50 @@ delta_at(const CircuitState *state, const Query *join, int index)
 	return input != NULL ? input->delta : NULL;
 }
 
+/*
+ * Takes the conditions on the RTE alone out of the join, and returns the rows of its delta that
+ * meet them. A delta has no statistics, so the planner would guess that one row in 200 lies in a
+ * range, and then take no care to join the selective inputs first.
+ */
+static const Delta *
+filter_delta(const CircuitState *state, Query *join, int index, const Delta *delta)
+{
+	List *own = NIL;
+	List *others = NIL;
+	Query *filter;
+	Delta *filtered;
+	ListCell *cell;
+
+	foreach(cell, expression_conjuncts(join->jointree->quals))
+	{
+		if (bms_equal(tree_varnos(lfirst(cell)), bms_make_singleton(index)) &&
+			!checkExprHasSubLink(lfirst(cell)))
+			own = lappend(own, copyObject(lfirst(cell)));
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	if (own == NIL)
+		return delta;
+	join->jointree->quals = others != NIL ? (Node *) make_ands_explicit(others) : NULL;
+	ChangeVarNodes((Node *) own, index, 1, 0);
+	filter = delta_query(delta);
+	tree_add_condition(filter, make_ands_explicit(own));
+	filtered = delta_create_rows(state->pool, delta->type);
+	circuit_state_run(state, filter, delta_add_row, filtered);
+	return filtered;
+}
+
 /* Has the term read a delta in place of an RTE. Its join starts from the first such. */
 static void
 read_delta(const CircuitState *state, DeltaTerm *term, int index, const Delta *delta)
 {
+	int64 rows = tuplestore_tuple_count(delta->rows);
+
 	if (term->members == 0)
 		term->members = join_order_start_at(term->query, index);
+	if (term->members > 2 && rows >= MIN_ROWS_TO_FILTER && rows <= MAX_ROWS_TO_FILTER)
+		delta = filter_delta(state, term->query, index, delta);
+	term->is_empty |= tuplestore_tuple_count(delta->rows) == 0;
 	*rt_fetch(index, term->query->rtable) = *rte_for_delta(state, delta, term->query, index);
 	tree_add_target(term->query, llast(tree_columns(index, delta->type, delta->type->natts)));
 }
@@ -191,7 +234,7 @@ append_term(List **terms, const Query *join, int sign)
 {
 	DeltaTerm *term = palloc(sizeof(DeltaTerm));
 
-	*term = (DeltaTerm){copyObject(unconstify(Query *, join)), sign, 0};
+	*term = (DeltaTerm){copyObject(unconstify(Query *, join)), sign, 0, false};
 	*terms = lappend(*terms, term);
 	return term;
 }
@@ -308,7 +351,8 @@ join_delta_touched_rows(const CircuitState *state, const Query *join, const Bitm
 		Query *query = ((DeltaTerm *) lfirst(cell))->query;
 
 		query->targetList = list_truncate(query->targetList, list_length(join->targetList));
-		queries = lappend(queries, query);
+		if (!((DeltaTerm *) lfirst(cell))->is_empty)
+			queries = lappend(queries, query);
 	}
 	return queries;
 }
