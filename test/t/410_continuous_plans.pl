@@ -141,6 +141,37 @@ plans('INSERT INTO a VALUES (3, 0)');
 is(last_run('kind'), 'incremental', 'until one is attached');
 is_right('whose rows are then joined');
 
+# The table's own settings apply, whatever the session's are. A locale is not among those.
+$other->query("SET timezone = 'UTC'");
+start_over('SELECT k, to_timestamp(v)::text AS v FROM a');
+$reader->query("SET timezone = 'Asia/Tokyo'");
+is(plans(), 0, "a session's time zone leaves the plans alone");
+is_right('and the rows');
+$reader->query("SET work_mem = '1MB'");
+is(plans(), 1, 'another work_mem gets its own plan');
+$other->query("ALTER SYSTEM SET lc_monetary = 'POSIX'");
+$node->reload;
+$node->poll_query_until('postgres', "SELECT current_setting('lc_monetary') = 'POSIX'") or BAIL_OUT('no reload');
+plans();
+is(last_run('kind'), 'full', "the server's new locale makes another circuit");
+
+# The planner folds repeat() into a constant. A circuit keeps 16 MB of plans, and a session 64 MB of circuits.
+my $heavy = q{SELECT k, v FROM a WHERE v::text <> repeat('x', %d * 1000 * 1000)};
+start_over(sprintf $heavy, 20);
+is(plans(), 1, 'a plan that is too large is not kept');
+is_right('but is run');
+start_over(sprintf $heavy, 14);
+is(plans(), 0, 'a smaller one is kept');
+plans('INSERT INTO a SELECT 1, g FROM generate_series(1, 20) g');
+is(plans(), 1, 'until another needs its room');
+$other->query("CREATE MATERIALIZED TABLE heavy$_ REFRESH_MODE = CONTINUOUS AS $query") for 1 .. 5;
+plans();
+$reader->query("CALL distbucket.catch_up('heavy$_')") for 1 .. 5;
+is($reader->query("SELECT count(*) FROM pg_backend_memory_contexts WHERE name = 'distbucket circuit'"),
+	4, 'only so many circuits are kept');
+is(plans(), 1, 'and the one that was unused the longest has gone');
+is_right('which does its table no harm');
+
 # Each layer has two tables, which read both of the layer before. So 1,024 paths lead to the last one.
 $other->query('CREATE TABLE x0 AS SELECT 1 AS v; CREATE TABLE y0 AS SELECT 1 AS v');
 for my $layer (1 .. 10)
@@ -159,6 +190,10 @@ my ($before, $after, $value) = split /\n/,
 is($value, 2, 'a change passes through ten layers of diamonds');
 cmp_ok($after - $before, '<', 1024, "whose tables' state is not read for each path");
 cmp_ok($after - $before, '>=', 19, 'but for each table');
+is($other->query(<<~'SQL'), '19|19', 'and each table upstream is refreshed once');
+	SELECT count(*), count(DISTINCT table_name) FROM distbucket.refresh_history
+	WHERE started_at > (SELECT min(started_at) FROM distbucket.refresh_history WHERE table_name = 'y10'::regclass)
+	SQL
 
 $_->close for $reader, $other;
 done_testing();
