@@ -121,3 +121,9 @@ INSERT INTO visits VALUES ('new', 3, 0);
 SELECT verify(), stores('per_page');
 DELETE FROM visits;
 SELECT verify();
+
+-- Nor are groups read from a table that others can write to.
+ALTER TABLE overall DISABLE TRIGGER ALL;
+UPDATE overall SET count = 50;
+INSERT INTO visits VALUES ('new', 1, 0);
+SELECT verify(), stores('overall');

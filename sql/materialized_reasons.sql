@@ -82,7 +82,16 @@ SELECT run('total'), run('total');
 ALTER MATERIALIZED TABLE total REFRESH;
 SELECT kind, reason FROM last_run;
 
--- So are those to an upstream table, and to the set of partitions.
+-- Rows that a trigger has altered are put right once it is gone, be it only on a partition.
+CREATE FUNCTION zero() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v := 0; RETURN NEW; END';
+CREATE MATERIALIZED TABLE copied PARTITIONED BY (k) REFRESH_MODE = FULL AS TABLE small;
+CREATE TRIGGER zero BEFORE INSERT ON copied_p1 FOR EACH ROW EXECUTE FUNCTION zero();
+INSERT INTO small VALUES (1, 1);
+SELECT run('copied');
+DROP TRIGGER zero ON copied_p1;
+SELECT run('copied'), run('copied');
+
+-- Changes are noticed in an upstream table, and in the set of partitions.
 CREATE MATERIALIZED TABLE doubled REFRESH_MODE = FULL AS SELECT 2 * sum AS twice FROM total;
 INSERT INTO small VALUES (9, 9);
 SELECT run('doubled'), run('doubled');

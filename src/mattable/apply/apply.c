@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -36,7 +38,7 @@
 /* A statement takes some 300 bytes of memory for each row that it names. */
 #define DELETE_BATCH 2500
 
-/* What one call of apply_difference has to write. */
+/* What one call of apply_with_updates has to write. */
 typedef struct PendingWrites
 {
 	Oid table;
@@ -56,6 +58,27 @@ typedef struct Updater
  * cannot follow it in.
  */
 static Oid admitted;
+
+/* Is the table sure to get the very rows that are written? A trigger or a rule could alter them. */
+bool
+apply_is_verbatim(Oid table)
+{
+	bool is_verbatim = true;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+	{
+		Relation relation = table_open(lfirst_oid(cell), AccessShareLock);
+		const TriggerDesc *triggers = relation->trigdesc;
+
+		if (relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE || relation->rd_rules != NULL ||
+			(triggers != NULL &&
+			 (triggers->trig_insert_before_row || triggers->trig_update_before_row)))
+			is_verbatim = false;
+		table_close(relation, NoLock);
+	}
+	return is_verbatim;
+}
 
 /* Creates the partitions that the new rows need. The caller then writes the state: see replan.c. */
 static void
@@ -247,23 +270,25 @@ write_all(void *argument)
 }
 
 /*
- * Writes a difference to the materialized table, and adds its counts to "run". Ends the
- * difference.
+ * Writes a difference to the materialized table, and the updates that are known besides, if any.
+ * Adds their counts to "run", and ends both.
  */
 void
-apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
+apply_with_updates(Layout *layout, Difference *difference, Updates *known, RefreshState *state,
+				   RefreshRun *run)
 {
 	PendingWrites writes = {layout->table, difference, NULL};
+	int64 replaced = known != NULL ? known->count : 0;
 	Scope scope;
 
 	create_partitions(layout, difference, state);
-	run->rows_deleted += difference->delete_count;
-	run->rows_inserted += tuplestore_tuple_count(difference->inserts);
+	run->rows_deleted += difference->delete_count + replaced;
+	run->rows_inserted += tuplestore_tuple_count(difference->inserts) + replaced;
 
 	scope = scope_enter_above_row_security();
 	scope_set("enable_seqscan", "off");
 	scope_set("jit", "off");
-	writes.updates = updates_extract(layout, difference);
+	writes.updates = updates_extract(layout, difference, known);
 	progress_phase(layout->table, "writing changes",
 				   difference->delete_count + tuplestore_tuple_count(difference->inserts) +
 					   (writes.updates != NULL ? writes.updates->count : 0));
@@ -272,6 +297,13 @@ apply_difference(Layout *layout, Difference *difference, RefreshState *state, Re
 	if (writes.updates != NULL)
 		updates_end(writes.updates);
 	difference_end(difference);
+}
+
+/* Writes a difference to the materialized table, adds its counts to "run", and ends it. */
+void
+apply_difference(Layout *layout, Difference *difference, RefreshState *state, RefreshRun *run)
+{
+	apply_with_updates(layout, difference, NULL, state, run);
 }
 
 /*

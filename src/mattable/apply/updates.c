@@ -276,7 +276,7 @@ sort_old_rows(Updates *updates, RowKey *key, Difference *difference)
 		Relation relation = table_open(leaf, AccessShareLock);
 		TupleTableSlot *row = table_slot_create(relation, NULL);
 
-		updates->leaves = lappend_oid(updates->leaves, leaf);
+		updates->leaves = list_append_unique_oid(updates->leaves, leaf);
 		do
 		{
 			if (!table_tuple_fetch_row_version(relation, &tid, SnapshotAny, row))
@@ -453,16 +453,43 @@ begin_sort(const Updates *updates)
 }
 
 static Updates *
-begin_updates(const Difference *difference)
+begin_updates(TupleDesc row_type, int64 expected)
 {
 	Updates *updates = palloc0(sizeof(Updates));
 
-	updates->row_type = difference->row_type;
-	updates->type = make_type(difference->row_type);
-	updates->in_physical_order = difference->delete_count >= MIN_ROWS_FOR_PHYSICAL_ORDER;
+	updates->row_type = row_type;
+	updates->type = make_type(row_type);
+	updates->in_physical_order = expected >= MIN_ROWS_FOR_PHYSICAL_ORDER;
 	updates->sort = begin_sort(updates);
 	updates->ahead = MakeSingleTupleTableSlot(updates->type, &TTSOpsMinimalTuple);
 	return updates;
+}
+
+/*
+ * Begins updates that the caller pairs by the columns of the row index, which spares them both
+ * sorts. Returns NULL if the table's rows are paired by another key, or could change leaves.
+ */
+Updates *
+updates_begin_known(const Layout *layout, TupleDesc row_type, int64 expected)
+{
+	Updates *updates;
+
+	if (get_rel_relkind(layout->table) != RELKIND_RELATION || identifying_indexes(layout) != NIL ||
+		read_inferred_key(layout->table, row_type) == NULL)
+		return NULL;
+	updates = begin_updates(row_type, expected);
+	updates->leaves = list_make1_oid(layout->table);
+	return updates;
+}
+
+/* Has the row take the place of an old one. */
+void
+updates_add_known(Updates *updates, TupleTableSlot *row, ItemPointer replaced)
+{
+	Oid table = linitial_oid(updates->leaves);
+
+	put_row(updates, updates->sort, row, 0, table, (Place){table, *replaced});
+	updates->count++;
 }
 
 /* Moves the updates to a tuplestore, and leaves their sort empty. */
@@ -517,23 +544,25 @@ put_in_waves(Updates *updates, List *indexes, Difference *difference)
 	tuplestore_end(rows);
 }
 
-/* Takes the updates out of a computed difference. Returns NULL if there can be none. */
+/*
+ * Takes the updates out of a computed difference, and adds them to the known ones, which may be
+ * NULL. Returns NULL if there can be none.
+ */
 Updates *
-updates_extract(const Layout *layout, Difference *difference)
+updates_extract(const Layout *layout, Difference *difference, Updates *known)
 {
-	List *keys;
+	List *keys = NIL;
 	List *colliding = NIL;
 	Oid kept_key = InvalidOid;
 	Updates *updates;
 	ListCell *cell;
 
-	if (difference->delete_count == 0 || tuplestore_tuple_count(difference->inserts) == 0)
-		return NULL;
-	keys = identifying_keys(layout, difference->row_type);
-	if (keys == NIL)
+	if (difference->delete_count > 0 && tuplestore_tuple_count(difference->inserts) > 0)
+		keys = identifying_keys(layout, difference->row_type);
+	if (keys == NIL && known == NULL)
 		return NULL;
 
-	updates = begin_updates(difference);
+	updates = known != NULL ? known : begin_updates(difference->row_type, difference->delete_count);
 	foreach(cell, keys)
 	{
 		RowKey *key = lfirst(cell);

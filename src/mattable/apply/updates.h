@@ -38,7 +38,9 @@ typedef struct UpdateBatch
 
 extern char *updates_column_name(int index);
 extern EphemeralNamedRelation updates_name_rows(TupleDesc type, Tuplestorestate *rows);
-extern Updates *updates_extract(const Layout *layout, Difference *difference);
+extern Updates *updates_begin_known(const Layout *layout, TupleDesc row_type, int64 expected);
+extern void updates_add_known(Updates *updates, TupleTableSlot *row, ItemPointer replaced);
+extern Updates *updates_extract(const Layout *layout, Difference *difference, Updates *known);
 extern bool updates_next_batch(Updates *updates, UpdateBatch *batch);
 extern void updates_end(Updates *updates);
 

@@ -34,6 +34,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "ivm/check/check_query.h"
 #include "ivm/compile/compile.h"
+#include "mattable/apply/apply.h"
 #include "mattable/refresh/fingerprint.h"
 #include "query/query.h"
 #include "util/scope.h"
@@ -137,8 +138,7 @@ add_class_row(Fingerprinter *printer, Oid leaf)
 	return !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
 }
 
-/* Adds a leaf, or returns false. It neither waits for its lock nor keeps it, as a plan may prune
- * it. */
+/* Adds a leaf, or returns false. A plan may prune it, so its lock is not waited for or kept. */
 static bool
 add_leaf(Fingerprinter *printer, Oid id)
 {
@@ -225,6 +225,10 @@ fingerprint_compute(const MatTable *table)
 
 	/* Only running the query takes its predicate locks. */
 	if (IsolationIsSerializable())
+		return FINGERPRINT_UNKNOWN;
+
+	/* Rows that a trigger has altered must be put right once it is gone. */
+	if (!apply_is_verbatim(table->table))
 		return FINGERPRINT_UNKNOWN;
 
 	/* The snapshot must see what upstream tables have written, as the query's will. */

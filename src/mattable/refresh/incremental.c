@@ -222,7 +222,7 @@ typedef struct IncrementalAttempt
 /* Takes the logs through the circuit. The difference stays NULL if the result is unchanged. */
 static StepResult
 compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *costs,
-				   Difference **difference)
+				   TargetChanges *target)
 {
 	const Circuit *circuit = state->circuit;
 	TimestampTz started_at = GetCurrentTimestamp();
@@ -249,7 +249,9 @@ compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *cost
 	delta = circuit_state_of(state, circuit->result)->delta;
 	if (result != STEP_DONE)
 		return result;
-	if (delta != NULL && (*difference = target_difference(layout, delta)) == NULL)
+	if (delta != NULL)
+		*target = target_changes(layout, delta);
+	if (delta != NULL && target->difference == NULL)
 		return STEP_TARGET_LACKS_ROW;
 	fallback_cost_note_incremental(costs, changes, GetCurrentTimestamp() - started_at);
 	return STEP_DONE;
@@ -268,7 +270,7 @@ attempt_changes(void *argument)
 	IncrementalAttempt *attempt = argument;
 	IncrementalRefreshState *maintenance = attempt->maintenance;
 	CircuitState *state = attempt->state;
-	Difference *difference = NULL;
+	TargetChanges target = {0};
 	Scope scope = scope_enter();
 
 	scope_set("jit", "off");
@@ -276,15 +278,16 @@ attempt_changes(void *argument)
 	state->positions = maintenance->positions;
 	state->pool = delta_pool_begin();
 	attempt->result =
-		compute_difference(state, attempt->layout, &maintenance->table->state->costs, &difference);
+		compute_difference(state, attempt->layout, &maintenance->table->state->costs, &target);
 	delta_pool_end(state->pool);
 	scope_leave(scope);
 
 	attempt->computed = attempt->result == STEP_DONE;
 	if (attempt->computed)
 		advance_positions(maintenance);
-	if (difference != NULL)
-		apply_difference(attempt->layout, difference, maintenance->table->state, attempt->run);
+	if (target.difference != NULL)
+		apply_with_updates(attempt->layout, target.difference, target.updates,
+						   maintenance->table->state, attempt->run);
 }
 
 /* Could an expression have raised the error, rather than a shortage or a conflict? */
@@ -321,6 +324,8 @@ reason_against_changes(const IncrementalRefreshState *maintenance, CircuitState 
 		return "the table's row index is missing";
 	if (!find_stores(maintenance->table, state))
 		return "a store or its index is missing";
+	if (maintenance->table->state->unguarded && OidIsValid(state->table_as_store.table))
+		return "others could write to the table";
 	return NULL;
 }
 

@@ -5,6 +5,9 @@
  * The table has no hidden columns and needs no key. Its rows are found by its
  * row index (see row_index.c), under the active snapshot. The caller holds the
  * refresh lock, so nobody else writes to the table.
+ *
+ * An aggregate's delta has each group's new row right after its old one. Such a pair becomes an
+ * update here, so that updates.c need not sort the rows to find it.
  */
 #include "postgres.h"
 
@@ -13,6 +16,7 @@
 #include "access/tableam.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -21,6 +25,7 @@
 #include "distribution/rewrite/move.h"
 #include "distribution/scheme/partition_values.h"
 #include "ivm/exec/store.h"
+#include "mattable/apply/apply.h"
 #include "mattable/apply/row_index.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
@@ -48,21 +53,12 @@ typedef struct TargetSearch
 	IndexScanDesc scan; /* on the latest leaf only, as it pins buffers */
 	int64 patience;		/* how many other rows one lookup may pass over */
 	bool ran_out_of_patience;
+
+	Updates *updates;	  /* NULL if no rows are paired here */
+	ItemPointerData held; /* the latest row found, which the next new one may replace; or invalid */
+	int64 held_hash;	  /* of its key */
+	const List *hashed;
 } TargetSearch;
-
-/* Is the table a single heap, whose rows are sure to be the ones that a refresh has written? */
-static bool
-holds_rows_as_written(Oid table)
-{
-	Relation relation = table_open(table, AccessShareLock);
-	const TriggerDesc *triggers = relation->trigdesc;
-	bool holds = relation->rd_rel->relkind == RELKIND_RELATION && relation->rd_rules == NULL &&
-				 (triggers == NULL ||
-				  (!triggers->trig_insert_before_row && !triggers->trig_update_before_row));
-
-	table_close(relation, NoLock);
-	return holds;
-}
 
 /*
  * Lets the table serve as the store of the circuit's result, if it can. Its row index must hash
@@ -73,7 +69,8 @@ target_offer_as_store(Oid table, CircuitState *state)
 {
 	RowIndex index = {0};
 
-	if (!store_is_like_table(state->circuit) || !holds_rows_as_written(table))
+	if (!store_is_like_table(state->circuit) || get_rel_relkind(table) != RELKIND_RELATION ||
+		!apply_is_verbatim(table))
 		return;
 	if (state->mode == CIRCUIT_FILL)
 		index.columns = row_index_choose_columns(table);
@@ -123,7 +120,30 @@ close_leaves(TargetSearch *search)
 	hash_destroy(search->leaves);
 }
 
-/* Has the row in the leaf's slot deleted if it is a copy of the given one. */
+/* Has the held row deleted, if there is one. */
+static void
+delete_held_row(TargetSearch *search)
+{
+	if (ItemPointerIsValid(&search->held))
+		difference_add_delete(search->difference, search->layout->table, &search->held);
+	ItemPointerSetInvalid(&search->held);
+}
+
+/* Has the row inserted, or put in place of the held one if they have the same key. */
+static void
+add_new_row(TargetSearch *search, TupleTableSlot *row)
+{
+	if (ItemPointerIsValid(&search->held) &&
+		tuple_bytes_hash_row(row, search->hashed) == search->held_hash)
+	{
+		updates_add_known(search->updates, row, &search->held);
+		ItemPointerSetInvalid(&search->held);
+	}
+	else
+		difference_add_new(row, search->difference);
+}
+
+/* Has the row in the leaf's slot deleted or replaced if it is a copy of the given one. */
 static bool
 take_if_identical(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row)
 {
@@ -134,7 +154,11 @@ take_if_identical(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *
 	slot_getallattrs(leaf->slot);
 	if (tuple_bytes_count_identical(type, leaf->slot, row) < type->natts)
 		return false;
-	difference_add_delete(search->difference, leaf->id, &leaf->slot->tts_tid);
+	delete_held_row(search);
+	if (search->updates != NULL)
+		search->held = leaf->slot->tts_tid;
+	else
+		difference_add_delete(search->difference, leaf->id, &leaf->slot->tts_tid);
 	return true;
 }
 
@@ -163,6 +187,8 @@ search_index(TargetSearch *search, TargetLeaf *leaf, const TupleTableSlot *row, 
 		else
 			search->ran_out_of_patience = ++passed_over > search->patience;
 	}
+	search->held_hash = hash;
+	search->hashed = leaf->hashed;
 	ExecClearTuple(leaf->slot);
 	MemoryContextSwitchTo(caller);
 	return wanted;
@@ -203,7 +229,7 @@ add_change(TargetSearch *search, TupleTableSlot *row, int64 weight)
 	for (; weight > 0; weight--)
 	{
 		CHECK_FOR_INTERRUPTS();
-		difference_add_new(row, search->difference);
+		add_new_row(search, row);
 	}
 	if (weight == 0)
 		return true;
@@ -236,6 +262,9 @@ search_delta(const Layout *layout, Delta *delta, int64 patience)
 		AllocSetContextCreate(CurrentMemoryContext, "changed row", ALLOCSET_DEFAULT_SIZES);
 	bool complete = true;
 
+	ItemPointerSetInvalid(&search.held);
+	search.updates = updates_begin_known(layout, search.difference->row_type,
+										 tuplestore_tuple_count(delta->rows) / 2);
 	while (complete && tuplestore_gettupleslot(delta->rows, true, false, row))
 	{
 		MemoryContextSwitchTo(row_context);
@@ -244,11 +273,17 @@ search_delta(const Layout *layout, Delta *delta, int64 patience)
 		MemoryContextSwitchTo(search.context);
 		MemoryContextReset(row_context);
 	}
+	delete_held_row(&search);
 	MemoryContextDelete(row_context);
 	ExecDropSingleTupleTableSlot(row);
 	close_leaves(&search);
 	move_end_routing(search.router);
 
+	if (search.updates != NULL && (!complete || search.updates->count == 0))
+	{
+		updates_end(search.updates);
+		search.updates = NULL;
+	}
 	if (!complete)
 	{
 		difference_end(search.difference);
@@ -258,20 +293,19 @@ search_delta(const Layout *layout, Delta *delta, int64 patience)
 }
 
 /*
- * Returns the difference that applies a consolidated delta to the table. Returns NULL if a row that
- * is to be deleted is not found, as when a function is not as immutable as it claims.
+ * Returns the changes that apply a consolidated delta to the table. Their difference is NULL if a
+ * row that is to be deleted is not found, as when a function is not as immutable as it claims.
  */
-Difference *
-target_difference(const Layout *layout, Delta *delta)
+TargetChanges
+target_changes(const Layout *layout, Delta *delta)
 {
 	TargetSearch search = search_delta(layout, delta, MAX_ROWS_WITH_KEY);
 
-	if (!search.ran_out_of_patience)
-		return search.difference;
-
 	/* A source has lost its constraint. To go on with that index would take quadratic time. */
-	if (!row_index_review(layout->table))
-		return NULL;
-	tuplestore_rescan(delta->rows);
-	return search_delta(layout, delta, PG_INT64_MAX).difference;
+	if (search.ran_out_of_patience && row_index_review(layout->table))
+	{
+		tuplestore_rescan(delta->rows);
+		search = search_delta(layout, delta, PG_INT64_MAX);
+	}
+	return (TargetChanges){search.difference, search.updates};
 }
