@@ -53,6 +53,17 @@ SELECT reads('INSERT INTO readings VALUES (5001, 8, 18), (5002, 8, 18)', 5, 1, 2
 SELECT reads('DELETE FROM readings WHERE id = 8', 5, 1, 8);
 ROLLBACK;
 
+-- Beside an aggregate with DISTINCT, and for each grouping set.
+BEGIN;
+CALL keep('SELECT device, count(DISTINCT label), max(v) FROM readings WHERE id % 7 <> 0 GROUP BY device');
+SELECT reads('DELETE FROM readings WHERE id = 4999', 2, 1, 3);
+ROLLBACK;
+BEGIN;
+CREATE INDEX ON readings (v);
+CALL keep('SELECT device, max(v) FROM readings GROUP BY ROLLUP (device)');
+SELECT reads('DELETE FROM readings WHERE id = 5000', 4, 2, 4);
+ROLLBACK;
+
 -- A function that looks at later rows needs the whole partition.
 BEGIN;
 CALL keep('SELECT * FROM (SELECT device, rank() OVER w, lead(id) OVER w FROM readings WINDOW w AS (PARTITION BY device ORDER BY v)) r WHERE rank = 1');

@@ -16,10 +16,12 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/parse_clause.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -136,6 +138,63 @@ add_sort_target(Query *query, Node *expression)
 	return llast(query->targetList);
 }
 
+static bool
+is_union_all(const Operator *op)
+{
+	return op->routine->storage == STORAGE_NONE && op->shell != NULL &&
+		   op->shell->setOperations != NULL;
+}
+
+static bool
+is_always_null(const Circuit *circuit, const Operator *op, AttrNumber column)
+{
+	const Const *value;
+
+	check_stack_depth();
+	if (is_union_all(op))
+		return is_always_null(circuit, only_input(circuit, linitial(op->inputs)), column) &&
+			   is_always_null(circuit, only_input(circuit, lsecond(op->inputs)), column);
+	if (op->routine->storage != STORAGE_NONE || op->shell != NULL)
+		return false;
+	value = list_nth(get_tlist_exprs(circuit_first_input(op)->targetList, false), column - 1);
+	return IsA(value, Const) && value->constisnull;
+}
+
+/*
+ * Returns the lowest operator that has the same keys, first, with the same values in a column,
+ * nulls aside. Sets the column's number there. This finds the arm that has a min or max among
+ * those of distinct_aggregates.c.
+ */
+static const Operator *
+origin_of(const Circuit *circuit, const Operator *op, int key_count, AttrNumber *column)
+{
+	const Query *query = circuit_first_input(op);
+	const Operator *below = only_input(circuit, query);
+	List *targets = get_tlist_exprs(query->targetList, false);
+	const Var *value;
+
+	check_stack_depth();
+	if (is_union_all(op))
+	{
+		const Operator *right = only_input(circuit, lsecond(op->inputs));
+
+		if (is_always_null(circuit, right, *column))
+			return origin_of(circuit, below, key_count, column);
+		return is_always_null(circuit, below, *column)
+				   ? origin_of(circuit, right, key_count, column)
+				   : op;
+	}
+	if (op->routine->storage != STORAGE_NONE || op->shell != NULL || below == NULL ||
+		query->jointree->quals != NULL || expression_returns_set((Node *) targets))
+		return op;
+	value = list_nth(targets, *column - 1);
+	if (!IsA(value, Var) || value->varattno <= 0 || below->type->natts < key_count ||
+		!equal(list_truncate(targets, key_count), tree_columns(1, below->type, key_count)))
+		return op;
+	*column = value->varattno;
+	return origin_of(circuit, below, key_count, column);
+}
+
 /* Returns a lookup of the min() or max() that is this column of an aggregate, or NULL. */
 OrderedLookup *
 ordered_lookup_of_extreme(const Circuit *circuit, const Operator *op, AttrNumber column)
@@ -146,15 +205,19 @@ ordered_lookup_of_extreme(const Circuit *circuit, const Operator *op, AttrNumber
 		castNode(Aggref, list_nth_node(TargetEntry, groups->targetList, column - 1)->expr);
 	const Var *value = (Var *) linitial_node(TargetEntry, extreme->args)->expr;
 	OrderedLookup *lookup;
+	AttrNumber sorted;
 	Query *query;
 
 	if (!IsA(value, Var))
 		return NULL;
+	sorted = value->varattno;
+	input = origin_of(circuit, input, list_length(op->keys), &sorted);
+	if (TupleDescAttr(input->type, sorted - 1)->attcollation != value->varcollid)
+		return NULL;
 	query = template_analyze(
-		psprintf("SELECT c%d FROM t1 WHERE c%d IS NOT NULL ORDER BY 1 %s LIMIT 1", value->varattno,
-				 value->varattno,
+		psprintf("SELECT c%d FROM t1 WHERE c%d IS NOT NULL ORDER BY 1 %s LIMIT 1", sorted, sorted,
 				 strcmp(get_func_name(extreme->aggfnoid), "max") == 0 ? "DESC" : ""),
-		list_make1(circuit_select(input, value->varattno)));
+		list_make1(circuit_select(input, sorted)));
 	linitial(query->rtable) = circuit_reference(input);
 	lookup = make_lookup(circuit, op, query);
 	if (lookup != NULL)
