@@ -29,12 +29,11 @@ DELETE FROM facts;
 SELECT verify();
 INSERT INTO facts VALUES (1, NULL, NULL, 1);
 SELECT verify();
--- A key with a subquery that is used twice has no defined value before version 18, and is refused there.
-SET client_min_messages = warning;
-CREATE MATERIALIZED TABLE twice AS SELECT (SELECT 1) AS key, (SELECT 1) + 5 AS more FROM facts GROUP BY ROLLUP (1);
-RESET client_min_messages;
-SELECT (refresh_mode = 'CONTINUOUS') = (current_setting('server_version_num')::int >= 180000), difference(table_name)
-FROM distbucket.materialized_tables WHERE table_name = 'twice'::regclass;
+-- PostgreSQL's versions and plans disagree on whether the second use of such a key is null in the total.
+CREATE MATERIALIZED TABLE twice REFRESH_MODE = CONTINUOUS AS
+    SELECT (SELECT a) AS key, (SELECT a) + 5 AS more FROM facts GROUP BY ROLLUP (1);
+CREATE MATERIALIZED TABLE twice REFRESH_MODE = CONTINUOUS AS
+    SELECT 7 AS key, 7 + count(*) AS more FROM facts GROUP BY ROLLUP (1);
 CREATE MATERIALIZED TABLE huge REFRESH_MODE = CONTINUOUS AS
     SELECT count(*) FROM facts GROUP BY CUBE (a, a + 1, a + 2, a + 3, a + 4, a + 5, a + 6, a + 7, a + 8, a + 9);
 

@@ -62,7 +62,6 @@ CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT id FROM qu
 CREATE FUNCTION band(a int) RETURNS int RETURN a / 10;
 CREATE VIEW bands AS SELECT band(amount), count(*) FROM sales GROUP BY 1;
 GRANT SELECT ON bands TO regress_inliner;
-REVOKE TRIGGER ON sales FROM regress_inliner;
 SET ROLE regress_inliner;
 CREATE MATERIALIZED TABLE inferred AS TABLE bands;
 CREATE MATERIALIZED TABLE declared REFRESH_MODE = FULL AS TABLE bands;
@@ -70,6 +69,7 @@ CREATE MATERIALIZED TABLE leisurely FRESHNESS = INTERVAL '1' HOUR AS TABLE bands
 RESET ROLE;
 CREATE VIEW modes AS SELECT table_name, refresh_mode, mode_reason FROM distbucket.materialized_tables ORDER BY table_name::text;
 ALTER FUNCTION band IMMUTABLE;
+REVOKE TRIGGER ON sales FROM regress_inliner;
 CALL distbucket.catch_up('inferred');
 TABLE modes;
 SELECT count(*) FROM helpers;

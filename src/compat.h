@@ -264,9 +264,6 @@ compat_is_json_node(const Node *node)
 #define compat_expand_entry(entry, names, columns)                                                 \
 	expandRTE(entry, 1, 0, VAR_RETURNING_DEFAULT, -1, true, names, columns)
 
-/* Is a constant null in a grouping set that lacks an equal key? */
-#define COMPAT_MATCHES_CONSTANT_KEYS true
-
 /* Puts the grouped expressions themselves where the query refers to them. */
 static inline void
 compat_flatten_groups(Query *query)
@@ -291,7 +288,6 @@ compat_flatten_groups(Query *query)
 #define compat_begin_range_scan(table, index, snapshot, keys)                                      \
 	index_beginscan(table, index, snapshot, keys, 0)
 #define compat_expand_entry(entry, names, columns) expandRTE(entry, 1, 0, -1, true, names, columns)
-#define COMPAT_MATCHES_CONSTANT_KEYS false
 #define compat_flatten_groups(query) ((void) 0)
 #endif
 

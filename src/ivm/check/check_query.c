@@ -222,9 +222,10 @@ refuse_clauses(Query *query, QueryCheck *check)
 	if (query->groupingSets != NIL && tree_search(query, is_outer_working_table, &(int){0}))
 		return refuse(check,
 					  "a recursive query refers to itself under GROUPING SETS, ROLLUP or CUBE");
-	if (grouping_sets_may_repeat_subquery(query))
-		return refuse(check, "the query has a subquery in a key of grouping sets, and another "
-							 "outside the keys; compute the key in FROM");
+	if (grouping_sets_repeat_doubtful_key(query))
+		return refuse(check,
+					  "a key of grouping sets that has a subquery, or no column, may be used "
+					  "a second time; compute the key in FROM");
 	if (query->rowMarks != NIL)
 		return refuse(check, "the query uses FOR UPDATE or FOR SHARE");
 	foreach(cell, query->windowClause)

@@ -48,38 +48,46 @@ grouping_sets_count(const Query *query)
 	return query->groupingSets != NIL ? list_length(list_sets(query)) : 1;
 }
 
+/*
+ * Could a part of the expression, outside aggregates, stand for one of the keys? Any subquery
+ * counts for a key that has one, as their columns may be written through different joins.
+ */
 static bool
-has_sublink_after_grouping(Node *node, void *context)
+repeats_key(Node *node, List *keys)
 {
 	if (node == NULL || IsA(node, Aggref) || IsA(node, GroupingFunc))
 		return false;
-	return IsA(node, SubLink) || expression_tree_walker(node, has_sublink_after_grouping, context);
+	return list_member(keys, node) || (IsA(node, SubLink) && checkExprHasSubLink((Node *) keys)) ||
+		   expression_tree_walker(node, repeats_key, keys);
 }
 
 /*
- * May the query use a key that has a subquery in a second place? Before version 18, PostgreSQL
- * then runs the subquery again, for an arbitrary row of the group, where the key would be null.
+ * Does the query make a second use of a key that has a subquery, or no column? Whether that use
+ * is null in the sets that lack the key depends on PostgreSQL's version and plan, and a subquery
+ * may even be run for an arbitrary row of the group.
  */
 bool
-grouping_sets_may_repeat_subquery(const Query *query)
+grouping_sets_repeat_doubtful_key(const Query *query)
 {
-	bool in_key = false;
-	bool elsewhere = has_sublink_after_grouping(query->havingQual, NULL);
+	Query flat = *query;
+	List *keys = NIL;
+	List *others = NIL;
 	ListCell *cell;
 
-	if (COMPAT_MATCHES_CONSTANT_KEYS || query->groupingSets == NIL)
+	if (query->groupingSets == NIL)
 		return false;
-	foreach(cell, query->targetList)
+	compat_flatten_groups(&flat);
+	foreach(cell, flat.targetList)
 	{
-		TargetEntry *target = lfirst(cell);
-		bool has_sublink = has_sublink_after_grouping((Node *) target->expr, NULL);
+		const TargetEntry *target = lfirst(cell);
+		Node *value = (Node *) target->expr;
 
-		if (get_sortgroupref_clause_noerr(target->ressortgroupref, query->groupClause) != NULL)
-			in_key |= has_sublink;
-		else
-			elsewhere |= has_sublink;
+		if (get_sortgroupref_clause_noerr(target->ressortgroupref, flat.groupClause) == NULL)
+			others = lappend(others, value);
+		else if (checkExprHasSubLink(value) || !contain_vars_of_level(value, 0))
+			keys = lappend(keys, value);
 	}
-	return in_key && elsewhere;
+	return repeats_key((Node *) lappend(others, flat.havingQual), keys);
 }
 
 /* Is the RTE the input of a grouping set? It must compile the same for each of the sets. */
@@ -106,8 +114,7 @@ static bool
 is_key_or_column(const SetExpansion *expansion, Node *node, int depth)
 {
 	return is_own_column(node, depth) ||
-		   (depth == 0 && list_member(expansion->keys, node) &&
-			(COMPAT_MATCHES_CONSTANT_KEYS || !IsA(eval_const_expressions(NULL, node), Const)));
+		   (depth == 0 && list_member(expansion->keys, node) && contain_vars_of_level(node, 0));
 }
 
 static Node *

@@ -8,7 +8,7 @@
 #include "nodes/parsenodes.h"
 
 extern int grouping_sets_count(const Query *query);
-extern bool grouping_sets_may_repeat_subquery(const Query *query);
+extern bool grouping_sets_repeat_doubtful_key(const Query *query);
 extern void grouping_sets_expand(Query *query);
 extern bool grouping_sets_is_input(const RangeTblEntry *rte);
 
