@@ -86,6 +86,19 @@ SELECT n FROM t1 WHERE id = 4;
 SELECT after('INSERT INTO roots VALUES (3)');
 ROLLBACK;
 
+-- Outer joins and subqueries that do not depend on the working table are maintained apart.
+BEGIN;
+CALL start_over(
+    'WITH RECURSIVE r (id, next) AS (SELECT id, 0 FROM roots UNION ALL
+         SELECT e.dst, f.dst FROM r JOIN edges e ON e.src = id LEFT JOIN edges f ON f.src = e.dst) TABLE r',
+    'WITH RECURSIVE r AS (TABLE roots UNION SELECT dst FROM edges, r WHERE src = id AND -dst NOT IN (TABLE roots)) TABLE r',
+    'WITH RECURSIVE r AS (TABLE roots UNION SELECT dst FROM edges, r WHERE src = id AND -id NOT IN (TABLE roots)) TABLE r');
+SELECT t, line FROM unnest('{t1,t2,t3}'::regclass[]) t, distbucket.explain_refresh(t) line WHERE line ~ 'recursi';
+SELECT after('INSERT INTO edges VALUES (5, 3), (4, 6)');
+SELECT after('INSERT INTO roots VALUES (-3)');
+SELECT after('DELETE FROM roots WHERE id = -3; DELETE FROM edges WHERE src = 4');
+ROLLBACK;
+
 -- SEARCH and CYCLE.
 BEGIN;
 CALL start_over(
@@ -108,6 +121,9 @@ ROLLBACK;
 -- In and around other shapes.
 BEGIN;
 CREATE RECURSIVE VIEW reached (id) AS TABLE roots UNION SELECT dst FROM reached JOIN edges ON src = id;
+CREATE FUNCTION under(root int) RETURNS TABLE (id int) STABLE BEGIN ATOMIC
+    WITH RECURSIVE r (n) AS (SELECT root UNION ALL SELECT dst FROM r JOIN edges ON src = n) CYCLE n SET looped USING path SELECT n FROM r;
+END;
 CALL start_over(
     'SELECT src, dst FROM edges WHERE dst NOT IN (TABLE reached) OR EXISTS (SELECT FROM reached WHERE id = src + 1)',
     'SELECT a.id, b.id AS next FROM reached a FULL JOIN reached b ON b.id = a.id + 1',
@@ -118,10 +134,13 @@ CALL start_over(
      SELECT n, count(src) FROM r LEFT JOIN edges ON src = n GROUP BY n',
     'WITH RECURSIVE r AS (TABLE roots UNION SELECT dst FROM edges WHERE src = 5 UNION
          SELECT unnest(ARRAY[dst, -dst]) FROM r JOIN edges ON src = id) TABLE r',
-    'SELECT id, (WITH RECURSIVE r (n) AS (SELECT id UNION SELECT dst FROM r JOIN edges ON src = n) SELECT sum(n) FROM r) FROM roots');
+    'SELECT id, (WITH RECURSIVE r (n) AS (SELECT id UNION SELECT dst FROM r JOIN edges ON src = n) SELECT sum(n) FROM r) FROM roots',
+    'SELECT * FROM under(2)',
+    'SELECT u.id, count(*) FROM roots, under(roots.id) u GROUP BY ROLLUP (u.id)');
 SELECT after('INSERT INTO edges VALUES (4, 2), (5, 6), (7, 8)');
 SELECT after('DELETE FROM edges WHERE src = 1 AND dst = 2; INSERT INTO roots VALUES (7)');
 SELECT after('UPDATE edges SET src = 8 WHERE src = 2');
+SELECT line FROM distbucket.explain_refresh('t7') line WHERE line ~ 'subquery';
 -- The two readers share one operator.
 SELECT count(*) FROM distbucket.explain_refresh('t2') line WHERE line LIKE '%recursive UNION%';
 ROLLBACK;
@@ -129,7 +148,9 @@ ROLLBACK;
 -- A recursion over an outer query's values is not run for a pair of rows that never existed together.
 BEGIN;
 CALL start_over('SELECT id, dst, n FROM roots, edges,
-                 LATERAL (WITH RECURSIVE r (n) AS (SELECT id UNION ALL SELECT n + 1 FROM r WHERE n <> dst) TABLE r) steps');
+                 LATERAL (WITH RECURSIVE r (n) AS (SELECT id UNION ALL SELECT n + 1 FROM r WHERE n <> dst) TABLE r) steps',
+                -- Its own LIMIT ends this one, as it does in the query.
+                'SELECT n FROM roots, LATERAL (WITH RECURSIVE r (n) AS (SELECT id UNION ALL SELECT n + 1 FROM r) TABLE r LIMIT 3) counting');
 SELECT after('UPDATE roots SET id = id + 10; UPDATE edges SET dst = dst + 10');
 ROLLBACK;
 
@@ -154,6 +175,8 @@ CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT count(*) F
 CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT EXISTS (SELECT FROM endless WHERE id = 3);
 CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT id, (SELECT e.id FROM endless e WHERE e.id > r.id LIMIT 1) AS next FROM roots r;
 CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT * FROM (SELECT id, row_number() OVER () AS n FROM endless) e WHERE n < 3;
+CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS
+    SELECT n FROM roots, LATERAL (WITH RECURSIVE r (n) AS (SELECT id UNION ALL SELECT n + 1 FROM r) TABLE r) counting LIMIT 3;
 CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT array_agg(id) FROM below;
 CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS SELECT ARRAY(TABLE below);
 CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS
@@ -164,3 +187,15 @@ CREATE MATERIALIZED TABLE refused REFRESH_MODE = CONTINUOUS AS
     WITH RECURSIVE r AS (TABLE roots UNION SELECT id FROM r GROUP BY ROLLUP (id)) TABLE r;
 CREATE MATERIALIZED TABLE inferred AS TABLE endless LIMIT 3;
 TABLE inferred ORDER BY 1;
+
+-- Random changes to a sparse graph, in which cycles and long chains come and go.
+BEGIN;
+SELECT setseed(0.5);
+CALL start_over(
+    'WITH RECURSIVE r AS (TABLE roots UNION SELECT dst FROM r JOIN edges ON src = id) TABLE r',
+    'WITH RECURSIVE r AS (SELECT src, dst FROM edges UNION SELECT r.src, e.dst FROM r JOIN edges e ON e.src = r.dst) TABLE r',
+    'WITH RECURSIVE r AS (TABLE roots UNION ALL SELECT dst FROM r JOIN edges ON src = id) CYCLE id SET looped USING path SELECT id, looped FROM r');
+SELECT DISTINCT after('DELETE FROM edges WHERE random() < 0.1;
+                       INSERT INTO edges SELECT random() * 15, random() * 15 FROM generate_series(1, 3)')
+FROM generate_series(1, 30);
+ROLLBACK;

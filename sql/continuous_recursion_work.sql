@@ -26,6 +26,14 @@ CALL keep('WITH RECURSIVE tree AS (SELECT id FROM nodes WHERE parent IS NULL UNI
 SELECT reads('DELETE FROM nodes WHERE id = 7000', 0, 1, 3, planned_joins => 2);
 ROLLBACK;
 
+-- A condition on the joined table alone is recomputed for the rows that change.
+BEGIN;
+CREATE TABLE hidden (id int PRIMARY KEY) WITH (autovacuum_enabled = off);
+CALL keep('WITH RECURSIVE tree AS (SELECT id FROM nodes WHERE parent IS NULL UNION ALL
+               SELECT n.id FROM tree JOIN nodes n ON n.parent = tree.id WHERE NOT EXISTS (SELECT FROM hidden h WHERE h.id = n.id)) TABLE tree');
+SELECT reads('INSERT INTO hidden VALUES (7500)', 4, 4, 6, planned_joins => 3);
+ROLLBACK;
+
 -- UNION does too, also in a graph in which every node reaches every other.
 BEGIN;
 CREATE TABLE links (src int, dst int, filler char(300) DEFAULT '') WITH (autovacuum_enabled = off);

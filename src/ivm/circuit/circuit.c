@@ -11,6 +11,7 @@
 
 #include "ivm/circuit/circuit.h"
 #include "ivm/circuit/key_types.h"
+#include "ivm/tree/recursive_cte.h"
 #include "ivm/tree/template.h"
 
 #define REFERENCE_PREFIX "operator"
@@ -67,6 +68,9 @@ circuit_set_keys(Operator *op, List *expressions)
 	List *keys = NIL;
 	ListCell *cell;
 
+	/* A change deep in a recursion cannot be traced to a key: probes would pair it with each. */
+	if (recursive_cte_walks_operators(unconstify(List *, op->inputs)))
+		return;
 	foreach(cell, expressions)
 	{
 		OperatorKey *key = palloc(sizeof(OperatorKey));

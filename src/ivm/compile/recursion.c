@@ -20,6 +20,7 @@
 #include "ivm/compile/compile.h"
 #include "ivm/operators/operators.h"
 #include "ivm/tree/recursive_cte.h"
+#include "ivm/tree/recursive_term.h"
 
 /* A store has a level, counters, hashes and the arrays for CYCLE besides the query's columns. */
 #define MAX_COLUMNS (MaxHeapAttributeNumber / 2 - 8)
@@ -30,7 +31,7 @@ is_pseudo(Oid type)
 	return get_typtype(type) == TYPTYPE_PSEUDO;
 }
 
-/* Does the bound term yield rows for each row of the working table apart, by an inner join? */
+/* Is the bound term an inner join of the working table with other inputs, or can it be made one? */
 static bool
 is_inner_join(Query *term)
 {
@@ -39,7 +40,8 @@ is_inner_join(Query *term)
 	return index > 0 && !bms_is_member(0, tree_used_columns(term, index)) && !term->hasAggs &&
 		   term->groupClause == NIL && term->havingQual == NULL && !term->hasWindowFuncs &&
 		   term->distinctClause == NIL && term->sortClause == NIL && term->limitCount == NULL &&
-		   term->limitOffset == NULL && affected_keys_is_linear(term);
+		   term->limitOffset == NULL &&
+		   (affected_keys_is_linear(term) || recursive_term_split(term) != NULL);
 }
 
 static bool
@@ -142,6 +144,14 @@ recursion_compile(Circuit *circuit, Query *isolated)
 		return compile_whole(circuit, isolated, reason);
 
 	term = own_term(cte);
+	if (!affected_keys_is_linear(term))
+	{
+		RangeTblEntry *rest;
+
+		term = recursive_term_split(term);
+		rest = lsecond(term->rtable);
+		*rest = *circuit_reference(compile_rows(circuit, rest->subquery));
+	}
 	setops_convert_targets(step, term->targetList);
 	base = circuit_select(setops_compile_side(circuit, both, step, step->larg),
 						  list_length(term->targetList));
@@ -167,20 +177,26 @@ may_stop(const Query *query)
 	{
 		const WindowClause *window = lfirst(cell);
 
-		if (window->partitionClause == NIL && window->orderClause == NIL)
+		if (window->partitionClause == NIL && window->orderClause == NIL && !query->hasAggs &&
+			query->groupClause == NIL)
 			return true;
 	}
-	return query->limitCount != NULL;
+	return query->limitCount != NULL && !reads_all_first(query);
 }
 
-/*
- * Finds a recursion that would be stored, though its reader may want only its first rows.
- * *is_cut_short says whether that is so for the node.
- */
-static bool
-find_cut_short(Node *node, bool *is_cut_short)
+/* How many of a subquery's rows PostgreSQL may fetch. */
+typedef enum Fetching
 {
-	bool inner = *is_cut_short;
+	FETCH_EVERY_ROW,
+	FETCH_SOME_IN_PLACE, /* for a correlated subquery, which we too leave to the executor */
+	FETCH_SOME			 /* for a query that we cut into operators */
+} Fetching;
+
+/* Finds a recursion of which we would compute all rows, and PostgreSQL only the first. */
+static bool
+find_cut_short(Node *node, Fetching *outer)
+{
+	Fetching inner = *outer;
 
 	if (node == NULL)
 		return false;
@@ -188,10 +204,13 @@ find_cut_short(Node *node, bool *is_cut_short)
 	{
 		Query *query = (Query *) node;
 
-		if (inner && recursive_cte_is_isolated(query) && !tree_is_correlated(query))
+		if (recursive_cte_is_isolated(query) &&
+			(inner == FETCH_SOME || (inner == FETCH_SOME_IN_PLACE && !tree_is_correlated(query))))
 			return true;
-		inner = (inner && !reads_all_first(query)) ||
-				(may_stop(query) && !(query->windowClause == NIL && reads_all_first(query)));
+		if (reads_all_first(query))
+			inner = FETCH_EVERY_ROW;
+		if (may_stop(query))
+			inner = tree_is_correlated(query) ? FETCH_SOME_IN_PLACE : FETCH_SOME;
 		return query_tree_walker(query, find_cut_short, &inner, 0);
 	}
 	if (IsA(node, SubLink))
@@ -199,7 +218,9 @@ find_cut_short(Node *node, bool *is_cut_short)
 		const SubLink *sublink = (SubLink *) node;
 
 		inner = sublink->subLinkType == EXISTS_SUBLINK &&
-				!tree_is_correlated((Query *) sublink->subselect);
+						!tree_is_correlated((Query *) sublink->subselect)
+					? FETCH_SOME
+					: FETCH_EVERY_ROW;
 	}
 	return expression_tree_walker(node, find_cut_short, &inner);
 }
@@ -211,7 +232,7 @@ find_cut_short(Node *node, bool *is_cut_short)
 void
 recursion_refuse_endless(Circuit *circuit, Query *query)
 {
-	if (find_cut_short((Node *) query, &(bool){false}))
+	if (find_cut_short((Node *) query, &(Fetching){FETCH_EVERY_ROW}))
 		circuit_refuse(circuit, "the query takes only the first rows of a recursive query, which "
 								"may have no end; if it has one, add ORDER BY");
 }

@@ -78,3 +78,29 @@ recursive_cte_working_table(const Query *term)
 	}
 	return 0;
 }
+
+static bool
+is_operator(Node *node, int depth, void *argument)
+{
+	return IsA(node, RangeTblEntry) && ((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE;
+}
+
+static bool
+walks_operators(Node *node, int depth, void *argument)
+{
+	Query *both;
+	RangeTblEntry *term;
+
+	if (!IsA(node, Query) || !recursive_cte_is_isolated((Query *) node))
+		return false;
+	both = recursive_cte_union((Query *) node);
+	term = recursive_cte_recursive_term(both);
+	return tree_search(term != NULL ? term->subquery : both, is_operator, NULL);
+}
+
+/* Do the bound queries have a recursion whose recursive term reads an operator? */
+bool
+recursive_cte_walks_operators(List *queries)
+{
+	return tree_search(queries, walks_operators, NULL);
+}

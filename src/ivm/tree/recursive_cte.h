@@ -12,5 +12,6 @@ extern bool recursive_cte_is_isolated(const Query *query);
 extern Query *recursive_cte_union(const Query *isolated);
 extern RangeTblEntry *recursive_cte_recursive_term(const Query *both);
 extern int recursive_cte_working_table(const Query *term);
+extern bool recursive_cte_walks_operators(List *queries);
 
 #endif

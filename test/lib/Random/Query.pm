@@ -13,6 +13,7 @@ use warnings;
 use List::Util qw(uniq);
 use Random::Choice;
 use Random::Sources;
+use Random::Tree;
 
 my @TYPES = qw(int text numeric);
 my @JOINS = ('JOIN', 'JOIN', 'JOIN', 'LEFT JOIN', 'LEFT JOIN', 'RIGHT JOIN', 'FULL JOIN');
@@ -796,7 +797,19 @@ sub recursion
 	my $join = weighted(9 => 'JOIN', 1 => 'LEFT JOIN');
 	my $on = $end eq 'values' ? $self->connection($working, $edge) : $self->equality($working, $edge);
 	my @tests = ($end ne 'values' ? "$w.depth < 2" : (), $node->{where} ? $self->predicate($both) : ());
-	my $distinct = $node->{distinct} && ($self->{loose} = 1) ? 'DISTINCT ' : '';
+	my $beside = '';
+
+	if (chance(25))
+	{
+		my ($other, $scope) = $self->item(Random::Tree::leaf());
+		my $link = $self->connection(weighted(4 => $edge, 1 => $working), $scope);
+
+		if (chance(50)) { $beside = " LEFT JOIN $other ON $link"; $next[1] = column($scope, 'int') . '::bigint' }
+		else { push @tests, pick('', 'NOT ') . "EXISTS (SELECT FROM $other WHERE $link)" }
+	}
+
+	# PostgreSQL's planner fails an assertion on DISTINCT with CYCLE.
+	my $distinct = $node->{distinct} && $end ne 'cycle' && ($self->{loose} = 1) ? 'DISTINCT ' : '';
 	my $working_table = weighted(9 => $cte, 1 => $end eq 'cycle' ? $cte : "(SELECT * FROM $cte WHERE a IS NOT NULL)");
 	my $cycle = $end eq 'cycle' ? ' CYCLE ' . pick('a', 's', 'a, b', 's, b, a') . ' SET looped USING path' : '';
 
@@ -805,7 +818,7 @@ sub recursion
 	return ("WITH RECURSIVE $cte (a, b, s, n, depth) AS (SELECT " . join(', ', @base, 0) . " FROM $start"
 		  . clause('WHERE', '', chance(70) ? $self->predicate($first) : ())
 		  . " $union SELECT $distinct" . join(', ', @next, $end eq 'values' ? 0 : "$w.depth + 1")
-		  . " FROM $working_table $w $join $step ON $on" . clause('WHERE', ' AND ', @tests) . ")$cycle"
+		  . " FROM $working_table $w $join $step ON $on$beside" . clause('WHERE', ' AND ', @tests) . ")$cycle"
 		  . ' SELECT a, ' . ($cycle ? 'b + looped::int' : 'b') . " AS b, s, n::numeric FROM $cte"
 		  . $self->ordering($node, $place, 4), qw(a b s n));
 }
