@@ -202,7 +202,7 @@ add_query(void *argument)
 		return;
 	check_query_privileges(query);
 	circuit = compile_circuit(query);
-	if (circuit->unsupported_reason != NULL)
+	if (circuit->unsupported_reason != NULL || circuit->reads_clock)
 		return;
 	add_number(printer, circuit->signature);
 	foreach(cell, circuit->sources)
