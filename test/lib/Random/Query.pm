@@ -497,7 +497,7 @@ sub grouping_sets
 	my ($self, @keys) = @_;
 	my $all = join ', ', @keys;
 
-	# Before version 18, PostgreSQL does not null such a key where an expression uses it.
+	# PostgreSQL does not always null such a key where an expression uses it.
 	$self->{optional} = 1 if $all =~ /SELECT/;
 	return pick('()', 'GROUPING SETS ((), ())') unless @keys;
 	return pick(
