@@ -7,6 +7,7 @@ use lib $FindBin::Bin;
 use Bench;
 
 sql(<<~"SQL");
+	CREATE EXTENSION IF NOT EXISTS distbucket;
 	CREATE TABLE nodes (id int PRIMARY KEY, parent int) \\;
 	INSERT INTO nodes SELECT i, nullif((i + 8) / 10, 0) FROM generate_series(1, $ORDERS) i \\;
 	CREATE INDEX ON nodes (parent);
