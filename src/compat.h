@@ -233,6 +233,8 @@ compat_is_json_node(const Node *node)
 #if PG_VERSION_NUM >= 170000
 #define compat_reindex(table, flags, params) reindex_relation(NULL, table, flags, params)
 #define compat_backend_number() MyProcNumber
+#define compat_may_maintain(table, role)                                                           \
+	(pg_class_aclcheck(table, role, ACL_MAINTAIN) == ACLCHECK_OK)
 #define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
 #define compat_json_lexer(text)                                                                    \
 	makeJsonLexContextCstringLen(NULL, text, strlen(text), GetDatabaseEncoding(), true)
@@ -240,6 +242,7 @@ compat_is_json_node(const Node *node)
 	AlterTypeNamespace_oid(type, schema, false, new_object_addresses())
 #else
 #define compat_reindex(table, flags, params) reindex_relation(table, flags, params)
+#define compat_may_maintain(table, role) false
 #define compat_backend_number() (MyProc->pgprocno)
 #define compat_holds_lock(tag, mode) LockHeldByMe(tag, mode)
 #define compat_json_lexer(text)                                                                    \

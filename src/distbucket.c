@@ -22,6 +22,7 @@
 #include "hooks/hooks.h"
 #include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/read_only_backends.h"
+#include "mattable/schedule/waiters.h"
 #include "remote/xact/fdw.h"
 #include "settings.h"
 #include "syntax/hook.h"
@@ -107,6 +108,7 @@ _PG_init(void)
 		idle_request_memory();
 		lock_waits_request_memory();
 		progress_request_memory();
+		waiters_request_memory();
 		read_only_backends_install();
 		relcache_watch_decoding();
 		round_robin_request_memory();

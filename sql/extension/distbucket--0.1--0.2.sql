@@ -49,6 +49,7 @@ BEGIN
             ALTER MATERIALIZED VIEW distbucket.refresh_runs RENAME TO old_runs;
             ALTER MATERIALIZED VIEW distbucket.refresh_state RENAME TO old_state;
             ALTER VIEW distbucket.refresh_history RESET (security_barrier);
+            ALTER VIEW distbucket.materialized_tables RESET (security_barrier);
             EXIT;
         EXCEPTION WHEN lock_not_available THEN
             PERFORM pg_sleep(0.2);
@@ -89,7 +90,10 @@ SELECT NULL::oid AS table_id,
        NULL::float8 AS cost_per_row,
        NULL::float8 AS cost_per_change,
        NULL::bigint AS fingerprint,
-       NULL::timestamptz AS clock
+       NULL::timestamptz AS clock,
+       NULL::bigint AS total_refreshes,
+       NULL::bigint AS total_failures,
+       NULL::bigint AS total_duration
 WHERE false;
 CREATE UNIQUE INDEX refresh_state_key ON distbucket.refresh_state (table_id);
 
@@ -130,6 +134,37 @@ SELECT * FROM distbucket.list_runs();
 
 DROP MATERIALIZED VIEW distbucket.old_state, distbucket.old_runs;
 DROP FUNCTION distbucket.is_visible(oid);
+
+--
+-- Waiting for materialized tables, and watching them
+--
+
+CREATE FUNCTION distbucket.wait_for(table_name regclass, timeout interval DEFAULT '10 seconds') RETURNS boolean
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_wait_for';
+
+CREATE FUNCTION distbucket.pending_changes(table_name regclass) RETURNS bigint
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_pending_changes';
+CREATE FUNCTION distbucket.state_bytes(table_name regclass) RETURNS bigint
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_state_bytes';
+CREATE FUNCTION distbucket.refresh_totals(table_name regclass)
+    RETURNS TABLE (total_refreshes bigint, total_failures bigint, total_refresh_time interval)
+    STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_refresh_totals';
+CREATE OR REPLACE VIEW distbucket.materialized_tables AS
+SELECT table_name, refresh_mode, mode_reason, freshness, status, data_timestamp,
+       clock_timestamp() - data_timestamp AS staleness, next_refresh, fresh, reason, last_error,
+       pg_get_viewdef(view) AS definition,
+       distbucket.pending_changes(table_name), distbucket.state_bytes(table_name),
+       total_refreshes, total_failures, total_refresh_time
+FROM distbucket.list_materialized(), distbucket.refresh_totals(table_name);
+
+CREATE FUNCTION distbucket.list_dependencies() RETURNS TABLE (table_name regclass, source regclass)
+    STABLE ROWS 20 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_list_dependencies';
+CREATE VIEW distbucket.dependencies AS
+SELECT * FROM distbucket.list_dependencies();
+
+GRANT EXECUTE ON FUNCTION distbucket.wait_for, distbucket.pending_changes, distbucket.state_bytes,
+    distbucket.refresh_totals, distbucket.list_dependencies TO PUBLIC;
+GRANT SELECT ON distbucket.dependencies TO PUBLIC;
 
 -- A definition that was written by hand could tie another role's view to a table.
 DELETE FROM pg_depend

@@ -12,6 +12,7 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
@@ -88,6 +89,15 @@ catalog_is_visible(Oid relation)
 		return true;
 	return !missing &&
 		   pg_attribute_aclcheck_all(relation, GetUserId(), on_columns, ACLMASK_ANY) == ACLCHECK_OK;
+}
+
+/* May the current user see how the relation is doing? Members of pg_monitor may, for any. */
+bool
+catalog_is_monitored(Oid relation)
+{
+	if (!has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS))
+		return catalog_is_visible(relation);
+	return get_rel_name(relation) != NULL && !isOtherTempNamespace(get_rel_namespace(relation));
 }
 
 /* Lists a table's indexes. The caller has locked the table, or alone can see it. */

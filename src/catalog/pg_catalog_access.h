@@ -17,6 +17,7 @@ extern Oid catalog_find(const RangeVar *name);
 extern Form_pg_class catalog_class(Oid relation);
 extern Oid catalog_owner(Oid relation);
 extern bool catalog_is_visible(Oid relation);
+extern bool catalog_is_monitored(Oid relation);
 extern List *catalog_indexes(Oid table);
 extern List *catalog_index_keys(Oid index);
 extern Oid catalog_index_named(Oid table, const char *name);

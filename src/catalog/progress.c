@@ -140,7 +140,8 @@ distbucket_list_progress(PG_FUNCTION_ARGS)
 		rows_done = (int64) pg_atomic_read_u64(&slots[i].rows_done);
 		SpinLockRelease(&slots[i].lock);
 
-		if (report.pid != 0 && report.database == MyDatabaseId && catalog_is_visible(report.table))
+		if (report.pid != 0 && report.database == MyDatabaseId &&
+			catalog_is_monitored(report.table))
 		{
 			Datum values[] = {Int32GetDatum(report.pid), ObjectIdGetDatum(report.table),
 							  CStringGetTextDatum(report.phase), Int64GetDatum(rows_done),

@@ -53,6 +53,9 @@ enum
 	STATE_COST_PER_CHANGE,
 	STATE_FINGERPRINT,
 	STATE_CLOCK,
+	STATE_TOTAL_REFRESHES,
+	STATE_TOTAL_FAILURES,
+	STATE_TOTAL_DURATION,
 	STATE_COLUMNS
 };
 
@@ -138,6 +141,10 @@ read_row(Oid table, Snapshot snapshot)
 			state->fingerprint = DatumGetUInt64(values[STATE_FINGERPRINT]);
 		if (!nulls[STATE_CLOCK])
 			state->clock = DatumGetTimestampTz(values[STATE_CLOCK]);
+		if (!nulls[STATE_TOTAL_REFRESHES])
+			state->totals = (RefreshTotals){DatumGetInt64(values[STATE_TOTAL_REFRESHES]),
+											DatumGetInt64(values[STATE_TOTAL_FAILURES]),
+											DatumGetInt64(values[STATE_TOTAL_DURATION])};
 	}
 	state_scan_close(&rows);
 	return state;
@@ -222,6 +229,9 @@ refresh_state_write(const RefreshState *state)
 		[STATE_COST_PER_CHANGE] = Float8GetDatum(state->costs.per_change),
 		[STATE_FINGERPRINT] = UInt64GetDatum(state->fingerprint),
 		[STATE_CLOCK] = TimestampTzGetDatum(state->clock),
+		[STATE_TOTAL_REFRESHES] = Int64GetDatum(state->totals.refreshes),
+		[STATE_TOTAL_FAILURES] = Int64GetDatum(state->totals.failures),
+		[STATE_TOTAL_DURATION] = Int64GetDatum(state->totals.duration),
 	};
 	bool nulls[STATE_COLUMNS] = {
 		[STATE_LAST_ERROR] = state->last_error == NULL, [STATE_OBSTACLE] = state->obstacle == NULL};
@@ -265,6 +275,11 @@ refresh_state_record_run(RefreshState *state, const RefreshRun *run)
 
 	state_scan_put(&rows, values, nulls);
 	state_scan_close(&rows);
+	if (run->error == NULL)
+		state->totals.refreshes++;
+	else
+		state->totals.failures++;
+	state->totals.duration += run->duration;
 	if (state->runs > RUNS_KEPT)
 		delete_and_close(open_run(state->table, state->runs - RUNS_KEPT));
 }

@@ -18,6 +18,14 @@ typedef struct RefreshCosts
 	double per_change; /* an incremental one, for each logged change */
 } RefreshCosts;
 
+/* Sums over all runs that have entered the history. */
+typedef struct RefreshTotals
+{
+	int64 refreshes; /* that succeeded */
+	int64 failures;
+	int64 duration; /* of both, in microseconds */
+} RefreshTotals;
+
 typedef struct RefreshState
 {
 	Oid table;
@@ -38,6 +46,7 @@ typedef struct RefreshState
 	uint64 signature;	  /* of the circuit that computed a CONTINUOUS table, or 0 */
 	char *obstacle;		  /* why a CONTINUOUS table is refreshed in full for now, or NULL */
 	RefreshCosts costs;
+	RefreshTotals totals;
 	uint64 fingerprint; /* of what a FULL table was computed from, or 0: see fingerprint.c */
 	TimestampTz clock;	/* what now() gave a CONTINUOUS table in its latest refresh, or NEVER */
 

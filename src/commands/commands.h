@@ -17,6 +17,7 @@ extern void dispatch_statement(Statement *statement, const char *query, int offs
 							   QueryCompletion *completion);
 extern Oid dispatch_open_table(const Statement *statement, LOCKMODE lock);
 extern void dispatch_require_materialized(Oid table);
+extern void dispatch_require_may_refresh(Oid table);
 
 /* hook_chain.c */
 extern void hook_chain_run(Statement *statement, ProcessUtility_hook_type hook,

@@ -22,6 +22,7 @@
 #include "catalog/definition_io.h"
 #include "catalog/extension.h"
 #include "commands/commands.h"
+#include "compat.h"
 #include "drop/drops.h"
 #include "mattable/refresh/history.h"
 #include "remote/ddl/ddl.h"
@@ -36,10 +37,27 @@ dispatch_require_materialized(Oid table)
 				errmsg("\"%s\" is not a materialized table", get_rel_name(table)));
 }
 
-static void
-require_truncate_privilege(const RangeVar *name, Oid table, Oid previous, void *argument)
+/* Requires the rights of the table's owner, or MAINTAIN where PostgreSQL has that. */
+void
+dispatch_require_may_refresh(Oid table)
 {
-	if (OidIsValid(table) && pg_class_aclcheck(table, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK)
+	if (!compat_owns_table(table, GetUserId()) && !compat_may_maintain(table, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
+}
+
+/* Checks the right to run a Statement on its table, before that is locked. */
+static void
+require_privilege(const RangeVar *name, Oid table, Oid previous, void *argument)
+{
+	StatementKind kind = ((const Statement *) argument)->kind;
+
+	if (!OidIsValid(table))
+		return;
+	if (kind == STATEMENT_REFRESH)
+		dispatch_require_may_refresh(table);
+	else if (kind != STATEMENT_TRUNCATE_PARTITION)
+		RangeVarCallbackOwnsRelation(name, table, previous, NULL);
+	else if (pg_class_aclcheck(table, GetUserId(), ACL_TRUNCATE) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name->relname);
 }
 
@@ -47,11 +65,9 @@ require_truncate_privilege(const RangeVar *name, Oid table, Oid previous, void *
 Oid
 dispatch_open_table(const Statement *statement, LOCKMODE lock)
 {
-	Oid table = RangeVarGetRelidExtended(
-		statement->table, lock, statement->if_exists ? RVR_MISSING_OK : 0,
-		statement->kind != STATEMENT_TRUNCATE_PARTITION ? RangeVarCallbackOwnsRelation
-														: require_truncate_privilege,
-		NULL);
+	Oid table =
+		RangeVarGetRelidExtended(statement->table, lock, statement->if_exists ? RVR_MISSING_OK : 0,
+								 require_privilege, unconstify(Statement *, statement));
 
 	if (!OidIsValid(table))
 	{

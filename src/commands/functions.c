@@ -185,8 +185,7 @@ distbucket_catch_up(PG_FUNCTION_ARGS)
 	refuse_null(fcinfo);
 	request.table = PG_GETARG_OID(0);
 	PreventCommandIfReadOnly("distbucket.catch_up()");
-	if (!compat_owns_table(request.table, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(request.table));
+	dispatch_require_may_refresh(request.table);
 	dispatch_require_materialized(request.table);
 
 	/* One run makes up for only so many ticks, here and upstream. */

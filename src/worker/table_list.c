@@ -21,6 +21,7 @@
 #include "catalog/definition_trigger.h"
 #include "catalog/dependency_graph.h"
 #include "catalog/extension.h"
+#include "mattable/refresh/incremental.h"
 #include "remote/xact/in_doubt.h"
 #include "worker/table_list.h"
 
@@ -122,6 +123,7 @@ rebuild(void)
 	read_at = catalog_cache_clock();
 	table_list = (WorkerTableList){NIL, NIL, false, false};
 	MemoryContextReset(table_list_context);
+	incremental_forget_dropped();
 
 	tables = hash_create("listed tables", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	if (extension_is_installed())

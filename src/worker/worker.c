@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "mattable/schedule/waiters.h"
 #include "settings.h"
 #include "util/worker_slots.h"
 #include "worker/crashes.h"
@@ -179,6 +180,7 @@ run_due_jobs(List *jobs, TimestampTz now)
 			next_due = Min(next_due, now);
 		publish(SLOT_BUSY, job->table, next_due);
 		jobs_run(job, is_yielding);
+		waiters_wake();
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
@@ -304,6 +306,7 @@ distbucket_worker_main(Datum argument)
 		handle_signals();
 		empty_caches_now_and_then();
 		job_list = list_jobs();
+		waiters_wake(); /* listing moves the timestamps of idle tables */
 		first_due = job_list.jobs != NIL ? ((Job *) linitial(job_list.jobs))->due : NOT_DUE;
 
 		if (had_turn && first_due <= job_list.as_of && should_make_room())

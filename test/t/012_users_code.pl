@@ -181,7 +181,7 @@ sub stock
 }
 
 my $write = 'UPDATE @ SET v = 3 - v';
-my @views = map { "TABLE distbucket.$_" } qw(tables buckets materialized_tables refresh_history progress leftovers);
+my @views = map { "TABLE distbucket.$_" } qw(tables buckets materialized_tables dependencies refresh_history progress leftovers);
 my @reads = (
 	@views,
 	'SHOW CREATE TABLE @',

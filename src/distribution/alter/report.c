@@ -48,7 +48,7 @@ typedef struct LayoutFindings
 static Layout *
 visible_layout(Oid table)
 {
-	if (!catalog_is_visible(table) || definition_read_layout(table) == NULL)
+	if (!catalog_is_monitored(table) || definition_read_layout(table) == NULL)
 		return NULL;
 	LockRelationOid(table, AccessShareLock);
 	return definition_read_layout(table) != NULL ? layout_read(table) : NULL;
@@ -279,7 +279,7 @@ distbucket_list_layouts(PG_FUNCTION_ARGS)
 	{
 		Oid table = ((DefinitionTrigger *) lfirst(cell))->table;
 
-		if (catalog_is_visible(table) && definition_read_layout(table) != NULL)
+		if (catalog_is_monitored(table) && definition_read_layout(table) != NULL)
 			tuplestore_putvalues(result->setResult, result->setDesc,
 								 (Datum[]){ObjectIdGetDatum(table)}, (bool[]){false});
 	}
@@ -325,6 +325,7 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 	Layout *layout = visible_layout(PG_GETARG_OID(0));
 	LayoutFindings findings = {.layout = layout};
 	char *failure = layout != NULL ? try_to_find(find_parts, &findings) : NULL;
+	bool hides_values = !catalog_is_visible(PG_GETARG_OID(0)); /* from a mere monitor */
 	ListCell *cell;
 
 	if (failure != NULL)
@@ -336,7 +337,8 @@ distbucket_list_buckets(PG_FUNCTION_ARGS)
 		const Part *part = lfirst(cell);
 		Datum values[8] = {CStringGetTextDatum(part->label != NULL ? part->label : ""),
 						   Int32GetDatum(part->bucket), ObjectIdGetDatum(part->relation)};
-		bool nulls[8] = {part->label == NULL, part->role != PART_BUCKET};
+		bool nulls[8] = {part->label == NULL || hides_values,
+						 part->role != PART_BUCKET, [6] = hides_values};
 
 		if (!part->is_leaf || builder_refuses_rows(layout, part) ||
 			!measure(part->relation, &values[3]))

@@ -29,5 +29,6 @@ extern void incremental_stop(Oid table);
 
 /* pending_changes.c */
 extern bool incremental_is_current(Oid table, List **logs);
+extern void incremental_forget_dropped(void);
 
 #endif

@@ -13,6 +13,7 @@
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "capture/capture.h"
 #include "capture/trigger_setup.h"
@@ -175,4 +176,24 @@ incremental_is_current(Oid table, List **logs)
 		return false;
 	*logs = list_copy(checked->logs);
 	return true;
+}
+
+/* Frees what this process remembers of tables that have been dropped. */
+void
+incremental_forget_dropped(void)
+{
+	HASH_SEQ_STATUS scan;
+	CheckedTable *checked;
+
+	if (checked_tables == NULL)
+		return;
+	hash_seq_init(&scan, checked_tables);
+	while ((checked = hash_seq_search(&scan)) != NULL)
+	{
+		if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(checked->table)))
+			continue;
+		if (checked->context != NULL)
+			MemoryContextDelete(checked->context);
+		hash_search(checked_tables, &checked->table, HASH_REMOVE, NULL);
+	}
 }

@@ -426,7 +426,7 @@ run_plan(RefreshRequest *request, List *plan, int64 choosing)
 
 /*
  * Raises the error that is being handled without its text, which goes to the server log. The
- * error of another role's upstream table can quote rows that the caller may not read.
+ * error of another role's table can quote rows that the caller may not read.
  */
 static void
 raise_without_text(const RefreshRequest *request)
@@ -438,8 +438,10 @@ raise_without_text(const RefreshRequest *request)
 			errmsg("could not refresh materialized table \"%s\": %s", request->working_name,
 				   error->message));
 	ereport(ERROR, errcode(error->sqlerrcode),
-			errmsg("could not refresh upstream table \"%s\": SQLSTATE %s", request->working_name,
-				   unpack_sql_state(error->sqlerrcode)),
+			errmsg(request->working_on == request->table
+					   ? "could not refresh materialized table \"%s\": SQLSTATE %s"
+					   : "could not refresh upstream table \"%s\": SQLSTATE %s",
+				   request->working_name, unpack_sql_state(error->sqlerrcode)),
 			errdetail("Only its owner can see the text of the error."));
 }
 

@@ -27,6 +27,7 @@
 #include "mattable/refresh/refresh_set.h"
 #include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/ticks.h"
+#include "mattable/schedule/waiters.h"
 #include "util/lock.h"
 
 /* An upstream table is left alone while it has used up less than 1/n of the table's freshness. */
@@ -193,6 +194,7 @@ choose_tables(Oid table, RefreshCause cause)
 		return NIL;
 	graph_check_no_cycle(table);
 	builder.fresh_enough = GetCurrentTimestamp() - target->freshness / UPSTREAM_ALLOWANCE;
+	builder.fresh_enough = Max(builder.fresh_enough, waiters_wanted_time(table));
 	builder.is_first_fill = target->ticks && target->state->last_tick == NEVER;
 	add_table(&builder, table, NIL);
 	list_sort(builder.tables, list_oid_cmp);

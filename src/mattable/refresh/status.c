@@ -192,7 +192,7 @@ distbucket_list_materialized(PG_FUNCTION_ARGS)
 	foreach(cell, definition_trigger_list(DEFINITION_MATERIALIZED))
 	{
 		Oid oid = ((DefinitionTrigger *) lfirst(cell))->table;
-		const MatTable *table = catalog_is_visible(oid) ? schedule_read(oid) : NULL;
+		const MatTable *table = catalog_is_monitored(oid) ? schedule_read(oid) : NULL;
 		TimestampTz now = GetCurrentTimestamp();
 		Datum values[11];
 		bool nulls[lengthof(values)] = {0};
@@ -259,7 +259,7 @@ distbucket_list_runs(PG_FUNCTION_ARGS)
 	{
 		const DefinitionTrigger *def_trigger = lfirst(cell);
 
-		if (catalog_is_visible(def_trigger->table))
+		if (catalog_is_monitored(def_trigger->table))
 			put_runs((ReturnSetInfo *) fcinfo->resultinfo, def_trigger->table);
 	}
 	return (Datum) 0;

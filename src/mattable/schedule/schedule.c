@@ -4,7 +4,8 @@
  *
  * A table is stalest just before a refresh commits: it then trails by the time
  * since the previous refresh began. So a refresh is due one expected duration,
- * and a margin, before the freshness runs out.
+ * and a margin, before the freshness runs out. It is due at once if a session
+ * waits for it: see waiters.c.
  *
  * A FULL table with a date formatter is due on ticks instead: the multiples of
  * its freshness on the clock of its time zone. Ticks of up to an hour run on
@@ -22,6 +23,7 @@
 #include "catalog/definition_io.h"
 #include "distribution/scheme/formatter.h"
 #include "mattable/schedule/schedule.h"
+#include "mattable/schedule/waiters.h"
 
 #define MILLISECONDS INT64CONST(1000)
 #define START_UP (150 * MILLISECONDS) /* for a worker to be found or started */
@@ -224,6 +226,8 @@ schedule_next_refresh(const MatTable *table)
 		return NEVER;
 	if (table->ticks)
 		return schedule_tick_after(table, state->last_tick);
+	if (state->refreshed_at < waiters_wanted_time(table->table))
+		return state->attempted_at + pause;
 
 	lead = state->expected_duration * 3 / 2 + Min(table->freshness / 10, USECS_PER_MINUTE) +
 		   Max(Min(table->freshness / 4, START_UP), Min(table->freshness / 2, JITTER));
