@@ -8,7 +8,7 @@ CREATE FOREIGN TABLE remote (id int) SERVER nowhere;
 CREATE TABLE partly_remote (id int) PARTITION BY LIST (id);
 CREATE FOREIGN TABLE remote_part PARTITION OF partly_remote DEFAULT SERVER nowhere;
 CREATE MATERIALIZED VIEW stock_view AS TABLE source;
-CREATE VIEW recent AS SELECT * FROM source WHERE at > now();
+CREATE VIEW recent AS SELECT * FROM source ORDER BY at - now();
 CREATE FUNCTION reads_a_table() RETURNS bigint STABLE LANGUAGE sql AS 'SELECT count(*) FROM public.source';
 CREATE FUNCTION fickle(int, int) RETURNS int VOLATILE LANGUAGE sql AS 'SELECT $1';
 CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = fickle);
@@ -28,7 +28,7 @@ END $$;
 
 -- Lists the queries whose refusal does not name the construct.
 SELECT query, answer FROM (VALUES
-    ('now', 'SELECT id FROM source WHERE at > now()'),
+    ('now', 'SELECT id, at > now() AS ahead FROM source'),
     ('now', 'SELECT id FROM recent'),
     ('now', 'SELECT id FROM source WHERE id IN (SELECT id FROM recent)'),
     ('current_date', 'SELECT id, current_date FROM source'),

@@ -24,6 +24,7 @@
 #include "commands/time_zone.h"
 #include "distribution/alter/change.h"
 #include "distribution/partition/propagate.h"
+#include "distribution/scheme/formatter.h"
 #include "distribution/scheme/partition_values.h"
 #include "ivm/circuit/circuit.h"
 #include "mattable/apply/row_index.h"
@@ -35,6 +36,8 @@
 #include "settings.h"
 #include "util/sql.h"
 #include "util/worker_slots.h"
+
+#define MODE_REASON_HISTORY "its date formatter keeps the older partitions"
 
 /* Does the query have FOR UPDATE or FOR SHARE, at any query level? */
 static bool
@@ -165,6 +168,7 @@ static char *
 reason_for_full(const Statement *statement, Oid table, const MatTableDef *materialization)
 {
 	bool demanded = materialization->declared_mode == REFRESH_CONTINUOUS;
+	const Circuit *circuit;
 	char *reason;
 	Scope scope;
 
@@ -174,9 +178,14 @@ reason_for_full(const Statement *statement, Oid table, const MatTableDef *materi
 	if (!demanded && history_exists(table))
 		return "its date formatter keeps the older partitions";
 	scope = query_owner_become(table, materialization);
-	reason = incremental_compile(table, materialization)->unsupported_reason;
+	circuit = incremental_compile(table, materialization);
 	scope_leave(scope);
+	reason = circuit->unsupported_reason;
 
+	/* With "WHERE day = current_date", CONTINUOUS would delete each day's partition at midnight. */
+	if (!demanded && reason == NULL && circuit->reads_clock &&
+		formatter_is_used(definition_read(table)))
+		return MODE_REASON_HISTORY;
 	if (reason != NULL && demanded)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot use REFRESH_MODE = CONTINUOUS: %s", reason),

@@ -80,7 +80,8 @@ query_plan(Query *query)
 
 /* Runs a plan whose relations are locked. The environment has the tuplestores that it names. */
 void
-query_execute(PlannedStmt *plan, QueryEnvironment *environment, RowHandler handler, void *argument)
+query_execute(PlannedStmt *plan, ParamListInfo parameters, QueryEnvironment *environment,
+			  RowHandler handler, void *argument)
 {
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "refreshed row", ALLOCSET_DEFAULT_SIZES);
@@ -89,7 +90,7 @@ query_execute(PlannedStmt *plan, QueryEnvironment *environment, RowHandler handl
 
 	receiver.callbacks.receiveSlot = receive;
 	execution = CreateQueryDesc(plan, QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot,
-								&receiver.callbacks, NULL, environment, INSTRUMENT_ROWS);
+								&receiver.callbacks, parameters, environment, INSTRUMENT_ROWS);
 	ExecutorStart(execution, 0);
 	compat_run_executor(execution);
 	ExecutorFinish(execution);
@@ -103,7 +104,7 @@ query_execute(PlannedStmt *plan, QueryEnvironment *environment, RowHandler handl
 void
 query_run(Query *query, QueryEnvironment *environment, RowHandler handler, void *argument)
 {
-	query_execute(query_plan(query), environment, handler, argument);
+	query_execute(query_plan(query), NULL, environment, handler, argument);
 }
 
 /* The table's columns. They are never dropped, so this is its physical row type too. */

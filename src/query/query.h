@@ -6,6 +6,7 @@
 #define DISTBUCKET_QUERY_H
 
 #include "executor/tuptable.h"
+#include "nodes/params.h"
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 #include "utils/queryenvironment.h"
@@ -18,8 +19,8 @@ typedef void (*RowHandler)(TupleTableSlot *row, void *argument);
 extern TupleDesc query_row_type(Oid table);
 extern Query *query_for_result(Oid view, TupleDesc row_type, const char *condition);
 extern PlannedStmt *query_plan(Query *query);
-extern void query_execute(PlannedStmt *plan, QueryEnvironment *environment, RowHandler handler,
-						  void *argument);
+extern void query_execute(PlannedStmt *plan, ParamListInfo parameters,
+						  QueryEnvironment *environment, RowHandler handler, void *argument);
 extern void query_run(Query *query, QueryEnvironment *environment, RowHandler handler,
 					  void *argument);
 extern Difference *query_compare(Oid table, const char *condition, Query *query);

@@ -4,6 +4,9 @@
  *	  move their timestamps as a refresh would have, but only in shared memory.
  *	  If the same holds for all tables upstream, make them quiet: see commit_watch.c.
  *
+ * A table that reads the clock is idle while no row crosses a bound. It is never quiet, as
+ * no commit tells when one does.
+ *
  * Locks: none on the tables, and none is waited for.
  * Snapshot: the active one, under which the caller has read all their states.
  * Nothing is written. Any doubt leaves a table due, and its refresh decides.
@@ -21,8 +24,10 @@
 
 typedef struct IdleCheckArgs
 {
-	Oid table;
+	const MatTable *table;
+	TimestampTz snapshot_time;
 	bool is_current;
+	bool reads_clock;
 	List *logs;
 } IdleCheckArgs;
 
@@ -32,28 +37,27 @@ ask(void *argument)
 	IdleCheckArgs *question = argument;
 
 	/* Compiling a query can run its functions. */
-	crashes_note_attempt(question->table);
-	question->is_current = incremental_is_current(question->table, &question->logs);
+	crashes_note_attempt(question->table->table);
+	question->is_current =
+		incremental_is_current(question->table->table, &question->logs, &question->reads_clock) &&
+		(!question->reads_clock || incremental_is_still(question->table, question->snapshot_time));
 }
 
-/* Is there nothing to apply to the table? If so, *logs gets the logs that it reads. */
+/* Is there nothing to apply to the table? If so, the question gets its logs. */
 static bool
-has_nothing_to_do(const MatTable *table, List **logs)
+has_nothing_to_do(IdleCheckArgs *question)
 {
+	const MatTable *table = question->table;
 	const RefreshState *state = table->state;
-	IdleCheckArgs question = {table->table, false, NIL};
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS || table->materialization->suspended ||
 		state->needs_full_refresh || state->unguarded || state->failures > 0)
 		return false;
-	if (scope_try(ask, &question) != NULL || !question.is_current)
+	if (scope_try(ask, question) != NULL || !question->is_current)
 		return false;
 
 	/* The positions were the latest, which a refresh may have moved since the snapshot. */
-	if (refresh_state_read(table->table)->version != state->version)
-		return false;
-	*logs = question.logs;
-	return true;
+	return refresh_state_read(table->table)->version == state->version;
 }
 
 /* Upstream first, as a table is no fresher than those that it reads. */
@@ -62,6 +66,7 @@ visit(Member *member, TimestampTz snapshot_time, WatchRound round)
 {
 	const MatTable *table = member->table;
 	RefreshState seen = *table->state;
+	IdleCheckArgs question = {table, snapshot_time};
 	bool upstream_is_settled = true;
 	List *upstream_logs = NIL;
 	ListCell *cell;
@@ -81,10 +86,10 @@ visit(Member *member, TimestampTz snapshot_time, WatchRound round)
 		upstream_is_settled &= upstream->is_settled;
 		upstream_logs = list_concat_unique_oid(upstream_logs, upstream->logs);
 	}
-	if (!has_nothing_to_do(table, &member->logs) || !idle_remember(&seen, table->freshness))
+	if (!has_nothing_to_do(&question) || !idle_remember(&seen, table->freshness))
 		return;
-	member->is_settled = upstream_is_settled;
-	member->logs = list_concat_unique_oid(member->logs, upstream_logs);
+	member->is_settled = upstream_is_settled && !question.reads_clock;
+	member->logs = list_concat_unique_oid(question.logs, upstream_logs);
 	if (member->is_settled)
 		commit_watch_start(table->table, member->logs, round);
 	idle_recall(table->state);

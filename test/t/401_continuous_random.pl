@@ -43,6 +43,7 @@ my @SHAPES = (
 	'LATERAL', 'FILTER', 'non-equality join', 'scalar subquery', 'correlation', 'subquery under OR',
 	'subquery in ON', 'subquery in HAVING',
 	'subquery in the select list', 'aggregate without GROUP BY', 'CTE used twice', 'view',
+	'clock', 'time bucket',
 	'upstream CONTINUOUS', 'upstream FULL', 'distributed target', 'partitioned target',
 	map { "source $_" } Random::Sources::names());
 

@@ -27,6 +27,7 @@
 #include "ivm/check/check_query.h"
 #include "ivm/check/conversions.h"
 #include "ivm/check/volatility.h"
+#include "ivm/tree/clock.h"
 #include "ivm/tree/grouping_sets.h"
 #include "ivm/tree/query_utils.h"
 
@@ -41,6 +42,7 @@ typedef struct QueryCheck
 	int subqueries;
 	Oid name_type;		/* of some value that prints as the name of an object, as a regclass does */
 	bool prints_values; /* of any type, as concat() and to_json() do */
+	bool is_in_default; /* of a function's argument, which the query does not show */
 } QueryCheck;
 
 static bool
@@ -88,6 +90,7 @@ static bool
 refuse_defaults(Oid function, List *arguments, Oid type, QueryCheck *check)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function));
+	bool was_in_default = check->is_in_default;
 	ListCell *cell;
 
 	if (tuple == NULL || ((Form_pg_proc) GETSTRUCT(tuple))->pronargs <= list_length(arguments))
@@ -95,10 +98,12 @@ refuse_defaults(Oid function, List *arguments, Oid type, QueryCheck *check)
 	check_stack_depth();
 	foreach(cell, expand_function_arguments(arguments, false, type, tuple))
 	{
+		check->is_in_default = true;
 		if (!tree_search(lfirst(cell), belongs_to_query, NULL) &&
 			tree_search(lfirst(cell), refuse_node, check))
 			return true;
 	}
+	check->is_in_default = was_in_default;
 	return false;
 }
 
@@ -207,6 +212,21 @@ is_outer_working_table(Node *node, int depth, void *levels)
 		   (int) rte->ctelevelsup > depth + *(int *) levels;
 }
 
+/* Refuses a use of the clock that clock_parameterize_conditions() has left. */
+static bool
+refuse_clock(const Node *node, QueryCheck *check)
+{
+	const char *use = IsA(node, FuncExpr)
+						  ? psprintf("calls %s()", get_func_name(((const FuncExpr *) node)->funcid))
+						  : "uses CURRENT_DATE or the like";
+
+	return refuse(
+		check,
+		psprintf("the query %s outside a condition; keep the clock to WHERE, ON, HAVING "
+				 "and an aggregate's FILTER or CASE, and compute the rest in a view over the table",
+				 use));
+}
+
 static bool
 refuse_clauses(Query *query, QueryCheck *check)
 {
@@ -243,6 +263,8 @@ refuse_node(Node *node, int depth, void *argument)
 
 	if (OidIsValid(parsed))
 		return refuse(check, psprintf("the query %s", conversions_describe_parsing(parsed)));
+	if (clock_is_named(node) && !check->is_in_default)
+		return refuse_clock(node, check);
 	if (check_functions_in_node(node, refuse_function, check))
 		return true;
 	if (!OidIsValid(check->name_type))

@@ -118,6 +118,13 @@ typedef struct TestLowering
 	List *tests;
 } TestLowering;
 
+/* A comparison with ALL of an empty array is true even for a null. */
+static bool
+compares_with_array(Node *node, int depth, void *argument)
+{
+	return IsA(node, ScalarArrayOpExpr);
+}
+
 /*
  * Is the test null for a row of nulls? Only then can it be computed below an outer join that
  * makes such rows.
@@ -125,7 +132,8 @@ typedef struct TestLowering
 static bool
 is_strict(Expr *test)
 {
-	return !contain_nonstrict_functions((Node *) test);
+	return !contain_nonstrict_functions((Node *) test) &&
+		   !tree_search(test, compares_with_array, NULL);
 }
 
 static Node *

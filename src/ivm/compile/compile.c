@@ -17,7 +17,9 @@
 #include "ivm/check/check_query.h"
 #include "ivm/circuit/affected_keys.h"
 #include "ivm/compile/compile.h"
+#include "ivm/operators/op_clock.h"
 #include "ivm/operators/operators.h"
+#include "ivm/tree/clock.h"
 #include "ivm/tree/normalize.h"
 #include "ivm/tree/recursive_cte.h"
 #include "ivm/tree/template.h"
@@ -274,6 +276,7 @@ compile_groups(Circuit *circuit, Query *query)
 	query->jointree->quals = query->havingQual;
 	query->havingQual = NULL;
 	query->groupClause = NIL;
+	clock_tests_lower(circuit, query);
 }
 
 static bool
@@ -539,11 +542,13 @@ compile_circuit(Query *query)
 	Operator *result;
 
 	tree_search(query, note_relation, circuit);
+	clock_parameterize_conditions(query);
 	circuit->unsupported_reason = check_query_unsupported_reason(query);
 	if (circuit->unsupported_reason != NULL)
 		return circuit;
 
 	normalize_query(query);
+	clock_tests_bind(circuit, query);
 	recursion_refuse_endless(circuit, query);
 	result = compile_query(circuit, query, NULL);
 
@@ -554,6 +559,7 @@ compile_circuit(Query *query)
 		result = op_linear_create(circuit, circuit_select(result, width));
 	result->feeds_aggregate = false;
 	circuit->result = result;
+	op_clock_note_readers(circuit);
 	signature_compute(circuit);
 	return circuit;
 }

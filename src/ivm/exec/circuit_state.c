@@ -13,6 +13,7 @@
 #include "ivm/circuit/index_advice.h"
 #include "ivm/exec/circuit_state.h"
 #include "ivm/exec/plan_cache.h"
+#include "ivm/tree/clock.h"
 #include "util/scope.h"
 #include "util/sql.h"
 
@@ -94,14 +95,19 @@ expand_reference(Node *node, int depth, void *argument)
 	return false;
 }
 
-/* Returns a copy of the query that the planner can take: it reads tables and stores. */
+/*
+ * Returns a copy of the query that the planner can take: it reads tables and stores. The clock
+ * stays a parameter only in an incremental refresh, whose plans are kept.
+ */
 Query *
 circuit_state_expand(const CircuitState *state, const Query *query)
 {
 	Query *copy = copyObject(unconstify(Query *, query));
 
 	tree_search(copy, expand_reference, unconstify(CircuitState *, state));
-	return copy;
+	return state->mode == CIRCUIT_FILL && state->circuit->reads_clock
+			   ? clock_fix(copy, state->clock)
+			   : copy;
 }
 
 static Query *
@@ -124,7 +130,8 @@ circuit_state_run(const CircuitState *state, const Query *query, RowHandler hand
 	for (int i = 0; i < list_length(state->circuit->operators); i++)
 		stores = lappend_oid(stores, state->operators[i].store);
 	query_execute(plan_cache_plan(state->circuit->plans, query, stores, expand_for_plan, state),
-				  state->pool->environment, handler, argument);
+				  clock_parameters(state->clock, state->previous_clock), state->pool->environment,
+				  handler, argument);
 }
 
 /* Returns what template_query() would, but analyzes the SQL only once for each circuit. */
@@ -153,6 +160,23 @@ circuit_state_step(CircuitState *state, const List *operators)
 			return result;
 	}
 	return STEP_DONE;
+}
+
+/* Would the clock by itself change no operator's result? Writes nothing. */
+bool
+circuit_state_is_still(CircuitState *state)
+{
+	ListCell *cell;
+
+	Assert(state->mode == CIRCUIT_STEP);
+	foreach(cell, state->circuit->operators)
+	{
+		const Operator *op = lfirst(cell);
+
+		if (op->routine->is_still != NULL && !op->routine->is_still(circuit_state_of(state, op)))
+			return false;
+	}
+	return true;
 }
 
 /*

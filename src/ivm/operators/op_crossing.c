@@ -28,6 +28,7 @@
 typedef struct CrossingOperator
 {
 	Operator op;
+	const Circuit *circuit;
 	const List *tests; /* ClockTests, for its last columns */
 } CrossingOperator;
 
@@ -217,9 +218,13 @@ crossing_explain(const Operator *op, const char *label)
 		if (!range_lookup_parse(((const ClockTest *) lfirst(cell))->expression, &comparison) ||
 			!IsA(expression_without_relabeling((Node *) time_range_column(comparison.value)), Var))
 			return psprintf("%s: passes changes through, and reads all its rows whenever a bound "
-							"moves, as no plain column is compared with that",
+							"moves, as a condition is not a column compared with one bound",
 							label);
 	}
+	if (index_advice_lacks_source_index(((const CrossingOperator *) op)->circuit, op))
+		return psprintf("%s: passes changes through, and scans a whole table whenever a bound "
+						"moves, as no index begins with the column",
+						label);
 	return psprintf("%s: passes changes through, and reads the range of rows that cross a bound",
 					label);
 }
@@ -249,6 +254,7 @@ op_crossing_create(Circuit *circuit, Query *rows, List *tests)
 	foreach(cell, tests)
 		tree_add_target(rows, ((const ClockTest *) lfirst(cell))->expression);
 	op = circuit_add(circuit, &crossing_routine, "time window", list_make1(rows), NULL);
+	((CrossingOperator *) op)->circuit = circuit;
 	((CrossingOperator *) op)->tests = tests;
 	return op;
 }

@@ -14,6 +14,7 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -31,8 +32,13 @@
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
+#include "query/query_owner.h"
 #include "query/rows_read.h"
+#include "settings.h"
 #include "util/scope.h"
+
+/* After an idle check has read so many rows, a refresh moves the clock past them. */
+#define MAX_IDLE_ROWS 1000
 
 const Circuit *
 incremental_compile(Oid table, const MatTableDef *materialization)
@@ -199,12 +205,32 @@ find_stores(const MatTable *table, CircuitState *state)
 		   store_find_all(state, table->table);
 }
 
-/* Call before the table is written, as a trigger on that could write to a source. */
+/* Returns a state for the circuit, whose clock is the time of the snapshot. */
+static CircuitState *
+create_state(const MatTable *table, const Circuit *circuit, CircuitMode mode,
+			 TimestampTz snapshot_time)
+{
+	CircuitState *state = circuit_state_create(circuit, mode);
+
+	state->previous_clock = table->state->clock;
+	state->clock = snapshot_time;
+	if (circuit->reads_clock && settings_debug_clock[0] != '\0')
+		state->clock = DatumGetTimestampTz(
+			DirectFunctionCall3(timestamptz_in, CStringGetDatum(settings_debug_clock),
+								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	return state;
+}
+
+/*
+ * Moves the table's clock and its positions to the state's. Call before the table is written, as
+ * a trigger on that could write to a source.
+ */
 static void
-advance_positions(const IncrementalRefreshState *maintenance)
+advance_positions(const IncrementalRefreshState *maintenance, const CircuitState *state)
 {
 	ListCell *cell;
 
+	maintenance->table->state->clock = state->clock;
 	foreach(cell, maintenance->positions)
 		capture_advance(lfirst(cell));
 }
@@ -261,6 +287,7 @@ static const char *const step_reasons[] = {
 	[STEP_LOG_INCOMPLETE] = "a source has had TRUNCATE, or DDL that its log cannot follow",
 	[STEP_TOO_MANY_CHANGES] = "so many rows have changed that it is cheaper",
 	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to so many rows that it is cheaper",
+	[STEP_TOO_MANY_CROSSED] = "so many rows have crossed a bound on the clock that it is cheaper",
 	[STEP_TARGET_LACKS_ROW] = "a row that is to be deleted was not found",
 };
 
@@ -284,7 +311,7 @@ attempt_changes(void *argument)
 
 	attempt->computed = attempt->result == STEP_DONE;
 	if (attempt->computed)
-		advance_positions(maintenance);
+		advance_positions(maintenance, state);
 	if (target.difference != NULL)
 		apply_with_updates(attempt->layout, target.difference, target.updates,
 						   maintenance->table->state, attempt->run);
@@ -318,7 +345,7 @@ reason_against_changes(const IncrementalRefreshState *maintenance, CircuitState 
 	}
 	if (!has_usable_positions(maintenance))
 		return "the transaction has altered or locked a source since its snapshot";
-	if (signature == 0)
+	if (signature == 0 || (state->circuit->reads_clock && state->previous_clock == NEVER))
 		return "the previous refresh left nothing to build on";
 	if (!row_index_ensure(maintenance->table->table))
 		return "the table's row index is missing";
@@ -339,7 +366,8 @@ reason_against_changes(const IncrementalRefreshState *maintenance, CircuitState 
 const char *
 incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
-	CircuitState *state = circuit_state_create(maintenance->circuit, CIRCUIT_STEP);
+	CircuitState *state = create_state(maintenance->table, maintenance->circuit, CIRCUIT_STEP,
+									   maintenance->snapshot_time);
 	IncrementalAttempt attempt = {maintenance, state, layout, run, STEP_DONE, false};
 	const char *reason = reason_against_changes(maintenance, state);
 	ErrorData *error;
@@ -361,6 +389,32 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 }
 
 /*
+ * Has the clock changed nothing between the table's latest refresh and the active snapshot? The
+ * logs have nothing for the table. This writes nothing, so the next refresh scans the range again.
+ */
+bool
+incremental_is_still(const MatTable *table, TimestampTz snapshot_time)
+{
+	Scope scope = query_owner_become(table->table, table->materialization);
+	const Circuit *circuit = incremental_compile(table->table, table->materialization);
+	int64 rows_read_before = rows_read_total;
+	bool is_still = false;
+
+	if (circuit->unsupported_reason == NULL && table->state->clock != NEVER)
+	{
+		CircuitState *state = create_state(table, circuit, CIRCUIT_STEP, snapshot_time);
+
+		scope_set("jit", "off");
+		scope_set("max_parallel_workers_per_gather", "0");
+		state->pool = delta_pool_begin();
+		is_still = find_stores(table, state) && circuit_state_is_still(state);
+		delta_pool_end(state->pool);
+	}
+	scope_leave(scope);
+	return is_still && rows_read_total - rows_read_before <= MAX_IDLE_ROWS;
+}
+
+/*
  * Brings the stores up to the active snapshot, and returns a query for the table's
  * rows. It reads the stores, so that both agree on the choices that ties leave open.
  */
@@ -369,7 +423,8 @@ fill_stores(IncrementalRefreshState *maintenance)
 {
 	const Circuit *circuit = maintenance->circuit;
 	const Operator *result = circuit->result;
-	CircuitState *state = circuit_state_create(circuit, CIRCUIT_FILL);
+	CircuitState *state =
+		create_state(maintenance->table, circuit, CIRCUIT_FILL, maintenance->snapshot_time);
 
 	if (!find_stores(maintenance->table, state))
 	{
@@ -387,7 +442,7 @@ fill_stores(IncrementalRefreshState *maintenance)
 	/* The positions then serve only to keep the logs for another full refresh. */
 	if (!may_build_on_snapshot(maintenance))
 		maintenance->table->state->signature = 0;
-	advance_positions(maintenance);
+	advance_positions(maintenance, state);
 	return circuit_state_expand(
 		state, circuit_select(result, result->type->natts - result->hidden_columns));
 }

@@ -13,8 +13,9 @@ typedef struct IncrementalRefreshState
 {
 	MatTable *table;
 	const struct Circuit *circuit;
-	List *positions;	/* one for each of the circuit's sources, in their order */
-	bool blocks_others; /* preparing took locks that keep writers of a source out */
+	List *positions;		   /* one for each of the circuit's sources, in their order */
+	TimestampTz snapshot_time; /* set once the snapshot has been taken */
+	bool blocks_others;		   /* preparing took locks that keep writers of a source out */
 } IncrementalRefreshState;
 
 /* Call these as the table's owner: see query_owner.c. */
@@ -24,11 +25,12 @@ extern const char *incremental_apply(IncrementalRefreshState *maintenance, Layou
 									 RefreshRun *run);
 extern void incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout,
 								  RefreshRun *run);
+extern bool incremental_is_still(const MatTable *table, TimestampTz snapshot_time);
 
 extern void incremental_stop(Oid table);
 
 /* pending_changes.c */
-extern bool incremental_is_current(Oid table, List **logs);
+extern bool incremental_is_current(Oid table, List **logs, bool *reads_clock);
 extern void incremental_forget_dropped(void);
 
 #endif

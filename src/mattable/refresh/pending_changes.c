@@ -26,6 +26,7 @@ typedef struct CheckedTable
 {
 	Oid table;
 	bool passed;
+	bool reads_clock;
 	uint64 since;		   /* the catalog cache's clock before the check */
 	MemoryContext context; /* holds the lists */
 	List *relations;	   /* DDL on which can matter */
@@ -119,6 +120,7 @@ check_definition(CheckedTable *checked)
 	if (circuit->unsupported_reason != NULL || circuit->signature != table->state->signature)
 		return false;
 
+	checked->reads_clock = circuit->reads_clock;
 	relations =
 		list_concat(list_make2_oid(table->table, table->materialization->view), circuit->relations);
 	foreach(cell, checked->positions)
@@ -165,16 +167,17 @@ is_current(CheckedTable *checked)
 
 /*
  * Does the table reflect all that the active snapshot sees of its sources? If so, *logs gets
- * the OIDs of their logs. Writes nothing.
+ * the OIDs of their logs, and *reads_clock whether time can outdate it too. Writes nothing.
  */
 bool
-incremental_is_current(Oid table, List **logs)
+incremental_is_current(Oid table, List **logs, bool *reads_clock)
 {
 	CheckedTable *checked = find_entry(table);
 
 	if (!is_current(checked))
 		return false;
 	*logs = list_copy(checked->logs);
+	*reads_clock = checked->reads_clock;
 	return true;
 }
 

@@ -240,7 +240,10 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	if (maintenance != NULL || by_label || by_tick)
 		state->fingerprint = FINGERPRINT_UNKNOWN;
 	if (maintenance != NULL)
+	{
+		maintenance->snapshot_time = plan->snapshot_time;
 		refresh_continuous(maintenance, layout, &run);
+	}
 	else if (!by_label && !by_tick)
 		refresh_in_full(table, layout, &run);
 	else

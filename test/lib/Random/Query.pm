@@ -194,10 +194,41 @@ sub comparison
 		3 => pick("$x >= $k", "$x <= $k", "$x = $k", "$x IS NULL", "$x IN ($k, $y)"));
 }
 
+sub time_bucket
+{
+	my ($scope) = @_;
+	my $at = column($scope, 'time');
+
+	return pick("date_trunc('day', $at)", "date_trunc('hour', $at)", "($at)::date", "date_bin('13 hours', $at, '2030-03-01')");
+}
+
+# A condition on the clock, which Random::Trial moves.
+sub clock_test
+{
+	my ($self, $scope) = @_;
+	my ($x, $y) = map { column($scope, 'int') } 1 .. 2;
+	my $operator = pick(qw(< <= > >= <> <> =));
+	my $number = 'extract(hour FROM now())::int % 4';
+	my $bound = pick('now()', "now() - interval '1 day'", 'current_date', 'localtimestamp', "date_trunc('day', now()) + interval '12 hours'");
+
+	$self->note('clock');
+	return weighted(6 => "$x $operator $number", 1 => "$x + $y >= $number", 1 => "coalesce($x, 1) <= $number", 1 => "$number < 3")
+	  unless has($scope, 'time') && chance(85);
+
+	my $at = column($scope, 'time');
+	return weighted(
+		5 => "$at $operator $bound",
+		2 => "$bound $operator " . time_bucket($scope),
+		2 => "$at BETWEEN now() - interval '1 day' AND now() + interval '12 hours'",
+		1 => "($at)::timestamp $operator $bound",
+		1 => "now() - $at $operator interval '12 hours'",
+		1 => 'coalesce(' . column($scope, 'time') . ", $at) $operator $bound");
+}
+
 sub predicate
 {
 	my ($self, $scope) = @_;
-	my $test = $self->comparison($scope);
+	my $test = chance(20) ? $self->clock_test($scope) : $self->comparison($scope);
 
 	return weighted(
 		6 => $test,
@@ -248,6 +279,7 @@ sub total
 	my ($x, $s) = map { $self->expression($scope, $_) } @TYPES;
 	my $filter = chance(12) ? ' FILTER (WHERE ' . $self->predicate($scope) . ')' : '';
 
+	$x = 'CASE WHEN ' . $self->clock_test($scope) . " THEN $x END" if chance(4);
 	return pick("count(*)$filter", "count($x)$filter", "(sum(($x)::int)$filter)::bigint") if $type eq 'int';
 	return '(count(' . pick('', 'DISTINCT ') . "$s)$filter)::text" if $type eq 'text';
 	return pick("avg(($x)::int)$filter", "sum(($x)::numeric(24, 2))$filter");
@@ -526,6 +558,11 @@ sub grouping
 		push @list, $key;
 		push @{ $keys{$type} }, $key, $key;
 		push @{ $visible{$type} }, $key if $key =~ /^\w+\.\w+$/;
+	}
+	if (@list < 2 && has($scope, 'time') && chance(20))
+	{
+		push @list, $self->note('time bucket', time_bucket($scope));
+		push @{ $keys{text} }, ("to_char($list[-1], 'DD HH24')") x 2;
 	}
 	if (@list && has($scope, 'key') && chance(10))
 	{

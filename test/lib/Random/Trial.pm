@@ -26,6 +26,7 @@ my $PREAMBLE = <<~'SQL';
 	CREATE SCHEMA trial;
 	SET search_path = trial;
 	SET TimeZone = 'Europe/Berlin';
+	SET distbucket.debug_clock = '2030-03-30 12:00+00';
 	SQL
 
 sub transaction
@@ -39,11 +40,17 @@ sub transaction
 		1 => sub { ('BEGIN;', 'SAVEPOINT s;', $sources->changes(1), 'ROLLBACK TO s;', @changes, 'COMMIT;') });
 }
 
+# Sets the clock to a time among those of the sources, which may be earlier than the last.
+sub clock_move
+{
+	return sprintf q{SET distbucket.debug_clock = '2030-03-%d %02d:00+00';}, between(29, 31), pick(0, 1, 12, 22, 23);
+}
+
 # Some tables sit a round out, so that the readers of one source differ in what they have seen.
 sub round
 {
 	my ($sources, $last, @names) = @_;
-	my @steps = transaction($sources, chance(20));
+	my @steps = (transaction($sources, chance(20)), chance(80) ? clock_move() : ());
 	my @catch_ups = map { [ $last || chance(97) ? 'catch_up' : 'refresh', $_ ] } grep { $last || chance(80) } @names;
 
 	return (@steps, 'BEGIN;', $sources->changes(1), @catch_ups, $sources->changes(1), 'COMMIT;')
@@ -118,19 +125,35 @@ sub text
 
 # The script
 
+# The query as PostgreSQL must run it to see the trial's clock. A view that reads the clock has a twin.
+sub at_set_clock
+{
+	my ($query, @objects) = @_;
+	my %casts = ('now()' => '', current_date => '::date', localtimestamp => '::timestamp');
+
+	for my $view (grep { !$_->{mode} && $query =~ /\b$_->{name}\b/ } @objects)
+	{
+		$query =~ s/\b$view->{name}\b/$view->{name}_set/g if at_set_clock($view->{query}, @objects) ne $view->{query};
+	}
+	return $query =~ s/\b(now\(\)|current_date|localtimestamp)/current_setting('distbucket.debug_clock')::timestamptz$casts{$1}/gr;
+}
+
 sub creation
 {
-	my ($object) = @_;
+	my ($object, @objects) = @_;
 	my ($name, $query, $columns) = @$object{qw(name query columns)};
+	my $oracle = at_set_clock($query, @objects);
 
-	return "CREATE VIEW $name AS $query;" unless $object->{mode};
+	return ("CREATE VIEW $name AS $query;", $oracle ne $query ? "CREATE VIEW ${name}_set AS $oracle;" : ())
+	  unless $object->{mode};
+	$query = $oracle if $object->{mode} eq 'FULL';
 	return <<~"SQL" =~ s/\n\z//r;
 		CREATE MATERIALIZED TABLE $name FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = $object->{mode} $object->{layout}
 		    AS $query;
 		PREPARE compare_$name AS
 		    SELECT 'wrong rows' AS fault, r AS row, sum(w) AS surplus
 		    FROM (SELECT ROW($columns)::text, 1 FROM $name UNION ALL
-		          SELECT ROW($columns)::text, -1 FROM ($query) q) u(r, w)
+		          SELECT ROW($columns)::text, -1 FROM ($oracle) q) u(r, w)
 		    GROUP BY r HAVING sum(w) <> 0;
 		SQL
 }
@@ -159,7 +182,7 @@ sub statements
 	my @comparisons = map { "EXECUTE compare_$_->{name};" } @tables;
 	my $verb = $tables[-1]{layout} =~ /DISTRIBUTED/ ? 'MODIFY' : 'ADD';
 
-	return map { creation($_) } @objects if $action eq 'create';
+	return map { creation($_, @objects) } @objects if $action eq 'create';
 	return ("CALL distbucket.catch_up('$name');", @comparisons) if $action eq 'catch_up';
 	return ("ALTER MATERIALIZED TABLE $name REFRESH;", $comparisons[-1]) if $action eq 'refresh';
 	return "ALTER MATERIALIZED TABLE $name $verb DISTRIBUTION BY (a) INTO 3 BUCKETS;" if $action eq 'redistribute';

@@ -1,0 +1,54 @@
+# Everyday queries after ten changes: REFRESH MATERIALIZED VIEW -> an incremental refresh.
+use strict;
+use warnings;
+
+use FindBin;
+use lib $FindBin::Bin;
+use Bench;
+
+my $ROWS = $ENV{BENCH_EVENTS} // 2_000_000;
+
+# The events are spread over the 40 days before now(), so some cross a bound between any two refreshes.
+my @QUERIES = (
+	'sliding window' => q{SELECT kind, count(*), sum(amount) FROM events WHERE at > now() - interval '30 days' GROUP BY 1},
+	'whole days' => 'SELECT at::date AS day, count(*) FROM events WHERE at >= current_date - 30 GROUP BY 1',
+	'two windows in FILTER' => <<~'SQL',
+		SELECT kind, count(*) FILTER (WHERE at > now() - interval '1 day') AS day,
+		       count(*) FILTER (WHERE at > now() - interval '7 days') AS week FROM events GROUP BY 1
+		SQL
+	'hourly median' =>
+	  q{SELECT date_trunc('hour', at) AS hour, percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM events GROUP BY 1},
+);
+
+sub change_events
+{
+	sql(<<~'SQL');
+		INSERT INTO events (at, kind, who, amount) SELECT now(), i, i, i FROM generate_series(1, 6) i;
+		UPDATE events SET amount = amount + 1 WHERE id IN (SELECT id FROM events ORDER BY id DESC OFFSET 20 LIMIT 2);
+		DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id DESC OFFSET 30 LIMIT 2);
+		SQL
+	return;
+}
+
+sql(<<~"SQL");
+	CREATE TABLE events (id bigserial PRIMARY KEY, at timestamptz, kind int, who int, amount int);
+	INSERT INTO events (at, kind, who, amount)
+	SELECT now() - interval '960 hours' * (1 - i / $ROWS.0), i % 20, i % 50021, i % 997 FROM generate_series(1, $ROWS) i;
+	CREATE INDEX ON events (at);
+	VACUUM ANALYZE events;
+	SQL
+while (my ($name, $query) = splice @QUERIES, 0, 2)
+{
+	sql(<<~"SQL");
+		CREATE MATERIALIZED VIEW theirs AS $query;
+		CREATE MATERIALIZED TABLE ours FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = CONTINUOUS AS $query \\;
+		ALTER MATERIALIZED TABLE ours SUSPEND;
+		SQL
+	change_events();
+	timed_increment('ours');
+	report $name, 's',
+	  compare(sub { timed('REFRESH MATERIALIZED VIEW theirs') }, sub { change_events(); timed_increment('ours') }),
+	  'at most 0.01';
+	sql('DROP MATERIALIZED VIEW theirs; DROP MATERIALIZED TABLE ours');
+}
+sql('DROP TABLE events');
