@@ -57,6 +57,17 @@ DELETE FROM numbers WHERE scale(n) > 12 OR scale(n) IS NULL;
 SELECT verify();
 DROP MATERIALIZED TABLE spreads;
 
+-- Intervals may be infinite from PostgreSQL 17 on.
+CREATE TABLE waits (k int, took interval);
+CREATE MATERIALIZED TABLE waited REFRESH_MODE = CONTINUOUS AS SELECT k, sum(took), avg(took) FROM waits GROUP BY k;
+INSERT INTO waits VALUES (1, '1 day'), (2, '1 hour');
+INSERT INTO waits SELECT k, took::text::interval FROM (VALUES (1, 'infinity'), (2, '-infinity'), (3, 'infinity')) v (k, took)
+WHERE current_setting('server_version_num')::int >= 170000;
+SELECT verify();
+DELETE FROM waits WHERE NOT isfinite(took);
+SELECT verify();
+DROP MATERIALIZED TABLE waited;
+
 -- Floats are added exactly, whatever their order and whatever has come and gone.
 CREATE TABLE floats (k text, f float8);
 CREATE MATERIALIZED TABLE sums REFRESH_MODE = CONTINUOUS AS SELECT k, sum(f), avg(f), var_pop(f) FILTER (WHERE abs(f) < 1e100) FROM floats GROUP BY k;
@@ -66,6 +77,7 @@ INSERT INTO floats VALUES ('absorbed', 1e300), ('absorbed', 1), ('absorbed', -1e
     ('least', 5e-324), ('least', 0), ('least', 0), ('greatest', 1.7976931348623157e308),
     ('past a tie', 9007199254740992), ('past a tie', 1), ('past a tie', 1e-300), ('tie', 9007199254740992), ('tie', 1);
 CALL distbucket.catch_up('sums');
+CREATE FUNCTION unrelated() RETURNS int RETURN 1;
 DELETE FROM floats WHERE f = 1e200;
 CALL distbucket.catch_up('sums');
 CALL distbucket.catch_up('recomputed');

@@ -71,6 +71,14 @@ SELECT distbucket.explain_refresh('kept');
 SELECT reads('DELETE FROM readings WHERE id = 19', 500, 1, 2);
 ROLLBACK;
 
+-- A parent's index does not cover its children, which would be scanned once for each group.
+BEGIN;
+CREATE TABLE older () INHERITS (readings);
+INSERT INTO older SELECT i, i % 10, i FROM generate_series(5001, 6000) i;
+CALL keep('SELECT device, max(v) FROM readings GROUP BY device');
+SELECT line FROM distbucket.explain_refresh('kept') line WHERE line ~ 'aggregate';
+ROLLBACK;
+
 -- Without GROUP BY.
 BEGIN;
 CREATE INDEX ON readings (v);

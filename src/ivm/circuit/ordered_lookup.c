@@ -14,6 +14,7 @@
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -119,6 +120,7 @@ make_lookup(const Circuit *circuit, const Operator *op, Query *query)
 	Node *sorted = get_sortgroupclause_expr(order, query->targetList);
 	List *values = lappend(circuit_key_expressions(op), sorted);
 	TypeCacheEntry *type = lookup_type_cache(exprType(sorted), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	Oid table;
 
 	lookup->query = query;
 	lookup->values = values;
@@ -127,7 +129,13 @@ make_lookup(const Circuit *circuit, const Operator *op, Query *query)
 	if ((!lookup->descending && order->sortop != type->lt_opr) ||
 		!trace_to_storage(circuit, lookup, query, values))
 		return NULL;
-	return !circuit_has_store(lookup->storage) || suits_store(lookup) ? lookup : NULL;
+	if (circuit_has_store(lookup->storage))
+		return suits_store(lookup) ? lookup : NULL;
+
+	/* The index of an inheritance parent says nothing about its children. */
+	table = lookup->storage->table;
+	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE || !has_subclass(table) ? lookup
+																					   : NULL;
 }
 
 static TargetEntry *
