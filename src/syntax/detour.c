@@ -83,11 +83,10 @@ relocate(const uint8 *from, uint8 *to)
 		length = rex + 2;
 	else if ((opcode & 0xf8) == 0xb8) /* mov $imm32, reg, or movabs $imm64, reg */
 		length = rex + 1 + (wide ? 8 : 4);
-	else if (opcode == 0xc7 && (modrm & 0xf8) == 0xc0) /* mov $imm32, reg, sign-extended */
-		length = rex + 6;
 	else if (opcode == 0x83 && modrm == 0xec) /* sub $imm8, %rsp */
 		length = rex + 3;
-	else if (opcode == 0x81 && modrm == 0xec) /* sub $imm32, %rsp */
+	else if ((opcode == 0x81 && modrm == 0xec) ||		 /* sub $imm32, %rsp */
+			 (opcode == 0xc7 && (modrm & 0xf8) == 0xc0)) /* mov $imm32, reg, sign-extended */
 		length = rex + 6;
 	else if ((opcode == 0x8d || opcode == 0x8b) && (modrm & 0xc7) == 0x05) /* lea or mov x(%rip) */
 	{

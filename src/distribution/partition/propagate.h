@@ -14,6 +14,6 @@ extern void propagate_schema(Oid table);
 extern void propagate_owner(Oid table, Oid former_owner);
 extern void propagate_access(Oid table);
 extern void propagate_indexes(Oid table);
-extern void propagate_indexes_of(Oid table, Oid part);
+extern void propagate_indexes_of(Oid table, Oid child);
 
 #endif

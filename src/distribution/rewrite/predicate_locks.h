@@ -8,7 +8,7 @@
 #include "catalog/objectaccess.h"
 #include "nodes/pg_list.h"
 
-extern void predicate_locks_check_statement(List *entries);
+extern void predicate_locks_check_statement(List *rtable);
 extern void predicate_locks_on_object_access(ObjectAccessType access, Oid class, Oid object,
 											 int column, void *argument);
 extern void predicate_locks_pass_to_table(Oid table, List *leaves);
