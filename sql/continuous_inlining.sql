@@ -49,7 +49,20 @@ CALL distbucket.catch_up('daily');
 SELECT difference('daily') IS NULL;
 DROP TABLE daily, first_shop, neighbours;
 
--- Nor is a body that the query could not have itself, or whose tables PostgreSQL does not record.
+-- A body may compare with the clock, also under grouping sets.
+CREATE FUNCTION is_recent(at timestamptz) RETURNS boolean STABLE RETURN at > now() - interval '1 day';
+SET distbucket.debug_clock = '2030-01-02 00:00+00';
+CREATE MATERIALIZED TABLE lately REFRESH_MODE = CONTINUOUS AS
+    SELECT shop, count(*), count(*) FILTER (WHERE is_recent(at)) AS recent FROM sales GROUP BY ROLLUP (shop);
+SET distbucket.debug_clock = '2030-01-04 12:00+00';
+CALL distbucket.catch_up('lately');
+SELECT * FROM lately ORDER BY 1;
+SELECT shop, count(*), count(*) FILTER (WHERE at > '2030-01-03 12:00+00') FROM sales GROUP BY ROLLUP (shop) ORDER BY 1;
+SELECT kind FROM distbucket.refresh_history WHERE table_name = 'lately'::regclass ORDER BY started_at DESC LIMIT 1;
+RESET distbucket.debug_clock;
+DROP TABLE lately;
+
+-- A body is refused if the query could not have it itself, or if PostgreSQL does not record its tables.
 CREATE FUNCTION is_mine(text) RETURNS boolean STABLE RETURN $1 = current_setting('application_name');
 CREATE FUNCTION total() RETURNS bigint IMMUTABLE RETURN (SELECT sum(amount) FROM sales);
 CREATE FUNCTION share(int) RETURNS bigint STABLE RETURN $1 / total();
