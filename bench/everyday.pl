@@ -18,14 +18,20 @@ my @QUERIES = (
 		SQL
 	'hourly median' =>
 	  q{SELECT date_trunc('hour', at) AS hour, percentile_disc(0.5) WITHIN GROUP (ORDER BY amount) FROM events GROUP BY 1},
+	'distinct count' => 'SELECT at::date AS day, count(DISTINCT who) FROM events GROUP BY 1',
+	'extremes' => 'SELECT kind, min(at), max(at) FROM events GROUP BY 1',
+	'latest of each' => 'SELECT DISTINCT ON (kind) kind, at, amount FROM events ORDER BY kind, at DESC',
+	'rollup' => 'SELECT at::date AS day, kind, count(*), sum(amount) FROM events GROUP BY ROLLUP (1, 2)',
 );
 
+# Deleting the oldest event takes a group's min.
 sub change_events
 {
 	sql(<<~'SQL');
 		INSERT INTO events (at, kind, who, amount) SELECT now(), i, i, i FROM generate_series(1, 6) i;
 		UPDATE events SET amount = amount + 1 WHERE id IN (SELECT id FROM events ORDER BY id DESC OFFSET 20 LIMIT 2);
-		DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id DESC OFFSET 30 LIMIT 2);
+		DELETE FROM events WHERE id IN (SELECT id FROM events ORDER BY id DESC OFFSET 30 LIMIT 1);
+		DELETE FROM events WHERE id = (SELECT min(id) FROM events);
 		SQL
 	return;
 }
@@ -35,6 +41,7 @@ sql(<<~"SQL");
 	INSERT INTO events (at, kind, who, amount)
 	SELECT now() - interval '960 hours' * (1 - i / $ROWS.0), i % 20, i % 50021, i % 997 FROM generate_series(1, $ROWS) i;
 	CREATE INDEX ON events (at);
+	CREATE INDEX ON events (kind, at);
 	VACUUM ANALYZE events;
 	SQL
 while (my ($name, $query) = splice @QUERIES, 0, 2)

@@ -18,6 +18,7 @@
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/numeric.h"
 #include "utils/typcache.h"
 
 #include "ivm/circuit/range_lookup.h"
@@ -149,7 +150,7 @@ unify_types(BoundComparison *comparison)
 	comparison->bound = time_range_cast(comparison->bound, common);
 }
 
-/* Finds the comparison that a test of the clock amounts to. Returns false if there is none. */
+/* Finds the comparison that a test against a bound amounts to. Returns false if there is none. */
 bool
 range_lookup_parse(Expr *test, BoundComparison *comparison)
 {
@@ -166,7 +167,7 @@ range_lookup_parse(Expr *test, BoundComparison *comparison)
 		commute(comparison);
 	if (IsA(comparison->bound, Const))
 		move_length(comparison);
-	if (clock_is_read(comparison->value))
+	if (clock_is_read(comparison->value) || !contain_var_clause((Node *) comparison->value))
 		commute(comparison);
 	if (clock_is_read(comparison->value) || contain_var_clause((Node *) comparison->bound))
 		return false;
@@ -180,14 +181,60 @@ range_lookup_parse(Expr *test, BoundComparison *comparison)
 			   NULL;
 }
 
+/* Returns the compared value, but an integer without its cast to numeric, as beside an avg(). */
+Expr *
+range_lookup_key(const BoundComparison *comparison)
+{
+	const FuncExpr *cast = (FuncExpr *) comparison->value;
+
+	if (IsA(cast, FuncExpr) && (cast->funcid == F_NUMERIC_INT2 || cast->funcid == F_NUMERIC_INT4 ||
+								cast->funcid == F_NUMERIC_INT8))
+		return linitial(cast->args);
+	return comparison->value;
+}
+
+/* Returns the column of which a range holds the rows that cross at the test, or NULL. */
+const Var *
+range_lookup_column(Expr *test)
+{
+	BoundComparison comparison;
+	const Node *column;
+
+	if (!range_lookup_parse(test, &comparison))
+		return NULL;
+	column =
+		expression_without_relabeling((Node *) time_range_column(range_lookup_key(&comparison)));
+	return IsA(column, Var) ? (const Var *) column : NULL;
+}
+
+static Const *
+numeric_constant(int64 value)
+{
+	return makeConst(NUMERICOID, -1, InvalidOid, -1, NumericGetDatum(int64_to_numeric(value)),
+					 false, false);
+}
+
+/* Returns the bigint that is nearest to the numeric, once the function has rounded that. */
+static Expr *
+nearest_bigint(Expr *number, Oid rounding)
+{
+	number = (Expr *) makeFuncExpr(rounding, NUMERICOID, list_make1(number), InvalidOid, InvalidOid,
+								   COERCE_EXPLICIT_CALL);
+	number = time_range_extreme(IS_GREATEST, list_make2(number, numeric_constant(PG_INT64_MIN)));
+	number = time_range_extreme(IS_LEAST, list_make2(number, numeric_constant(PG_INT64_MAX)));
+	return (Expr *) makeFuncExpr(F_INT8_NUMERIC, INT8OID, list_make1(number), InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CAST);
+}
+
 /*
  * Restricts a query to the rows whose value is between the bound's previous and present ones,
  * whichever is the earlier. Neither may be null.
  */
 void
-range_lookup_add_crossing(const Circuit *circuit, Query *query, const BoundComparison *comparison)
+range_lookup_add_crossing(const Circuit *circuit, Query *query, const BoundComparison *comparison,
+						  Expr *previous)
 {
-	List *bounds = list_make2(comparison->bound, clock_as_previous(comparison->bound));
+	List *bounds = list_make2(comparison->bound, previous);
 	Expr *low = time_range_extreme(IS_LEAST, bounds);
 	Expr *high = time_range_extreme(IS_GREATEST, bounds);
 	Expr *value = expose_column(circuit, query, comparison->value);
@@ -204,6 +251,20 @@ range_lookup_add_crossing(const Circuit *circuit, Query *query, const BoundCompa
 						   time_range_shift(high, skips_high ? -1 : 0)};
 
 		tree_add_condition(query, time_range_condition(value, range));
+		return;
+	}
+	if (range_lookup_key(comparison) != comparison->value)
+	{
+		value = range_lookup_key(comparison);
+		low = nearest_bigint(low, F_CEIL_NUMERIC);
+		high = nearest_bigint(high, F_FLOOR_NUMERIC);
+		skips_low = skips_high = false;
+	}
+	if (comparison->strategy == BTEqualStrategyNumber)
+	{
+		tree_add_condition(query, make_orclause(list_make2(
+									  time_range_compare(value, BTEqualStrategyNumber, low),
+									  time_range_compare(value, BTEqualStrategyNumber, high))));
 		return;
 	}
 	tree_add_condition(

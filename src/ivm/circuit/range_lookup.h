@@ -17,7 +17,9 @@ typedef struct BoundComparison
 
 extern void range_lookup_add_bucket(const Circuit *circuit, Query *query, Expr *key, Expr *value);
 extern bool range_lookup_parse(Expr *test, BoundComparison *comparison);
+extern Expr *range_lookup_key(const BoundComparison *comparison);
+extern const Var *range_lookup_column(Expr *test);
 extern void range_lookup_add_crossing(const Circuit *circuit, Query *query,
-									  const BoundComparison *comparison);
+									  const BoundComparison *comparison, Expr *previous);
 
 #endif

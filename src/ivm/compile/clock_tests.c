@@ -9,6 +9,9 @@
  *	  SELECT count(*) FILTER (WHERE ts > now() - '1 day') FROM events
  *	  SELECT count(*) FILTER (WHERE ts > (SELECT * FROM bound)) FROM events
  *	  SELECT count(*) FILTER (WHERE c2) FROM (SELECT ts, ts > $1 - '1 day' FROM events)
+ *
+ * So does a comparison of a column with any other uncorrelated scalar subquery, which stays in the
+ * test, if an index on the column could find the rows that cross.
  */
 #include "postgres.h"
 
@@ -21,6 +24,8 @@
 
 #include "compat.h"
 #include "ivm/circuit/affected_keys.h"
+#include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/range_lookup.h"
 #include "ivm/compile/compile.h"
 #include "ivm/operators/op_clock.h"
 #include "ivm/tree/clock.h"
@@ -55,10 +60,11 @@ typedef struct Extraction
 	int depth; /* of the expression, below the RTE's query level */
 	List *bounds;
 	const Var *column; /* any that it uses */
+	bool has_subquery; /* other than on the clock */
 	bool failed;
 } Extraction;
 
-/* Returns the operator of op_clock.c that the subquery reads, or NULL. */
+/* Returns the operator of which the subquery takes just the value, or NULL. */
 static const Operator *
 bound_of(const Circuit *circuit, const SubLink *sublink)
 {
@@ -66,7 +72,12 @@ bound_of(const Circuit *circuit, const SubLink *sublink)
 	const RangeTblEntry *rte = tree_only_rte(query);
 	const Operator *op = rte != NULL ? circuit_resolve(circuit, rte) : NULL;
 
-	return op_clock_bound(op) != NULL ? op : NULL;
+	if (op == NULL || op_clock_bound(op) != NULL)
+		return op;
+	return sublink->subLinkType == EXPR_SUBLINK && op->type->natts > 0 &&
+				   equal(query, circuit_select(op, 1))
+			   ? op
+			   : NULL;
 }
 
 static Node *
@@ -81,7 +92,8 @@ extract_node(Node *node, int depth, void *argument)
 	{
 		extraction->bounds =
 			list_append_unique_ptr(extraction->bounds, unconstify(Operator *, bound));
-		return (Node *) copyObject(op_clock_bound(bound));
+		extraction->has_subquery |= op_clock_bound(bound) == NULL;
+		return copyObject(op_clock_bound(bound) != NULL ? (Node *) op_clock_bound(bound) : node);
 	}
 	if (IsA(node, Var) && var->varno == extraction->rtindex &&
 		(int) var->varlevelsup == extraction->depth && var->varattno > 0)
@@ -112,6 +124,7 @@ extract(Extraction *extraction, Node *expression)
 typedef struct TestLowering
 {
 	const Circuit *circuit;
+	const Operator *input;
 	int rtindex;
 	bool is_nullable;
 	int width; /* of the RTE, as far as it is used */
@@ -142,6 +155,16 @@ blank_bound(Node *node, int depth, void *argument)
 	return clock_is_bound(node) ? (Node *) makeNullConst(exprType(node), -1, InvalidOid) : NULL;
 }
 
+/* Could an index on the input find the rows that cross at the test? */
+static bool
+has_range(const Operator *input, Expr *test)
+{
+	const Var *column = range_lookup_column(test);
+
+	return column != NULL && (OidIsValid(input->table) ||
+							  index_advice_fits_btree(input, list_make1_int(column->varattno)));
+}
+
 /* Replaces a test on the RTE and the clock with a new column of the RTE. */
 static Node *
 lower_test(Node *node, int depth, void *argument)
@@ -156,6 +179,7 @@ lower_test(Node *node, int depth, void *argument)
 		  IsA(node, RowCompareExpr) || IsA(node, FuncExpr)) ||
 		exprType(node) != BOOLOID || (expression = extract(&extraction, node)) == NULL ||
 		extraction.bounds == NIL ||
+		(extraction.has_subquery && !has_range(lowering->input, expression)) ||
 		(lowering->is_nullable && !is_strict(tree_replace(expression, blank_bound, NULL))))
 		return NULL;
 
@@ -240,7 +264,7 @@ lower_tests_on(Circuit *circuit, Query *query, int rtindex, const Operator *inpu
 	bool is_grouped = query->groupClause != NIL || query->havingQual != NULL ||
 					  contain_aggs_of_level((Node *) query->targetList, 0);
 	TreeReplacer lower_output = is_grouped ? lower_in_aggregate : lower_test;
-	TestLowering lowering = {circuit, rtindex,
+	TestLowering lowering = {circuit, input, rtindex,
 							 bms_is_member(rtindex, affected_keys_nullable_rtindexes(query)),
 							 Max(bms_prev_member(tree_used_columns(query, rtindex), -1), 0)};
 	Query lowered = *query;
@@ -275,7 +299,7 @@ lower_tests_on(Circuit *circuit, Query *query, int rtindex, const Operator *inpu
 void
 clock_tests_lower(Circuit *circuit, Query *query)
 {
-	for (int index = 1; circuit->reads_clock && index <= list_length(query->rtable); index++)
+	for (int index = 1; index <= list_length(query->rtable); index++)
 	{
 		const Operator *input = circuit_resolve(circuit, rt_fetch(index, query->rtable));
 

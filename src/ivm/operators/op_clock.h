@@ -14,8 +14,8 @@ extern void op_clock_note_readers(Circuit *circuit);
 /* op_crossing.c */
 typedef struct ClockTest
 {
-	Expr *expression; /* a condition on RTE 1 and the clock */
-	List *bounds;	  /* the operators for the bounds in it */
+	Expr *expression; /* a condition on RTE 1, the clock and scalar subqueries */
+	List *bounds;	  /* the operators for the bounds and subqueries in it */
 } ClockTest;
 
 extern Operator *op_crossing_create(Circuit *circuit, Query *rows, List *tests);

@@ -1,6 +1,7 @@
 /*
  * op_crossing.c
- *	  One input, with a boolean column for each of its comparisons with the clock.
+ *	  One input, with a boolean column for each of its comparisons with the clock, or with an
+ *	  uncorrelated scalar subquery.
  *
  * With f(A, t) for those rows at the time t, and t' for the present:
  *
@@ -22,7 +23,6 @@
 #include "ivm/exec/fallback_cost.h"
 #include "ivm/operators/op_clock.h"
 #include "ivm/tree/clock.h"
-#include "ivm/tree/time_range.h"
 #include "util/scope.h"
 
 typedef struct CrossingOperator
@@ -58,12 +58,55 @@ has_moved(const CircuitState *state, const ClockTest *test)
 	return false;
 }
 
+/* Replaces a scalar subquery on an operator that has changed with the row that it has lost. */
+static Node *
+previous_value(Node *node, int depth, void *state)
+{
+	const Delta *delta;
+	SubLink *value;
+
+	if (!IsA(node, SubLink))
+		return NULL;
+	value = copyObject((SubLink *) node);
+	delta = circuit_state_resolve(state, tree_only_rte((Query *) value->subselect))->delta;
+	if (delta != NULL)
+		value->subselect = (Node *) circuit_state_template(
+			state, psprintf("SELECT c1 FROM t1 WHERE c%d < 0", delta->type->natts),
+			list_make1(delta_query(delta)));
+	return (Node *) value;
+}
+
+/* Returns a test or a bound as it was at the previous refresh. */
+static Expr *
+as_previous(const CircuitState *state, Expr *expression)
+{
+	return tree_replace(clock_as_previous(expression), previous_value,
+						unconstify(CircuitState *, state));
+}
+
+static void
+count_nulls(TupleTableSlot *row, void *count)
+{
+	*(int *) count = row->tts_isnull[0] + row->tts_isnull[1];
+}
+
+/* Returns how many of the bound's present and previous values are null. */
+static int
+null_bounds(const CircuitState *state, Expr *bound)
+{
+	int count = 0;
+
+	circuit_state_run(state, tree_select(NIL, list_make2(bound, as_previous(state, bound))),
+					  count_nulls, &count);
+	return count;
+}
+
 /* Returns the condition that a test's result is not the one at the previous refresh. */
 static Expr *
-has_changed(const ClockTest *test)
+has_changed(const CircuitState *state, const ClockTest *test)
 {
 	Expr *result = make_opclause(BooleanEqualOperator, BOOLOID, false, copyObject(test->expression),
-								 clock_as_previous(test->expression), InvalidOid, InvalidOid);
+								 as_previous(state, test->expression), InvalidOid, InvalidOid);
 
 	NodeSetTag(result, T_DistinctExpr);
 	((DistinctExpr *) result)->opfuncid = F_BOOLEQ;
@@ -83,30 +126,33 @@ scan_crossed(const OperatorState *state, const ClockTest *test, bool first_only,
 	Scope scope = scope_enter();
 	BoundComparison comparison;
 	bool is_earlier = true;
+	int nulls = -1; /* of the bound's two values, if the test has one */
 	ListCell *cell;
 
 	foreach(cell, tests_of(state->op))
 	{
 		const ClockTest *other = lfirst(cell);
 
-		tree_add_target(query, clock_as_previous(other->expression));
+		tree_add_target(query, as_previous(parent, other->expression));
 		is_earlier &= other != test;
 		if (is_earlier && has_moved(parent, other))
-			tree_add_condition(query, make_notclause(has_changed(other)));
+			tree_add_condition(query, make_notclause(has_changed(parent, other)));
 	}
-	tree_add_condition(query, has_changed(test));
-	if (range_lookup_parse(test->expression, &comparison) &&
-		!clock_evaluate(comparison.bound, parent->clock)->constisnull &&
-		!clock_evaluate(comparison.bound, parent->previous_clock)->constisnull)
+	tree_add_condition(query, has_changed(parent, test));
+	if (range_lookup_parse(test->expression, &comparison))
+		nulls = null_bounds(parent, comparison.bound);
+	if (nulls == 0)
 	{
-		range_lookup_add_crossing(parent->circuit, query, &comparison);
+		range_lookup_add_crossing(parent->circuit, query, &comparison,
+								  as_previous(parent, comparison.bound));
 
 		/* The planner cannot see that the range is narrow, as the plan is for any clock. */
 		scope_set("enable_seqscan", "off");
 	}
 	if (first_only)
 		tree_add_limit(query, 1);
-	circuit_state_run(parent, query, handler, argument);
+	if (nulls < 2)
+		circuit_state_run(parent, query, handler, argument);
 	scope_leave(scope);
 }
 
@@ -141,13 +187,33 @@ add_changed(TupleTableSlot *row, void *argument)
 
 /* Returns a query for f(dA, t), with the weights. */
 static Query *
-test_changed_rows(const Operator *op, const Delta *delta)
+test_changed_rows(const OperatorState *state, const Delta *delta)
 {
-	Query *query = clock_as_previous(circuit_definition(op, op->inputs));
+	Query *query = circuit_definition(state->op, state->op->inputs);
 
+	query->targetList = (List *) as_previous(state->parent, (Expr *) query->targetList);
 	linitial(query->rtable) = delta_rte(delta);
 	tree_add_target(query, llast(tree_columns(1, delta->type, delta->type->natts)));
 	return query;
+}
+
+/* Consolidates the deltas of the test's bounds, so that a row that one deletes was its value. */
+static void
+consolidate_bounds(const CircuitState *state, const ClockTest *test)
+{
+	ListCell *cell;
+
+	foreach(cell, test->bounds)
+	{
+		OperatorState *bound = circuit_state_of(state, lfirst(cell));
+		CrossingSum sum = {.state = bound};
+
+		if (bound->delta == NULL || op_clock_bound(bound->op) != NULL)
+			continue;
+		sum.sort = tuple_bytes_begin(bound->op->type);
+		circuit_state_run(state, delta_query(bound->delta), add_changed, &sum);
+		bound->delta = delta_consolidate(state->pool, bound->op->type, sum.sort);
+	}
 }
 
 static StepResult
@@ -159,6 +225,8 @@ crossing_step(OperatorState *state)
 	ListCell *cell;
 
 	foreach(cell, tests_of(op))
+		consolidate_bounds(state->parent, lfirst(cell));
+	foreach(cell, tests_of(op))
 	{
 		if (has_moved(state->parent, lfirst(cell)))
 			scan_crossed(state, lfirst(cell), false, add_crossed, &sum);
@@ -169,7 +237,7 @@ crossing_step(OperatorState *state)
 		return STEP_TOO_MANY_CROSSED;
 	}
 	if (changes != NULL)
-		circuit_state_run(state->parent, test_changed_rows(op, changes), add_changed, &sum);
+		circuit_state_run(state->parent, test_changed_rows(state, changes), add_changed, &sum);
 	state->delta = delta_consolidate(state->parent->pool, op->type, sum.sort);
 	return STEP_DONE;
 }
@@ -203,20 +271,19 @@ crossing_plan_lookups(const Operator *op, IndexAdvice *advice)
 	foreach(cell, tests_of(op))
 	{
 		if (range_lookup_parse(((const ClockTest *) lfirst(cell))->expression, &comparison))
-			index_advice_add_keys(advice, circuit_first_input(op), list_make1(comparison.value));
+			index_advice_add_keys(advice, circuit_first_input(op),
+								  list_make1(range_lookup_key(&comparison)));
 	}
 }
 
 static char *
 crossing_explain(const Operator *op, const char *label)
 {
-	BoundComparison comparison;
 	ListCell *cell;
 
 	foreach(cell, tests_of(op))
 	{
-		if (!range_lookup_parse(((const ClockTest *) lfirst(cell))->expression, &comparison) ||
-			!IsA(expression_without_relabeling((Node *) time_range_column(comparison.value)), Var))
+		if (range_lookup_column(((const ClockTest *) lfirst(cell))->expression) == NULL)
 			return psprintf("%s: passes changes through, and reads all its rows whenever a bound "
 							"moves, as a condition is not a column compared with one bound",
 							label);
@@ -253,7 +320,9 @@ op_crossing_create(Circuit *circuit, Query *rows, List *tests)
 	Assert(tree_only_rte(rows) != NULL && !clock_is_read(rows));
 	foreach(cell, tests)
 		tree_add_target(rows, ((const ClockTest *) lfirst(cell))->expression);
-	op = circuit_add(circuit, &crossing_routine, "time window", list_make1(rows), NULL);
+	op = circuit_add(circuit, &crossing_routine,
+					 clock_is_read(rows) ? "time window" : "comparison with a subquery",
+					 list_make1(rows), NULL);
 	((CrossingOperator *) op)->circuit = circuit;
 	((CrossingOperator *) op)->tests = tests;
 	return op;

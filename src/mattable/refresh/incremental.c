@@ -287,7 +287,7 @@ static const char *const step_reasons[] = {
 	[STEP_LOG_INCOMPLETE] = "a source has had TRUNCATE, or DDL that its log cannot follow",
 	[STEP_TOO_MANY_CHANGES] = "so many rows have changed that it is cheaper",
 	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to so many rows that it is cheaper",
-	[STEP_TOO_MANY_CROSSED] = "so many rows have crossed a bound on the clock that it is cheaper",
+	[STEP_TOO_MANY_CROSSED] = "so many rows have crossed a bound that it is cheaper",
 	[STEP_TARGET_LACKS_ROW] = "a row that is to be deleted was not found",
 };
 

@@ -366,6 +366,8 @@ sub subquery_test
 	my $x = column($scope, $type);
 
 	return "$x " . pick(qw(= < >= <>)) . ' ' . $self->scalar_subquery($node, $visible, $type) if chance(25);
+	return $self->scalar_subquery($node, undef, pick($type, $type eq 'int' ? 'numeric' : ())) . ' ' . pick(qw(= < <= > >=)) . " $x"
+	  if chance(15);
 
 	my ($body, $inner) = $self->probe($node, $visible);
 	my $y = $self->expression($inner, $type);
