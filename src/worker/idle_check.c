@@ -66,7 +66,7 @@ visit(Member *member, TimestampTz snapshot_time, WatchRound round)
 {
 	const MatTable *table = member->table;
 	RefreshState seen = *table->state;
-	IdleCheckArgs question = {table, snapshot_time};
+	IdleCheckArgs question = {.table = table, .snapshot_time = snapshot_time};
 	bool upstream_is_settled = true;
 	List *upstream_logs = NIL;
 	ListCell *cell;

@@ -170,7 +170,8 @@ static Node *
 lower_test(Node *node, int depth, void *argument)
 {
 	TestLowering *lowering = argument;
-	Extraction extraction = {lowering->circuit, lowering->rtindex, depth};
+	Extraction extraction = {
+		.circuit = lowering->circuit, .rtindex = lowering->rtindex, .depth = depth};
 	int position = 0;
 	Expr *expression;
 	Var *result;
@@ -245,7 +246,7 @@ move_conditions(const TestLowering *lowering, Query *query, Query *rows)
 	query->jointree->quals = NULL;
 	foreach(cell, conditions)
 	{
-		Extraction extraction = {lowering->circuit, lowering->rtindex, 0};
+		Extraction extraction = {.circuit = lowering->circuit, .rtindex = lowering->rtindex};
 		Expr *condition = extract(&extraction, lfirst(cell));
 		Query *alone = tree_select(NIL, list_make1(lfirst(cell)));
 
@@ -264,9 +265,12 @@ lower_tests_on(Circuit *circuit, Query *query, int rtindex, const Operator *inpu
 	bool is_grouped = query->groupClause != NIL || query->havingQual != NULL ||
 					  contain_aggs_of_level((Node *) query->targetList, 0);
 	TreeReplacer lower_output = is_grouped ? lower_in_aggregate : lower_test;
-	TestLowering lowering = {circuit, input, rtindex,
-							 bms_is_member(rtindex, affected_keys_nullable_rtindexes(query)),
-							 Max(bms_prev_member(tree_used_columns(query, rtindex), -1), 0)};
+	TestLowering lowering = {
+		.circuit = circuit,
+		.input = input,
+		.rtindex = rtindex,
+		.is_nullable = bms_is_member(rtindex, affected_keys_nullable_rtindexes(query)),
+		.width = Max(bms_prev_member(tree_used_columns(query, rtindex), -1), 0)};
 	Query lowered = *query;
 	Bitmapset *used;
 	Query *rows;

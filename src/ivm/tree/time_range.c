@@ -231,9 +231,10 @@ addition(List *arguments, int sign)
 	const Interval *span;
 
 	if (!is_fixed_length(lsecond(arguments)))
-		return (TimeStep){TIME_STEP_NONE};
+		return (TimeStep){.kind = TIME_STEP_NONE};
 	span = DatumGetIntervalP(lsecond_node(Const, arguments)->constvalue);
-	return (TimeStep){TIME_STEP_ADD, argument_at(arguments, 0),
+	return (TimeStep){.kind = TIME_STEP_ADD,
+					  .argument = argument_at(arguments, 0),
 					  .length = {.time = sign * span->time, .day = sign * span->day}};
 }
 
@@ -250,7 +251,8 @@ step_of_call(Oid function, List *arguments)
 		case F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ:
 			if (!is_fixed_length(linitial(arguments)) || !is_fixed_origin(lthird(arguments)))
 				break;
-			return (TimeStep){TIME_STEP_BIN, argument_at(arguments, 1),
+			return (TimeStep){.kind = TIME_STEP_BIN,
+							  .argument = argument_at(arguments, 1),
 							  .length = {.time = time_range_units(linitial(arguments))}};
 		case F_DATE_TIMESTAMP:
 		case F_DATE_TIMESTAMPTZ:
@@ -258,12 +260,13 @@ step_of_call(Oid function, List *arguments)
 		case F_TIMESTAMP_TIMESTAMPTZ:
 		case F_TIMESTAMPTZ_DATE:
 		case F_TIMESTAMPTZ_TIMESTAMP:
-			return (TimeStep){TIME_STEP_CONVERT, argument_at(arguments, 0)};
+			return (TimeStep){.kind = TIME_STEP_CONVERT, .argument = argument_at(arguments, 0)};
 		case F_TIMEZONE_TEXT_TIMESTAMP:
 		case F_TIMEZONE_TEXT_TIMESTAMPTZ:
 			if (!is_constant(linitial(arguments)))
 				break;
-			return (TimeStep){TIME_STEP_CONVERT, argument_at(arguments, 1),
+			return (TimeStep){.kind = TIME_STEP_CONVERT,
+							  .argument = argument_at(arguments, 1),
 							  .zone = linitial(arguments)};
 		case F_TIMESTAMP_PL_INTERVAL:
 		case F_TIMESTAMPTZ_PL_INTERVAL:
@@ -274,7 +277,7 @@ step_of_call(Oid function, List *arguments)
 		default:
 			break;
 	}
-	return (TimeStep){TIME_STEP_NONE};
+	return (TimeStep){.kind = TIME_STEP_NONE};
 }
 
 static TimeStep
@@ -285,7 +288,7 @@ step_of(Expr *expression)
 	if (IsA(expression, OpExpr))
 		return step_of_call(get_opcode(((OpExpr *) expression)->opno),
 							((OpExpr *) expression)->args);
-	return (TimeStep){TIME_STEP_NONE};
+	return (TimeStep){.kind = TIME_STEP_NONE};
 }
 
 /* Returns where the expression has the argument that a range of it can be followed to, or NULL. */
