@@ -37,6 +37,7 @@ sub change_events
 }
 
 sql(<<~"SQL");
+	CREATE EXTENSION IF NOT EXISTS distbucket;
 	CREATE TABLE events (id bigserial PRIMARY KEY, at timestamptz, kind int, who int, amount int);
 	INSERT INTO events (at, kind, who, amount)
 	SELECT now() - interval '960 hours' * (1 - i / $ROWS.0), i % 20, i % 50021, i % 997 FROM generate_series(1, $ROWS) i;
