@@ -15,6 +15,8 @@
 /* dispatch.c */
 extern void dispatch_statement(Statement *statement, const char *query, int offset, bool top_level,
 							   QueryCompletion *completion);
+extern List *dispatch_explain(Statement *statement);
+extern Oid dispatch_open_relation(const Statement *statement, LOCKMODE lock);
 extern Oid dispatch_open_table(const Statement *statement, LOCKMODE lock);
 extern void dispatch_require_materialized(Oid table);
 extern void dispatch_require_may_refresh(Oid table);
@@ -51,8 +53,15 @@ extern void create_table(Statement *statement, QueryCompletion *completion);
 extern void alter_table(Statement *statement, Oid table);
 extern void alter_storage_options(Oid table, List *options, bool reset);
 
+/* alter_elements.c */
+extern void alter_elements(const Statement *statement, Oid table);
+
+/* convert_view.c */
+extern Oid convert_view(const Statement *statement);
+
 /* materialized.c */
 extern void materialized_create(Statement *statement);
+extern List *materialized_explain(Statement *statement);
 extern void materialized_alter(Statement *statement, Oid table);
 extern void materialized_drop(const Statement *statement);
 extern Query *materialized_analyze_query(const Statement *statement);
@@ -64,6 +73,7 @@ extern void materialized_recompute(Oid table, bool now);
 
 /* redefine.c */
 extern void redefine_query(Statement *statement, Oid table);
+extern void redefine_key(Oid table, const TableIndex *enforced, const TableIndex *unenforced);
 extern void redefine_table(Statement *statement, Oid table);
 
 /* describe.c */
@@ -71,7 +81,7 @@ extern List *describe_columns(Oid table);
 extern List *describe_materialized_tables(const Statement *statement);
 
 /* show_create.c */
-extern char *show_create(Oid table);
+extern char *show_create(Oid table, bool or_alter);
 
 /* standard_reread.c */
 extern Statement *standard_reread(const Node *statement, const char *text);

@@ -18,6 +18,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/resowner.h"
 
 #include "catalog/definition_io.h"
 #include "catalog/extension.h"
@@ -61,20 +62,28 @@ require_privilege(const RangeVar *name, Oid table, Oid previous, void *argument)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, name->relname);
 }
 
-/* Locks the table, if the user has the right. InvalidOid if it is missing under IF EXISTS. */
+/* Locks the relation, if the user has the right. InvalidOid if it is missing under IF EXISTS. */
 Oid
-dispatch_open_table(const Statement *statement, LOCKMODE lock)
+dispatch_open_relation(const Statement *statement, LOCKMODE lock)
 {
 	Oid table =
 		RangeVarGetRelidExtended(statement->table, lock, statement->if_exists ? RVR_MISSING_OK : 0,
 								 require_privilege, unconstify(Statement *, statement));
 
 	if (!OidIsValid(table))
-	{
 		ereport(NOTICE,
 				errmsg("relation \"%s\" does not exist, skipping", statement->table->relname));
+	return table;
+}
+
+/* Works like dispatch_open_relation(), and requires the kind of table that the statement names. */
+Oid
+dispatch_open_table(const Statement *statement, LOCKMODE lock)
+{
+	Oid table = dispatch_open_relation(statement, lock);
+
+	if (!OidIsValid(table))
 		return table;
-	}
 	if (get_rel_relkind(table) != RELKIND_RELATION &&
 		get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -107,6 +116,11 @@ lock_for(const Statement *statement)
 		case STATEMENT_TRUNCATE_PARTITION:
 			/* One at a time, as it locks the whole table if the rows have no partition yet. */
 			return ShareUpdateExclusiveLock;
+		case STATEMENT_COMMENT:
+			return ShareUpdateExclusiveLock;
+		case STATEMENT_MODIFY_ELEMENTS:
+			return statement->definition.unenforced_key.keys != NIL ? AccessExclusiveLock
+																	: ShareUpdateExclusiveLock;
 		case STATEMENT_SUSPEND:
 		case STATEMENT_RESUME:
 		case STATEMENT_SET_FRESHNESS:
@@ -139,6 +153,8 @@ run_statement(Statement *statement, QueryCompletion *completion)
 
 	if (statement->kind == STATEMENT_DROP)
 		materialized_drop(statement);
+	else if (statement->kind == STATEMENT_CONVERT_VIEW)
+		table = convert_view(statement);
 	else if (statement->kind == STATEMENT_CREATE)
 	{
 		if (statement->materialized)
@@ -172,6 +188,9 @@ placeholder_for(const Statement *statement)
 	if (statement->kind == STATEMENT_CREATE)
 		return sql_parse(
 			psprintf("CREATE TABLE %s ()", quote_identifier(statement->table->relname)));
+	if (statement->kind == STATEMENT_CONVERT_VIEW)
+		return sql_parse(psprintf("ALTER MATERIALIZED VIEW %s RESET (x)",
+								  quote_identifier(statement->table->relname)));
 	return sql_parse(
 		psprintf(statement->kind == STATEMENT_DROP ? "DROP TABLE %s" : "ALTER TABLE %s RESET (x)",
 				 quote_identifier(statement->table->relname)));
@@ -229,6 +248,37 @@ run_on_all_servers(Statement *statement, bool top_level, QueryCompletion *comple
 	ddl_after(standard, first_command, top_level);
 }
 
+/* Is the statement one of PostgreSQL's own, but for the word MATERIALIZED? */
+static bool
+is_synonym(const Statement *statement)
+{
+	return statement->kind == STATEMENT_COMMENT || statement->kind == STATEMENT_SET_OWNER ||
+		   statement->kind == STATEMENT_SET_SCHEMA;
+}
+
+/* Runs the standard statement as if the user had typed it, with its hooks and event triggers. */
+static CommandTag
+run_synonym(const Statement *statement)
+{
+	CommandTag tag = statement->kind == STATEMENT_COMMENT ? CMDTAG_COMMENT : CMDTAG_ALTER_TABLE;
+	Oid table;
+
+	PreventCommandIfReadOnly(GetCommandTagName(tag));
+	table = dispatch_open_table(statement, lock_for(statement));
+	if (!OidIsValid(table))
+		return tag;
+	if (statement->kind == STATEMENT_COMMENT)
+		sql_modify(
+			psprintf("COMMENT ON TABLE %s IS %s", sql_table(table),
+					 statement->comment != NULL ? quote_literal_cstr(statement->comment) : "NULL"));
+	else if (statement->kind == STATEMENT_SET_OWNER)
+		sql_modify(psprintf("ALTER TABLE %s OWNER TO %s", sql_table(table), statement->role));
+	else
+		sql_modify(psprintf("ALTER TABLE %s SET SCHEMA %s", sql_table(table),
+							quote_identifier(statement->name)));
+	return tag;
+}
+
 /* Runs USE, which can name only the current database. */
 static void
 use_database(const char *name)
@@ -269,6 +319,8 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 			databases_create(statement, top_level);
 			result.commandTag = CMDTAG_CREATE_DATABASE;
 		}
+		else if (is_synonym(statement))
+			result.commandTag = run_synonym(statement);
 		else if (statement->concurrently)
 			run_as_ddl(statement, &result); /* it commits on the way, and refuses remote buckets */
 		else
@@ -282,4 +334,46 @@ dispatch_statement(Statement *statement, const char *query, int offset, bool top
 	core_parser_pop_cursor_shift(&shift);
 	if (completion != NULL)
 		CopyQueryCompletion(completion, &result);
+}
+
+/*
+ * Returns the lines of EXPLAIN CREATE MATERIALIZED TABLE. The table is defined in a
+ * subtransaction that is rolled back, and that event triggers do not hear of.
+ */
+List *
+dispatch_explain(Statement *statement)
+{
+	const char *name = "EXPLAIN CREATE MATERIALIZED TABLE";
+	const char *outer_source = sql_source;
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	List *volatile lines = NIL;
+	ErrorData *volatile error = NULL;
+
+	PreventCommandIfReadOnly(name);
+	PreventCommandIfParallelMode(name);
+	extension_hold(false);
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	sql_source = statement->text;
+	PG_TRY();
+	{
+		EventTriggerInhibitCommandCollection();
+		lines = materialized_explain(statement);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	EventTriggerUndoInhibitCommandCollection();
+	sql_source = outer_source;
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	if (error != NULL)
+		ReThrowError(error);
+	return lines;
 }

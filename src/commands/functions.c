@@ -112,30 +112,51 @@ parse_query_argument(FunctionCallInfo fcinfo)
 	statement = statement_parse_one(source);
 	error_context_stack = callback.previous;
 	if (statement == NULL || !statement_returns_rows(statement))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("the statement must be SHOW CREATE, SHOW MATERIALIZED TABLES or DESCRIBE"),
-				errhint("Run other statements with CALL distbucket.execute('...')."));
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg(
+				"the statement must be SHOW CREATE, SHOW MATERIALIZED TABLES, DESCRIBE or EXPLAIN CREATE MATERIALIZED TABLE"),
+			errhint("Run other statements with CALL distbucket.execute('...')."));
 	return statement;
+}
+
+/* Returns the lines of an EXPLAIN CREATE that came as an argument. */
+static List *
+explain_argument(Statement *statement)
+{
+	ErrorContextCallback callback = {error_context_stack, point_into_argument,
+									 pstrdup(statement->text)};
+	List *lines;
+
+	error_context_stack = &callback;
+	lines = dispatch_explain(statement);
+	error_context_stack = callback.previous;
+	return lines;
 }
 
 PG_FUNCTION_INFO_V1(distbucket_show);
 
 /*
- * Returns the rows of SHOW or DESCRIBE. There is one column, so of DESCRIBE it gives
+ * Returns the rows of SHOW, EXPLAIN or DESCRIBE. There is one column, so of DESCRIBE it gives
  * each column's name and type.
  */
 Datum
 distbucket_show(PG_FUNCTION_ARGS)
 {
-	const Statement *statement = parse_query_argument(fcinfo);
+	Statement *statement = parse_query_argument(fcinfo);
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
 	if (statement->kind == STATEMENT_SHOW_CREATE)
-		put_text(fcinfo, show_create(table_to_show(statement)));
+		put_text(fcinfo, show_create(table_to_show(statement), statement->or_alter));
 	if (statement->kind == STATEMENT_SHOW_TABLES)
 	{
 		foreach(cell, describe_materialized_tables(statement))
+			put_text(fcinfo, lfirst(cell));
+	}
+	if (statement->kind == STATEMENT_EXPLAIN_CREATE)
+	{
+		foreach(cell, explain_argument(statement))
 			put_text(fcinfo, lfirst(cell));
 	}
 	if (statement->kind == STATEMENT_DESCRIBE)

@@ -200,6 +200,20 @@ reason_for_full(const Statement *statement, Oid table, const MatTableDef *materi
 	return reason;
 }
 
+/* Chooses the refresh mode, and returns the definition that has been stored with it. */
+static MatTableDef *
+choose_mode(const Statement *statement, Oid table)
+{
+	MatTableDef *materialization = definition_read_materialization(table);
+	bool full = materialization->declared_mode == REFRESH_FULL;
+
+	materialization->mode_reason = full ? NULL : reason_for_full(statement, table, materialization);
+	full |= materialization->mode_reason != NULL;
+	materialization->mode = full ? REFRESH_FULL : REFRESH_CONTINUOUS;
+	definition_write_materialization(table, materialization);
+	return materialization;
+}
+
 /*
  * Chooses the refresh mode, and starts or stops the capture. Call once the query or a
  * clause has changed.
@@ -207,16 +221,11 @@ reason_for_full(const Statement *statement, Oid table, const MatTableDef *materi
 void
 materialized_settle_mode(const Statement *statement, Oid table)
 {
-	MatTableDef *materialization = definition_read_materialization(table);
-	bool full = materialization->declared_mode == REFRESH_FULL;
+	MatTableDef *materialization = choose_mode(statement, table);
 	Scope scope;
 
-	materialization->mode_reason = full ? NULL : reason_for_full(statement, table, materialization);
-	full |= materialization->mode_reason != NULL;
-	materialization->mode = full ? REFRESH_FULL : REFRESH_CONTINUOUS;
-	definition_write_materialization(table, materialization);
 	history_during_ddl(table);
-	if (full)
+	if (materialization->mode == REFRESH_FULL)
 	{
 		incremental_stop(table);
 		return;
@@ -285,15 +294,16 @@ in_time_zone(void (*run)(Statement *, Oid), Statement *statement, Oid table)
 	scope_leave(scope);
 }
 
-/* Creates a materialized table in the schema, with its view, layout and first rows. */
-static void
-create_in(Statement *statement, Oid schema)
+/*
+ * Creates an empty materialized table in the schema, and fills in its definition. It gets its
+ * layout too, unless that is to be chosen from the rows.
+ */
+static Oid
+define_in(Statement *statement, Oid schema, TableDefinition *definition)
 {
-	TableDefinition *definition = palloc(sizeof(TableDefinition));
 	MatTableDef materialization = {.settings = query_owner_current_settings(),
 								   .mode = REFRESH_FULL};
 	List *columns;
-	bool rows_first;
 	Oid table;
 
 	if (isAnyTempNamespace(schema))
@@ -312,9 +322,19 @@ create_in(Statement *statement, Oid schema)
 	definition_write_materialization(table, &materialization);
 	refresh_state_forget(table);
 
-	rows_first = create_needs_rows_first(definition);
-	if (!rows_first)
+	if (!create_needs_rows_first(definition))
 		change_layout(table, definition, CHANGE_NEW_TABLE);
+	return table;
+}
+
+/* Creates a materialized table in the schema, with its view, layout and first rows. */
+static void
+create_in(Statement *statement, Oid schema)
+{
+	TableDefinition *definition = palloc(sizeof(TableDefinition));
+	Oid table = define_in(statement, schema, definition);
+	bool rows_first = create_needs_rows_first(definition);
+
 	materialized_settle_mode(statement, table);
 	materialized_recompute(table, !statement->skip_data);
 	if (rows_first)
@@ -337,6 +357,33 @@ materialized_create(Statement *statement)
 	else if (statement->or_alter)
 		in_time_zone(redefine_table, statement,
 					 dispatch_open_table(statement, ShareRowExclusiveLock));
+}
+
+/*
+ * Defines the statement's table, and returns what explain_refresh() says of it. No row is read,
+ * and no capture starts, so no writer of a source is blocked. The caller then rolls back.
+ */
+List *
+materialized_explain(Statement *statement)
+{
+	List *lines = NIL;
+	Oid schema;
+	Oid table;
+	Scope scope;
+	ListCell *cell;
+
+	statement->if_exists = false;
+	if (create_finds_table(statement, &schema))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation \"%s\" already exists", statement->table->relname),
+				errhint("Give the statement another name, or use distbucket.explain_refresh()."));
+	scope = time_zone_enter(statement, InvalidOid);
+	table = define_in(statement, schema, palloc(sizeof(TableDefinition)));
+	(void) choose_mode(statement, table);
+	scope_leave(scope);
+	foreach(cell, sql_select("SELECT distbucket.explain_refresh($1::regclass)", table))
+		lines = lappend(lines, ((char **) lfirst(cell))[0]);
+	return lines;
 }
 
 static void
@@ -397,6 +444,11 @@ materialized_alter(Statement *statement, Oid table)
 			break;
 		case STATEMENT_SET_QUERY:
 			in_time_zone(redefine_query, statement, table);
+			break;
+		case STATEMENT_ADD_KEY:
+		case STATEMENT_MODIFY_ELEMENTS:
+		case STATEMENT_DROP_KEY:
+			alter_elements(statement, table);
 			break;
 		case STATEMENT_RENAME:
 			sql_run("ALTER TABLE %s RENAME TO %s", sql_table(table),

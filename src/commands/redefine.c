@@ -296,6 +296,17 @@ add_missing_keys(Oid table, const TableIndex *enforced, const TableIndex *unenfo
 	}
 }
 
+/* Gives the table this primary key in place of its own. At most one of the two has columns. */
+void
+redefine_key(Oid table, const TableIndex *enforced, const TableIndex *unenforced)
+{
+	Scope scope = as_owner_enter(table, false);
+
+	drop_other_keys(table, definition_read(table), enforced, unenforced);
+	add_missing_keys(table, enforced, unenforced);
+	scope_leave(scope);
+}
+
 /* Sets NOT NULL where the statement has it, or drops it where it has not. */
 static void
 match_not_null(Oid table, List *columns, List *key_columns, bool setting)

@@ -235,9 +235,9 @@ append_query(StringInfo out, const MatTableDef *materialization)
 	appendStringInfo(out, "\nAS%s%.*s", query[0] == ' ' ? "" : " ", (int) strlen(query) - 1, query);
 }
 
-/* Returns the text of SHOW CREATE for a table. */
+/* Returns the text of SHOW CREATE [OR ALTER] for a table. */
 char *
-show_create(Oid table)
+show_create(Oid table, bool or_alter)
 {
 	const TableDefinition *definition = definition_read(table);
 	const MatTableDef *materialization = definition_read_materialization(table);
@@ -256,7 +256,8 @@ show_create(Oid table)
 
 	initStringInfo(&out);
 	appendStringInfo(
-		&out, "CREATE %s%sTABLE %s (\n    %s\n)", materialization != NULL ? "MATERIALIZED " : "",
+		&out, "CREATE %s%s%sTABLE %s (\n    %s\n)", or_alter ? "OR ALTER " : "",
+		materialization != NULL ? "MATERIALIZED " : "",
 		form->relpersistence == RELPERSISTENCE_UNLOGGED ? "UNLOGGED " : "", sql_table(table),
 		sql_join(elements(table, definition, usql, materialization != NULL), ",\n    "));
 	if (!form->relispartition)

@@ -156,7 +156,8 @@ after_statement(const Watch *watch, ProcessUtilityContext context)
 	ddl_after(statement, watch->first_command, context == PROCESS_UTILITY_TOPLEVEL);
 }
 
-static PlannedStmt *
+/* Returns the wrapper around another statement. Inlined beside PG_TRY, it upsets -Wclobbered. */
+static pg_noinline PlannedStmt *
 with_statement(PlannedStmt *wrapper, Node *statement)
 {
 	if (statement != wrapper->utilityStmt)

@@ -1,10 +1,14 @@
 /*
  * grammar_alter.c
- *	  ALTER [MATERIALIZED] TABLE.
+ *	  ALTER [MATERIALIZED] TABLE, and ALTER MATERIALIZED VIEW ... SET FRESHNESS.
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "syntax/parser.h"
+
+#define COLUMNS_HINT "The columns are those of the query: use ALTER MATERIALIZED TABLE ... AS."
 
 static bool
 distribution_action(Parser *parser)
@@ -138,8 +142,108 @@ set_action(Parser *parser)
 		parser->statement->kind = STATEMENT_SET_REFRESH_MODE;
 		grammar_refresh_mode(parser);
 	}
+	else if (parser_accept(parser, "SCHEMA"))
+	{
+		parser->statement->kind = STATEMENT_SET_SCHEMA;
+		parser->statement->name = parser_name(parser, "a schema name");
+	}
 	else
-		parser_error(parser, "FRESHNESS, REFRESH_MODE or a list of properties");
+		parser_error(parser, "FRESHNESS, REFRESH_MODE, SCHEMA or a list of properties");
+}
+
+/* Parses [CONSTRAINT name] PRIMARY KEY (columns) [NOT ENFORCED] */
+static void
+primary_key(Parser *parser)
+{
+	TableIndex *key = &parser->statement->definition.unenforced_key;
+
+	grammar_once(parser, key->keys != NIL, "PRIMARY KEY");
+	if (parser_accept(parser, "CONSTRAINT"))
+		key->name = parser_name(parser, "a constraint name");
+	parser_expect(parser, "PRIMARY KEY");
+	key->keys = grammar_keys(parser, KEY_UNORDERED);
+	parser->statement->key_is_enforced =
+		!parser_accept_optional(parser, "NOT ENFORCED", "NOT ENFORCED");
+}
+
+static void
+modified_column(Parser *parser)
+{
+	int start = parser->token.start;
+	AlterTableStmt *standard;
+	Column *column;
+
+	grammar_column(parser);
+	column = llast(parser->statement->columns);
+	if (column->bare)
+		parser_error(parser, "the column's type");
+	standard = castNode(AlterTableStmt,
+						parser_read_shadow(parser, start, parser->consumed, "ALTER TABLE x ADD"));
+	column->standard = castNode(ColumnDef, linitial_node(AlterTableCmd, standard->cmds)->def);
+	column->standard->colname = column->name;
+}
+
+/* Parses what follows ADD or MODIFY: a key or a column, or a list of them in parentheses. */
+static void
+elements_action(Parser *parser, StatementKind kind)
+{
+	bool is_list = parser_accept(parser, "(");
+
+	parser->statement->kind = kind;
+	do
+	{
+		if (parser_at(parser, "CONSTRAINT") || parser_at(parser, "PRIMARY"))
+			primary_key(parser);
+		else if (!parser_at_name(parser) && !parser_at(parser, "COLUMN"))
+			parser_error(parser, "DISTRIBUTION or PRIMARY KEY");
+		else if (parser_at_typo_of(parser, "DISTRIBUTION") &&
+				 (parser_before(parser, "BY") || parser_before(parser, "INTO")))
+			parser_error(parser, "DISTRIBUTION");
+		else if (kind == STATEMENT_ADD_KEY && !parser_at(parser, "WATERMARK FOR"))
+			parser_refuse(parser, "ADD of a column", COLUMNS_HINT);
+		else
+		{
+			parser_accept(parser, "COLUMN");
+			modified_column(parser);
+		}
+	} while (is_list && parser_accept(parser, ","));
+	if (is_list)
+		parser_close_list(parser);
+}
+
+static void
+drop_action(Parser *parser)
+{
+	parser->statement->kind = STATEMENT_DROP_KEY;
+	if (parser_accept(parser, "PRIMARY"))
+		parser_expect(parser, "KEY");
+	else if (parser_accept(parser, "CONSTRAINT"))
+		parser->statement->name = parser_name(parser, "a constraint name");
+	else if (parser_at(parser, "WATERMARK"))
+		parser_refuse(parser, "WATERMARK", "A PostgreSQL table has no event time to track.");
+	else if (parser_at_end(parser) || parser_at_typo_of(parser, "DISTRIBUTION"))
+		parser_error(parser, "DISTRIBUTION, PRIMARY KEY or CONSTRAINT");
+	else
+		parser_refuse(parser, "DROP of a column", COLUMNS_HINT);
+}
+
+/* Parses the role after OWNER TO, and returns it as SQL. */
+static char *
+role(Parser *parser)
+{
+	if (parser_accept(parser, "CURRENT_USER") || parser_accept(parser, "CURRENT_ROLE"))
+		return "CURRENT_USER";
+	if (parser_accept(parser, "SESSION_USER"))
+		return "SESSION_USER";
+	return pstrdup(quote_identifier(parser_name(parser, "a role name")));
+}
+
+/* Parses the end of either form of REFRESH, which says what to refresh. */
+void
+grammar_refresh_scope(Parser *parser)
+{
+	if (!parser_at_end(parser))
+		grammar_labels(parser, false);
 }
 
 static void
@@ -158,8 +262,7 @@ materialized_action(Parser *parser)
 	else if (parser_accept(parser, "REFRESH"))
 	{
 		statement->kind = STATEMENT_REFRESH;
-		if (!parser_at_end(parser))
-			grammar_labels(parser, false);
+		grammar_refresh_scope(parser);
 	}
 	else if (parser_accept(parser, "SET"))
 		set_action(parser);
@@ -174,12 +277,37 @@ materialized_action(Parser *parser)
 		statement->kind = STATEMENT_SET_QUERY;
 		grammar_query(parser);
 	}
-	else if (parser_accept(parser, "ADD") || parser_accept(parser, "MODIFY") ||
-			 parser_accept(parser, "DROP"))
-		parser_error(parser, "DISTRIBUTION");
+	else if (parser_accept(parser, "OWNER"))
+	{
+		statement->kind = STATEMENT_SET_OWNER;
+		parser_expect(parser, "TO");
+		statement->role = role(parser);
+	}
+	else if (parser_accept(parser, "ADD"))
+		elements_action(parser, STATEMENT_ADD_KEY);
+	else if (parser_accept(parser, "MODIFY"))
+		elements_action(parser, STATEMENT_MODIFY_ELEMENTS);
+	else if (parser_accept(parser, "DROP"))
+		drop_action(parser);
 	else
-		parser_error(parser,
-					 "SUSPEND, RESUME, REFRESH, SET, RESET, ADD, MODIFY, DROP, AS or RENAME");
+		parser_error(
+			parser, "SUSPEND, RESUME, REFRESH, SET, RESET, ADD, MODIFY, DROP, AS, OWNER or RENAME");
+}
+
+/* Parses [IF EXISTS] name SET FRESHNESS = ... [REFRESH_MODE = ...] */
+static void
+convert_view(Parser *parser)
+{
+	Statement *statement = parser->statement;
+
+	statement->kind = STATEMENT_CONVERT_VIEW;
+	statement->if_exists = parser_accept(parser, "IF EXISTS");
+	statement->table = parser_table_name(parser);
+	parser->claimed = parser_at(parser, "SET FRESHNESS");
+	parser_expect(parser, "SET");
+	grammar_freshness(parser);
+	if (parser_at(parser, "REFRESH_MODE"))
+		grammar_refresh_mode(parser);
 }
 
 void
@@ -188,6 +316,11 @@ grammar_alter(Parser *parser)
 	Statement *statement = parser->statement;
 	bool only;
 
+	if (parser_accept(parser, "MATERIALIZED VIEW"))
+	{
+		convert_view(parser);
+		return;
+	}
 	if (parser_at(parser, "MATERIALIZED TABLE"))
 		statement->materialized = parser_claim(parser, "MATERIALIZED");
 	parser_expect(parser, "TABLE");

@@ -96,4 +96,7 @@ extern NestedType *grammar_type(Parser *parser);
 extern void grammar_create(Parser *parser);
 extern void grammar_alter(Parser *parser);
 
+/* grammar_alter.c */
+extern void grammar_refresh_scope(Parser *parser);
+
 #endif

@@ -49,6 +49,56 @@ table_statement(Parser *parser, StatementKind kind)
 	parser->statement->table = parser_table_name(parser);
 }
 
+/* Parses what follows REFRESH MATERIALIZED TABLE. No refresh blocks readers, so all are concurrent.
+ */
+static void
+refresh(Parser *parser)
+{
+	parser->statement->materialized = true;
+	parser_accept(parser, "CONCURRENTLY");
+	table_statement(parser, STATEMENT_REFRESH);
+	if (parser_at(parser, "WITH NO DATA"))
+		parser_refuse(parser, "REFRESH ... WITH NO DATA",
+					  "A materialized table cannot be emptied. SUSPEND stops its refreshes.");
+	if (!parser_accept(parser, "WITH DATA"))
+		grammar_refresh_scope(parser);
+}
+
+static void
+comment(Parser *parser)
+{
+	parser->statement->materialized = true;
+	table_statement(parser, STATEMENT_COMMENT);
+	parser_expect(parser, "IS");
+	if (!parser_accept(parser, "NULL"))
+		parser->statement->comment = parser_string(parser, "a quoted comment, or NULL");
+}
+
+/* Parses what follows EXPLAIN, if that is about a materialized table. */
+static void
+explain(Parser *parser)
+{
+	Token options = parser->token;
+
+	if (parser_at(parser, "("))
+		parser_skip_group(parser);
+	while (parser_accept(parser, "ANALYZE") || parser_accept(parser, "VERBOSE"))
+		continue;
+	parser->claimed = parser_at(parser, "CREATE MATERIALIZED TABLE") ||
+					  parser_at(parser, "CREATE OR ALTER MATERIALIZED");
+	if (!parser->claimed)
+		return;
+	if (parser->token.start != options.start)
+	{
+		parser->token = options;
+		parser_refuse(parser, "an option of EXPLAIN CREATE MATERIALIZED TABLE",
+					  "To see the plan of a full refresh, use EXPLAIN on the query alone.");
+	}
+	parser_advance(parser);
+	grammar_create(parser);
+	parser->statement->kind = STATEMENT_EXPLAIN_CREATE;
+}
+
 /* Parses a statement by its first keywords. Leaves parser->claimed false if it is not ours. */
 static void
 any_statement(void *argument)
@@ -65,6 +115,12 @@ any_statement(void *argument)
 		grammar_alter(parser);
 	else if (parser_claim(parser, "DROP MATERIALIZED TABLE"))
 		drop(parser);
+	else if (parser_claim(parser, "REFRESH MATERIALIZED TABLE"))
+		refresh(parser);
+	else if (parser_claim(parser, "COMMENT ON MATERIALIZED TABLE"))
+		comment(parser);
+	else if (parser_accept(parser, "EXPLAIN"))
+		explain(parser);
 	else if (parser_accept(parser, "TRUNCATE"))
 	{
 		parser_accept(parser, "TABLE");
@@ -76,7 +132,10 @@ any_statement(void *argument)
 		show_tables(parser);
 	else if (parser_claim(parser, "SHOW CREATE"))
 	{
-		statement->materialized = parser_accept(parser, "MATERIALIZED");
+		statement->or_alter = parser_accept(parser, "OR ALTER");
+		if (statement->or_alter)
+			parser_expect(parser, "MATERIALIZED");
+		statement->materialized = statement->or_alter || parser_accept(parser, "MATERIALIZED");
 		parser_expect(parser, "TABLE");
 		table_statement(parser, STATEMENT_SHOW_CREATE);
 	}
@@ -183,5 +242,5 @@ bool
 statement_returns_rows(const Statement *statement)
 {
 	return statement->kind == STATEMENT_SHOW_CREATE || statement->kind == STATEMENT_SHOW_TABLES ||
-		   statement->kind == STATEMENT_DESCRIBE;
+		   statement->kind == STATEMENT_DESCRIBE || statement->kind == STATEMENT_EXPLAIN_CREATE;
 }

@@ -27,7 +27,15 @@ typedef enum StatementKind
 	STATEMENT_SET_FRESHNESS,
 	STATEMENT_SET_REFRESH_MODE,
 	STATEMENT_SET_QUERY,
+	STATEMENT_ADD_KEY,
+	STATEMENT_MODIFY_ELEMENTS, /* the key, or comments on columns */
+	STATEMENT_DROP_KEY,
 	STATEMENT_RENAME,
+	STATEMENT_SET_OWNER,
+	STATEMENT_SET_SCHEMA,
+	STATEMENT_COMMENT,
+	STATEMENT_CONVERT_VIEW, /* ALTER MATERIALIZED VIEW ... SET FRESHNESS */
+	STATEMENT_EXPLAIN_CREATE,
 	STATEMENT_DROP,
 	STATEMENT_SHOW_CREATE,
 	STATEMENT_SHOW_TABLES,
@@ -105,6 +113,7 @@ typedef struct Statement
 	CreateStmt *create; /* what PostgreSQL makes of the rest */
 	List *columns;
 	TableDefinition definition;
+	bool key_is_enforced; /* ADD and MODIFY: definition.unenforced_key lacked NOT ENFORCED */
 	char *comment;
 	char *tablespace;
 	Node *query;
@@ -119,7 +128,8 @@ typedef struct Statement
 	bool partition_if_exists; /* or IF NOT EXISTS */
 	List *tables;			  /* DROP: RangeVars */
 	DropBehavior behavior;
-	char *name;	   /* the new name, the database, or the schema to show */
+	char *name;	   /* the new name, or that of a schema, constraint or database */
+	char *role;	   /* OWNER TO, as SQL */
 	char *pattern; /* SHOW ... LIKE */
 	bool pattern_negated;
 	Node *standard; /* ADD COLUMN and CREATE DATABASE, as PostgreSQL reads them */

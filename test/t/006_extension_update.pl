@@ -15,7 +15,7 @@ sub sql { return $node->safe_psql('postgres', shift) }
 sub members
 {
 	return [ split /\n/, sql(<<~'SQL') ];
-		SELECT concat_ws(' ', pg_describe_object(classid, objid, 0), pg_get_functiondef(p.oid), p.proacl,
+		SELECT concat_ws(' ', pg_describe_object(classid, objid, 0), CASE WHEN p.prokind <> 'a' THEN pg_get_functiondef(p.oid) END, p.proacl,
 		                 pg_get_viewdef(c.oid), c.relacl, c.reloptions,
 		                 (SELECT string_agg(pg_get_indexdef(indexrelid), ' ' ORDER BY pg_get_indexdef(indexrelid))
 		                  FROM pg_index WHERE indrelid = c.oid))

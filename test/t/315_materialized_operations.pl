@@ -93,4 +93,23 @@ SKIP:
 	like($reader->try('ALTER MATERIALIZED TABLE numbers REFRESH'), qr/^(?!.*secret).*SQLSTATE 22P02/s, 'an error shows it no value');
 }
 
+$node->safe_psql('postgres', "CREATE DATABASE $_") for qw(dumped restored);
+$node->safe_psql('dumped', <<~'SQL');
+	CREATE EXTENSION distbucket;
+	CREATE TABLE source AS SELECT 1 AS n;
+	CREATE MATERIALIZED VIEW counts AS SELECT n, count(*) FROM source GROUP BY n;
+	CREATE VIEW over_counts AS TABLE counts;
+	ALTER MATERIALIZED VIEW counts SET FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = CONTINUOUS;
+	ALTER MATERIALIZED TABLE counts ADD CONSTRAINT pk PRIMARY KEY (n) NOT ENFORCED;
+	ALTER MATERIALIZED TABLE counts MODIFY n int COMMENT 'a number';
+	COMMENT ON MATERIALIZED TABLE counts IS 'was a view';
+	SQL
+my $dump = $node->basedir . '/dump';
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, $node->connstr('dumped') ], 'a former materialized view is dumped');
+$node->command_ok([ 'pg_restore', '-e', '-d', $node->connstr('restored'), $dump ], 'and restored');
+my $show = 'SHOW CREATE OR ALTER MATERIALIZED TABLE counts';
+is($node->safe_psql('restored', $show), $node->safe_psql('dumped', $show), 'with its key and comments');
+is($node->safe_psql('restored', q{INSERT INTO source VALUES (1); SELECT distbucket.wait_for('counts', '2 minutes'); TABLE over_counts}),
+	"t\n1|2", 'and is kept fresh');
+
 done_testing();

@@ -24,6 +24,7 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_opclass.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_tablespace.h"
 #include "catalog/toasting.h"
 #include "commands/cluster.h"
@@ -31,6 +32,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_expr.h"
+#include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "storage/smgr.h"
 #include "utils/fmgroids.h"
@@ -239,6 +241,32 @@ relkind_to_plain(Oid table, TableDefinition *definition)
 	definition->access_method = NULL;
 	if (definition->clustered.name == NULL)
 		definition->clustered.relation = NULL;
+}
+
+/*
+ * Turns a materialized view into a plain table with the same files, and drops its query.
+ * The rules of views that read it note its old kind, which the rewriter corrects on each use.
+ */
+void
+relkind_from_matview(Oid relation)
+{
+	ObjectAddress rule = {RewriteRelationId, get_rewrite_oid(relation, ViewSelectRuleName, false),
+						  0};
+	Form_pg_class form;
+
+	Assert(CheckRelationOidLockedByMe(relation, AccessExclusiveLock, false));
+	Assert(get_rel_relkind(relation) == RELKIND_MATVIEW);
+	deleteDependencyRecordsFor(rule.classId, rule.objectId, false);
+	CommandCounterIncrement();
+	performDeletion(&rule, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+
+	form = catalog_class(relation);
+	form->relkind = RELKIND_RELATION;
+	form->relhasrules = false;
+	form->relispopulated = true;
+	update_class(form, false);
+	relcache_change_kinds(relation, RELKIND_RELATION, RELKIND_INDEX);
 }
 
 /* Stores "form" as the relation's pg_class row, with the files and the TOAST table of "from". */

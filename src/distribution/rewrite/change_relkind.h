@@ -9,6 +9,7 @@
 
 extern Oid relkind_to_partitioned(Oid table, TableDefinition *definition);
 extern void relkind_to_plain(Oid table, TableDefinition *definition);
+extern void relkind_from_matview(Oid relation);
 extern void relkind_allow_xids(Oid toast_table, TransactionId oldest_xid);
 extern void relkind_take_storage(Oid relation, Oid donor, TransactionId oldest_xid);
 extern void relkind_drop_key(Oid table);
