@@ -289,6 +289,8 @@ sub follow_stock_ddl
 	for (
 		['ALTER TABLE @ RENAME TO @_renamed'], ['ALTER TABLE @ RENAME v TO w'],
 		['ALTER TABLE @ OWNER TO heir'], ['ALTER TABLE @_m OWNER TO heir'],
+		[ 'ALTER MATERIALIZED TABLE @_m OWNER TO heir; ALTER MATERIALIZED TABLE @_m SET SCHEMA elsewhere',
+		  'ALTER TABLE @_m OWNER TO heir; ALTER TABLE @_m SET SCHEMA elsewhere' ],
 		['ALTER TABLE @ SET SCHEMA elsewhere; ALTER TABLE @_m SET SCHEMA elsewhere'],
 		['GRANT SELECT ON @, @_m TO bob; REVOKE ALL ON @, @_m FROM grantee'],
 		['ALTER TABLE @ SET (fillfactor = 90)'],
@@ -358,6 +360,11 @@ $node->safe_psql('postgres', 'DROP DATABASE of_member');
 
 # The grantee's search path has functions of their own, which the last step shows to be in reach.
 steps('grantee', @reads, [ q{TRUNCATE @ PARTITION ('2')}, all_but('referencing_key') ], 'SELECT abs(1)');
+if ($node->safe_psql('postgres', 'SHOW server_version_num') >= 170000)
+{
+	step('alice', "GRANT MAINTAIN ON \@_m TO grantee; $write");
+	steps('grantee', q{CALL distbucket.catch_up('@_m')}, q{REFRESH MATERIALIZED TABLE @_m PARTITION (part = '1')});
+}
 
 my $refreshed = q{SELECT count(*) > 0 FROM distbucket.refresh_history WHERE started_at > (TABLE mark)};
 my $mark = 'DROP TABLE IF EXISTS mark; CREATE TABLE mark AS SELECT now()';
@@ -384,6 +391,11 @@ job('an incremental refresh, and dropping emptied partitions',
 	qq{($refreshed AND table_name = '\@_m'::regclass AND kind = 'incremental')
 	   AND NOT EXISTS (SELECT FROM pg_partition_tree('\@_m') JOIN pg_class ON oid = relid WHERE pg_get_expr(relpartbound, oid) ~ '5')},
 	all_but('policy'));
+
+set_workers(2);
+wait_for($node, 'SHOW distbucket.max_workers', 2);
+step('grantee', q{SELECT distbucket.wait_for('@_m', '10 ms')});
+set_workers(0);
 
 run('alice', $mark);
 job('the idle check', q{SELECT data_timestamp > (TABLE mark) FROM distbucket.materialized_tables WHERE table_name = '@_m'::regclass});

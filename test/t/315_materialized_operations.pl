@@ -3,9 +3,10 @@ use strict;
 use warnings;
 
 use Distbucket;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_node('operations', conf => 'autovacuum = off');
+my $node = start_node('operations', conf => "autovacuum = off\ndistbucket.max_workers = 1");
 my $slow = q{FRESHNESS = INTERVAL '1' DAY REFRESH_MODE =};
 my $status = 'distbucket.materialized_tables';
 my $session = session($node);
@@ -92,6 +93,24 @@ SKIP:
 	sql("CREATE MATERIALIZED TABLE numbers $slow FULL AS SELECT t::int FROM texts WITH NO DATA; GRANT MAINTAIN ON numbers TO reader");
 	like($reader->try('ALTER MATERIALIZED TABLE numbers REFRESH'), qr/^(?!.*secret).*SQLSTATE 22P02/s, 'an error shows it no value');
 }
+
+# Returns for how many tables the worker remembers an idle check. The one that stays keeps the worker alive.
+sub remembered
+{
+	my $offset = -s $node->logfile;
+
+	sql(q{SELECT distbucket.wait_for('stays', '2 minutes')});
+	sql(q{SELECT pg_log_backend_memory_contexts(pid) FROM pg_stat_activity WHERE backend_type = 'distbucket worker'});
+	$node->wait_for_log(qr/Grand total/, $offset);
+	return scalar(() = slurp_file($node->logfile, $offset) =~ /; idle table:/g);
+}
+
+sql('DROP TABLE source, texts CASCADE; CREATE TABLE still (n int)');
+sql("CREATE MATERIALIZED TABLE $_ FRESHNESS = INTERVAL '1' SECOND AS TABLE still; SELECT distbucket.wait_for('$_', '2 minutes')")
+  for qw(stays goes);
+is(remembered(), 2, 'a worker remembers idle tables');
+sql('DROP TABLE goes');
+is(remembered(), 1, 'until they are dropped');
 
 $node->safe_psql('postgres', "CREATE DATABASE $_") for qw(dumped restored);
 $node->safe_psql('dumped', <<~'SQL');
