@@ -48,6 +48,7 @@ typedef enum StepResult
 	STEP_TOO_MANY_CHANGES,
 	STEP_TOO_MANY_JOINED_ROWS,
 	STEP_TOO_MANY_CROSSED,
+	STEP_TOO_MANY_DERIVED,
 	STEP_TARGET_LACKS_ROW
 } StepResult;
 
@@ -115,6 +116,7 @@ typedef struct Circuit
 	List *relations;		  /* the tables, views and composite types that the query uses */
 	bool has_quoted_bodies;	  /* it calls functions whose names are looked up as they run */
 	bool reads_clock;		  /* its result can change while no source does */
+	bool may_not_end;		  /* it computes all of a recursion that the query may cut short */
 	uint64 signature;
 	struct PlanCache *plans; /* the one part that refreshes write to */
 } Circuit;

@@ -225,9 +225,33 @@ find_cut_short(Node *node, Fetching *outer)
 	return expression_tree_walker(node, find_cut_short, &inner);
 }
 
+static bool
+is_recursion(Node *node, int depth, void *argument)
+{
+	return IsA(node, Query) && recursive_cte_is_isolated((Query *) node);
+}
+
+/*
+ * Finds a recursion of which a plan may fetch only some rows, or none: a semijoin stops at the
+ * first match, and a join or a condition can make a scan needless.
+ */
+static bool
+plan_may_cut_short(Node *node, int depth, void *argument)
+{
+	Query *query = (Query *) node;
+
+	if (IsA(node, SubLink))
+		return tree_search(node, is_recursion, NULL);
+	return IsA(node, Query) && query->setOperations == NULL &&
+		   (tree_only_rte(query) == NULL || query->jointree->quals != NULL ||
+			query->havingQual != NULL) &&
+		   tree_search(query->rtable, is_recursion, NULL);
+}
+
 /*
  * Refuses a normalized query in which a recursion need not end. PostgreSQL computes only as many
- * rows as are fetched, but a store must hold them all.
+ * rows as are fetched, but a store must hold them all. Where that depends on the plan, as in
+ * "id IN (subtree)", the work is bounded instead: see fallback_cost_limit_recursion().
  */
 void
 recursion_refuse_endless(Circuit *circuit, Query *query)
@@ -235,4 +259,5 @@ recursion_refuse_endless(Circuit *circuit, Query *query)
 	if (find_cut_short((Node *) query, &(Fetching){FETCH_EVERY_ROW}))
 		circuit_refuse(circuit, "the query takes only the first rows of a recursive query, which "
 								"may have no end; if it has one, add ORDER BY");
+	circuit->may_not_end = tree_search(query, plan_may_cut_short, NULL);
 }

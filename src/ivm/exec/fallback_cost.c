@@ -22,6 +22,7 @@
 #include "optimizer/plancat.h"
 #include "partitioning/partdesc.h"
 #include "port/pg_bitutils.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -55,6 +56,10 @@
 #define FEW_CHANGES 1000
 #define FEW_JOINED_ROWS 10000
 
+/* The temporary files that a circuit which may not end can have, and more for each source row. */
+#define RECURSION_KILOBYTES (128 * 1024)
+#define RECURSION_KILOBYTES_PER_ROW 2
+
 /* A sample has one in so many changes, and is of no use if that leaves too few. */
 #define SAMPLE_RATIO 16
 #define MIN_SAMPLE 4
@@ -80,7 +85,7 @@ add_rows_of_table(Oid table, double enough, double *rows)
 		for (int i = 0; i < partitions->nparts; i++)
 			children = lappend_oid(children, partitions->oids[i]);
 	}
-	else if (relation->rd_rel->relkind == RELKIND_RELATION)
+	else if (RELKIND_HAS_TABLE_AM(relation->rd_rel->relkind))
 	{
 		BlockNumber pages;
 		double tuples;
@@ -268,6 +273,41 @@ fallback_cost_admit_crossed(const CircuitState *state, int64 rows)
 {
 	return !settings_full_refresh_fallback || rows <= FEW_CHANGES ||
 		   (double) rows * guess_rows_per_change(state->circuit) <= rows_of_sources(state->circuit);
+}
+
+/*
+ * Is it worth going on with a recursion that has changed so many rows of its store? One that may
+ * not end must stop whatever the setting, as a full refresh finds that out much sooner.
+ */
+bool
+fallback_cost_admit_derived(const OperatorState *state, int64 rows)
+{
+	const Circuit *circuit = state->parent->circuit;
+	double all_rows;
+
+	if (rows <= FEW_JOINED_ROWS || (!settings_full_refresh_fallback && !circuit->may_not_end))
+		return true;
+	all_rows = rows_of_sources(circuit);
+	(void) add_rows_of_table(state->store, DBL_MAX, &all_rows);
+	return (double) rows * ROWS_PER_ADDED_CHANGE <= all_rows;
+}
+
+/*
+ * Lowers temp_file_limit until the caller's scope ends, if the circuit may not end. PostgreSQL
+ * keeps all rows of a CTE, so this stops a recursion wherever it runs and however wide it grows.
+ */
+void
+fallback_cost_limit_recursion(const Circuit *circuit)
+{
+	int limit;
+
+	if (!circuit->may_not_end)
+		return;
+	limit = (int) Min(RECURSION_KILOBYTES + RECURSION_KILOBYTES_PER_ROW * rows_of_sources(circuit),
+					  (double) PG_INT32_MAX);
+	if (temp_file_limit < 0 || temp_file_limit > limit)
+		(void) set_config_option("temp_file_limit", psprintf("%d", limit), PGC_SUSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
 }
 
 static void

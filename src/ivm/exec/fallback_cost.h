@@ -16,6 +16,8 @@ extern StepResult fallback_cost_read_changes(CircuitState *state, RefreshCosts *
 											 int64 *changes);
 extern void fallback_cost_limit_joins(CircuitState *state);
 extern bool fallback_cost_admit_crossed(const CircuitState *state, int64 rows);
+extern bool fallback_cost_admit_derived(const OperatorState *state, int64 rows);
+extern void fallback_cost_limit_recursion(const Circuit *circuit);
 extern bool fallback_cost_admit_term(const CircuitState *state, Query *term);
 
 #endif

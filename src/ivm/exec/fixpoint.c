@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "ivm/circuit/index_advice.h"
+#include "ivm/exec/fallback_cost.h"
 #include "ivm/exec/fixpoint.h"
 #include "ivm/exec/join_delta.h"
 #include "ivm/tree/recursive_cte.h"
@@ -144,6 +145,20 @@ fixpoint_begin_round(const OperatorState *state)
 	round->own = circuit_state_of(&round->circuit, state->op);
 	MemoryContextSwitchTo(caller);
 	return round;
+}
+
+/*
+ * Sets *delta to the derivations that the round's rows add and take, or to NULL. Counts those
+ * rows in *followed, and gives up once a full refresh is cheaper.
+ */
+StepResult
+fixpoint_follow(FixpointRound *round, int64 *followed, Delta **delta)
+{
+	if (round->own->delta != NULL)
+		*followed += tuplestore_tuple_count(round->own->delta->rows);
+	if (!fallback_cost_admit_derived(round->own, *followed))
+		return STEP_TOO_MANY_DERIVED;
+	return fixpoint_derive(&round->circuit, (const RecursiveOperator *) round->own->op, delta);
 }
 
 /* Frees a round, with the derivations that it has found. It may be NULL. */

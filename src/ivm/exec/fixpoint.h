@@ -41,6 +41,7 @@ extern Query *fixpoint_read_from(const Query *term, const RangeTblEntry *working
 
 extern StepResult fixpoint_derive(CircuitState *state, const RecursiveOperator *op, Delta **delta);
 extern FixpointRound *fixpoint_begin_round(const OperatorState *state);
+extern StepResult fixpoint_follow(FixpointRound *round, int64 *followed, Delta **delta);
 extern void fixpoint_end_round(FixpointRound *round);
 
 extern void fixpoint_read(const NamedRows *named, RowHandler handler, void *argument);

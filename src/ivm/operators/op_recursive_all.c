@@ -150,6 +150,7 @@ write_levels(const OperatorState *state, LevelWriter *writer, Delta *seeds)
 	StepResult result = STEP_DONE;
 	FixpointRound *round = NULL;
 	Delta *derived = NULL;
+	int64 followed = 0;
 	int64 level = 0;
 
 	(void) tuplestore_gettupleslot(seeds->rows, true, false, seed);
@@ -170,7 +171,7 @@ write_levels(const OperatorState *state, LevelWriter *writer, Delta *seeds)
 		fixpoint_end_round(previous);
 		round->own->delta = delta_consolidate(round->circuit.pool, type, writer->level);
 		fixpoint_read(round->own->delta, write_change, writer);
-		result = fixpoint_derive(&round->circuit, writer->op, &derived);
+		result = fixpoint_follow(round, &followed, &derived);
 		MemoryContextSwitchTo(caller);
 	}
 	fixpoint_end_round(round);

@@ -255,6 +255,7 @@ static StepResult
 run_phase(const OperatorState *state, UnionWriter *writer, UnionPhase phase, Delta *derivations)
 {
 	StepResult result = STEP_DONE;
+	int64 followed = 0;
 
 	writer->phase = phase;
 	writer->round = NULL;
@@ -272,7 +273,7 @@ run_phase(const OperatorState *state, UnionWriter *writer, UnionPhase phase, Del
 		writer->update = fixpoint_begin_writing(state);
 		group_derivations(writer, update_row);
 		store_end(writer->update);
-		result = fixpoint_derive(&writer->round->circuit, writer->op, &derivations);
+		result = fixpoint_follow(writer->round, &followed, &derivations);
 		MemoryContextSwitchTo(caller);
 	}
 	fixpoint_end_round(writer->round);

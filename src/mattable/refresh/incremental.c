@@ -40,6 +40,10 @@
 /* After an idle check has read so many rows, a refresh moves the clock past them. */
 #define MAX_IDLE_ROWS 1000
 
+/* The obstacle of a table whose circuit has passed the bound of fallback_cost_limit_recursion(). */
+#define OBSTACLE_ENDLESS                                                                           \
+	"a recursive query has grown so large that it may have no end; give it one, or a materialized table of its own, and run REFRESH"
+
 const Circuit *
 incremental_compile(Oid table, const MatTableDef *materialization)
 {
@@ -92,18 +96,23 @@ take_position(List **positions, Oid table, Oid source)
 	return position;
 }
 
+static void
+warn_of_obstacle(const MatTable *table, const char *reason)
+{
+	ereport(WARNING, errmsg("materialized table \"%s\" is refreshed in full for now: %s",
+							get_rel_name(table->table), reason));
+}
+
 /*
- * Has the table refreshed in full while its query is unsupported. Logging goes on, for the day
- * that it is supported again, but no entries are kept for this table.
+ * Has the table refreshed in full while its circuit is of no use. Logging goes on, for the day
+ * that this changes, but no entries are kept for this table.
  */
 static void
 give_up(MatTable *table, const char *reason)
 {
 	ListCell *cell;
 
-	if (table->state->signature != 0)
-		ereport(WARNING, errmsg("materialized table \"%s\" is refreshed in full for now: %s",
-								get_rel_name(table->table), reason));
+	table->state->obstacle = pstrdup(reason);
 	table->state->signature = 0;
 	foreach(cell, position_list_of_table(table->table))
 	{
@@ -129,9 +138,12 @@ incremental_prepare(MatTable *table)
 
 	maintenance->table = table;
 	maintenance->circuit = incremental_compile(table->table, table->materialization);
-	table->state->obstacle = maintenance->circuit->unsupported_reason;
+	maintenance->obstacle = table->state->obstacle;
+	table->state->obstacle = NULL;
 	if (maintenance->circuit->unsupported_reason != NULL)
 	{
+		if (table->state->signature != 0)
+			warn_of_obstacle(table, maintenance->circuit->unsupported_reason);
 		give_up(table, maintenance->circuit->unsupported_reason);
 		return NULL;
 	}
@@ -283,13 +295,29 @@ compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *cost
 	return STEP_DONE;
 }
 
-static const char *const step_reasons[] = {
-	[STEP_LOG_INCOMPLETE] = "a source has had TRUNCATE, or DDL that its log cannot follow",
-	[STEP_TOO_MANY_CHANGES] = "so many rows have changed that it is cheaper",
-	[STEP_TOO_MANY_JOINED_ROWS] = "the changes join to so many rows that it is cheaper",
-	[STEP_TOO_MANY_CROSSED] = "so many rows have crossed a bound that it is cheaper",
-	[STEP_TARGET_LACKS_ROW] = "a row that is to be deleted was not found",
-};
+/* Says why a step has given up. There is no default, so that the compiler notices a new result. */
+static const char *
+describe_step_result(StepResult result)
+{
+	switch (result)
+	{
+		case STEP_LOG_INCOMPLETE:
+			return "a source has had TRUNCATE, or DDL that its log cannot follow";
+		case STEP_TOO_MANY_CHANGES:
+			return "so many rows have changed that it is cheaper";
+		case STEP_TOO_MANY_JOINED_ROWS:
+			return "the changes join to so many rows that it is cheaper";
+		case STEP_TOO_MANY_CROSSED:
+			return "so many rows have crossed a bound that it is cheaper";
+		case STEP_TOO_MANY_DERIVED:
+			return "so many rows of a recursive query have changed that it is cheaper";
+		case STEP_TARGET_LACKS_ROW:
+			return "a row that is to be deleted was not found";
+		case STEP_DONE:
+			break;
+	}
+	elog(ERROR, "unexpected result of a step: %d", (int) result);
+}
 
 static void
 attempt_changes(void *argument)
@@ -302,6 +330,7 @@ attempt_changes(void *argument)
 
 	scope_set("jit", "off");
 	scope_set("max_parallel_workers_per_gather", "0");
+	fallback_cost_limit_recursion(state->circuit);
 	state->positions = maintenance->positions;
 	state->pool = delta_pool_begin();
 	attempt->result =
@@ -315,6 +344,12 @@ attempt_changes(void *argument)
 	if (target.difference != NULL)
 		apply_with_updates(attempt->layout, target.difference, target.updates,
 						   maintenance->table->state, attempt->run);
+}
+
+static bool
+may_be_endless(const Circuit *circuit, const ErrorData *error)
+{
+	return circuit->may_not_end && error->sqlerrcode == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED;
 }
 
 /* Could an expression have raised the error, rather than a shortage or a conflict? */
@@ -373,16 +408,24 @@ incremental_apply(IncrementalRefreshState *maintenance, Layout *layout, RefreshR
 	ErrorData *error;
 
 	Assert(!maintenance->table->state->needs_full_refresh);
+
+	/* Finding that out is costly, so only REFRESH or an ALTER, which do not come here, try again.
+	 */
+	maintenance->is_held_back =
+		maintenance->obstacle != NULL && strcmp(maintenance->obstacle, OBSTACLE_ENDLESS) == 0;
+	if (maintenance->is_held_back)
+		return OBSTACLE_ENDLESS;
 	if (reason != NULL)
 		return reason;
 	CommandCounterIncrement();
 	UpdateActiveSnapshotCommandId();
 
 	error = scope_try(attempt_changes, &attempt);
-	if (error != NULL && (attempt.computed || !comes_from_data(error)))
+	if (error != NULL &&
+		(attempt.computed || !(comes_from_data(error) || may_be_endless(state->circuit, error))))
 		ReThrowError(error);
 	if (error == NULL)
-		return attempt.computed ? NULL : step_reasons[attempt.result];
+		return attempt.computed ? NULL : describe_step_result(attempt.result);
 	ereport(DEBUG1, errmsg_internal("could not derive the changes: %s", error->message));
 	return psprintf("working out the changes failed with SQLSTATE %s",
 					unpack_sql_state(error->sqlerrcode));
@@ -447,18 +490,72 @@ fill_stores(IncrementalRefreshState *maintenance)
 		state, circuit_select(result, result->type->natts - result->hidden_columns));
 }
 
-/* Refreshes the table and its stores in full. */
+static void
+attempt_fill(void *argument)
+{
+	IncrementalAttempt *attempt = argument;
+	IncrementalRefreshState *maintenance = attempt->maintenance;
+	MatTable *table = maintenance->table;
+	TimestampTz started_at = GetCurrentTimestamp();
+	Scope scope = scope_enter();
+	Difference *difference;
+
+	fallback_cost_limit_recursion(maintenance->circuit);
+	difference = query_compare(table->table, "true", fill_stores(maintenance));
+	scope_leave(scope);
+	attempt->computed = true;
+
+	fallback_cost_note_full(maintenance->circuit, &table->state->costs,
+							GetCurrentTimestamp() - started_at);
+	apply_difference(attempt->layout, difference, table->state, attempt->run);
+}
+
+/*
+ * Refreshes the table and its stores in full, and returns NULL. Or else it returns why the
+ * circuit cannot be computed, in words that quote no row.
+ */
+static const char *
+recompute_by_circuit(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
+{
+	IncrementalAttempt attempt = {.maintenance = maintenance, .layout = layout, .run = run};
+	ErrorData *error = scope_try(attempt_fill, &attempt);
+
+	if (error == NULL)
+		return NULL;
+	if (!attempt.computed && may_be_endless(maintenance->circuit, error))
+		return OBSTACLE_ENDLESS;
+	if (attempt.computed || !comes_from_data(error))
+		ReThrowError(error);
+	ereport(DEBUG1, errmsg_internal("could not fill the stores: %s", error->message));
+	return psprintf("a step fails with SQLSTATE %s for rows that the query leaves out; "
+					"filter those in the subquery",
+					unpack_sql_state(error->sqlerrcode));
+}
+
+/*
+ * Refreshes the table in full. A circuit computes rows that the query's plan may never reach, so
+ * if it fails, the query runs as it is written. An error of the query's own is then raised again.
+ */
 void
 incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout, RefreshRun *run)
 {
 	MatTable *table = maintenance->table;
-	TimestampTz started_at = GetCurrentTimestamp();
-	Difference *difference = query_compare(table->table, "true", fill_stores(maintenance));
+	const char *obstacle = maintenance->is_held_back
+							   ? OBSTACLE_ENDLESS
+							   : recompute_by_circuit(maintenance, layout, run);
+	Query *query;
 
-	fallback_cost_note_full(maintenance->circuit, &table->state->costs,
-							GetCurrentTimestamp() - started_at);
-	apply_difference(layout, difference, table->state, run);
+	if (obstacle == NULL)
+	{
+		/* Building the index after the first fill is quicker than filling it. */
+		(void) row_index_review(table->table);
+		return;
+	}
 
-	/* Building the index after the first fill is quicker than filling it. */
-	(void) row_index_review(table->table);
+	give_up(table, obstacle);
+	run->reason = obstacle;
+	query = query_for_result(table->materialization->view, query_row_type(table->table), NULL);
+	apply_difference(layout, query_compare(table->table, "true", query), table->state, run);
+	if (maintenance->obstacle == NULL)
+		warn_of_obstacle(table, obstacle);
 }

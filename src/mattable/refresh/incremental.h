@@ -16,6 +16,8 @@ typedef struct IncrementalRefreshState
 	List *positions;		   /* one for each of the circuit's sources, in their order */
 	TimestampTz snapshot_time; /* set once the snapshot has been taken */
 	bool blocks_others;		   /* preparing took locks that keep writers of a source out */
+	const char *obstacle;	   /* why the previous refresh did without the circuit, or NULL */
+	bool is_held_back;		   /* so must this one */
 } IncrementalRefreshState;
 
 /* Call these as the table's owner: see query_owner.c. */
