@@ -90,6 +90,13 @@ copy_references(const void *value)
 	return copy;
 }
 
+static const ObjectReferences *
+view_references(Oid view)
+{
+	return catalog_cache_get((CacheKey){view, CACHE_VIEW_REFERENCES, InvalidOid},
+							 read_view_references, copy_references);
+}
+
 static void
 visit_references(InputSearch *search, const ObjectReferences *references)
 {
@@ -122,8 +129,24 @@ visit_view(InputSearch *search, Oid view)
 	if (list_member_oid(search->views, view))
 		return;
 	search->views = lappend_oid(search->views, view);
-	visit_references(search, catalog_cache_get((CacheKey){view, CACHE_VIEW_REFERENCES, InvalidOid},
-											   read_view_references, copy_references));
+	visit_references(search, view_references(view));
+}
+
+/* Lists a view, and then those that it reads through any number of others. */
+List *
+graph_views(Oid view)
+{
+	InputSearch search = {0};
+
+	visit_view(&search, view);
+	return search.views;
+}
+
+/* Does the view's own query name the relation? */
+bool
+graph_view_names(Oid view, Oid relation)
+{
+	return list_member_oid(view_references(view)->relations, relation);
 }
 
 /* Lists the tables that a materialized table's query reads, in OID order. NIL for other tables. */

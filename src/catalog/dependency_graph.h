@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+extern List *graph_views(Oid view);
+extern bool graph_view_names(Oid view, Oid relation);
 extern List *graph_inputs(Oid table);
 extern List *graph_all_inputs(Oid table);
 extern List *graph_shared_inputs(Oid table);

@@ -22,7 +22,9 @@
 
 #include "catalog/definition_io.h"
 #include "catalog/extension.h"
+#include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
+#include "commands/follow_names.h"
 #include "compat.h"
 #include "drop/drops.h"
 #include "mattable/refresh/history.h"
@@ -114,9 +116,8 @@ lock_for(const Statement *statement)
 		case STATEMENT_REFRESH:
 			return RowExclusiveLock;
 		case STATEMENT_TRUNCATE_PARTITION:
-			/* One at a time, as it locks the whole table if the rows have no partition yet. */
-			return ShareUpdateExclusiveLock;
 		case STATEMENT_COMMENT:
+			/* One at a time, as it locks the whole table if the rows have no partition yet. */
 			return ShareUpdateExclusiveLock;
 		case STATEMENT_MODIFY_ELEMENTS:
 			return statement->definition.unenforced_key.keys != NIL ? AccessExclusiveLock
@@ -165,6 +166,8 @@ run_statement(Statement *statement, QueryCompletion *completion)
 	}
 	else
 	{
+		if (statement->kind == STATEMENT_RENAME)
+			follow_names_lock_readers(catalog_find(statement->table));
 		table = dispatch_open_table(statement, lock_for(statement));
 		if (OidIsValid(table) && may_change_ticks(statement))
 			history_before_ddl(table);
@@ -220,6 +223,7 @@ run_as_ddl(Statement *statement, QueryCompletion *completion)
 
 		EventTriggerDDLCommandStart(placeholder);
 		table = run_statement(statement, completion);
+		follow_names_after_statement();
 		drops_finish();
 		if (OidIsValid(table) && statement->kind != STATEMENT_CREATE)
 			EventTriggerCollectSimpleCommand((ObjectAddress){RelationRelationId, table, 0},

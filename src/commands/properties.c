@@ -11,6 +11,7 @@
 
 #include "catalog/definition_io.h"
 #include "commands/commands.h"
+#include "commands/follow_names.h"
 #include "distribution/alter/checks.h"
 #include "distribution/scheme/formatter.h"
 #include "distribution/scheme/layout.h"
@@ -38,15 +39,28 @@ check_formatter(const TableDefinition *definition, DefElem *property, bool mater
 	formatter_check_pattern(defGetString(property), property->location);
 }
 
-static void
-check_auto_create(DefElem *property, bool materialized)
+static bool
+read_boolean(DefElem *property)
 {
 	bool value = false;
 
 	if (!parse_bool(defGetString(property), &value))
 		refuse(property, "Its value must be 'true' or 'false'.");
-	if (materialized && !value)
+	return value;
+}
+
+static void
+check_auto_create(DefElem *property, bool materialized)
+{
+	if (!read_boolean(property) && materialized)
 		refuse(property, "The partitions of a materialized table come and go with its rows.");
+}
+
+static void
+check_follow_names(DefElem *property, bool materialized)
+{
+	if (read_boolean(property) && !materialized)
+		refuse(property, "Only a materialized table has sources.");
 }
 
 static void
@@ -64,7 +78,7 @@ refuse_if_unknown(const DefElem *property)
 	const char *key = property->defname;
 
 	if (formatter_column(key) != NULL || strcmp(key, PROPERTY_AUTO_CREATE) == 0 ||
-		strcmp(key, PROPERTY_BUCKET_FUNCTION) == 0)
+		strcmp(key, PROPERTY_BUCKET_FUNCTION) == 0 || strcmp(key, PROPERTY_FOLLOW_NAMES) == 0)
 		return;
 	if (key[0] == '\0' || strncmp(key, "partition.", strlen("partition.")) == 0 ||
 		strncmp(key, "bucket.", strlen("bucket.")) == 0)
@@ -92,6 +106,8 @@ properties_check(Oid table, const TableDefinition *definition, List *given, bool
 			check_auto_create(property, materialized);
 		else if (strcmp(key, PROPERTY_BUCKET_FUNCTION) == 0)
 			check_bucket_function(definition, property);
+		else if (strcmp(key, PROPERTY_FOLLOW_NAMES) == 0)
+			check_follow_names(property, materialized);
 		else
 			refuse_if_unknown(property);
 	}

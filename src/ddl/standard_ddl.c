@@ -22,6 +22,7 @@
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
+#include "commands/follow_names.h"
 #include "compat.h"
 #include "ddl/create_trigger.h"
 #include "ddl/standard_checks.h"
@@ -222,10 +223,13 @@ standard_ddl_before(StandardCommand *command)
 			return before_alter_table(command);
 		case T_RenameStmt:
 			command->relation = find_relation_to_move(((RenameStmt *) statement)->relation);
+			if (((RenameStmt *) statement)->subname == NULL)
+				follow_names_lock_readers(command->relation);
 			break;
 		case T_AlterObjectSchemaStmt:
 			command->relation =
 				find_relation_to_move(((AlterObjectSchemaStmt *) statement)->relation);
+			follow_names_lock_readers(command->relation);
 			break;
 		case T_GrantStmt:
 			before_grant((GrantStmt *) statement);

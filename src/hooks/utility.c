@@ -20,6 +20,7 @@
 #include "catalog/extension.h"
 #include "catalog/temporary.h"
 #include "commands/commands.h"
+#include "commands/follow_names.h"
 #include "ddl/drop_sources.h"
 #include "ddl/dump_buckets.h"
 #include "ddl/dumps.h"
@@ -151,6 +152,8 @@ after_statement(const Watch *watch, ProcessUtilityContext context)
 	temporary_after(statement);
 	if (watch->concerns_tables)
 		standard_ddl_after(&watch->command);
+	if (watch->concerns_tables && context != PROCESS_UTILITY_SUBCOMMAND)
+		follow_names_after_statement();
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		drops_finish();
 	ddl_after(statement, watch->first_command, context == PROCESS_UTILITY_TOPLEVEL);

@@ -273,6 +273,17 @@ sub change_materialized
 	step('alice', 'CREATE MATERIALIZED VIEW @_mv AS QUERY');
 	step($role, q{ALTER MATERIALIZED VIEW @_mv SET FRESHNESS = INTERVAL '1' SECOND});
 	step('alice', 'DROP TABLE @_mv');
+
+	# Each analysis of the literal runs the check of its domain.
+	step('alice', <<~'SQL');
+		CREATE TABLE swapped (n int);
+		CREATE TABLE swapped_in (n int);
+		CREATE VIEW over_swapped AS SELECT n, '{1}'::element[] AS e FROM swapped;
+		CREATE MATERIALIZED TABLE follower WITH ('source.follow-names' = 'true')
+		    AS SELECT e, '{2}'::element[] AS f FROM swapped JOIN over_swapped USING (n)
+		SQL
+	step($role, 'BEGIN; ALTER TABLE swapped RENAME TO swapped_out; ALTER TABLE swapped_in RENAME TO swapped; COMMIT');
+	step('alice', 'DROP TABLE swapped_out; DROP TABLE swapped CASCADE');
 	return;
 }
 
