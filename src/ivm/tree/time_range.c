@@ -71,10 +71,11 @@ static const struct
 	{DTK_YEAR, {.month = MONTHS_PER_YEAR}},
 };
 
+/* Returns the value's base type. A cast takes a column of a domain without relabeling it. */
 static Oid
 type_of(const Expr *value)
 {
-	return exprType((const Node *) value);
+	return getBaseType(exprType((const Node *) value));
 }
 
 bool
