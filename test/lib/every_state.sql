@@ -32,6 +32,15 @@ CREATE MATERIALIZED TABLE daily :by_day FRESHNESS = INTERVAL '1' DAY AS TABLE ev
 CREATE MATERIALIZED TABLE ticking :by_day :fast REFRESH_MODE = FULL AS TABLE events;
 DELETE FROM events;
 
+-- 0.1 infers FULL for these. Later versions can maintain the first, but must keep the second's days, and cannot
+-- compute the third's subquery for all shops.
+CREATE MATERIALIZED TABLE rolled_up :fast AS SELECT shop, sum(amount) FROM sales WHERE at < now() GROUP BY ROLLUP (shop);
+INSERT INTO events VALUES ('2020-01-01', 1), ('2020-01-02', 2);
+CREATE MATERIALIZED TABLE until_today :by_day :fast AS SELECT * FROM events WHERE ds <= to_char(current_date, 'YYYY-MM-DD');
+DELETE FROM events;
+CREATE MATERIALIZED TABLE first_shop :fast AS
+    SELECT sum FROM (SELECT shop, sum(amount / (2 - shop)) FROM sales WHERE at < now() GROUP BY shop) shops WHERE shop = 1;
+
 CREATE TABLE divisors AS SELECT 1 AS n;
 CREATE MATERIALIZED TABLE failing :fast REFRESH_MODE = CONTINUOUS AS SELECT 6 / n AS quotient FROM divisors;
 INSERT INTO divisors VALUES (0);

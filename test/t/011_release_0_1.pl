@@ -64,7 +64,8 @@ sub history
 
 	return $node->safe_psql('states', <<~"SQL");
 		SELECT table_name, started_at, duration, kind, rows_inserted, rows_deleted, error FROM distbucket.refresh_history
-		WHERE started_at < '$until' AND table_name::text NOT IN ('ticking', 'full_totals') ORDER BY 2, 1
+		WHERE started_at < '$until' AND table_name::text NOT IN ('ticking', 'full_totals', 'rolled_up', 'until_today', 'first_shop')
+		ORDER BY 2, 1
 		SQL
 }
 
@@ -107,7 +108,15 @@ sub workers_lose_nothing
 	is($sql->('TABLE suspended; TABLE failing'), "2\n6", "$name: the suspended and the failing table keep their rows");
 	is($sql->("SELECT count(*) FROM notes WHERE $_ = 1"), 1, "$name: a changed $_ keeps its note") for qw(total full_total);
 	is($sql->("SELECT * FROM $_ WHERE ds < '2021' ORDER BY ds"), "2020-01-01|1\n2020-01-02|2", "$name: $_ keeps the purged days")
-	  for qw(daily ticking);
+	  for qw(daily ticking until_today);
+	wait_for($node, <<~'SQL', "first_shop|CONTINUOUS|t\nrolled_up|CONTINUOUS|\nuntil_today|FULL|f", dbname => 'states', name => "$name: inferred modes");
+		SELECT table_name, refresh_mode, mode_reason ~ 'for now' FROM distbucket.materialized_tables
+		WHERE table_name::text IN ('first_shop', 'rolled_up', 'until_today') AND status = 'ACTIVE' ORDER BY table_name::text
+		SQL
+	wait_for($node, <<~'SQL', dbname => 'states', name => "$name: the tables that have become CONTINUOUS are right");
+		SELECT (SELECT sum FROM rolled_up WHERE shop IS NULL) = sum(amount) AND (TABLE first_shop) = sum(amount) FILTER (WHERE shop = 1)
+		FROM sales
+		SQL
 	return;
 }
 
@@ -115,7 +124,7 @@ sub all_goes_on_working
 {
 	my ($node, $name) = @_;
 
-	is($node->safe_psql('states', <<~'SQL'), "t\n2\n6\nincremental|4", "$name: tables resume and recover, and go on incrementally");
+	is($node->safe_psql('states', <<~'SQL'), "t\n2\n6\nincremental|5", "$name: tables resume and recover, and go on incrementally");
 		ALTER MATERIALIZED TABLE suspended RESUME;
 		CALL distbucket.catch_up('suspended');
 		SELECT (TABLE suspended) = sum(amount) FROM sales;
@@ -125,10 +134,10 @@ sub all_goes_on_working
 		SELECT now() AS since \gset
 		CALL write();
 		INSERT INTO divisors VALUES (2);
-		SELECT format('CALL distbucket.catch_up(%L)', unnest('{suspended, failing, totals, in_tokyo}'::text[])) \gexec
+		SELECT format('CALL distbucket.catch_up(%L)', unnest('{suspended, failing, totals, in_tokyo, rolled_up}'::text[])) \gexec
 		SELECT kind, count(DISTINCT table_name)
 		FROM distbucket.refresh_history JOIN distbucket.materialized_tables USING (table_name)
-		WHERE started_at > :'since' AND table_name::text IN ('suspended', 'failing', 'totals', 'in_tokyo') GROUP BY kind
+		WHERE started_at > :'since' AND table_name::text IN ('suspended', 'failing', 'totals', 'in_tokyo', 'rolled_up') GROUP BY kind
 		SQL
 	is($node->safe_psql('postgres', <<~'SQL'), 't', "$name: the remote bucket comes home, and the table takes writes");
 		CALL distbucket.spread('aside.remote', NULL);
@@ -164,6 +173,8 @@ for my $release (@releases)
 		set_workers($node, 0);
 		write_everywhere($node);
 		is(join(' ', map { $node->safe_psql($_, 'SELECT count(*) FROM lagging') } @databases), '3 4', 'changes are pending');
+		is($node->safe_psql('states', q{SELECT count(*) FROM distbucket.materialized_tables WHERE mode_reason ~ '^the query'}),
+			3, 'some tables are FULL for their queries');
 		$stored = everything($node);
 		$stopped_at = $node->safe_psql('postgres', 'SELECT now()');
 		$history = history($node, $stopped_at);
