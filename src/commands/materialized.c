@@ -28,6 +28,7 @@
 #include "distribution/scheme/partition_values.h"
 #include "ivm/circuit/circuit.h"
 #include "mattable/apply/row_index.h"
+#include "mattable/refresh/explain.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/mode_review.h"
@@ -236,6 +237,8 @@ materialized_settle_mode(const Statement *statement, Oid table)
 	incremental_prepare(schedule_read(table));
 	if (statement->query == NULL || statement->skip_data)
 		(void) row_index_review(table);
+	if (statement->kind != STATEMENT_SET_FRESHNESS)
+		explain_notify_of_scans(table, materialization);
 	scope_leave(scope);
 }
 

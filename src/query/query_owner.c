@@ -81,6 +81,10 @@ query_owner_describe_settings(void)
 	return text.data;
 }
 
+#define PATH_HINT                                                                                  \
+	"A refresh runs with search_path set to \"" SCOPE_FIXED_PATH "\". Qualify the name with its "  \
+	"schema in the function's body, or use ALTER FUNCTION ... SET search_path."
+
 /*
  * Adds a hint to an error about a name that a function's body could not find under the fixed
  * search path. This is an error context callback. The query itself is stored with OIDs.
@@ -93,9 +97,16 @@ query_owner_hint_at_path(void *unused)
 	if ((code == ERRCODE_UNDEFINED_FUNCTION || code == ERRCODE_UNDEFINED_TABLE ||
 		 code == ERRCODE_UNDEFINED_OBJECT) &&
 		getinternalerrposition() > 0 && strcmp(namespace_search_path, SCOPE_FIXED_PATH) == 0)
-		errhint("A refresh runs with search_path set to \"%s\". Qualify the name with its schema "
-				"in the function's body, or use ALTER FUNCTION ... SET search_path.",
-				SCOPE_FIXED_PATH);
+		errhint("%s", PATH_HINT);
+}
+
+/* Returns the text to record for an error: its message, and the hint above if it has that. */
+char *
+query_owner_error_text(const ErrorData *error)
+{
+	if (error->hint != NULL && strcmp(error->hint, PATH_HINT) == 0)
+		return psprintf("%s. %s", error->message, error->hint);
+	return error->message;
 }
 
 Scope

@@ -12,6 +12,7 @@ extern List *query_owner_current_settings(void);
 extern char *query_owner_locales(void);
 extern char *query_owner_describe_settings(void);
 extern void query_owner_hint_at_path(void *unused);
+extern char *query_owner_error_text(const ErrorData *error);
 extern Scope query_owner_become(Oid table, const MatTableDef *materialization);
 
 #endif

@@ -26,6 +26,7 @@
 #include "distribution/online/crash_cleanup.h"
 #include "mattable/refresh/drop_empty_partitions.h"
 #include "mattable/schedule/lock_waits.h"
+#include "query/query_owner.h"
 #include "remote/xact/in_doubt.h"
 #include "util/restore.h"
 #include "util/scope.h"
@@ -358,8 +359,9 @@ run_refresh(const Job *job, bool (*is_yielding)(void))
 		return;
 	}
 	if (error != NULL && !is_yielding())
-		(void) in_transaction(record_failure, &(Failure){attempt.request.working_on, started_at,
-														 error->sqlerrcode, error->message});
+		(void) in_transaction(record_failure,
+							  &(Failure){attempt.request.working_on, started_at, error->sqlerrcode,
+										 query_owner_error_text(error)});
 	if (error != NULL || attempt.outcome == OUTCOME_BUSY)
 		pause_job(job,
 				  Min(RETRY_BUSY_MS + attempt.request.waited / 1000 / POLL_DUTY, MAX_TICK_POLL_MS));

@@ -46,6 +46,14 @@ wait_for($node, status_of('dying', "status, last_error ~ '^terminating .* admini
 wait_for($node, 'TABLE bystander', '0');
 backs_off($_) for qw(erring dying);
 
+sql(<<~"SQL");
+	CREATE FUNCTION unqualified(n int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN survive(n + 1); END';
+	CREATE MATERIALIZED TABLE lost $fast AS SELECT unqualified(n) FROM source WITH NO DATA;
+	SQL
+wait_for($node, status_of('lost', "last_error ~ 'does not exist. A refresh runs with search_path'"),
+	't', name => 'a name that only the search path would find has its hint in the status view');
+sql('DROP MATERIALIZED TABLE lost');
+
 # When the next try is due, given so many failures in a row.
 sub wait_after
 {

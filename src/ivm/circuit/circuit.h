@@ -16,6 +16,7 @@
 typedef struct Operator Operator;
 struct IndexAdvice;
 struct OperatorState;
+struct ScanSearch;
 
 /* Stored signatures hash these numbers, so add new ones at the end. Nothing else reads them. */
 typedef enum OperatorId
@@ -65,6 +66,9 @@ typedef struct OperatorRoutine
 	/* Reports the columns by which "step" looks up rows of its inputs. NULL if there are none. */
 	void (*plan_lookups)(const Operator *op, struct IndexAdvice *advice);
 
+	/* Reports the searches that "step" makes, given today's indexes. NULL if it makes none. */
+	void (*find_scans)(const Operator *op, struct ScanSearch *search);
+
 	/* Makes its store hold its result, in a full refresh. NULL if it has no store. */
 	void (*fill)(struct OperatorState *state);
 
@@ -74,7 +78,7 @@ typedef struct OperatorRoutine
 	/* Would its delta be empty, given that no input has one? NULL unless it reads the clock. */
 	bool (*is_still)(struct OperatorState *state);
 
-	/* Returns its line of explain_refresh(). The label is like "join of 1, 2". */
+	/* Says for explain_refresh() what one change reads. The label is like "join of 1, 2". */
 	char *(*explain)(const Operator *op, const char *label);
 } OperatorRoutine;
 

@@ -181,25 +181,6 @@ index_advice_list(const Circuit *circuit)
 	return advice.lookups;
 }
 
-/* Does the operator look rows up in a source that has no index for it? */
-bool
-index_advice_lacks_source_index(const Circuit *circuit, const Operator *op)
-{
-	IndexAdvice advice = {circuit, NIL};
-	ListCell *cell;
-
-	op->routine->plan_lookups(op, &advice);
-	foreach(cell, advice.lookups)
-	{
-		const IndexLookup *lookup = lfirst(cell);
-
-		if (OidIsValid(lookup->op->table) &&
-			!index_advice_has_index(lookup->op->table, lookup->columns))
-			return true;
-	}
-	return false;
-}
-
 /* Does an index of the relation begin with one of the columns? */
 bool
 index_advice_has_index(Oid relation, List *columns)

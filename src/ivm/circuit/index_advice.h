@@ -26,7 +26,6 @@ extern bool index_advice_fits_btree(const Operator *op, List *columns);
 extern void index_advice_add_keys(IndexAdvice *advice, const Query *query, List *keys);
 
 extern List *index_advice_list(const Circuit *circuit);
-extern bool index_advice_lacks_source_index(const Circuit *circuit, const Operator *op);
 extern bool index_advice_has_index(Oid relation, List *columns);
 extern void index_advice_index_store(const Circuit *circuit, const Operator *op, Oid store);
 

@@ -106,6 +106,16 @@ add_rows_of_table(Oid table, double enough, double *rows)
 	return stopped;
 }
 
+/* Is the table, with its children, estimated to have at least so many rows? */
+bool
+fallback_cost_has_rows(Oid table, double wanted)
+{
+	double rows = 0;
+
+	(void) add_rows_of_table(table, wanted, &rows);
+	return rows >= wanted;
+}
+
 /* Estimates the rows of the sources, each up to "enough". Returns whether it has left any out. */
 static bool
 estimate_sources(const Circuit *circuit, double enough, double *total)

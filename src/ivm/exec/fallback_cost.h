@@ -8,6 +8,8 @@
 #include "catalog/refresh_state.h"
 #include "ivm/exec/circuit_state.h"
 
+extern bool fallback_cost_has_rows(Oid table, double wanted);
+
 extern void fallback_cost_note_full(const Circuit *circuit, RefreshCosts *costs,
 									int64 microseconds);
 extern void fallback_cost_note_incremental(RefreshCosts *costs, int64 changes, int64 microseconds);

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/scans.h"
 #include "ivm/exec/fallback_cost.h"
 #include "ivm/exec/fixpoint.h"
 #include "ivm/exec/join_delta.h"
@@ -92,6 +93,14 @@ void
 fixpoint_plan_lookups(const Operator *op, IndexAdvice *advice)
 {
 	index_advice_add_join(advice, lsecond(((const RecursiveOperator *) op)->derivations.inputs));
+}
+
+void
+fixpoint_find_scans(const Operator *op, ScanSearch *search)
+{
+	const Query *term = lsecond(((const RecursiveOperator *) op)->derivations.inputs);
+
+	scans_add_join(search, term, tree_rtindexes((Node *) term->jointree));
 }
 
 /* Returns the WITH RECURSIVE query that joins the two terms with UNION or UNION ALL. */

@@ -36,6 +36,7 @@ extern RecursiveOperator *fixpoint_create(Circuit *circuit, const OperatorRoutin
 										  const char *purpose, List *terms, int counters);
 extern List *fixpoint_first_columns(int count);
 extern void fixpoint_plan_lookups(const Operator *op, struct IndexAdvice *advice);
+extern void fixpoint_find_scans(const Operator *op, struct ScanSearch *search);
 extern Query *fixpoint_query(const char *set_operation, const List *terms);
 extern Query *fixpoint_read_from(const Query *term, const RangeTblEntry *working_table);
 

@@ -30,6 +30,7 @@
 
 #include "ivm/circuit/index_advice.h"
 #include "ivm/circuit/key_types.h"
+#include "ivm/circuit/scans.h"
 #include "ivm/exec/recomputation.h"
 #include "ivm/operators/aggregate_calls.h"
 #include "ivm/operators/operators.h"
@@ -47,6 +48,7 @@ typedef struct AggregateOperator
 	Operator op;
 	const char *merge_sql;
 	bool has_extremes;	 /* a min or a max */
+	bool may_recompute;	 /* see op_aggregate_may_recompute() */
 	const List *lookups; /* an OrderedLookup for each of those; NIL if any has none */
 } AggregateOperator;
 
@@ -468,19 +470,40 @@ aggregate_plan_lookups(const Operator *op, IndexAdvice *advice)
 		index_advice_add_keys(advice, circuit_first_input(op), circuit_key_expressions(op));
 }
 
+/* Is a group that loses its min or max recomputed, for want of an index? */
+static bool
+recomputes_extremes(const AggregateOperator *aggregate)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregate->lookups)
+	{
+		if (ordered_lookup_lacks_source_index(lfirst(cell)))
+			return true;
+	}
+	return aggregate->has_extremes && aggregate->lookups == NIL;
+}
+
+static void
+aggregate_find_scans(const Operator *op, ScanSearch *search)
+{
+	if (recomputes_extremes((const AggregateOperator *) op))
+		scans_add_keys(search, circuit_first_input(op), circuit_key_expressions(op));
+}
+
 static char *
 aggregate_explain(const Operator *op, const char *label)
 {
 	const AggregateOperator *aggregate = (const AggregateOperator *) op;
-	bool looks_up = aggregate->lookups != NIL;
-	ListCell *cell;
+	const char *more = "";
 
-	foreach(cell, aggregate->lookups)
-		looks_up &= !ordered_lookup_lacks_source_index(lfirst(cell));
-	return psprintf("%s: adds changes to stored groups%s", label,
-					looks_up				  ? ", and looks up a lost min or max in an index"
-					: aggregate->has_extremes ? ", and recomputes a group that loses its min or max"
-											  : "");
+	if (recomputes_extremes(aggregate))
+		more = ", and all rows of a group that loses its min or max";
+	else if (aggregate->has_extremes)
+		more = ", and an index entry for a lost min or max";
+	else if (aggregate->may_recompute)
+		more = ", and all rows of a group if a delete may change a scale or a key's spelling";
+	return psprintf("%s: reads one stored group%s", label, more);
 }
 
 static const OperatorRoutine aggregate_routine = {
@@ -490,6 +513,7 @@ static const OperatorRoutine aggregate_routine = {
 	.fillfactor = GROUPS_FILLFACTOR,
 	.has_unique_keys = true,
 	.plan_lookups = aggregate_plan_lookups,
+	.find_scans = aggregate_find_scans,
 	.fill = recomputation_of_all,
 	.step = aggregate_step,
 	.explain = aggregate_explain,
@@ -585,6 +609,7 @@ op_aggregate_create(Circuit *circuit, const Operator *rows, List *keys, List *ag
 	result = (AggregateOperator *) circuit_add(circuit, &aggregate_routine, "aggregate",
 											   list_make1(groups), NULL);
 	result->merge_sql = merge_query(&layout, names, rows->type->natts);
+	result->may_recompute = op_aggregate_may_recompute(keys, aggregates);
 	result->has_extremes = layout.lost_extreme_if != NIL;
 	circuit_set_keys(&result->op, tree_columns(1, rows->type, layout.key_count));
 	result->lookups = lookups_of_extremes(circuit, &result->op, aggregates);

@@ -62,11 +62,10 @@ clock_is_still(OperatorState *state)
 static char *
 clock_explain(const Operator *op, const char *label)
 {
-	return psprintf(
-		"%s: %s", label,
-		((const ClockOperator *) op)->is_read
-			? "whenever its value changes, a step that compares with it reads all its rows"
-			: "is evaluated at each refresh");
+	return psprintf("%s: %s", label,
+					((const ClockOperator *) op)->is_read
+						? "reads the clock; each new value is a change to the steps that use it"
+						: "reads the clock");
 }
 
 static const OperatorRoutine clock_routine = {

@@ -20,6 +20,7 @@
 
 #include "ivm/circuit/index_advice.h"
 #include "ivm/circuit/range_lookup.h"
+#include "ivm/circuit/scans.h"
 #include "ivm/exec/fallback_cost.h"
 #include "ivm/operators/op_clock.h"
 #include "ivm/tree/clock.h"
@@ -28,7 +29,6 @@
 typedef struct CrossingOperator
 {
 	Operator op;
-	const Circuit *circuit;
 	const List *tests; /* ClockTests, for its last columns */
 } CrossingOperator;
 
@@ -276,24 +276,26 @@ crossing_plan_lookups(const Operator *op, IndexAdvice *advice)
 	}
 }
 
-static char *
-crossing_explain(const Operator *op, const char *label)
+static void
+crossing_find_scans(const Operator *op, ScanSearch *search)
 {
+	BoundComparison comparison;
 	ListCell *cell;
 
 	foreach(cell, tests_of(op))
 	{
-		if (range_lookup_column(((const ClockTest *) lfirst(cell))->expression) == NULL)
-			return psprintf("%s: passes changes through, and reads all its rows whenever a bound "
-							"moves, as a condition is not a column compared with one bound",
-							label);
+		bool has_range =
+			range_lookup_parse(((const ClockTest *) lfirst(cell))->expression, &comparison);
+
+		scans_add_keys(search, circuit_first_input(op),
+					   has_range ? list_make1(range_lookup_key(&comparison)) : NIL);
 	}
-	if (index_advice_lacks_source_index(((const CrossingOperator *) op)->circuit, op))
-		return psprintf("%s: passes changes through, and scans a whole table whenever a bound "
-						"moves, as no index begins with the column",
-						label);
-	return psprintf("%s: passes changes through, and reads the range of rows that cross a bound",
-					label);
+}
+
+static char *
+crossing_explain(const Operator *op, const char *label)
+{
+	return psprintf("%s: reads the change, and the rows that cross a bound when that moves", label);
 }
 
 static const OperatorRoutine crossing_routine = {
@@ -302,6 +304,7 @@ static const OperatorRoutine crossing_routine = {
 	.storage = STORAGE_NONE,
 	.keeps_columns = true,
 	.plan_lookups = crossing_plan_lookups,
+	.find_scans = crossing_find_scans,
 	.step = crossing_step,
 	.is_still = crossing_is_still,
 	.explain = crossing_explain,
@@ -323,7 +326,6 @@ op_crossing_create(Circuit *circuit, Query *rows, List *tests)
 	op = circuit_add(circuit, &crossing_routine,
 					 clock_is_read(rows) ? "time window" : "comparison with a subquery",
 					 list_make1(rows), NULL);
-	((CrossingOperator *) op)->circuit = circuit;
 	((CrossingOperator *) op)->tests = tests;
 	return op;
 }

@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 
 #include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/scans.h"
 #include "ivm/exec/recomputation.h"
 #include "ivm/operators/operators.h"
 
@@ -51,21 +52,35 @@ limit_step(OperatorState *state)
 	return STEP_DONE;
 }
 
+static List *
+first_sort_key(const Query *query)
+{
+	return list_make1(get_sortgroupclause_expr(linitial(query->sortClause), query->targetList));
+}
+
 static void
 limit_plan_lookups(const Operator *op, IndexAdvice *advice)
 {
 	const Query *query = circuit_first_input(op);
 
 	if (query->sortClause != NIL)
-		index_advice_add_values(
-			advice, query,
-			list_make1(get_sortgroupclause_expr(linitial(query->sortClause), query->targetList)));
+		index_advice_add_values(advice, query, first_sort_key(query));
+}
+
+static void
+limit_find_scans(const Operator *op, ScanSearch *search)
+{
+	const Query *query = circuit_first_input(op);
+
+	if (query->sortClause != NIL)
+		scans_add_values(search, query, first_sort_key(query));
 }
 
 static char *
 limit_explain(const Operator *op, const char *label)
 {
-	return psprintf("%s: recomputes its stored rows if a change reaches them", label);
+	return psprintf(
+		"%s: reads its stored rows, and its input's first rows if a change is among them", label);
 }
 
 static const OperatorRoutine limit_routine = {
@@ -74,6 +89,7 @@ static const OperatorRoutine limit_routine = {
 	.storage = STORAGE_STORE,
 	.fillfactor = HEAP_DEFAULT_FILLFACTOR,
 	.plan_lookups = limit_plan_lookups,
+	.find_scans = limit_find_scans,
 	.fill = recomputation_of_all,
 	.step = limit_step,
 	.explain = limit_explain,

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/scans.h"
 #include "ivm/exec/join_delta.h"
 #include "ivm/operators/operators.h"
 
@@ -16,10 +17,26 @@ linear_plan_lookups(const Operator *op, IndexAdvice *advice)
 	index_advice_add_join(advice, circuit_first_input(op));
 }
 
+static void
+linear_find_scans(const Operator *op, ScanSearch *search)
+{
+	const Query *query = circuit_first_input(op);
+
+	scans_add_join(search, query, tree_rtindexes((Node *) query->jointree));
+}
+
+static bool
+is_join(const Query *query)
+{
+	return bms_num_members(tree_rtindexes((Node *) query->jointree)) > 1;
+}
+
 char *
 op_linear_explain(const Operator *op, const char *label)
 {
-	return psprintf("%s: passes changes through", label);
+	return psprintf("%s: reads %s", label,
+					is_join(circuit_first_input(op)) ? "the rows that a change joins to"
+													 : "only the change");
 }
 
 static const OperatorRoutine linear_routine = {
@@ -27,6 +44,7 @@ static const OperatorRoutine linear_routine = {
 	.size = sizeof(Operator),
 	.storage = STORAGE_NONE,
 	.plan_lookups = linear_plan_lookups,
+	.find_scans = linear_find_scans,
 	.step = join_delta_step,
 	.explain = op_linear_explain,
 };
@@ -35,8 +53,6 @@ static const OperatorRoutine linear_routine = {
 Operator *
 op_linear_create(Circuit *circuit, Query *query)
 {
-	bool joins = bms_num_members(tree_rtindexes((Node *) query->jointree)) > 1;
-
-	return circuit_add(circuit, &linear_routine, joins ? "join" : "filter and project",
+	return circuit_add(circuit, &linear_routine, is_join(query) ? "join" : "filter and project",
 					   list_make1(query), NULL);
 }

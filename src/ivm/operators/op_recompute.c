@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include "optimizer/tlist.h"
 #include "utils/rel.h"
 
 #include "ivm/circuit/affected_keys.h"
 #include "ivm/circuit/index_advice.h"
+#include "ivm/circuit/scans.h"
 #include "ivm/exec/join_delta.h"
 #include "ivm/exec/recomputation.h"
 #include "ivm/operators/operators.h"
@@ -80,18 +82,39 @@ recompute_plan_lookups(const Operator *op, IndexAdvice *advice)
 	}
 }
 
-static char *
-recompute_explain(const Operator *op, const char *label)
+static bool
+reads_first_rows(const Operator *op)
 {
 	const OrderedLookup *first_rows = ((const RecomputeOperator *) op)->first_rows;
 
-	if (first_rows != NULL && !ordered_lookup_lacks_source_index(first_rows))
-		return psprintf("%s: looks up the first rows%s in an index", label,
-						op->keys != NIL ? " of each key that changes affect" : "");
-	return psprintf("%s: %s", label,
-					op->keys != NIL
-						? "recomputes its stored rows for the keys that changes affect"
-						: "recomputes all its stored rows at any change, as it has no key");
+	return first_rows != NULL && !ordered_lookup_lacks_source_index(first_rows);
+}
+
+/* Follows each probe both ways: from a change to its keys, and from a key to what it is made of. */
+static void
+recompute_find_scans(const Operator *op, ScanSearch *search)
+{
+	ListCell *cell;
+
+	foreach(cell, ((const RecomputeOperator *) op)->probes)
+	{
+		const KeyProbe *probe = lfirst(cell);
+
+		scans_add_join(search, probe->query, probe->watched);
+		if (!reads_first_rows(op))
+			scans_add_keys(search, probe->query, get_tlist_exprs(probe->query->targetList, false));
+	}
+}
+
+static char *
+recompute_explain(const Operator *op, const char *label)
+{
+	if (op->keys == NIL)
+		return psprintf("%s: reads %s", label,
+						reads_first_rows(op) ? "the first rows in an index"
+											 : "its whole input at any change");
+	return psprintf("%s: reads %s rows of each key that a change affects", label,
+					reads_first_rows(op) ? "the first" : "all");
 }
 
 static const OperatorRoutine recompute_routine = {
@@ -100,6 +123,7 @@ static const OperatorRoutine recompute_routine = {
 	.storage = STORAGE_STORE,
 	.fillfactor = HEAP_DEFAULT_FILLFACTOR,
 	.plan_lookups = recompute_plan_lookups,
+	.find_scans = recompute_find_scans,
 	.fill = recomputation_of_all,
 	.step = recompute_step,
 	.explain = recompute_explain,

@@ -211,6 +211,7 @@ static const OperatorRoutine recursive_all_routine = {
 	.storage = STORAGE_STORE,
 	.fillfactor = HEAP_DEFAULT_FILLFACTOR,
 	.plan_lookups = fixpoint_plan_lookups,
+	.find_scans = fixpoint_find_scans,
 	.fill = recursive_all_fill,
 	.step = recursive_all_step,
 	.explain = recursive_all_explain,

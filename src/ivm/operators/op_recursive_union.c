@@ -315,6 +315,7 @@ static const OperatorRoutine recursive_union_routine = {
 	.storage = STORAGE_STORE,
 	.fillfactor = COUNTERS_FILLFACTOR,
 	.plan_lookups = fixpoint_plan_lookups,
+	.find_scans = fixpoint_find_scans,
 	.fill = recursive_union_fill,
 	.step = recursive_union_step,
 	.explain = recursive_union_explain,
