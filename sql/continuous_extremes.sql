@@ -92,3 +92,29 @@ CALL keep('SELECT device, max(total) FROM (SELECT device, id, sum(v) AS total FR
 SELECT distbucket.explain_refresh('kept');
 SELECT reads('DELETE FROM readings WHERE id = 4991', 0, 0, 5);
 ROLLBACK;
+
+-- Where no index of a source could serve, each group's values are stored, and an index of those does.
+CREATE TABLE devices AS SELECT i AS id, i % 2 AS site FROM generate_series(1, 9) i;
+BEGIN;
+CALL keep('SELECT site, count(*), min(v), max(v) FROM readings JOIN devices ON devices.id = device GROUP BY site');
+SELECT distbucket.explain_refresh('kept');
+SELECT reads('DELETE FROM readings WHERE id = 4999', 9, 1, 8);
+ROLLBACK;
+BEGIN;
+CALL keep('SELECT device % 2, avg(v::float8), max(v * 2) FROM readings GROUP BY 1');
+SELECT reads('DELETE FROM readings WHERE id = 4999', 0, 0, 8);
+ROLLBACK;
+BEGIN;
+CALL keep('SELECT device, min(v), max(v) FILTER (WHERE id < 100) FROM readings GROUP BY device');
+SELECT reads('DELETE FROM readings WHERE id = 99', 2, 1, 8);
+ROLLBACK;
+BEGIN;
+CALL keep('SELECT device, max(v) FROM (SELECT device, v FROM readings UNION ALL SELECT id, site FROM devices) s GROUP BY device');
+SELECT reads('DELETE FROM readings WHERE id = 5000', 0, 0, 8);
+ROLLBACK;
+
+-- The largest sums are found in an index of the stored groups.
+BEGIN;
+CALL keep('SELECT id, sum(v::numeric(12, 2)) FROM readings GROUP BY id ORDER BY 2 DESC LIMIT 3');
+SELECT reads('DELETE FROM readings WHERE id = 5000', 0, 0, 20);
+ROLLBACK;

@@ -26,6 +26,16 @@ CALL keep('SELECT id FROM scores WHERE (SELECT max(height)::int FROM bars) = poi
 SELECT reads('UPDATE bars SET height = 10', 4, 2, 10);
 ROLLBACK;
 
+-- In HAVING, the range is of the stored groups.
+BEGIN;
+CALL keep('SELECT id FROM scores GROUP BY id HAVING sum(points) > (SELECT max(height) FROM bars)');
+SELECT reads('UPDATE bars SET height = 4002', 1, 1, 14);
+ROLLBACK;
+BEGIN;
+CALL keep('SELECT id FROM scores GROUP BY id HAVING sum(points::numeric(12, 2)) > (SELECT max(height) FROM bars)');
+SELECT reads('UPDATE bars SET height = 4002', 1, 1, 14);
+ROLLBACK;
+
 -- The subquery may lose its row, or give what no integer holds.
 SET distbucket.full_refresh_fallback = off;
 CREATE MATERIALIZED TABLE passed REFRESH_MODE = CONTINUOUS AS

@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -23,6 +24,9 @@
 
 #define MAX_INDEX_COLUMNS 4
 #define MAX_BTREE_BYTES 600 /* for each column, so that a row of the index always fits */
+
+/* With any scale that a typmod allows, a sum of such numbers is within MAX_BTREE_BYTES. */
+#define MAX_SHORT_NUMERIC_BYTES 48
 
 struct IndexAdvice
 {
@@ -201,18 +205,52 @@ index_advice_has_index(Oid relation, List *columns)
 	return found;
 }
 
+/* Is the column a sum, an average or an extreme of numbers that have few digits? */
+static bool
+is_short_aggregate(const Operator *op, int number)
+{
+	const Aggref *aggregate;
+	int32 size;
+
+	if (list_length(op->inputs) != 1 || op->shell != NULL || !circuit_has_store(op))
+		return false;
+	aggregate =
+		(Aggref *) list_nth_node(TargetEntry, circuit_first_input(op)->targetList, number - 1)
+			->expr;
+	if (!IsA(aggregate, Aggref))
+		return false;
+	switch (aggregate->aggfnoid)
+	{
+		case F_SUM_INT8:
+		case F_AVG_INT2:
+		case F_AVG_INT4:
+		case F_AVG_INT8:
+			return true;
+		case F_SUM_NUMERIC:
+		case F_AVG_NUMERIC:
+		case F_MIN_NUMERIC:
+		case F_MAX_NUMERIC:
+			size = type_maximum_size(
+				NUMERICOID, exprTypmod((Node *) linitial_node(TargetEntry, aggregate->args)->expr));
+			return size > 0 && size <= MAX_SHORT_NUMERIC_BYTES;
+		default:
+			return false;
+	}
+}
+
 /*
- * Chooses an index method for the column, or returns NULL. An index must never refuse a
+ * Chooses an index method for the operator's column, or returns NULL. An index must never refuse a
  * value, so a B-tree takes only those of a bounded size.
  */
 static const char *
-method_for(Form_pg_attribute column)
+method_for(const Operator *op, int number)
 {
+	Form_pg_attribute column = TupleDescAttr(op->type, number - 1);
 	int32 typmod = column->atttypmod;
 	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
 	int32 size = column->attlen > 0 ? column->attlen : type_maximum_size(type, typmod);
 
-	if (size > 0 && size <= MAX_BTREE_BYTES &&
+	if (((size > 0 && size <= MAX_BTREE_BYTES) || is_short_aggregate(op, number)) &&
 		OidIsValid(lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc))
 		return "btree";
 	if ((type == TEXTOID || type == VARCHAROID) &&
@@ -229,7 +267,7 @@ index_advice_fits_btree(const Operator *op, List *columns)
 
 	foreach(cell, columns)
 	{
-		const char *method = method_for(TupleDescAttr(op->type, lfirst_int(cell) - 1));
+		const char *method = method_for(op, lfirst_int(cell));
 
 		if (method == NULL || strcmp(method, "btree") != 0)
 			return false;
@@ -274,7 +312,7 @@ index_lookup(const IndexLookup *lookup, Oid store)
 
 	foreach(cell, lookup->columns)
 	{
-		const char *method = method_for(TupleDescAttr(lookup->op->type, lfirst_int(cell) - 1));
+		const char *method = method_for(lookup->op, lfirst_int(cell));
 
 		if (method != NULL && strcmp(method, "btree") == 0)
 			bounded = lappend_int(bounded, lfirst_int(cell));

@@ -203,6 +203,18 @@ origin_of(const Circuit *circuit, const Operator *op, int key_count, AttrNumber 
 	return origin_of(circuit, below, key_count, column);
 }
 
+/* Do an operator's first columns, as keys, and this one all come from one table or store? */
+bool
+ordered_lookup_can_trace(const Circuit *circuit, const Operator *op, int key_count,
+						 AttrNumber column)
+{
+	OrderedLookup lookup = {0};
+	List *values =
+		lappend(tree_columns(1, op->type, key_count), llast(tree_columns(1, op->type, column)));
+
+	return trace_to_storage(circuit, &lookup, circuit_select(op, 0), values);
+}
+
 /* Returns a lookup of the min() or max() that is this column of an aggregate, or NULL. */
 OrderedLookup *
 ordered_lookup_of_extreme(const Circuit *circuit, const Operator *op, AttrNumber column)

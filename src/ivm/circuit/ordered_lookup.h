@@ -22,6 +22,8 @@ typedef struct OrderedLookup
 	AttrNumber result; /* of a min or max: the column of the reading operator that it gives */
 } OrderedLookup;
 
+extern bool ordered_lookup_can_trace(const Circuit *circuit, const Operator *op, int key_count,
+									 AttrNumber column);
 extern OrderedLookup *ordered_lookup_of_extreme(const Circuit *circuit, const Operator *op,
 												AttrNumber column);
 extern OrderedLookup *ordered_lookup_of_first_rows(const Circuit *circuit, const Operator *op);

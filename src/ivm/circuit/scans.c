@@ -37,12 +37,19 @@ struct ScanSearch
 	List *lookups; /* RowLookups that are done; nested joins would repeat them without end */
 };
 
+typedef enum LookupKind
+{
+	LOOKUP_JOIN,
+	LOOKUP_KEYS, /* by a step's keys, of which a time bucket is read as a range */
+	LOOKUP_ORDER /* of the first rows in the order of the value */
+} LookupKind;
+
 /* A search for an operator's rows in which some expressions have given values. */
 typedef struct RowLookup
 {
 	const Operator *op;
 	List *values; /* over its columns, as RTE 1 */
-	bool by_keys; /* they are a step's keys, of which a time bucket is read as a range */
+	LookupKind kind;
 	List *scans;
 } RowLookup;
 
@@ -52,7 +59,7 @@ typedef struct JoinWalk
 	const Query *query;
 	Bitmapset *reached; /* the RTEs whose rows are at hand */
 	List *known;		/* other expressions whose values are */
-	bool by_keys;
+	LookupKind kind;
 } JoinWalk;
 
 static List *walk_join(ScanSearch *search, JoinWalk walk);
@@ -143,7 +150,8 @@ look_up_in_storage(const RowLookup *lookup)
 	foreach(cell, lookup->values)
 	{
 		Node *value = expression_without_relabeling(lfirst(cell));
-		Node *column = lookup->by_keys ? (Node *) time_range_column((Expr *) value) : value;
+		Node *column =
+			lookup->kind == LOOKUP_KEYS ? (Node *) time_range_column((Expr *) value) : value;
 
 		is_plain &= IsA(value, Var);
 		if (IsA(column, Var) && ((Var *) column)->varattno > 0)
@@ -157,7 +165,10 @@ look_up_in_storage(const RowLookup *lookup)
 			return NIL;
 	}
 
-	/* A store gets the indexes that it needs. An aggregate without keys has one row. */
+	/* A store gets the indexes that it can have. An aggregate without keys has one row. */
+	if (circuit_has_store(op) && lookup->kind == LOOKUP_ORDER &&
+		!index_advice_fits_btree(op, scan.columns))
+		scan.columns = NIL;
 	if (circuit_has_store(op))
 		return scan.columns != NIL || (op->routine->has_unique_keys && op->keys == NIL)
 				   ? NIL
@@ -166,7 +177,7 @@ look_up_in_storage(const RowLookup *lookup)
 		scan.cause = scan.expression != NULL ? SCAN_NO_EXPRESSION : SCAN_NO_CONDITION;
 	else if (!index_advice_has_index(op->table, scan.columns))
 		scan.cause = SCAN_NO_INDEX;
-	else if (lookup->by_keys && is_plain && has_few_groups(op->table, scan.columns))
+	else if (lookup->kind == LOOKUP_KEYS && is_plain && has_few_groups(op->table, scan.columns))
 		scan.cause = SCAN_LARGE_GROUPS;
 	else
 		return NIL;
@@ -185,7 +196,7 @@ target_of_column(Node *node, int depth, void *targets)
 
 /* Returns the scans that it takes to find the operator's rows by the values. */
 static List *
-look_up(ScanSearch *search, const Operator *op, List *values, bool by_keys)
+look_up(ScanSearch *search, const Operator *op, List *values, LookupKind kind)
 {
 	RowLookup *lookup;
 	ListCell *cell;
@@ -195,11 +206,11 @@ look_up(ScanSearch *search, const Operator *op, List *values, bool by_keys)
 	foreach(cell, search->lookups)
 	{
 		lookup = lfirst(cell);
-		if (lookup->op == op && lookup->by_keys == by_keys && equal(lookup->values, values))
+		if (lookup->op == op && lookup->kind == kind && equal(lookup->values, values))
 			return lookup->scans;
 	}
 	lookup = palloc(sizeof(RowLookup));
-	*lookup = (RowLookup){.op = op, .values = values, .by_keys = by_keys};
+	*lookup = (RowLookup){.op = op, .values = values, .kind = kind};
 	if (op->routine->storage != STORAGE_NONE)
 		lookup->scans = look_up_in_storage(lookup);
 	else
@@ -209,7 +220,7 @@ look_up(ScanSearch *search, const Operator *op, List *values, bool by_keys)
 			const Query *query = lfirst(cell);
 			JoinWalk walk = {.query = query,
 							 .known = tree_replace(values, target_of_column, query->targetList),
-							 .by_keys = by_keys};
+							 .kind = kind};
 
 			lookup->scans = merge_scans(lookup->scans, walk_join(search, walk));
 		}
@@ -291,10 +302,10 @@ scans_of_rte(ScanSearch *search, const JoinWalk *walk, int rtindex)
 		return NIL;
 	tree_search(walk->query->jointree, note_comparison, &wider);
 	if (known_values_of(walk, rtindex) == NIL &&
-		look_up(search, op, known_values_of(&wider, rtindex), false) == NIL)
+		look_up(search, op, known_values_of(&wider, rtindex), LOOKUP_JOIN) == NIL)
 		return NIL;
 	return look_up(search, op, known_values_of(walk, rtindex),
-				   walk->by_keys && walk->reached == NULL);
+				   walk->reached == NULL ? walk->kind : LOOKUP_JOIN);
 }
 
 /* Returns the RTE that is best read next: one that takes no scan, or else one with a condition. */
@@ -359,16 +370,16 @@ scans_add_join(ScanSearch *search, const Query *query, const Bitmapset *changed)
 void
 scans_add_keys(ScanSearch *search, const Query *query, List *keys)
 {
-	JoinWalk walk = {.query = query, .known = keys, .by_keys = true};
+	JoinWalk walk = {.query = query, .known = keys, .kind = LOOKUP_KEYS};
 
 	search->scans = merge_scans(search->scans, walk_join(search, walk));
 }
 
-/* Notes a search by the values as they stand. */
+/* Notes a search for the first rows in the order of the values. */
 void
-scans_add_values(ScanSearch *search, const Query *query, List *values)
+scans_add_order(ScanSearch *search, const Query *query, List *values)
 {
-	JoinWalk walk = {.query = query, .known = values};
+	JoinWalk walk = {.query = query, .known = values, .kind = LOOKUP_ORDER};
 
 	search->scans = merge_scans(search->scans, walk_join(search, walk));
 }

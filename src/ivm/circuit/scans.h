@@ -28,7 +28,7 @@ typedef struct ScanSearch ScanSearch;
 /* For an operator's find_scans(). */
 extern void scans_add_join(ScanSearch *search, const Query *query, const Bitmapset *changed);
 extern void scans_add_keys(ScanSearch *search, const Query *query, List *keys);
-extern void scans_add_values(ScanSearch *search, const Query *query, List *values);
+extern void scans_add_order(ScanSearch *search, const Query *query, List *values);
 
 extern List *scans_of_step(const Circuit *circuit, const Operator *op);
 

@@ -33,6 +33,13 @@ typedef struct QueryCut
 	Bitmapset *windows; /* and the functions over these windows */
 } QueryCut;
 
+/* Whether a grouped query has come out of distinct_aggregates_split(), which is done only once. */
+typedef enum GroupsStage
+{
+	GROUPS_WHOLE,
+	GROUPS_SPLIT
+} GroupsStage;
+
 static Node *
 lower_node(Node *node, int depth, void *argument)
 {
@@ -221,37 +228,42 @@ compile_aggregate_input(Circuit *circuit, Query *groups, List *keys, List *aggre
 	return rows;
 }
 
-static void compile_groups(Circuit *circuit, Query *query);
+static void compile_groups(Circuit *circuit, Query *query, GroupsStage stage);
 
 /* Compiles a query whose aggregates have been rewritten, and whose first targets are its keys. */
 static Operator *
-compile_rewritten_groups(Circuit *circuit, Query *groups, List *clauses)
+compile_rewritten_groups(Circuit *circuit, Query *groups, List *clauses, GroupsStage stage)
 {
 	groups->groupClause = clauses;
 	label_targets(groups, clauses);
-	compile_groups(circuit, groups);
+	compile_groups(circuit, groups, stage);
 	return compile_rows(circuit, rows_of(groups));
 }
 
 /* Compiles groups that changes can be added to, or returns NULL if these are not such. */
 static Operator *
-compile_aggregate(Circuit *circuit, Query *groups, List *clauses, List *keys, List *aggregates)
+compile_aggregate(Circuit *circuit, Query *groups, List *clauses, List *keys, List *aggregates,
+				  GroupsStage stage)
 {
 	bool has_distinct = distinct_aggregates_can_split(keys, aggregates);
 	Operator *rows = has_distinct || op_aggregate_supports(keys, aggregates)
 						 ? compile_aggregate_input(circuit, groups, keys, aggregates)
 						 : NULL;
+	List *extremes = NIL;
 
 	if (rows == NULL)
 		return NULL;
-	if (!has_distinct)
+	if (stage == GROUPS_WHOLE)
+		extremes = distinct_aggregates_extremes(circuit, rows, keys, aggregates);
+	if (!has_distinct && extremes == NIL)
 		return op_aggregate_create(circuit, rows, keys, aggregates);
 	return compile_rewritten_groups(
-		circuit, distinct_aggregates_split(circuit, rows, keys, aggregates), clauses);
+		circuit, distinct_aggregates_split(circuit, rows, keys, aggregates, extremes), clauses,
+		GROUPS_SPLIT);
 }
 
 static void
-compile_groups(Circuit *circuit, Query *query)
+compile_groups(Circuit *circuit, Query *query, GroupsStage stage)
 {
 	List *clauses = query->groupClause;
 	List *expressions = get_sortgrouplist_exprs(clauses, query->targetList);
@@ -261,9 +273,9 @@ compile_groups(Circuit *circuit, Query *query)
 	Operator *op = NULL;
 
 	if (reduce_aggregates(groups->targetList))
-		op = compile_rewritten_groups(circuit, groups, clauses);
+		op = compile_rewritten_groups(circuit, groups, clauses, stage);
 	else if (list_length(keys) == list_length(clauses))
-		op = compile_aggregate(circuit, groups, clauses, keys, outputs);
+		op = compile_aggregate(circuit, groups, clauses, keys, outputs, stage);
 	if (op == NULL)
 	{
 		groups->groupClause = clauses;
@@ -436,7 +448,7 @@ compile_distinct(Circuit *circuit, Query *query)
 {
 	pass_through(query, compile_rows(circuit, rows_of(query)));
 	query->groupClause = query->distinctClause;
-	compile_groups(circuit, query);
+	compile_groups(circuit, query, GROUPS_WHOLE);
 }
 
 static void
@@ -511,7 +523,7 @@ compile_query(Circuit *circuit, Query *query, Node *filter)
 	else
 		bind_inputs(circuit, query);
 	if (query->hasAggs || query->groupClause != NIL || query->havingQual != NULL)
-		compile_groups(circuit, query);
+		compile_groups(circuit, query, GROUPS_WHOLE);
 	compile_windows(circuit, query, filter);
 	if (query->hasDistinctOn)
 		compile_distinct_on(circuit, query);

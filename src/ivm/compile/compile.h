@@ -40,8 +40,10 @@ extern bool reduce_aggregates_knows(const Aggref *aggregate);
 extern bool reduce_aggregates(List *targets);
 
 extern bool distinct_aggregates_can_split(List *keys, List *aggregates);
+extern List *distinct_aggregates_extremes(const Circuit *circuit, const Operator *rows, List *keys,
+										  List *aggregates);
 extern Query *distinct_aggregates_split(Circuit *circuit, const Operator *rows, List *keys,
-										List *aggregates);
+										List *aggregates, const List *extremes);
 
 extern void signature_compute(Circuit *circuit);
 

@@ -11,6 +11,9 @@
  *	  GROUP BY k
  *
  * There is an arm for each argument with DISTINCT, and one for all other aggregates, if any.
+ *
+ * A min or max is the same with DISTINCT. So where no index of a source could find a lost one, as
+ * through a join, its values are counted too, and an index of that store finds it.
  */
 #include "postgres.h"
 
@@ -22,9 +25,11 @@
 #include "utils/typcache.h"
 
 #include "ivm/circuit/key_types.h"
+#include "ivm/circuit/ordered_lookup.h"
 #include "ivm/compile/compile.h"
 #include "ivm/operators/aggregate_calls.h"
 #include "ivm/operators/operators.h"
+#include "ivm/tree/time_range.h"
 
 /* Can a store tell these values apart by their hash? Otherwise each search would read a group. */
 static bool
@@ -63,6 +68,54 @@ distinct_aggregates_can_split(List *keys, List *aggregates)
 	}
 	return found && list_length(keys) < CIRCUIT_MAX_KEYS &&
 		   list_length(aggregates) <= MAX_AGGREGATES && op_aggregate_supports(keys, plain);
+}
+
+/*
+ * Returns the calls of min and max whose values are worth counting. That takes a stored row for
+ * each, which is a waste if a group is a time bucket and thus a range of a source's index, or if
+ * any extreme would still have its group recomputed. The rows begin with
+ * op_aggregate_input_columns().
+ */
+List *
+distinct_aggregates_extremes(const Circuit *circuit, const Operator *rows, List *keys,
+							 List *aggregates)
+{
+	Lowering inputs = {1, list_copy(keys)};
+	List *columns = NIL;
+	List *extremes = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		if (time_range_argument(lfirst(cell)) != NULL)
+			return NIL;
+		columns = lappend_int(columns, foreach_current_index(cell) + 1);
+	}
+	foreach(cell, aggregates)
+	{
+		Node *value = aggregate_value(lfirst(cell));
+		AttrNumber column;
+
+		if (value == NULL)
+			continue;
+		column = tree_lower(&inputs, value, 0)->varattno;
+		if (get_typtype(exprType(value)) == TYPTYPE_PSEUDO)
+			return NIL;
+		if (!aggregate_is_extreme(lfirst(cell)) ||
+			ordered_lookup_can_trace(circuit, rows, list_length(keys), column))
+			continue;
+		if (column <= list_length(keys) || !can_be_counted(value) ||
+			!index_advice_fits_btree(rows, lappend_int(list_copy(columns), column)))
+			return NIL;
+		extremes = lappend(extremes, lfirst(cell));
+	}
+	return extremes;
+}
+
+static bool
+is_counted(const Aggref *aggregate, const List *extremes)
+{
+	return aggregate->aggdistinct != NIL || list_member_ptr(extremes, aggregate);
 }
 
 static Operator *
@@ -138,10 +191,11 @@ aggregate_over(const Aggref *original, Expr *column)
 
 /*
  * Returns a query for the keys and the aggregates, none with DISTINCT, which has yet to be
- * grouped. The rows begin with op_aggregate_input_columns().
+ * grouped. The extremes count as having DISTINCT. The rows begin with op_aggregate_input_columns().
  */
 Query *
-distinct_aggregates_split(Circuit *circuit, const Operator *rows, List *keys, List *aggregates)
+distinct_aggregates_split(Circuit *circuit, const Operator *rows, List *keys, List *aggregates,
+						  const List *extremes)
 {
 	int key_count = list_length(keys);
 	Lowering inputs = {1, list_copy(keys)};
@@ -161,7 +215,7 @@ distinct_aggregates_split(Circuit *circuit, const Operator *rows, List *keys, Li
 		value = value != NULL ? (Node *) tree_lower(&inputs, value, 0) : makeBoolConst(true, false);
 		places = lappend_int(
 			places,
-			tree_lower(aggregate->aggdistinct != NIL ? &distinct : &plain, value, 0)->varattno);
+			tree_lower(is_counted(aggregate, extremes) ? &distinct : &plain, value, 0)->varattno);
 	}
 	arms = compile_arms(circuit, rows, key_count, plain.expressions, distinct.expressions);
 	columns = tree_columns(1, arms->type, arms->type->natts);
@@ -170,7 +224,7 @@ distinct_aggregates_split(Circuit *circuit, const Operator *rows, List *keys, Li
 	{
 		const Aggref *aggregate = lfirst(cell);
 		int column = key_count + list_nth_int(places, foreach_current_index(cell)) +
-					 (aggregate->aggdistinct != NIL ? list_length(plain.expressions) : 0);
+					 (is_counted(aggregate, extremes) ? list_length(plain.expressions) : 0);
 
 		tree_add_target(groups, (Expr *) aggregate_over(aggregate, list_nth(columns, column - 1)));
 	}

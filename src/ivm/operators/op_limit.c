@@ -73,7 +73,7 @@ limit_find_scans(const Operator *op, ScanSearch *search)
 	const Query *query = circuit_first_input(op);
 
 	if (query->sortClause != NIL)
-		scans_add_values(search, query, first_sort_key(query));
+		scans_add_order(search, query, first_sort_key(query));
 }
 
 static char *
