@@ -1,4 +1,5 @@
 # Everyday queries after ten changes: REFRESH MATERIALIZED VIEW -> an incremental refresh.
+# Then the pages that it reads: at a tenth of the rows -> at all of them.
 use strict;
 use warnings;
 
@@ -22,6 +23,8 @@ my @QUERIES = (
 	'extremes' => 'SELECT kind, min(at), max(at) FROM events GROUP BY 1',
 	'latest of each' => 'SELECT DISTINCT ON (kind) kind, at, amount FROM events ORDER BY kind, at DESC',
 	'rollup' => 'SELECT at::date AS day, kind, count(*), sum(amount) FROM events GROUP BY ROLLUP (1, 2)',
+	'running total' =>
+	  'SELECT at::date AS day, sum(sum(amount)) OVER (ORDER BY at::date) FROM events GROUP BY 1',
 );
 
 # Deleting the oldest event takes a group's min.
@@ -36,27 +39,62 @@ sub change_events
 	return;
 }
 
-sql(<<~"SQL");
-	CREATE EXTENSION IF NOT EXISTS distbucket;
-	CREATE TABLE events (id bigserial PRIMARY KEY, at timestamptz, kind int, who int, amount int);
-	INSERT INTO events (at, kind, who, amount)
-	SELECT now() - interval '960 hours' * (1 - i / $ROWS.0), i % 20, i % 50021, i % 997 FROM generate_series(1, $ROWS) i;
-	CREATE INDEX ON events (at);
-	CREATE INDEX ON events (kind, at);
-	VACUUM ANALYZE events;
-	SQL
-while (my ($name, $query) = splice @QUERIES, 0, 2)
+sub load_events
 {
+	my ($rows) = @_;
+
 	sql(<<~"SQL");
-		CREATE MATERIALIZED VIEW theirs AS $query;
-		CREATE MATERIALIZED TABLE ours FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = CONTINUOUS AS $query \\;
-		ALTER MATERIALIZED TABLE ours SUSPEND;
+		CREATE TABLE events (id bigserial PRIMARY KEY, at timestamptz, kind int, who int, amount int);
+		INSERT INTO events (at, kind, who, amount)
+		SELECT now() - interval '960 hours' * (1 - i / $rows.0), i % 20, i % 50021, i % 997 FROM generate_series(1, $rows) i;
+		CREATE INDEX ON events (at);
+		CREATE INDEX ON events (kind, at);
+		VACUUM ANALYZE events;
 		SQL
-	change_events();
-	timed_increment('ours');
-	report $name, 's',
-	  compare(sub { timed('REFRESH MATERIALIZED VIEW theirs') }, sub { change_events(); timed_increment('ours') }),
-	  'at most 0.01';
-	sql('DROP MATERIALIZED VIEW theirs; DROP MATERIALIZED TABLE ours');
+	return;
 }
-sql('DROP TABLE events');
+
+# Returns the pages of the source, the table, its stores and their indexes that one refresh reads.
+sub pages_of_refresh
+{
+	my $pages = <<~'SQL';
+		WITH heaps AS (SELECT oid FROM pg_class WHERE relname ~ ('^(events$|ours$|distbucket_' || 'ours'::regclass::oid || '_)')
+		                                          AND relkind IN ('r', 'm'))
+		SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) AS pages
+		FROM (TABLE heaps UNION ALL SELECT indexrelid FROM heaps JOIN pg_index ON indrelid = oid) relations
+		SQL
+
+	change_events();
+	return sql("BEGIN; $pages \\gset\nCALL distbucket.catch_up('ours'); SELECT pages - :pages FROM ($pages) later; COMMIT");
+}
+
+my %pages;
+
+sql('CREATE EXTENSION IF NOT EXISTS distbucket');
+for my $rows (int($ROWS / 10), $ROWS)
+{
+	my @queries = @QUERIES;
+
+	load_events($rows);
+	while (my ($name, $query) = splice @queries, 0, 2)
+	{
+		sql(<<~"SQL");
+			CREATE MATERIALIZED TABLE ours FRESHNESS = INTERVAL '1' SECOND REFRESH_MODE = CONTINUOUS AS $query \\;
+			ALTER MATERIALIZED TABLE ours SUSPEND;
+			SQL
+		change_events();
+		timed_increment('ours');
+		push @{ $pages{$name} }, pages_of_refresh();
+		if ($rows == $ROWS)
+		{
+			sql("CREATE MATERIALIZED VIEW theirs AS $query");
+			report $name, 's',
+			  compare(sub { timed('REFRESH MATERIALIZED VIEW theirs') }, sub { change_events(); timed_increment('ours') }),
+			  'at most 0.01';
+			report "$name: pages at ten times the rows", '', @{ $pages{$name} }, 'at most 1.5';
+			sql('DROP MATERIALIZED VIEW theirs');
+		}
+		sql('DROP MATERIALIZED TABLE ours');
+	}
+	sql('DROP TABLE events');
+}
