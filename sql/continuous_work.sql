@@ -202,7 +202,7 @@ SELECT reads('DELETE FROM receipts WHERE id = 345', 7, 3, 13, planned_joins => 1
 ROLLBACK;
 BEGIN;
 CALL keep('SELECT region, max(amount) FROM receipts JOIN shops ON shops.id = shop GROUP BY region');
-SELECT reads('DELETE FROM receipts WHERE id = 9385', 56, 7, 2, planned_joins => 2);
+SELECT reads('DELETE FROM receipts WHERE id = 9385', 1, 1, 7, planned_joins => 1);
 ROLLBACK;
 BEGIN;
 CALL keep('SELECT shop, sum(amount) FROM receipts GROUP BY shop ORDER BY 2 DESC LIMIT 5');
