@@ -6,7 +6,8 @@
  * a following table reads it. The statement that gives that name to another relation, in
  * the same transaction, also replaces those views' queries. So nothing is left to do at
  * commit or PREPARE, a savepoint undoes both, and the old source can be dropped at once.
- * The rows are left to the next refresh, which is a full one.
+ * The rows are left to the next refresh, which is a full one unless a view has been
+ * replaced by its like.
  *
  * Locks: ShareRowExclusiveLock on the table, and AccessExclusiveLock on the views.
  * User: the table's owner. check_stranger() limits what other roles can bring about.
@@ -31,12 +32,16 @@
 #include "catalog/dependency_graph.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
+#include "catalog/refresh_state.h"
 #include "catalog/run_as.h"
 #include "commands/commands.h"
 #include "commands/follow_names.h"
 #include "commands/replace_relation.h"
 #include "commands/time_zone.h"
 #include "compat.h"
+#include "ivm/circuit/circuit.h"
+#include "mattable/refresh/incremental.h"
+#include "query/query_owner.h"
 #include "util/commit.h"
 #include "util/sql.h"
 
@@ -248,7 +253,7 @@ check_stranger(const SourceSwap *swap)
 	}
 }
 
-/* Replaces the query of a view of the user's, which keeps its OID, columns and options. */
+/* Replaces the query of a view, which keeps its OID, columns and options. */
 static void
 replace_view(Oid view, const Statement *statement)
 {
@@ -261,7 +266,61 @@ replace_view(Oid view, const Statement *statement)
 	sql_run_node((Node *) command, statement->text);
 }
 
-/* Has the view read the replacement, as the table's owner, and asks for a full refresh. */
+/* Are both views, which give every reader the same rows? dbt creates its views anew in each run. */
+static bool
+are_same_view(Oid a, Oid b)
+{
+	return get_rel_relkind(a) == RELKIND_VIEW && get_rel_relkind(b) == RELKIND_VIEW &&
+		   catalog_owner(a) == catalog_owner(b) &&
+		   equal(catalog_storage_options(a), catalog_storage_options(b)) &&
+		   strcmp(catalog_view_query(a), catalog_view_query(b)) == 0;
+}
+
+static uint64
+present_signature(Oid table)
+{
+	const MatTableDef *materialization = definition_read_materialization(table);
+	Scope scope = query_owner_become(table, materialization);
+	uint64 signature = incremental_compile(table, materialization)->signature;
+
+	scope_leave(scope);
+	return signature;
+}
+
+/*
+ * Replaces a view's query with one that means the same. That changes the signatures of the circuits
+ * above it, but not what their stores must hold. So the current user's following tables that were
+ * in step with the old signature get the new one, and need no full refresh.
+ */
+static void
+replace_view_keeping_stores(const SourceSwap *swap, const Statement *statement)
+{
+	List *states = NIL;
+	ListCell *cell;
+
+	foreach(cell, followers_of(swap->source))
+	{
+		Oid table = lfirst_oid(cell);
+		RefreshState *state;
+
+		LockRelationOid(table, ShareRowExclusiveLock);
+		if (!OidIsValid(view_of_follower(table)) || catalog_owner(table) != GetUserId())
+			continue;
+		state = refresh_state_read(table);
+		if (state->signature != 0 && state->signature == present_signature(table))
+			states = lappend(states, state);
+	}
+	replace_view(swap->view, statement);
+	foreach(cell, states)
+	{
+		RefreshState *state = lfirst(cell);
+
+		state->signature = present_signature(state->table);
+		refresh_state_write(state);
+	}
+}
+
+/* Has the view read the replacement, as the table's owner. Asks for any refresh that is needed. */
 static void
 apply_swap(void *argument)
 {
@@ -276,7 +335,9 @@ apply_swap(void *argument)
 	scope_set("search_path", SCOPE_FIXED_PATH);
 	statement.text = replace_relation_in_view(swap->view, swap->source, swap->replacement);
 	statement.query = sql_parse(statement.text);
-	if (is_own)
+	if (are_same_view(swap->source, swap->replacement))
+		replace_view_keeping_stores(swap, &statement);
+	else if (is_own)
 		redefine_query(&statement, swap->table);
 	else
 	{

@@ -105,6 +105,14 @@ is(sql(q{SELECT reloptions FROM pg_class WHERE oid = 'staged'::regclass}), '{sec
 sql('BEGIN; ALTER VIEW staged RENAME TO retired; CREATE VIEW staged AS SELECT id AS n FROM orders; COMMIT; DROP VIEW retired CASCADE');
 is(rows(), 8, 'a view is swapped like a table');
 
+my $full_runs = q{SELECT count(*) FROM distbucket.refresh_history WHERE table_name = 'total'::regclass AND kind = 'full'};
+my $again = 'BEGIN; ALTER VIEW staged RENAME TO retired; CREATE VIEW staged AS SELECT id AS n FROM orders; COMMIT; DROP VIEW retired CASCADE';
+$before = sql($full_runs);
+sql("INSERT INTO orders (id) VALUES (100); $again");
+is(rows() . ' ' . sql($full_runs), "108 $before", 'a view that is created as it was costs no full refresh');
+sql("BEGIN; CREATE OR REPLACE VIEW staged AS SELECT -id AS n FROM orders;" . $again =~ s/BEGIN;//r =~ s/id AS n/-id AS n/r);
+is(rows(), -108, 'unless one was due already');
+
 my $refused = qr/"orders" cannot replace the source of materialized table "total"\nDETAIL: /;
 for (
 	[ 'SELECT sum(n) FROM orders', 'ALTER TABLE next DROP n', qr/column \S*n"? does not exist/ ],
