@@ -116,7 +116,7 @@ DELETE FROM mt;
 RESET application_name;
 ALTER TABLE mt ADD COLUMN extra int;
 ALTER TABLE mt DROP COLUMN who;
-ALTER TABLE mt RENAME who TO whom;
+ALTER TABLE mt ALTER who TYPE name;
 SELECT count(*) FROM mt;
 
 -- A new owner takes over the refresh.

@@ -1,4 +1,5 @@
--- CREATE OR ALTER leaves a table as a plain CREATE would make it, or refuses.
+-- CREATE OR ALTER leaves a table as a plain CREATE would make it, or refuses. What it keeps
+-- unless it is mentioned is taken off by hand.
 \set VERBOSITY terse
 \pset format unaligned
 \pset tuples_only on
@@ -34,10 +35,12 @@ SELECT 'altered.t'::regclass::oid AS first_oid \gset
 CALL redefine('FRESHNESS = INTERVAL ''2'' HOUR');
 CALL redefine('REFRESH_MODE = FULL');
 CALL redefine('COMMENT ''one''');
+COMMENT ON TABLE altered.t IS NULL;
 CALL redefine('WITH (''a'' = ''b'', ''c'' = ''d'')');
 CALL redefine('WITH (''c'' = ''e'')');
 CALL redefine('WITH (fillfactor = 70)');
 CALL redefine('DISTRIBUTED BY (id) INTO 3 BUCKETS WITH (fillfactor = 60)');
+ALTER TABLE altered.t RESET (fillfactor);
 CALL redefine('DISTRIBUTED BY (id) INTO 4 BUCKETS');
 CALL redefine('DISTRIBUTED BY RANGE (id DESC) INTO 2 BUCKETS');
 CALL redefine('DISTRIBUTED BY (id)');
@@ -48,7 +51,9 @@ CALL redefine('(PRIMARY KEY (id) NOT ENFORCED) DISTRIBUTED INTO 2 BUCKETS');
 CALL redefine('(CONSTRAINT k PRIMARY KEY (id, kind) NOT ENFORCED)');
 CALL redefine('(PRIMARY KEY (id))');
 CALL redefine('(PRIMARY KEY (id, kind)) PARTITIONED BY (kind)');
+ALTER MATERIALIZED TABLE altered.t DROP PRIMARY KEY;
 CALL redefine('(id int NOT NULL COMMENT ''the key'', kind int)');
+COMMENT ON COLUMN altered.t.id IS NULL;
 CALL redefine('', 'SELECT id, nullif(kind, 0) AS kind FROM source WHERE id < 9');
 CALL redefine('DISTRIBUTED BY DIRECT HASH (id) INTO 2 BUCKETS');
 
@@ -58,9 +63,14 @@ CALL redefine('DISTRIBUTED BY DIRECT HASH (id) INTO 2 BUCKETS');
 CALL redefine('(PRIMARY KEY (name)) DISTRIBUTED BY (name) INTO 2 BUCKETS', 'SELECT * FROM source');
 SELECT 'altered.t'::regclass::oid = :first_oid;
 
+-- Columns are dropped, reordered and retyped.
+ALTER MATERIALIZED TABLE altered.t DROP PRIMARY KEY;
+ALTER MATERIALIZED TABLE altered.t DROP DISTRIBUTION;
 CALL redefine('');
 CALL redefine('(kind, id, name)', 'SELECT * FROM source');
 CALL redefine('(id bigint, kind int, name text)', 'SELECT * FROM source');
+CALL redefine('(id tinyint, kind int, name text)', 'SELECT * FROM source');
+CALL redefine('(id smallint, kind int, name text)', 'SELECT * FROM source');
 CALL redefine('REFRESH_MODE = CONTINUOUS', 'SELECT * FROM source WHERE random() < 2');
 CREATE OR ALTER MATERIALIZED TABLE source AS SELECT 1 AS one;
 

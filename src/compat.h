@@ -294,4 +294,17 @@ compat_flatten_groups(Query *query)
 #define compat_flatten_groups(query) ((void) 0)
 #endif
 
+/*
+ * Recent minor releases give each column a version, which must not fall from one column to the
+ * next, and by which a value of the row type is known to be older than a change of that type.
+ */
+#ifdef ATTRIBUTE_VERSION_ATTOPTION
+#define compat_next_column_version() GetNextAttributeVersion()
+#define compat_set_column_version(catalog, row, version)                                           \
+	SetAttributeVersionInTuple(catalog, row, version)
+#else
+#define compat_next_column_version() InvalidXLogRecPtr
+#define compat_set_column_version(catalog, row, version) ((void) (version), (row))
+#endif
+
 #endif

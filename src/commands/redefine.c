@@ -10,30 +10,25 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_constraint.h"
 #include "commands/comment.h"
 #include "commands/defrem.h"
-#include "commands/tablecmds.h"
 #include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
 #include "catalog/definition_io.h"
-#include "catalog/dependency_graph.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/run_as.h"
+#include "commands/column_change.h"
 #include "commands/commands.h"
+#include "commands/query_view.h"
 #include "commands/time_zone.h"
 #include "compat.h"
 #include "distribution/alter/change.h"
 #include "distribution/partition/as_owner.h"
-#include "distribution/partition/propagate.h"
 #include "mattable/refresh/history.h"
 #include "util/sql.h"
 #include "util/worker_slots.h"
@@ -42,79 +37,6 @@ static bool
 same_text(const char *a, const char *b)
 {
 	return strcmp(a != NULL ? a : "", b != NULL ? b : "") == 0;
-}
-
-static TupleDesc
-columns_of(Oid relation_oid)
-{
-	Relation relation = table_open(relation_oid, AccessShareLock);
-	TupleDesc columns = CreateTupleDescCopyConstr(RelationGetDescr(relation));
-
-	table_close(relation, NoLock);
-	return columns;
-}
-
-/* Returns what keeps the new columns from beginning with the old ones, or NULL. */
-static const char *
-mismatch(TupleDesc old, List *columns)
-{
-	for (int i = 0; i < old->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(old, i);
-		ColumnDef *wanted = i < list_length(columns) ? list_nth(columns, i) : NULL;
-		Oid type;
-		int32 typmod;
-
-		if (wanted == NULL)
-			return psprintf("Column \"%s\" would be dropped.", NameStr(column->attname));
-		if (strcmp(wanted->colname, NameStr(column->attname)) != 0)
-			return psprintf("Column %d is \"%s\", and would become \"%s\".", i + 1,
-							NameStr(column->attname), wanted->colname);
-		typenameTypeIdAndMod(NULL, wanted->typeName, &type, &typmod);
-		if (type != column->atttypid || typmod != column->atttypmod ||
-			(wanted->collClause != NULL &&
-			 GetColumnDefCollation(NULL, wanted, type) != column->attcollation))
-			return psprintf("Column \"%s\" is of type %s, and would get another type or collation.",
-							wanted->colname,
-							format_type_with_typemod(column->atttypid, column->atttypmod));
-	}
-	return NULL;
-}
-
-static void
-refuse_columns(Oid table, const char *reason)
-{
-	if (reason != NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("cannot drop, reorder or retype columns of materialized table \"%s\"",
-					   get_rel_name(table)),
-				errdetail("%s", reason), errhint("New columns go at the end."));
-}
-
-/*
- * Adds the columns, with only their checks. They are filled by the refresh that
- * follows, so NOT NULL and keys must wait for that.
- */
-static void
-append_columns(Oid table, List *columns)
-{
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		AlterTableStmt *alter = castNode(
-			AlterTableStmt, sql_parse(psprintf("ALTER TABLE %s ADD x x", sql_table(table))));
-		ColumnDef *column = copyObject(lfirst_node(ColumnDef, cell));
-		ListCell *constraint;
-
-		foreach(constraint, column->constraints)
-		{
-			if (lfirst_node(Constraint, constraint)->contype != CONSTR_CHECK)
-				column->constraints = foreach_delete_current(column->constraints, constraint);
-		}
-		linitial_node(AlterTableCmd, alter->cmds)->def = (Node *) column;
-		sql_run_node((Node *) alter, sql_source);
-	}
 }
 
 typedef struct QueryComparison
@@ -157,45 +79,39 @@ view_has_query(Oid view, Query *query)
 static bool
 replace_query(const Statement *statement, Oid table, Query *query)
 {
-	MatTableDef *materialization = definition_read_materialization(table);
 	Oid old_view = definition_owned_view(table, catalog_owner(table));
 
 	if (OidIsValid(old_view) && view_has_query(old_view, query))
 		return false;
-	materialization->view = materialized_create_view(statement, get_rel_namespace(table));
-
-	ATExecChangeOwner(materialization->view, catalog_owner(table), true, AccessExclusiveLock);
-	definition_write_materialization(table, materialization);
-	if (OidIsValid(old_view))
-		performDeletion(&(ObjectAddress){RelationRelationId, old_view, 0}, DROP_RESTRICT,
-						PERFORM_DELETION_INTERNAL);
-	CommandCounterIncrement();
-	propagate_names(table);
-	graph_check_no_cycle(table);
+	query_view_replace(statement, table);
 	return true;
 }
 
-/*
- * Runs ALTER MATERIALIZED TABLE ... AS. Where a column list reordered or cast the
- * columns, the new query may follow the old one or the table.
- */
+/* Refreshes a table whose query or columns have changed, and carries its types downstream. */
+static void
+recompute_chain(const Statement *statement, Oid table, RetypeChain *chain)
+{
+	chain->blanked = list_delete_oid(chain->blanked, table);
+	retype_chain_carry(chain);
+	materialized_settle_mode(statement, table);
+	materialized_recompute(table, !statement->skip_data);
+	if (!statement->skip_data)
+		retype_chain_refill(chain);
+}
+
+/* Runs ALTER MATERIALIZED TABLE ... AS. */
 void
 redefine_query(Statement *statement, Oid table)
 {
 	Query *query = materialized_analyze_query(statement);
-	List *columns = columns_of_query(query, statement->query_location);
-	TupleDesc present = columns_of(table);
-	Scope scope;
+	List *columns = column_change_for_query(
+		table, columns_of_query(query, statement->query_location), DECLARED_TYPES_FOLLOW);
+	RetypeChain chain = {0};
 
-	if (mismatch(columns_of(definition_read_materialization(table)->view), columns) != NULL)
-		refuse_columns(table, mismatch(present, columns));
 	if (!replace_query(statement, table, query))
 		return;
-	scope = as_owner_enter(table, false);
-	append_columns(table, list_copy_tail(columns, present->natts));
-	scope_leave(scope);
-	materialized_settle_mode(statement, table);
-	materialized_recompute(table, !statement->skip_data);
+	(void) column_change_apply(table, columns, &chain);
+	recompute_chain(statement, table, &chain);
 }
 
 /* Returns the ColumnDefs that the statement would give a new table. */
@@ -211,7 +127,9 @@ wanted_columns(Statement *statement, Oid table, Query *query)
 			columns_translate(lfirst(cell), &maker, true);
 	}
 	if (maker.created != NIL)
-		refuse_columns(table, "A materialized table cannot declare a ROW or a list of lists.");
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a materialized table cannot declare a ROW or a list of lists"),
+				errhint("Have the query return a type that exists."));
 	return columns_merge(statement, columns_of_query(query, statement->query_location));
 }
 
@@ -311,7 +229,7 @@ redefine_key(Oid table, const TableIndex *enforced, const TableIndex *unenforced
 static void
 match_not_null(Oid table, List *columns, List *key_columns, bool setting)
 {
-	TupleDesc present = columns_of(table);
+	TupleDesc present = column_change_describe(table);
 	ListCell *cell;
 
 	foreach(cell, columns)
@@ -327,49 +245,71 @@ match_not_null(Oid table, List *columns, List *key_columns, bool setting)
 	}
 }
 
+/* Sets a comment, if the statement has one. */
 static void
 match_comment(Oid table, AttrNumber attnum, const char *comment)
 {
-	if (!same_text(GetComment(table, RelationRelationId, attnum), comment))
+	if (comment != NULL && !same_text(GetComment(table, RelationRelationId, attnum), comment))
 		CreateComments(table, RelationRelationId, attnum, comment);
 }
 
-/*
- * Sets the comments to the statement's. Refuses a change of type that only the column's
- * check constraint tells apart.
- */
 static void
-match_column_details(const Statement *statement, Oid table)
+match_comments(const Statement *statement, Oid table)
 {
-	TupleDesc present = columns_of(table);
+	ListCell *cell;
 
-	for (int i = 0; i < present->natts; i++)
+	foreach(cell, statement->columns)
 	{
-		const char *name = NameStr(TupleDescAttr(present, i)->attname);
-		const char *comment = NULL;
-		const char *promised = NULL;
-		Oid constraint;
-		ListCell *cell;
+		const Column *column = lfirst(cell);
 
-		foreach(cell, statement->columns)
-		{
-			const Column *column = lfirst(cell);
-
-			if (strcmp(column->name, name) != 0)
-				continue;
-			comment = column->comment;
-			if (!column->bare &&
-				find_constraint(column->standard->constraints, CONSTR_CHECK) != NULL)
-				promised = nested_text(column->nested, false);
-		}
-		if (!same_text(promised, columns_promised_type(table, (AttrNumber) (i + 1), &constraint)))
-			refuse_columns(table, psprintf("Column \"%s\" would get another type.", name));
-		match_comment(table, (AttrNumber) (i + 1), comment);
+		match_comment(table, get_attnum(table, column->name), column->comment);
 	}
 	match_comment(table, 0, statement->comment);
 }
 
-/* Sets the storage parameters to the statement's. Refuses another tablespace or access method. */
+/* Returns the column if the statement gives it a type that needs a check constraint, or NULL. */
+static const Column *
+find_checked_column(const Statement *statement, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->columns)
+	{
+		const Column *column = lfirst(cell);
+
+		if (strcmp(column->name, name) == 0 && !column->bare &&
+			find_constraint(column->standard->constraints, CONSTR_CHECK) != NULL)
+			return column;
+	}
+	return NULL;
+}
+
+/* Adds the constraints that stand for the statement's types, or drops those of other types. */
+static void
+match_type_checks(const Statement *statement, Oid table, bool adding)
+{
+	TupleDesc present = column_change_describe(table);
+
+	for (int i = 0; i < present->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(present, i)->attname);
+		const Column *column = find_checked_column(statement, name);
+		const char *wanted = column != NULL ? nested_text(column->nested, false) : NULL;
+		Oid constraint;
+		const char *promised = columns_promised_type(table, (AttrNumber) (i + 1), &constraint);
+
+		if (same_text(wanted, promised))
+			continue;
+		if (promised != NULL)
+			sql_run("ALTER TABLE %s DROP CONSTRAINT %s", sql_table(table),
+					quote_identifier(get_constraint_name(constraint)));
+		if (adding && wanted != NULL)
+			sql_run("ALTER TABLE %s ADD CHECK (distbucket.conforms(%s, %s))", sql_table(table),
+					quote_identifier(name), quote_literal_cstr(wanted));
+	}
+}
+
+/* Sets the storage parameters that the statement has. Refuses another tablespace or method. */
 static void
 match_storage(const Statement *statement, Oid table)
 {
@@ -379,7 +319,6 @@ match_storage(const Statement *statement, Oid table)
 		definition != NULL ? definition->storage_options : catalog_storage_options(table);
 	List *wanted = statement->definition.storage_options;
 	const char *method = definition != NULL ? definition->access_method : get_am_name(form->relam);
-	List *dropped = copyObject(definition_remove_options(present, wanted));
 	ListCell *cell;
 
 	if ((statement->tablespace != NULL &&
@@ -390,12 +329,18 @@ match_storage(const Statement *statement, Oid table)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("CREATE OR ALTER cannot change TABLESPACE or USING"));
 
-	if (equal(definition_merge_options(NIL, present), definition_merge_options(NIL, wanted)))
-		return;
-	foreach(cell, dropped)
-		lfirst_node(DefElem, cell)->arg = NULL;
-	alter_storage_options(table, dropped, true);
-	alter_storage_options(table, wanted, false);
+	foreach(cell, wanted)
+	{
+		DefElem *option = lfirst(cell);
+		DefElem *old = definition_find_option(present, option->defname);
+
+		if (old == NULL || !same_text(old->defnamespace, option->defnamespace) ||
+			!same_text(defGetString(old), option->arg != NULL ? defGetString(option) : "true"))
+		{
+			alter_storage_options(table, wanted, false);
+			return;
+		}
+	}
 }
 
 /* Sets FRESHNESS and REFRESH_MODE to the statement's, and returns whether they differed. */
@@ -457,9 +402,18 @@ loosen_direct_hash(const Statement *statement, Oid table, List *key_columns)
 		sql_run("ALTER TABLE %s DROP CONSTRAINT " DIRECT_HASH_CONSTRAINT, sql_table(table));
 }
 
+/* Returns the columns of the table's primary key, enforced or not. */
+static List *
+present_key_columns(Oid table)
+{
+	Oid key = catalog_any_primary_key(table, definition_read(table));
+
+	return OidIsValid(key) ? catalog_index_keys(key) : NIL;
+}
+
 /*
  * Runs CREATE OR ALTER on a table that exists. Constraints are loosened before the rows
- * change, and tightened after.
+ * change, and tightened after. A statement without a key leaves the table's alone.
  */
 void
 redefine_table(Statement *statement, Oid table)
@@ -469,7 +423,7 @@ redefine_table(Statement *statement, Oid table)
 	TableIndex enforced = wanted_primary_key(statement, columns);
 	const TableIndex *unenforced = &statement->definition.unenforced_key;
 	List *key_columns = enforced.keys != NIL ? enforced.keys : unenforced->keys;
-	TupleDesc present = columns_of(table);
+	RetypeChain chain = {0};
 	TableDefinition *definition;
 	List *old_properties;
 	bool new_clauses;
@@ -477,23 +431,29 @@ redefine_table(Statement *statement, Oid table)
 	bool new_layout;
 	Scope scope;
 
-	refuse_columns(table, mismatch(present, columns));
 	history_before_ddl(table);
 	new_clauses = match_materialization(statement, table);
 	scope = as_owner_enter(table, false);
 	match_storage(statement, table);
-	drop_other_keys(table, definition_read(table), &enforced, unenforced);
-	append_columns(table, list_copy_tail(columns, present->natts));
+	if (key_columns != NIL)
+		drop_other_keys(table, definition_read(table), &enforced, unenforced);
+	match_type_checks(statement, table, false);
+	scope_leave(scope);
+
+	new_query = replace_query(statement, table, query);
+	new_query |= column_change_apply(table, columns, &chain);
+	if (key_columns == NIL)
+		key_columns = present_key_columns(table);
+	scope = as_owner_enter(table, false);
 	match_not_null(table, columns, key_columns, false);
 	loosen_direct_hash(statement, table, key_columns);
 	scope_leave(scope);
-	match_column_details(statement, table);
-	new_query = replace_query(statement, table, query);
+	match_comments(statement, table);
 	new_query |= time_zone_set(statement, table);
-	if (new_clauses || new_query)
-		materialized_settle_mode(statement, table);
 	if (new_query)
-		materialized_recompute(table, !statement->skip_data);
+		recompute_chain(statement, table, &chain);
+	else if (new_clauses)
+		materialized_settle_mode(statement, table);
 
 	definition = definition_read(table);
 	old_properties = definition->properties;
@@ -510,5 +470,6 @@ redefine_table(Statement *statement, Oid table)
 	scope = as_owner_enter(table, false);
 	add_missing_keys(table, &enforced, unenforced);
 	match_not_null(table, columns, key_columns, true);
+	match_type_checks(statement, table, true);
 	scope_leave(scope);
 }

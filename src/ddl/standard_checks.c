@@ -23,7 +23,7 @@ refuse_column_change(Oid table)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("cannot change the columns of materialized table \"%s\"", get_rel_name(table)),
-			errhint("To add columns, use ALTER MATERIALIZED TABLE ... AS."));
+			errhint("The columns are those of the query: use ALTER MATERIALIZED TABLE ... AS."));
 }
 
 static void
@@ -178,7 +178,4 @@ standard_checks(const Node *statement)
 		check_parents(&((const CreateForeignTableStmt *) statement)->base);
 	else if (IsA(statement, AlterTableStmt))
 		check_steps((const AlterTableStmt *) statement);
-	else if (IsA(statement, RenameStmt) &&
-			 ((const RenameStmt *) statement)->renameType == OBJECT_COLUMN)
-		refuse_column_change(catalog_find(((const RenameStmt *) statement)->relation));
 }

@@ -7,6 +7,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
@@ -77,6 +78,33 @@ translate_types(StandardCommand *command)
 	}
 }
 
+/* Frees the columns that an ALTER TABLE retypes of the materialized tables that read them. */
+static void
+before_retyping(StandardCommand *command)
+{
+	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
+	ListCell *part;
+
+	command->relation = AlterTableLookupRelation(statement, AccessExclusiveLock);
+	if (!OidIsValid(command->relation))
+		return;
+	foreach(part, find_all_inheritors(command->relation, AccessExclusiveLock, NULL))
+	{
+		bool is_read = false;
+		ListCell *cell;
+
+		foreach(cell, statement->cmds)
+		{
+			const AlterTableCmd *step = lfirst(cell);
+
+			if (step->subtype == AT_AlterColumnType)
+				is_read |= retype_chain_release(&command->chain, lfirst_oid(part), step->name);
+		}
+		if (is_read)
+			column_readers_stop(lfirst_oid(part));
+	}
+}
+
 /* Prepares for an ALTER TABLE. Returns false if nothing is left for PostgreSQL to do. */
 static bool
 before_alter_table(StandardCommand *command)
@@ -84,6 +112,12 @@ before_alter_table(StandardCommand *command)
 	AlterTableStmt *statement = (AlterTableStmt *) command->statement;
 	Oid table = command->relation = catalog_find(statement->relation);
 	ListCell *cell;
+
+	if (OidIsValid(table) && sql_has_step(statement, AT_AlterColumnType) && !XactReadOnly)
+	{
+		before_retyping(command);
+		table = command->relation;
+	}
 
 	/* The owner must not change while PostgreSQL waits for its lock. */
 	if (OidIsValid(table) && sql_has_step(statement, AT_ChangeOwner) && !XactReadOnly)
@@ -125,7 +159,10 @@ after_rename(const RenameStmt *statement, Oid relation)
 	Oid indexed = IndexGetRelation(relation, true);
 
 	if (statement->renameType == OBJECT_COLUMN || statement->renameType == OBJECT_ATTRIBUTE)
+	{
 		stored_follow_rename(relation, statement->subname, statement->newname);
+		column_change_follow_rename(relation, statement->subname, statement->newname);
+	}
 	else if (statement->renameType == OBJECT_TABCONSTRAINT) /* and with it, any index of its own */
 		definition_follow_index_rename(relation, statement->subname, statement->newname);
 	else if (OidIsValid(indexed))
@@ -410,7 +447,13 @@ standard_ddl_after(const StandardCommand *command)
 	standard_checks(statement);
 	altered = altered_relation(command);
 	if (IsA(statement, AlterTableStmt) && OidIsValid(altered))
+	{
+		RetypeChain chain = command->chain;
+
 		after_alter_table((AlterTableStmt *) statement, altered, command->former_owner);
+		retype_chain_carry(&chain);
+		retype_chain_refill(&chain);
+	}
 	else if (IsA(statement, RenameStmt) && OidIsValid(altered))
 		after_rename((RenameStmt *) statement, altered);
 	else if (IsA(statement, AlterObjectSchemaStmt) && OidIsValid(altered))

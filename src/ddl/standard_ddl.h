@@ -7,11 +7,14 @@
 
 #include "nodes/nodes.h"
 
+#include "commands/column_change.h"
+
 typedef struct StandardCommand
 {
 	Node *statement; /* a copy, if it had to be rewritten */
 	Oid relation;
-	Oid former_owner; /* under OWNER TO */
+	Oid former_owner;  /* under OWNER TO */
+	RetypeChain chain; /* under ALTER COLUMN ... TYPE */
 } StandardCommand;
 
 extern bool standard_ddl_before(StandardCommand *command);

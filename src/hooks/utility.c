@@ -21,6 +21,7 @@
 #include "catalog/temporary.h"
 #include "commands/commands.h"
 #include "commands/follow_names.h"
+#include "commands/query_view.h"
 #include "ddl/drop_sources.h"
 #include "ddl/dump_buckets.h"
 #include "ddl/dumps.h"
@@ -251,6 +252,7 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 	ProcessUtility_hook_type run = IsA(wrapper->utilityStmt, ExecuteStmt) ? next : run_and_watch;
 	DumpStep step = dump_buckets_before(wrapper->utilityStmt, query);
 	PlannedStmt *replaced = with_statement(wrapper, step.statement);
+	MemoryContext caller = CurrentMemoryContext;
 
 	statements_in_hook++;
 	PG_TRY();
@@ -258,11 +260,14 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 		run(replaced, query, read_only_tree, context, parameters, environment, destination,
 			completion);
 	}
-	PG_FINALLY();
+	PG_CATCH();
 	{
 		statements_in_hook--;
+		query_view_reword_error(caller);
+		PG_RE_THROW();
 	}
 	PG_END_TRY();
+	statements_in_hook--;
 	dump_buckets_after(&step);
 }
 

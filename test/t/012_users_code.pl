@@ -269,6 +269,8 @@ sub change_materialized
 		"$alter AS SELECT *, 1 AS more FROM (QUERY) q",
 		q{CREATE OR ALTER MATERIALIZED TABLE @_m PARTITIONED BY (part) FRESHNESS = INTERVAL '1' SECOND
 		      AS SELECT *, 2 AS more FROM (QUERY) q},
+		"BEGIN; $alter AS SELECT 3::bigint AS more, q.* FROM (QUERY) q; ALTER TABLE \@_m RENAME more TO most;
+		 $alter AS SELECT * FROM (QUERY) q; ROLLBACK",
 		"$alter RENAME TO \@_n; ALTER MATERIALIZED TABLE \@_n RENAME TO \@_m");
 	step('alice', 'CREATE MATERIALIZED VIEW @_mv AS QUERY');
 	step($role, q{ALTER MATERIALIZED VIEW @_mv SET FRESHNESS = INTERVAL '1' SECOND});

@@ -73,7 +73,7 @@ for my $case (
 	[ $materialize, 'ALTER TABLE plain SET UNLOGGED', qr/cannot be unlogged/ ],
 	[ $materialize, 'CREATE TABLE child () INHERITS (plain)', qr/inheritance/ ],
 	map({ [ $materialize, "ALTER TABLE plain $_", qr/cannot change the columns/ ] }
-		'ADD w int', 'DROP v', 'RENAME v TO w', 'ALTER v TYPE bigint'))
+		'ADD w int', 'DROP v', 'ALTER v TYPE bigint'))
 {
 	my ($ahead, $behind, $refusal) = @$case;
 

@@ -1,9 +1,10 @@
 /*
  * relcache_fixup.c
- *	  Keep the relation cache true to a table that changes kind or partition key.
+ *	  Keep the relation cache true to a table that changes kind, partition key or column numbers.
  *
- * The cache takes both for immutable. That matters for the entries that it rebuilds
- * rather than discards: those of relations whose storage is new in this transaction.
+ * The cache takes the first two, and an index's columns, for immutable.
+ * That matters for the entries that it rebuilds rather than discards: those of relations
+ * whose storage is new in this transaction.
  * A rebuild keeps the key, and the link to the activity counters, which a partitioned
  * index would leave dangling. We reset such an entry when we change its relation, and
  * again if that is rolled back. The entry stays in place at least that long.
@@ -42,6 +43,7 @@ typedef struct KeptEntry
 	SubTransactionId changed_in;
 	char former_kind;
 	SubidMove move;
+	HeapTuple former_index_row; /* if the change was to the numbers of an index's columns */
 } KeptEntry;
 
 static List *kept_entries; /* the latest change first */
@@ -76,6 +78,21 @@ reset_entry(Relation entry, char kind)
 	pgstat_unlink_relation(entry);
 	if (!RELKIND_HAS_STORAGE(kind))
 		memset(&entry->rd_locator, 0, sizeof(entry->rd_locator));
+}
+
+/* Gives an index's entry another row of pg_index, and forgets what was read from the former. */
+static void
+set_index_row(Relation index, HeapTuple row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
+	HeapTuple former = index->rd_indextuple;
+
+	index->rd_indextuple = heap_copytuple(row);
+	index->rd_index = (Form_pg_index) GETSTRUCT(index->rd_indextuple);
+	index->rd_indexprs = NIL;
+	index->rd_indpred = NIL;
+	heap_freetuple(former);
+	MemoryContextSwitchTo(caller);
 }
 
 /* Makes a relation with a new file pass as created in the subtransaction that made the file. */
@@ -129,7 +146,10 @@ at_subtransaction_end(SubXactEvent event, SubTransactionId ended, SubTransaction
 
 		if (kept->changed_in < ended)
 			continue;
-		reset_entry(kept->entry, kept->former_kind);
+		if (kept->former_index_row != NULL)
+			set_index_row(kept->entry, kept->former_index_row);
+		else
+			reset_entry(kept->entry, kept->former_kind);
 		if (kept->move == SUBID_MOVED_TO_CREATE)
 			mark_as_new_file(kept->entry);
 		else if (kept->move == SUBID_MOVED_TO_FILE)
@@ -159,8 +179,8 @@ remember_for_rollback(Relation entry)
 		RegisterSubXactCallback(at_subtransaction_end, NULL);
 		callbacks_registered = true;
 	}
-	*kept =
-		(KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind, SUBID_UNCHANGED};
+	*kept = (KeptEntry){entry, GetCurrentSubTransactionId(), entry->rd_rel->relkind,
+						SUBID_UNCHANGED, NULL};
 	kept_entries = lcons(kept, kept_entries);
 	MemoryContextSwitchTo(caller);
 	return kept;
@@ -174,6 +194,30 @@ relcache_forget_key(Relation table)
 	if (is_kept(table))
 		remember_for_rollback(table);
 	reset_entry(table, table->rd_rel->relkind);
+}
+
+/* Gives the entries of a table's indexes the column numbers that the catalogs now have. */
+void
+relcache_reload_index_keys(Oid table)
+{
+	ListCell *cell;
+
+	Assert(CheckRelationOidLockedByMe(table, AccessExclusiveLock, false));
+	foreach(cell, catalog_indexes(table))
+	{
+		Relation index = relation_open(lfirst_oid(cell), AccessExclusiveLock);
+
+		if (is_kept(index))
+		{
+			HeapTuple row = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+			MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+			remember_for_rollback(index)->former_index_row = heap_copytuple(index->rd_indextuple);
+			MemoryContextSwitchTo(caller);
+			set_index_row(index, row);
+		}
+		relation_close(index, NoLock);
+	}
 }
 
 /*

@@ -9,6 +9,7 @@
 
 extern void relcache_unload_key(Relation table);
 extern void relcache_forget_key(Relation table);
+extern void relcache_reload_index_keys(Oid table);
 extern void relcache_change_kinds(Oid table, char table_kind, char index_kind);
 extern void relcache_pass_file(Oid table, Oid heir);
 extern void relcache_watch_decoding(void);

@@ -47,12 +47,19 @@ formatter_column(const char *property)
 	return pnstrdup(property + strlen(PREFIX), length);
 }
 
+/* Returns the name of the property that gives a column's date formatter. */
+char *
+formatter_property(const char *column)
+{
+	return psprintf(PREFIX "%s" SUFFIX, column);
+}
+
 /* Returns the date formatter of a partition key, or NULL. */
 static const char *
 pattern_for(const TableDefinition *definition, const Key *key)
 {
 	DefElem *property =
-		definition_find_option(definition->properties, psprintf(PREFIX "%s" SUFFIX, key->column));
+		definition_find_option(definition->properties, formatter_property(key->column));
 
 	return property != NULL ? defGetString(property) : NULL;
 }

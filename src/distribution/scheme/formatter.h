@@ -7,6 +7,7 @@
 
 #include "distribution/scheme/layout.h"
 
+extern char *formatter_property(const char *column);
 extern char *formatter_column(const char *property);
 extern List *formatter_keys(const TableDefinition *definition);
 extern bool formatter_is_used(const TableDefinition *definition);
