@@ -194,7 +194,7 @@ query_view_reword_error(MemoryContext context)
 	ErrorData *error;
 	List *def_triggers;
 	List *lines = NIL;
-	char *rest;
+	char *rest = NULL;
 
 	if (geterrcode() != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
 		return;
