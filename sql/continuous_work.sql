@@ -232,3 +232,12 @@ BEGIN;
 CALL keep('SELECT mode() WITHIN GROUP (ORDER BY items) FROM receipts');
 SELECT reads('UPDATE receipts SET items = 5 WHERE id = 361', 10, 1, 2);
 ROLLBACK;
+
+-- A fill does not bet on an estimate of one row, to scan a table again for each row that turns up.
+BEGIN;
+CREATE TABLE twins AS SELECT i AS a, i AS b, i AS c FROM generate_series(1, 300) i;
+CREATE TABLE few AS SELECT i FROM generate_series(1, 5) i;
+ANALYZE twins, few;
+CALL keep('SELECT sum(b) + 1 AS total FROM twins JOIN few ON i = a WHERE a = b AND b = c');
+SELECT pg_stat_get_xact_numscans('few'::regclass) < 10 AS scanned_a_few_times;
+ROLLBACK;

@@ -45,7 +45,7 @@ trace_columns(IndexAdvice *advice, const Operator *op, List *columns)
 	check_stack_depth();
 	if (op->routine->storage != STORAGE_NONE)
 	{
-		*lookup = (IndexLookup){op, columns};
+		*lookup = (IndexLookup){.op = op, .columns = columns};
 		advice->lookups = lappend(advice->lookups, lookup);
 		return;
 	}
@@ -172,7 +172,7 @@ index_advice_add_join(IndexAdvice *advice, const Query *query)
 List *
 index_advice_list(const Circuit *circuit)
 {
-	IndexAdvice advice = {circuit, NIL};
+	IndexAdvice advice = {.circuit = circuit};
 	ListCell *cell;
 
 	foreach(cell, circuit->operators)

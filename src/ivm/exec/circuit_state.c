@@ -11,6 +11,7 @@
 #include "storage/lmgr.h"
 
 #include "ivm/circuit/index_advice.h"
+#include "ivm/exec/cautious_plan.h"
 #include "ivm/exec/circuit_state.h"
 #include "ivm/exec/plan_cache.h"
 #include "ivm/tree/clock.h"
@@ -124,7 +125,8 @@ circuit_state_run(const CircuitState *state, const Query *query, RowHandler hand
 
 	if (state->mode == CIRCUIT_FILL)
 	{
-		query_run(circuit_state_expand(state, query), NULL, handler, argument);
+		query_execute(cautious_plan(circuit_state_expand(state, query)), NULL, NULL, handler,
+					  argument);
 		return;
 	}
 	for (int i = 0; i < list_length(state->circuit->operators); i++)

@@ -36,6 +36,7 @@
 
 #include "catalog/catalog_cache.h"
 #include "catalog/pg_catalog_access.h"
+#include "ivm/exec/cautious_plan.h"
 #include "ivm/exec/plan_cache.h"
 #include "ivm/tree/query_utils.h"
 #include "ivm/tree/template.h"
@@ -237,7 +238,7 @@ static PlannedStmt *
 plan_and_keep(PlanCache *cache, PlanCacheEntry *entry, Query *query)
 {
 	Query *original = copyObject(query);
-	PlannedStmt *plan = query_plan(query);
+	PlannedStmt *plan = cautious_plan(query);
 	ListCell *cell;
 
 	if (plan->transientPlan || !equal(query, original) || !is_valid(plan, entry->since))
