@@ -129,7 +129,7 @@ ALTER MATERIALIZED TABLE hours RESET (:y, :md);
 COMMIT;
 SELECT count(*) FROM hours;
 
--- In CONTINUOUS mode a formatter and a PARTITION clause are unused, and draw a notice.
+-- In CONTINUOUS mode a formatter is unused, and draws a notice.
 CREATE TABLE dated AS SELECT i AS id, '2030-01-0' || 1 + i % 2 AS ds FROM generate_series(1, 10) i;
 SET client_min_messages = notice;
 CREATE MATERIALIZED TABLE by_date PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')

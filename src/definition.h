@@ -97,6 +97,7 @@ typedef struct MatTableDef
 	char *mode_reason;
 	bool suspended;
 	List *settings; /* DefElems: TimeZone and its kin, as at creation */
+	Node *frozen;	/* the analyzed condition of FROZEN WHERE, or NULL */
 } MatTableDef;
 
 #define PROPERTY_AUTO_CREATE "partition.auto-create"

@@ -149,12 +149,17 @@ CREATE FUNCTION distbucket.state_bytes(table_name regclass) RETURNS bigint
 CREATE FUNCTION distbucket.refresh_totals(table_name regclass)
     RETURNS TABLE (total_refreshes bigint, total_failures bigint, total_refresh_time interval)
     STABLE STRICT ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_refresh_totals';
+CREATE FUNCTION distbucket.frozen_where(table_name regclass) RETURNS text
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_frozen_where';
+CREATE FUNCTION distbucket.refresh_where(table_name regclass) RETURNS text
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_refresh_where';
 CREATE OR REPLACE VIEW distbucket.materialized_tables AS
 SELECT table_name, refresh_mode, mode_reason, freshness, status, data_timestamp,
        clock_timestamp() - data_timestamp AS staleness, next_refresh, fresh, reason, last_error,
        pg_get_viewdef(view) AS definition,
        distbucket.pending_changes(table_name), distbucket.state_bytes(table_name),
-       total_refreshes, total_failures, total_refresh_time
+       total_refreshes, total_failures, total_refresh_time,
+       distbucket.frozen_where(table_name), distbucket.refresh_where(table_name)
 FROM distbucket.list_materialized(), distbucket.refresh_totals(table_name);
 
 CREATE FUNCTION distbucket.list_dependencies() RETURNS TABLE (table_name regclass, source regclass)
@@ -163,7 +168,8 @@ CREATE VIEW distbucket.dependencies AS
 SELECT * FROM distbucket.list_dependencies();
 
 GRANT EXECUTE ON FUNCTION distbucket.wait_for, distbucket.pending_changes, distbucket.state_bytes,
-    distbucket.refresh_totals, distbucket.list_dependencies TO PUBLIC;
+    distbucket.refresh_totals, distbucket.frozen_where, distbucket.refresh_where,
+    distbucket.list_dependencies TO PUBLIC;
 GRANT SELECT ON distbucket.dependencies TO PUBLIC;
 
 -- A definition that was written by hand could tie another role's view to a table.

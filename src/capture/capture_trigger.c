@@ -14,10 +14,16 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/tableam.h"
 #include "commands/trigger.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "capture/capture_trigger.h"
 #include "capture/image.h"
@@ -122,6 +128,22 @@ capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument)
 	return true;
 }
 
+/* Fills in a zeroed layout from a trigger's second argument. */
+static void
+parse_layout(ImageLayout *layout, const char *columns, Oid leaf, MemoryContext context)
+{
+	ColumnPair pair;
+
+	if (capture_trigger_argument_has_tids(columns))
+		layout->tids_of = leaf;
+	layout->columns = MemoryContextAlloc(context, strlen(columns) * sizeof(ColumnPair));
+	while (next_pair(&columns, &pair))
+	{
+		layout->columns[layout->count++] = pair;
+		layout->last_in_leaf = Max(layout->last_in_leaf, pair.in_leaf);
+	}
+}
+
 /* Returns the trigger's arguments, which are parsed once in a statement. */
 static const CaptureArguments *
 parse_arguments(FmgrInfo *function, const TriggerData *call)
@@ -129,24 +151,25 @@ parse_arguments(FmgrInfo *function, const TriggerData *call)
 	const char *log = call->tg_trigger->tgargs[0];
 	const char *columns = call->tg_trigger->tgargs[1];
 	CaptureArguments *parsed = function->fn_extra;
-	ImageLayout *layout;
-	ColumnPair pair;
 
 	if (parsed != NULL)
 		return parsed;
 	parsed = MemoryContextAllocZero(function->fn_mcxt, sizeof(CaptureArguments));
 	parsed->log = take_number(&log);
-	layout = &parsed->layout;
-	if (capture_trigger_argument_has_tids(columns))
-		layout->tids_of = RelationGetRelid(call->tg_relation);
-	layout->columns = MemoryContextAlloc(function->fn_mcxt, strlen(columns) * sizeof(ColumnPair));
-	while (next_pair(&columns, &pair))
-	{
-		layout->columns[layout->count++] = pair;
-		layout->last_in_leaf = Max(layout->last_in_leaf, pair.in_leaf);
-	}
+	parse_layout(&parsed->layout, columns, RelationGetRelid(call->tg_relation), function->fn_mcxt);
 	function->fn_extra = parsed;
 	return parsed;
+}
+
+static void
+record_change(Oid log, const ImageLayout *layout, TupleTableSlot *old_row, TupleTableSlot *new_row)
+{
+	LogChange change;
+
+	if (image_make(layout, old_row, new_row, &change))
+		log_buffer_add(log, change.old_row, change.new_row);
+	else
+		log_append_invalidation(log);
 }
 
 /* Logs the row that the trigger has fired for, unless no reader could tell that it has changed. */
@@ -156,7 +179,6 @@ record_row(Oid log, const TriggerData *call, const ImageLayout *layout)
 	bool inserted = TRIGGER_FIRED_BY_INSERT(call->tg_event);
 	TupleTableSlot *old_row = inserted ? NULL : call->tg_trigslot;
 	TupleTableSlot *new_row = inserted ? call->tg_trigslot : NULL;
-	LogChange change;
 
 	if (TRIGGER_FIRED_BY_UPDATE(call->tg_event))
 	{
@@ -164,10 +186,38 @@ record_row(Oid log, const TriggerData *call, const ImageLayout *layout)
 		if (!image_rows_differ(layout, old_row, new_row))
 			return;
 	}
-	if (image_make(layout, old_row, new_row, &change))
-		log_buffer_add(log, change.old_row, change.new_row);
-	else
-		log_append_invalidation(log);
+	record_change(log, layout, old_row, new_row);
+}
+
+/* Logs what a trigger with this argument would if all rows of the leaf were deleted. */
+void
+capture_trigger_log_all_deleted(Oid log, Oid leaf, const char *argument)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Relation relation = table_open(leaf, NoLock);
+	TableScanDesc scan = table_beginscan(relation, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(relation, NULL);
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "purged row", ALLOCSET_DEFAULT_SIZES);
+	ImageLayout layout = {0};
+
+	Assert(CheckRelationLockedByMe(relation, AccessExclusiveLock, false));
+	parse_layout(&layout, argument, leaf, CurrentMemoryContext);
+	commit_watch_note_write(log);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(row_context);
+
+		CHECK_FOR_INTERRUPTS();
+		record_change(log, &layout, row, NULL);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(row_context);
+	}
+	MemoryContextDelete(row_context);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	table_close(relation, NoLock);
+	UnregisterSnapshot(snapshot);
 }
 
 PG_FUNCTION_INFO_V1(distbucket_capture);

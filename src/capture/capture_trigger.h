@@ -11,5 +11,6 @@ extern char *capture_trigger_argument(Oid source, Oid leaf, const Bitmapset *col
 extern bool capture_trigger_argument_fits(Oid source, Oid leaf, const char *argument);
 extern Bitmapset *capture_trigger_argument_columns(const char *argument);
 extern bool capture_trigger_argument_has_tids(const char *argument);
+extern void capture_trigger_log_all_deleted(Oid log, Oid leaf, const char *argument);
 
 #endif

@@ -622,6 +622,23 @@ trigger_setup_release_leaves(Oid source, List *leaves)
 	}
 }
 
+/* Stops capture on leaves about to be removed with their rows, which are logged as deleted. */
+void
+trigger_setup_purge_leaves(Oid source, List *leaves)
+{
+	Oid log = log_find(source);
+	ListCell *cell;
+
+	foreach(cell, leaves)
+	{
+		LeafTriggers found = check_leaf_triggers(source, log, lfirst_oid(cell));
+
+		if (found.intact)
+			capture_trigger_log_all_deleted(log, lfirst_oid(cell), found.argument);
+	}
+	trigger_setup_release_leaves(source, leaves);
+}
+
 /* Starts capture on new leaves. They are empty, or their rows came from released leaves. */
 void
 trigger_setup_adopt_leaves(Oid source, List *relations)

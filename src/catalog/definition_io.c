@@ -15,6 +15,8 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/comment.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -26,8 +28,8 @@
 #include "catalog/pg_catalog_access.h"
 #include "util/sql.h"
 
-/* Followed by microseconds since 2000, as a timestamp counts them. */
-#define LAST_TICK_PREFIX "last_tick="
+/* In microseconds since 2000, as a timestamp counts them. */
+#define NOTE_LAST_TICK "last_tick"
 
 /* Appends an argument for each key: "position transform width", "position" or "position desc". */
 static List *
@@ -255,24 +257,105 @@ decode_mode(const DefinitionTrigger *def_trigger, const char *name)
 	return REFRESH_UNSPECIFIED;
 }
 
+/* Writes each column of a condition as a field of the given row. */
+static Node *
+columns_to_fields(Node *node, void *row)
+{
+	FieldSelect *field;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, columns_to_fields, row);
+	field = makeNode(FieldSelect);
+	field->arg = copyObject((Expr *) row);
+	field->fieldnum = ((Var *) node)->varattno;
+	field->resulttype = exprType(node);
+	field->resulttypmod = exprTypmod(node);
+	field->resultcollid = exprCollation(node);
+	return (Node *) field;
+}
+
+/* Undoes columns_to_fields(). */
+static Node *
+fields_to_columns(Node *node, void *row)
+{
+	const FieldSelect *field = (FieldSelect *) node;
+
+	if (node == NULL || !IsA(node, FieldSelect) || !equal(field->arg, row))
+		return expression_tree_mutator(node, fields_to_columns, row);
+	return (Node *) makeVar(1, field->fieldnum, field->resulttype, field->resulttypmod,
+							field->resultcollid, 0);
+}
+
+static Const *
+null_row_of(Oid table)
+{
+	return makeConst(get_rel_type_id(table), -1, InvalidOid, -1, (Datum) 0, true, false);
+}
+
+/*
+ * Returns the WHEN condition of a materialized table's trigger, such as
+ *
+ *		'daily_query'::regclass IS NOT NULL OR ((NULL::daily).day < current_date - 7) IS TRUE
+ *
+ * The second part is FROZEN WHERE, and is never evaluated here. As it is in this very trigger,
+ * no restore can make the table a materialized one without freezing its rows.
+ */
+static Node *
+encode_when(Oid table, const MatTableDef *materialization)
+{
+	NullTest *view = makeNode(NullTest);
+	BooleanTest *frozen = makeNode(BooleanTest);
+
+	view->arg = (Expr *) makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
+								   ObjectIdGetDatum(materialization->view), false, true);
+	view->nulltesttype = IS_NOT_NULL;
+	view->location = frozen->location = -1;
+	if (materialization->frozen == NULL)
+		return (Node *) view;
+	frozen->arg = (Expr *) columns_to_fields(materialization->frozen, null_row_of(table));
+	frozen->booltesttype = IS_TRUE;
+	return (Node *) make_orclause(list_make2(view, frozen));
+}
+
+/* Sets the view and the condition of FROZEN WHERE. Returns false if there is no view. */
+static bool
+decode_when(const DefinitionTrigger *def_trigger, MatTableDef *materialization)
+{
+	Node *when = def_trigger->when;
+	List *parts = is_orclause(when) ? ((BoolExpr *) when)->args : list_make1(when);
+	const Const *view;
+
+	if (when == NULL || list_length(parts) > 2 || !IsA(linitial(parts), NullTest))
+		return false;
+	view = (Const *) linitial_node(NullTest, parts)->arg;
+	if (!IsA(view, Const) || view->consttype != REGCLASSOID || view->constisnull)
+		return false;
+	materialization->view = DatumGetObjectId(view->constvalue);
+	if (list_length(parts) == 2)
+	{
+		if (!IsA(lsecond(parts), BooleanTest))
+			return false;
+		materialization->frozen = fields_to_columns((Node *) lsecond_node(BooleanTest, parts)->arg,
+													null_row_of(def_trigger->table));
+	}
+	return get_rel_relkind(materialization->view) == RELKIND_VIEW;
+}
+
 static void *
 read_materialization(CacheKey key)
 {
 	const DefinitionTrigger *def_trigger =
 		definition_trigger_read(key.relation, DEFINITION_MATERIALIZED);
-	MatTableDef *result;
+	MatTableDef *result = palloc0(sizeof(MatTableDef));
 	Interval *freshness;
 
-	if (def_trigger == NULL || list_length(def_trigger->relations) != 1 ||
-		get_rel_relkind(linitial_oid(def_trigger->relations)) != RELKIND_VIEW)
+	if (def_trigger == NULL || !decode_when(def_trigger, result))
 		return NULL;
 
 	freshness = palloc0(sizeof(Interval));
 	freshness->day = (int32) definition_trigger_get_number(def_trigger, "freshness_days");
 	freshness->time = definition_trigger_get_number(def_trigger, "freshness_microseconds");
 
-	result = palloc0(sizeof(MatTableDef));
-	result->view = linitial_oid(def_trigger->relations);
 	result->declared_freshness = definition_interval_usecs(freshness) > 0 ? freshness : NULL;
 	result->declared_mode = decode_mode(def_trigger, "declared_mode");
 	result->mode = decode_mode(def_trigger, "mode");
@@ -297,6 +380,7 @@ copy_materialization(const void *value)
 	if (original->mode_reason != NULL)
 		copy->mode_reason = pstrdup(original->mode_reason);
 	copy->settings = copyObjectImpl(original->settings);
+	copy->frozen = copyObjectImpl(original->frozen);
 	return copy;
 }
 
@@ -329,43 +413,107 @@ definition_write_materialization(Oid table, const MatTableDef *materialization)
 	arguments = definition_trigger_add_number(arguments, "suspended", materialization->suspended);
 	arguments = definition_trigger_add_options(arguments, "setting", materialization->settings);
 
-	definition_trigger_write(
-		table, DEFINITION_MATERIALIZED, "INSERT OR UPDATE OR DELETE OR TRUNCATE",
-		psprintf("%s::regclass IS NOT NULL", quote_literal_cstr(sql_table(materialization->view))),
-		arguments);
+	definition_trigger_write_analyzed(table, DEFINITION_MATERIALIZED,
+									  "INSERT OR UPDATE OR DELETE OR TRUNCATE",
+									  encode_when(table, materialization), arguments);
 	definition_tie_view(table);
 }
 
 /*
- * Reads how far a table's ticks have been served, as a dump has it; -infinity if it does not say.
+ * Returns the lines of a materialized table's notes, each "name=value". They say how far the
+ * table has come, where a dump must have that with the rows.
  *
- * This is the comment on the table's trigger. pg_dump reads comments under the snapshot of
+ * The notes are the comment on the table's trigger. pg_dump reads comments under the snapshot of
  * the rows, but the trigger's own arguments as they are at that moment.
  */
+static List *
+read_note_lines(Oid table)
+{
+	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_MATERIALIZED);
+	const char *next =
+		def_trigger != NULL ? GetComment(def_trigger->trigger, TriggerRelationId, 0) : NULL;
+	List *lines = NIL;
+
+	while (next != NULL && *next != '\0')
+	{
+		size_t length = strcspn(next, "\n");
+
+		lines = lappend(lines, pnstrdup(next, length));
+		next += length + (next[length] != '\0');
+	}
+	return lines;
+}
+
+/* Returns the value in a line of the notes if that has the name, or else NULL. */
+static char *
+note_value(char *line, const char *name)
+{
+	size_t length = strlen(name);
+
+	return strncmp(line, name, length) == 0 && line[length] == '=' ? line + length + 1 : NULL;
+}
+
+/* Returns the values of the notes that have this name. The owner can write anything there. */
+List *
+definition_read_notes(Oid table, const char *name)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, read_note_lines(table))
+	{
+		if (note_value(lfirst(cell), name) != NULL)
+			values = lappend(values, note_value(lfirst(cell), name));
+	}
+	return values;
+}
+
+/* Replaces the notes of one name. The caller holds the refresh lock, or a stronger table lock. */
+void
+definition_write_notes(Oid table, const char *name, const List *values)
+{
+	List *former = NIL;
+	List *others = NIL;
+	List *lines = NIL;
+	ListCell *cell;
+
+	foreach(cell, values)
+	{
+		if (strchr(lfirst(cell), '\n') != NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot record a %s that contains a line break", name));
+		lines = lappend(lines, psprintf("%s=%s", name, (const char *) lfirst(cell)));
+	}
+	foreach(cell, read_note_lines(table))
+	{
+		if (note_value(lfirst(cell), name) != NULL)
+			former = lappend(former, lfirst(cell));
+		else
+			others = lappend(others, lfirst(cell));
+	}
+	if (strcmp(sql_join(former, "\n"), sql_join(lines, "\n")) == 0)
+		return;
+	CreateComments(definition_trigger_read(table, DEFINITION_MATERIALIZED)->trigger,
+				   TriggerRelationId, 0, sql_join(list_concat(others, lines), "\n"));
+	CommandCounterIncrement();
+}
+
+/* Reads how far a table's ticks have been served, as a dump has it; NEVER if it does not say. */
 TimestampTz
 definition_read_last_tick(Oid table)
 {
-	const DefinitionTrigger *def_trigger = definition_trigger_read(table, DEFINITION_MATERIALIZED);
-	const char *comment =
-		def_trigger != NULL ? GetComment(def_trigger->trigger, TriggerRelationId, 0) : NULL;
-	TimestampTz tick;
+	List *notes = definition_read_notes(table, NOTE_LAST_TICK);
+	TimestampTz tick = notes != NIL ? strtoll(linitial(notes), NULL, 10) : 0;
 
-	if (comment == NULL || strncmp(comment, LAST_TICK_PREFIX, strlen(LAST_TICK_PREFIX)) != 0)
-		return DT_NOBEGIN;
-	tick = strtoll(comment + strlen(LAST_TICK_PREFIX), NULL, 10);
-	return tick > 0 && IS_VALID_TIMESTAMP(tick) ? tick : DT_NOBEGIN;
+	return tick > 0 && IS_VALID_TIMESTAMP(tick) ? tick : NEVER;
 }
 
-/* Records the last tick for dumps. The caller holds the refresh lock, or a stronger table lock. */
+/* Records the last tick for dumps. Locks as definition_write_notes(). */
 void
 definition_write_last_tick(Oid table, TimestampTz tick)
 {
-	if (tick == definition_read_last_tick(table))
-		return;
-	CreateComments(definition_trigger_read(table, DEFINITION_MATERIALIZED)->trigger,
-				   TriggerRelationId, 0,
-				   tick != DT_NOBEGIN ? psprintf(LAST_TICK_PREFIX INT64_FORMAT, tick) : NULL);
-	CommandCounterIncrement();
+	definition_write_notes(table, NOTE_LAST_TICK,
+						   tick != NEVER ? list_make1(psprintf(INT64_FORMAT, tick)) : NIL);
 }
 
 /*

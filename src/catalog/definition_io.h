@@ -14,6 +14,8 @@ extern void definition_follow_index_rename(Oid table, const char *old_name, char
 
 extern MatTableDef *definition_read_materialization(Oid table);
 extern void definition_write_materialization(Oid table, const MatTableDef *materialization);
+extern List *definition_read_notes(Oid table, const char *name);
+extern void definition_write_notes(Oid table, const char *name, const List *values);
 extern TimestampTz definition_read_last_tick(Oid table);
 extern void definition_write_last_tick(Oid table, TimestampTz tick);
 extern Oid definition_owned_view(Oid table, Oid owner);

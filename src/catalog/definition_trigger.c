@@ -69,6 +69,7 @@ decode(Relation catalog, HeapTuple tuple)
 {
 	Form_pg_trigger form = (Form_pg_trigger) GETSTRUCT(tuple);
 	DefinitionTrigger *def_trigger;
+	Datum when;
 	bool isnull;
 	int kind = 0;
 
@@ -95,9 +96,9 @@ decode(Relation catalog, HeapTuple tuple)
 			return NULL; /* the table was dropped just now */
 		def_trigger->columns = lappend(def_trigger->columns, column);
 	}
-	if (kind == DEFINITION_MATERIALIZED)
-		def_trigger->relations = list_delete_oid(
-			catalog_references(TriggerRelationId, form->oid, RelationRelationId), form->tgrelid);
+	when = heap_getattr(tuple, Anum_pg_trigger_tgqual, RelationGetDescr(catalog), &isnull);
+	if (kind == DEFINITION_MATERIALIZED && !isnull)
+		def_trigger->when = stringToNode(TextDatumGetCString(when));
 	return definition_trigger_get_number(def_trigger, "version") == FORMAT_VERSION ? def_trigger
 																				   : NULL;
 }
@@ -143,7 +144,7 @@ copy_trigger(const void *value)
 	*copy = *original;
 	copy->name = pstrdup(original->name);
 	copy->arguments = copyObjectImpl(original->arguments);
-	copy->relations = list_copy(original->relations);
+	copy->when = copyObjectImpl(original->when);
 	copy->columns = NIL;
 	foreach(cell, original->columns)
 		copy->columns = lappend(copy->columns, pstrdup(lfirst(cell)));
@@ -200,13 +201,17 @@ definition_trigger_is_on(Relation table, DefinitionKind kind)
 	return false;
 }
 
+/* Creates a trigger. "when" is an analyzed condition in place of the statement's, or NULL. */
 static void
-create_trigger(Oid table, CreateTrigStmt *statement, const char *text, char firing)
+create_trigger(Oid table, CreateTrigStmt *statement, const char *text, Node *when, char firing)
 {
 	Scope scope = scope_enter_qualified();
+	ObjectAddress trigger =
+		CreateTriggerFiringOn(statement, text, table, InvalidOid, InvalidOid, InvalidOid,
+							  InvalidOid, InvalidOid, when, false, false, firing);
 
-	CreateTriggerFiringOn(statement, text, table, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
-						  InvalidOid, NULL, false, false, firing);
+	if (when != NULL)
+		recordDependencyOnExpr(&trigger, when, NIL, DEPENDENCY_NORMAL);
 	CommandCounterIncrement();
 	scope_leave(scope);
 }
@@ -223,10 +228,9 @@ firing_for(DefinitionKind kind, const DefinitionTrigger *old)
 	return old != NULL && old->disabled ? TRIGGER_DISABLED : TRIGGER_FIRES_ALWAYS;
 }
 
-/* Creates or replaces a definition trigger. Waits for the table's writers, but not its readers. */
-void
-definition_trigger_write(Oid table, DefinitionKind kind, const char *events, const char *condition,
-						 List *arguments)
+static void
+write_trigger(Oid table, DefinitionKind kind, const char *events, const char *condition, Node *when,
+			  List *arguments)
 {
 	DefinitionTrigger *old = definition_trigger_read(table, kind);
 	char *name = old != NULL ? old->name : psprintf("distbucket_%s", functions[kind]);
@@ -248,7 +252,26 @@ definition_trigger_write(Oid table, DefinitionKind kind, const char *events, con
 					makeString(psprintf("%s=%s", argument->defname, defGetString(argument))));
 	}
 
-	create_trigger(table, statement, text, firing_for(kind, old));
+	create_trigger(table, statement, text, when, firing_for(kind, old));
+}
+
+/* Creates or replaces a definition trigger. Waits for the table's writers, but not its readers. */
+void
+definition_trigger_write(Oid table, DefinitionKind kind, const char *events, const char *condition,
+						 List *arguments)
+{
+	write_trigger(table, kind, events, condition, NULL, arguments);
+}
+
+/*
+ * Works like definition_trigger_write(), for a condition that holds the owner's code. Parsing that
+ * again would run the checks of its literals as the caller.
+ */
+void
+definition_trigger_write_analyzed(Oid table, DefinitionKind kind, const char *events, Node *when,
+								  List *arguments)
+{
+	write_trigger(table, kind, events, NULL, when, arguments);
 }
 
 /* Creates one of our triggers that hold no definition. It fires in every replication role. */
@@ -260,7 +283,8 @@ create_statement_trigger(Oid table, const char *name, const char *events, const 
 		psprintf("CREATE TRIGGER %s BEFORE %s ON %s FOR EACH %s EXECUTE FUNCTION distbucket.%s()",
 				 name, events, sql_table(table), level, function);
 
-	create_trigger(table, castNode(CreateTrigStmt, sql_parse(text)), text, TRIGGER_FIRES_ALWAYS);
+	create_trigger(table, castNode(CreateTrigStmt, sql_parse(text)), text, NULL,
+				   TRIGGER_FIRES_ALWAYS);
 }
 
 void

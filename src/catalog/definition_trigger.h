@@ -28,7 +28,7 @@ typedef struct DefinitionTrigger
 	bool disabled;
 	List *arguments; /* DefElems, one per 'name=value' */
 	List *columns;	 /* the names after UPDATE OF */
-	List *relations; /* of DEFINITION_MATERIALIZED: the OIDs that its WHEN condition names */
+	Node *when;		 /* of DEFINITION_MATERIALIZED: its WHEN condition */
 } DefinitionTrigger;
 
 extern DefinitionTrigger *definition_trigger_read(Oid table, DefinitionKind kind);
@@ -37,6 +37,8 @@ extern List *definition_trigger_list(DefinitionKind kind);
 extern bool definition_trigger_is_on(Relation table, DefinitionKind kind);
 extern void definition_trigger_write(Oid table, DefinitionKind kind, const char *events,
 									 const char *condition, List *arguments);
+extern void definition_trigger_write_analyzed(Oid table, DefinitionKind kind, const char *events,
+											  Node *when, List *arguments);
 extern void create_statement_trigger(Oid table, const char *name, const char *events,
 									 const char *level, const char *function);
 extern void definition_trigger_drop(Oid table, DefinitionKind kind);

@@ -376,7 +376,9 @@ column_change_apply(Oid table, List *columns, RetypeChain *chain)
 	ColumnDifference difference = compare_columns(table, columns);
 	TableDefinition *definition = definition_read(table);
 	bool only_appends = !difference.renumbers && difference.retyped == NIL;
-	bool has_history = history_exists(table);
+	bool has_history =
+		history_exists(table) || definition_read_materialization(table)->frozen != NULL;
+	char *frozen = NULL;
 	bool made_plain = false;
 
 	if (only_appends && difference.added == NIL)
@@ -387,6 +389,7 @@ column_change_apply(Oid table, List *columns, RetypeChain *chain)
 		Scope scope;
 
 		check_drops(table, definition, difference.dropped);
+		frozen = frozen_take_off(table, difference.dropped);
 		column_readers_stop(table);
 		incremental_stop(table);
 		scope = as_owner_enter(table, false);
@@ -397,6 +400,8 @@ column_change_apply(Oid table, List *columns, RetypeChain *chain)
 	if (made_plain)
 		remove_layout(table);
 	change_columns(table, columns, &difference, has_history, chain);
+	if (frozen != NULL)
+		frozen_put_back(table, frozen);
 
 	/* A key has gone with any of its columns. */
 	if (definition->unenforced_key.relation != NULL &&

@@ -71,6 +71,13 @@ extern void materialized_apply_clauses(const Statement *statement, MatTableDef *
 extern void materialized_set_replica_identity(Oid table);
 extern void materialized_recompute(Oid table, bool now);
 
+/* frozen.c */
+extern void frozen_match(const Statement *statement, Oid table);
+extern char *frozen_take_off(Oid table, List *dropped);
+extern void frozen_put_back(Oid table, const char *condition);
+extern void frozen_alter(Statement *statement, Oid table);
+extern void frozen_refresh(const Statement *statement, Oid table);
+
 /* redefine.c */
 extern void redefine_query(Statement *statement, Oid table);
 extern void redefine_key(Oid table, const TableIndex *enforced, const TableIndex *unenforced);

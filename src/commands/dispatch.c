@@ -129,6 +129,7 @@ lock_for(const Statement *statement)
 		case STATEMENT_SET_PROPERTIES:
 		case STATEMENT_RESET_PROPERTIES:
 		case STATEMENT_SET_QUERY:
+		case STATEMENT_SET_FROZEN:
 			return ShareRowExclusiveLock;
 		default:
 			return AccessExclusiveLock;

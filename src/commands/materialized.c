@@ -25,7 +25,6 @@
 #include "distribution/alter/change.h"
 #include "distribution/partition/propagate.h"
 #include "distribution/scheme/formatter.h"
-#include "distribution/scheme/partition_values.h"
 #include "ivm/circuit/circuit.h"
 #include "mattable/apply/row_index.h"
 #include "mattable/refresh/explain.h"
@@ -324,6 +323,7 @@ define_in(Statement *statement, Oid schema, TableDefinition *definition)
 	materialized_set_replica_identity(table);
 	definition_write_materialization(table, &materialization);
 	refresh_state_forget(table);
+	frozen_match(statement, table);
 
 	if (!create_needs_rows_first(definition))
 		change_layout(table, definition, CHANGE_NEW_TABLE);
@@ -416,7 +416,6 @@ void
 materialized_alter(Statement *statement, Oid table)
 {
 	MatTableDef *materialization = definition_read_materialization(table);
-	RefreshRequest request = {.table = table, .cause = CAUSE_COMMAND};
 
 	switch (statement->kind)
 	{
@@ -433,17 +432,10 @@ materialized_alter(Statement *statement, Oid table)
 			materialized_settle_mode(statement, table);
 			break;
 		case STATEMENT_REFRESH:
-			if (statement->labels != NIL)
-				request.label = partition_values_evaluate(layout_read(table),
-														  linitial(statement->labels), true);
-			if (statement->labels != NIL && materialization->mode == REFRESH_CONTINUOUS &&
-				refresh_state_read(table)->obstacle == NULL)
-				ereport(NOTICE,
-						errmsg("refreshing all partitions of \"%s\", which is in CONTINUOUS mode",
-							   get_rel_name(table)));
-			refresh_run(&request);
-			if (statement->labels == NIL)
-				history_waive(table);
+			frozen_refresh(statement, table);
+			break;
+		case STATEMENT_SET_FROZEN:
+			in_time_zone(frozen_alter, statement, table);
 			break;
 		case STATEMENT_SET_QUERY:
 			in_time_zone(redefine_query, statement, table);

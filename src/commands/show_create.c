@@ -19,6 +19,7 @@
 #include "commands/commands.h"
 #include "commands/time_zone.h"
 #include "distribution/alter/change.h"
+#include "query/condition.h"
 #include "util/scope.h"
 #include "util/sql.h"
 
@@ -223,7 +224,7 @@ freshness_text(const Interval *freshness)
 }
 
 static void
-append_query(StringInfo out, const MatTableDef *materialization)
+append_query(StringInfo out, Oid table, const MatTableDef *materialization)
 {
 	char *query = catalog_view_query(materialization->view);
 
@@ -232,6 +233,9 @@ append_query(StringInfo out, const MatTableDef *materialization)
 	if (materialization->declared_mode != REFRESH_UNSPECIFIED)
 		appendStringInfo(out, "\nREFRESH_MODE = %s",
 						 definition_mode_name(materialization->declared_mode));
+	if (materialization->frozen != NULL)
+		appendStringInfo(out, "\nFROZEN WHERE (%s)",
+						 condition_text(table, materialization->frozen));
 	appendStringInfo(out, "\nAS%s%.*s", query[0] == ' ' ? "" : " ", (int) strlen(query) - 1, query);
 }
 
@@ -271,7 +275,7 @@ show_create(Oid table, bool or_alter)
 	append_layout(&out, definition);
 	append_storage(&out, table, definition, materialization, usql);
 	if (materialization != NULL)
-		append_query(&out, materialization);
+		append_query(&out, table, materialization);
 	scope_leave(scope);
 	return out.data;
 }

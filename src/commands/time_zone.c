@@ -15,6 +15,7 @@
 
 #include "catalog/definition_io.h"
 #include "commands/time_zone.h"
+#include "mattable/refresh/history.h"
 #include "util/sql.h"
 
 #define PROPERTY_TIME_ZONE "time-zone"
@@ -72,6 +73,7 @@ time_zone_set(const Statement *statement, Oid table)
 	stored = stored_zone(materialization);
 	if (stored != NULL && strcmp(defGetString(stored), zone) == 0)
 		return false;
+	history_before_zone(table, zone);
 	materialization->settings = definition_merge_options(
 		materialization->settings, list_make1(makeDefElem(SETTING, (Node *) makeString(zone), -1)));
 	definition_write_materialization(table, materialization);

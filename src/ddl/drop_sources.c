@@ -1,6 +1,7 @@
 /*
  * drop_sources.c
- *	  Wait for a source's writers before a DROP locks its log.
+ *	  Wait for a source's writers before a DROP locks its log, and tell the log of a partition
+ *	  that is about to go.
  *
  * PostgreSQL locks what depends on a table in no useful order, so the log can come before a
  * partition. A transaction that has written straight to that partition needs the log to commit,
@@ -10,6 +11,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -17,6 +19,7 @@
 
 #include "capture/capture.h"
 #include "capture/log.h"
+#include "capture/purge.h"
 #include "compat.h"
 #include "ddl/drop_sources.h"
 
@@ -60,6 +63,37 @@ before_drop_tables(const List *names)
 }
 
 static void
+before_drop_partitions(const List *names)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		Oid table = RangeVarGetRelid(makeRangeVarFromNameList(lfirst(cell)), NoLock, true);
+
+		if (OidIsValid(table) && may_drop(table))
+			purge_partition(table);
+	}
+}
+
+static void
+before_detach(const AlterTableStmt *statement)
+{
+	const AlterTableCmd *step = linitial(statement->cmds);
+	const PartitionCmd *command = (PartitionCmd *) step->def;
+	Oid parent;
+	Oid partition;
+
+	if (step->subtype != AT_DetachPartition || command->concurrent)
+		return;
+	parent = RangeVarGetRelid(statement->relation, NoLock, true);
+	partition = RangeVarGetRelid(command->name, NoLock, true);
+	if (OidIsValid(parent) && compat_owns_table(parent, GetUserId()) &&
+		list_member_oid(find_inheritance_children(parent, NoLock), partition))
+		purge_partition(partition);
+}
+
+static void
 before_drop_schema(Oid schema)
 {
 	ListCell *cell;
@@ -73,17 +107,22 @@ before_drop_schema(Oid schema)
 	}
 }
 
-/* Locks the leaves of the sources that DROP TABLE or DROP SCHEMA is about to drop. */
+/* Prepares the sources for DROP TABLE, DROP SCHEMA or DETACH PARTITION. */
 void
 drop_sources_before(const Node *statement)
 {
 	const DropStmt *drop = (const DropStmt *) statement;
 	ListCell *cell;
 
+	if (IsA(statement, AlterTableStmt) && !XactReadOnly)
+		before_detach((const AlterTableStmt *) statement);
 	if (!IsA(statement, DropStmt) || XactReadOnly)
 		return;
 	if (drop->removeType == OBJECT_TABLE)
+	{
 		before_drop_tables(drop->objects);
+		before_drop_partitions(drop->objects);
+	}
 	else if (drop->removeType == OBJECT_SCHEMA && drop->behavior == DROP_CASCADE)
 	{
 		foreach(cell, drop->objects)

@@ -115,6 +115,12 @@ difference_compute(Difference *difference)
 	tuple_bytes_end(difference->images);
 }
 
+bool
+difference_is_empty(const Difference *difference)
+{
+	return difference->delete_count == 0 && tuplestore_tuple_count(difference->inserts) == 0;
+}
+
 /* The rows to delete come page by page, in physical order. */
 bool
 difference_next_delete(Difference *difference, Oid *leaf, ItemPointer place)

@@ -30,6 +30,7 @@ extern void difference_add_old(TupleTableSlot *row, void *argument);
 extern void difference_add_new(TupleTableSlot *row, void *argument);
 extern void difference_add_delete(Difference *difference, Oid leaf, ItemPointer place);
 extern void difference_compute(Difference *difference);
+extern bool difference_is_empty(const Difference *difference);
 extern bool difference_next_delete(Difference *difference, Oid *leaf, ItemPointer place);
 extern void difference_end(Difference *difference);
 

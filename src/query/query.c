@@ -177,8 +177,8 @@ query_for_result(Oid view, TupleDesc row_type, const char *condition)
  * Gives the handler the table's rows that meet the condition, each followed by
  * tableoid and ctid.
  */
-static void
-read_contents(Oid table, const char *condition, RowHandler handler, void *argument)
+void
+query_read_contents(Oid table, const char *condition, RowHandler handler, void *argument)
 {
 	Scope scope = scope_enter_above_row_security();
 	char *text = psprintf("SELECT *, tableoid, ctid FROM %s WHERE %s", sql_table(table), condition);
@@ -188,19 +188,27 @@ read_contents(Oid table, const char *condition, RowHandler handler, void *argume
 	scope_leave(scope);
 }
 
+/* Gives one handler the table's rows that meet the condition, and then the other the query's. */
+void
+query_read_both(Oid table, const char *condition, Query *query, RowHandler old_handler,
+				RowHandler new_handler, void *argument)
+{
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+	progress_phase(table, "reading the table", PROGRESS_UNKNOWN);
+	query_read_contents(table, condition, old_handler, argument);
+	progress_phase(table, "running the query", PROGRESS_UNKNOWN);
+	query_run(query, NULL, new_handler, argument);
+	progress_phase(table, "comparing rows", PROGRESS_UNKNOWN);
+}
+
 /* What would turn the table's rows that meet the condition into those of the query. */
 Difference *
 query_compare(Oid table, const char *condition, Query *query)
 {
 	Difference *difference = difference_begin(query_row_type(table));
 
-	CommandCounterIncrement();
-	UpdateActiveSnapshotCommandId();
-	progress_phase(table, "reading the table", PROGRESS_UNKNOWN);
-	read_contents(table, condition, difference_add_old, difference);
-	progress_phase(table, "running the query", PROGRESS_UNKNOWN);
-	query_run(query, NULL, difference_add_new, difference);
-	progress_phase(table, "comparing rows", PROGRESS_UNKNOWN);
+	query_read_both(table, condition, query, difference_add_old, difference_add_new, difference);
 	difference_compute(difference);
 	return difference;
 }

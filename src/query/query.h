@@ -23,6 +23,10 @@ extern void query_execute(PlannedStmt *plan, ParamListInfo parameters,
 						  QueryEnvironment *environment, RowHandler handler, void *argument);
 extern void query_run(Query *query, QueryEnvironment *environment, RowHandler handler,
 					  void *argument);
+extern void query_read_contents(Oid table, const char *condition, RowHandler handler,
+								void *argument);
+extern void query_read_both(Oid table, const char *condition, Query *query, RowHandler old_handler,
+							RowHandler new_handler, void *argument);
 extern Difference *query_compare(Oid table, const char *condition, Query *query);
 
 #endif

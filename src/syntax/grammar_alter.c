@@ -142,13 +142,18 @@ set_action(Parser *parser)
 		parser->statement->kind = STATEMENT_SET_REFRESH_MODE;
 		grammar_refresh_mode(parser);
 	}
+	else if (parser_at(parser, "FROZEN"))
+	{
+		parser->statement->kind = STATEMENT_SET_FROZEN;
+		grammar_frozen(parser);
+	}
 	else if (parser_accept(parser, "SCHEMA"))
 	{
 		parser->statement->kind = STATEMENT_SET_SCHEMA;
 		parser->statement->name = parser_name(parser, "a schema name");
 	}
 	else
-		parser_error(parser, "FRESHNESS, REFRESH_MODE, SCHEMA or a list of properties");
+		parser_error(parser, "FRESHNESS, REFRESH_MODE, FROZEN, SCHEMA or a list of properties");
 }
 
 /* Parses [CONSTRAINT name] PRIMARY KEY (columns) [NOT ENFORCED] */
@@ -219,10 +224,12 @@ drop_action(Parser *parser)
 		parser_expect(parser, "KEY");
 	else if (parser_accept(parser, "CONSTRAINT"))
 		parser->statement->name = parser_name(parser, "a constraint name");
+	else if (parser_accept(parser, "FROZEN"))
+		parser->statement->kind = STATEMENT_SET_FROZEN;
 	else if (parser_at(parser, "WATERMARK"))
 		parser_refuse(parser, "WATERMARK", "A PostgreSQL table has no event time to track.");
 	else if (parser_at_end(parser) || parser_at_typo_of(parser, "DISTRIBUTION"))
-		parser_error(parser, "DISTRIBUTION, PRIMARY KEY or CONSTRAINT");
+		parser_error(parser, "DISTRIBUTION, PRIMARY KEY, CONSTRAINT or FROZEN");
 	else
 		parser_refuse(parser, "DROP of a column", COLUMNS_HINT);
 }
@@ -242,7 +249,9 @@ role(Parser *parser)
 void
 grammar_refresh_scope(Parser *parser)
 {
-	if (!parser_at_end(parser))
+	if (parser_at(parser, "WHERE"))
+		grammar_where(parser);
+	else if (!parser_at_end(parser))
 		grammar_labels(parser, false);
 }
 

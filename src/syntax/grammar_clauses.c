@@ -327,6 +327,46 @@ grammar_refresh_mode(Parser *parser)
 		parser_error(parser, "CONTINUOUS or FULL");
 }
 
+/* Has PostgreSQL read what has been consumed since the WHERE at "start". */
+static void
+read_condition(Parser *parser, int start)
+{
+	/* In this statement nothing can follow the condition. */
+	Node *index = parser_read_shadow(parser, start, parser->consumed, "CREATE INDEX ON x(x)");
+
+	parser->statement->condition = castNode(IndexStmt, index)->whereClause;
+}
+
+/* Parses FROZEN WHERE (condition) */
+void
+grammar_frozen(Parser *parser)
+{
+	int start;
+
+	parser_expect(parser, "FROZEN");
+	start = parser->token.start;
+	parser_expect(parser, "WHERE");
+	if (!parser_at(parser, "("))
+		parser_error(parser, "a condition in parentheses");
+	parser_skip_group(parser);
+	read_condition(parser, start);
+}
+
+/* Parses WHERE condition, to the end of the statement */
+void
+grammar_where(Parser *parser)
+{
+	int start = parser->token.start;
+
+	parser->in_sql = true;
+	parser_expect(parser, "WHERE");
+	if (parser_at_end(parser))
+		parser_error(parser, "a condition");
+	while (!parser_at_end(parser))
+		parser_advance(parser);
+	read_condition(parser, start);
+}
+
 /* Parses AS query [WITH [NO] DATA], to the end of the statement */
 void
 grammar_query(Parser *parser)

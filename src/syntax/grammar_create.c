@@ -11,7 +11,7 @@
 
 #define TABLE_CLAUSES "DISTRIBUTED, PARTITIONED, COMMENT, WITH, USING, TABLESPACE or AS"
 #define MATERIALIZED_CLAUSES                                                                       \
-	"DISTRIBUTED, PARTITIONED, COMMENT, WITH, FRESHNESS, REFRESH_MODE or AS"
+	"DISTRIBUTED, PARTITIONED, COMMENT, WITH, FRESHNESS, REFRESH_MODE, FROZEN or AS"
 
 /* The clauses whose effect alone does not show that they were given. */
 typedef struct SeenClauses
@@ -34,6 +34,11 @@ materialized_clause(Parser *parser, SeenClauses *seen)
 	{
 		grammar_once(parser, statement->refresh_mode != REFRESH_UNSPECIFIED, "REFRESH_MODE");
 		grammar_refresh_mode(parser);
+	}
+	else if (parser_at(parser, "FROZEN"))
+	{
+		grammar_once(parser, statement->condition != NULL, "FROZEN WHERE");
+		grammar_frozen(parser);
 	}
 	else if (parser_at(parser, "START_MODE"))
 	{

@@ -79,6 +79,8 @@ extern bool grammar_layout_clause(Parser *parser);
 extern void grammar_options(Parser *parser, bool values);
 extern void grammar_freshness(Parser *parser);
 extern void grammar_refresh_mode(Parser *parser);
+extern void grammar_frozen(Parser *parser);
+extern void grammar_where(Parser *parser);
 extern void grammar_query(Parser *parser);
 extern void grammar_labels(Parser *parser, bool several);
 extern void grammar_once(Parser *parser, bool seen, const char *clause);

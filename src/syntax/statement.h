@@ -27,6 +27,7 @@ typedef enum StatementKind
 	STATEMENT_SET_FRESHNESS,
 	STATEMENT_SET_REFRESH_MODE,
 	STATEMENT_SET_QUERY,
+	STATEMENT_SET_FROZEN, /* or without a condition, DROP FROZEN */
 	STATEMENT_ADD_KEY,
 	STATEMENT_MODIFY_ELEMENTS, /* the key, or comments on columns */
 	STATEMENT_DROP_KEY,
@@ -123,6 +124,7 @@ typedef struct Statement
 	int freshness_location;
 	RefreshMode refresh_mode;
 	int refresh_mode_location;
+	Node *condition; /* of FROZEN WHERE or REFRESH WHERE */
 
 	List *labels;			  /* each a list of LabelValues */
 	bool partition_if_exists; /* or IF NOT EXISTS */

@@ -16,6 +16,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "capture/purge.h"
 #include "capture/trigger_setup.h"
 #include "catalog/lock_estimate.h"
 #include "catalog/pg_catalog_access.h"
@@ -290,6 +291,7 @@ drop_path(const Oid *path, int depth)
 			rewrite_scan_sources(layout_leaves(others, AccessExclusiveLock)) != NIL)
 			break;
 	}
+	purge_partition(path[depth]);
 	drop_partition(path[depth - 1], path[depth]);
 }
 

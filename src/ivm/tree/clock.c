@@ -15,11 +15,24 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "ivm/tree/clock.h"
 #include "ivm/tree/query_utils.h"
+#include "settings.h"
+
+/* Returns what a refresh takes for now() at a time: that time, unless a test has set another. */
+TimestampTz
+clock_reading(TimestampTz time)
+{
+	if (settings_debug_clock[0] == '\0')
+		return time;
+	return DatumGetTimestampTz(
+		DirectFunctionCall3(timestamptz_in, CStringGetDatum(settings_debug_clock),
+							ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+}
 
 /* Is the node now(), CURRENT_DATE, LOCALTIMESTAMP or the like? */
 bool

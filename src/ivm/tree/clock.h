@@ -16,6 +16,7 @@ typedef enum ClockReading
 	CLOCK_PREVIOUS /* that of the refresh before */
 } ClockReading;
 
+extern TimestampTz clock_reading(TimestampTz time);
 extern bool clock_is_named(const Node *node);
 extern void *clock_parameterize(void *expression);
 extern void clock_parameterize_conditions(Query *query);

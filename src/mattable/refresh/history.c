@@ -1,10 +1,14 @@
 /*
  * history.c
- *	  Keep the older partitions of a table with a date formatter.
+ *	  Say which rows of a table are history, and keep DDL from opening them unnoticed.
  *
- * Their rows may have been purged from the sources, so the table has the only copy.
- * Only a tick, or a REFRESH that the user has typed, replaces a partition. Whatever
- * makes another table recompute its query makes this one replace its current partition.
+ * History is the rows that meet FROZEN WHERE, and the older partitions of a table with a date
+ * formatter. They may have been purged from the sources, so the table has the only copy. Each is
+ * a condition with bounds that only advance, and that a dump has with the rows. The first fill
+ * ignores both. After it, refreshes replace only open rows (frozen_rows.c), but for REFRESH WHERE.
+ *
+ * A formatter differs in two ways. A tick replaces just the partitions up to its time, and so does
+ * whatever makes another table recompute its query. And a plain REFRESH gives its history up.
  *
  * Which rows are open to being replaced depends on the formatters, the time zone and the
  * mode. So DDL notes that as a condition, and is refused if it opens a row that the query no
@@ -14,18 +18,22 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "catalog/definition_io.h"
 #include "catalog/progress.h"
-#include "catalog/run_as.h"
 #include "distribution/scheme/formatter.h"
 #include "distribution/scheme/layout.h"
+#include "ivm/tree/clock.h"
+#include "mattable/refresh/frozen_condition.h"
 #include "mattable/refresh/history.h"
 #include "mattable/schedule/ticks.h"
+#include "query/condition.h"
 #include "query/query.h"
 #include "query/query_owner.h"
 #include "util/commit.h"
@@ -70,13 +78,46 @@ history_exists(Oid table)
 }
 
 /*
- * Must a refresh that nobody has typed go partition by partition? Not the first fill, which
- * is also what follows the restore of a dump without rows.
+ * Has the table had its first fill? That is also what follows the restore of a dump without rows.
  */
 bool
-history_is_kept(const MatTable *table)
+history_is_filled(const MatTable *table)
 {
-	return table->ticks && (table->state->refreshed_at != NEVER || has_rows(table->table));
+	return table->state->refreshed_at != NEVER || has_rows(table->table);
+}
+
+/* Are the table's contents older than its freshness allows, with the time for a refresh? */
+bool
+history_is_behind(const MatTable *table)
+{
+	const RefreshState *state = table->state;
+
+	return state->data_timestamp == NEVER ||
+		   GetCurrentTimestamp() - state->data_timestamp >
+			   table->freshness + 2 * state->expected_duration + USECS_PER_SEC;
+}
+
+/*
+ * Returns the present bounds of the table's FROZEN WHERE. Call as the owner, under its settings.
+ * An idle table records none, but its timestamp tells how far the clock has been.
+ */
+List *
+history_bounds(const MatTable *table)
+{
+	Node *condition = table->materialization->frozen;
+
+	return frozen_bounds_at(condition,
+							clock_reading(Max(GetCurrentTimestamp(), table->state->refreshed_at)),
+							frozen_read_bounds(table->table, condition));
+}
+
+/* Returns the condition for the rows that are frozen now. Call as history_bounds(). */
+static Node *
+frozen_now(const MatTable *table)
+{
+	if (table->materialization->frozen == NULL)
+		return makeBoolConst(false, false);
+	return frozen_with_bounds(table->materialization->frozen, history_bounds(table));
 }
 
 /* The user has given the history up. Writers cannot stand in the way for this transaction. */
@@ -110,13 +151,21 @@ clock_of_boundary(const MatTable *table)
 	return schedule_clock_at(table, time != NEVER ? time : GetCurrentTransactionStartTimestamp());
 }
 
-/* The condition for the rows that a refresh may replace, now or later. */
+/* The condition for the rows that ticks may replace, now or later. */
 static const char *
-open_rows(const MatTable *table)
+open_to_ticks(const MatTable *table)
 {
 	if (!table->ticks)
 		return "true";
 	return formatter_condition_from(table->table, table->definition, clock_of_boundary(table));
+}
+
+/* The condition for the rows that are not history of either kind. Call as history_bounds(). */
+static const char *
+open_rows(const MatTable *table)
+{
+	return psprintf("%s AND (%s) IS NOT TRUE", open_to_ticks(table),
+					condition_text(table->table, frozen_now(table)));
 }
 
 static Boundary *
@@ -147,28 +196,38 @@ static void
 note_boundary(const MatTable *table)
 {
 	Boundary boundary = {table->table, GetCurrentSubTransactionId(),
-						 MemoryContextStrdup(TopTransactionContext, open_rows(table)),
+						 MemoryContextStrdup(TopTransactionContext, open_to_ticks(table)),
 						 schedule_zone_name(table), clock_of_boundary(table)};
 
 	forget_boundary(table->table);
 	commit_keep(&boundaries, &boundary, sizeof(Boundary));
 }
 
+/* Counts the rows that meet the condition, and that the query no longer returns. */
+static int64
+count_lost_rows(const MatTable *table, const char *condition)
+{
+	Difference *difference;
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+	difference = query_compare(
+		table->table, condition,
+		query_for_result(table->materialization->view, query_row_type(table->table), condition));
+	progress_end();
+	difference_end(difference);
+	PopActiveSnapshot();
+	return difference->delete_count;
+}
+
 /* The query is run in the zone in which the rows were computed. */
 static void
 refuse_loss(const MatTable *table, const Boundary *before)
 {
-	char *reopened = psprintf("%s AND (%s) IS NOT TRUE", open_rows(table), before->open);
 	Scope scope = query_owner_become(table->table, table->materialization);
-	Difference *difference;
+	char *reopened = psprintf("%s AND (%s) IS NOT TRUE", open_rows(table), before->open);
 
 	scope_set("TimeZone", before->zone);
-	PushCopiedSnapshot(GetLatestSnapshot());
-	difference = query_compare(
-		table->table, reopened,
-		query_for_result(table->materialization->view, query_row_type(table->table), reopened));
-	progress_end();
-	if (difference->delete_count > 0)
+	if (count_lost_rows(table, reopened) > 0)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("materialized table \"%s\" would lose rows that its query no longer returns",
@@ -181,6 +240,112 @@ refuse_loss(const MatTable *table, const Boundary *before)
 			errhint("To give those rows up, run ALTER MATERIALIZED TABLE %s REFRESH first, in the "
 					"same transaction.",
 					sql_table(table->table)));
+	scope_leave(scope);
+}
+
+/* Rows that a change to FROZEN WHERE opens. */
+typedef struct Thaw
+{
+	const MatTable *table;
+	const char *condition;
+	int64 lost_rows;
+} Thaw;
+
+static void
+measure_thaw(void *argument)
+{
+	Thaw *thaw = argument;
+
+	thaw->lost_rows = count_lost_rows(thaw->table, thaw->condition);
+}
+
+/* Warns of what the next refresh does to rows that were frozen. A failing query is no obstacle. */
+static void
+warn_of_thaw(const MatTable *table, Node *before)
+{
+	Thaw thaw = {.table = table,
+				 .condition =
+					 psprintf("%s AND %s", open_rows(table), condition_text(table->table, before))};
+	const char *name = get_rel_name(table->table);
+
+	if (scope_try_optional(measure_thaw, &thaw) != NULL)
+		ereport(WARNING,
+				errmsg("the next refresh of \"%s\" may remove rows that were frozen", name),
+				errdetail("Its query fails, so they could not be counted."));
+	else if (thaw.lost_rows > 0)
+		ereport(WARNING,
+				errmsg_plural(
+					"the next refresh of \"%s\" will remove or change %lld row that was frozen",
+					"the next refresh of \"%s\" will remove or change %lld rows that were frozen",
+					thaw.lost_rows, name, (long long) thaw.lost_rows),
+				errdetail("Its query no longer returns them as they are."),
+				errhint("To keep them, roll back, or use SET FROZEN WHERE before that refresh."));
+}
+
+/*
+ * Gives the table a condition for FROZEN WHERE, or with NULL none. Returns whether rows may have
+ * thawed, so that the table needs a full refresh. The caller has locked refreshes out.
+ */
+bool
+history_set_frozen(Oid table, Node *condition)
+{
+	MatTable *materialized = schedule_read(table);
+	MatTableDef *materialization = materialized->materialization;
+	bool is_first = materialization->frozen == NULL;
+	bool is_filled = history_is_filled(materialized);
+	Scope scope = query_owner_become(table, materialization);
+	Node *before = frozen_now(materialized);
+	MissedRange all = {0};
+	bool thaws;
+
+	materialization->frozen = condition;
+	definition_write_materialization(table, materialization);
+	frozen_write_bounds(table, NIL);
+	if (condition != NULL)
+		all.to = history_bounds(materialized);
+	frozen_write_bounds(table, all.to);
+	frozen_write_missed(table,
+						is_first && is_filled && history_is_behind(materialized) ? &all : NULL);
+
+	thaws = !is_first && is_filled && !condition_implies(before, frozen_now(materialized));
+	if (thaws)
+		warn_of_thaw(materialized, before);
+	scope_leave(scope);
+	return thaws;
+}
+
+/*
+ * Call before the table gets another time zone. Records the bounds, so that they do not fall with
+ * the local clock. Raises an error if rows would thaw all the same, as when a date is compared with
+ * an instant.
+ */
+void
+history_before_zone(Oid table, const char *zone)
+{
+	const MatTable *materialized = schedule_read(table);
+	Difference *difference;
+	char *frozen;
+	Scope scope;
+
+	if (materialized->materialization->frozen == NULL)
+		return;
+	scope = query_owner_become(table, materialized->materialization);
+	frozen_write_bounds(table, history_bounds(materialized));
+	frozen = condition_text(table, frozen_now(materialized));
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+	difference = difference_begin(query_row_type(table));
+	query_read_contents(table, frozen, difference_add_old, difference);
+	scope_set("TimeZone", zone);
+	query_read_contents(table, frozen, difference_add_new, difference);
+	difference_compute(difference);
+	if (difference->delete_count > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"rows of materialized table \"%s\" would no longer be frozen in time zone \"%s\"",
+				get_rel_name(table), zone),
+			errhint("First use SET FROZEN WHERE with a condition that they meet in both zones."));
 	difference_end(difference);
 	PopActiveSnapshot();
 	scope_leave(scope);
@@ -214,7 +379,7 @@ history_review(MatTable *table)
 	if (table->ticks && last_tick != NEVER && strcmp(before->zone, schedule_zone_name(table)) != 0)
 		move_last_tick(table, Min(last_tick, schedule_time_at(table, before->clock)));
 
-	if (strcmp(before->open, open_rows(table)) != 0 && !is_waived(table->table))
+	if (strcmp(before->open, open_to_ticks(table)) != 0 && !is_waived(table->table))
 		refuse_loss(table, before);
 	if (table->ticks)
 		note_boundary(table);
@@ -264,22 +429,23 @@ history_after_ddl(Oid table)
 	forget_boundary(table);
 }
 
-/* Does a part of a materialized table hold rows that no tick will replace? */
+/* Does a part of a materialized table hold rows that no refresh will replace? */
 bool
 history_is_in(Oid table, Oid part)
 {
 	const MatTable *materialized = schedule_read(table);
 	Scope owner;
 	Scope scope;
+	char *query;
 	bool found;
 
-	if (!materialized->ticks)
+	if (!materialized->ticks && materialized->materialization->frozen == NULL)
 		return false;
-	owner = run_as_owner(table);
+	owner = query_owner_become(table, materialized->materialization);
+	query = psprintf("SELECT FROM ONLY %s WHERE (%s) IS NOT TRUE LIMIT 1", sql_table(part),
+					 open_rows(materialized));
 	scope = scope_enter_above_row_security();
-	found = sql_select(psprintf("SELECT FROM ONLY %s WHERE (%s) IS NOT TRUE LIMIT 1",
-								sql_table(part), open_rows(materialized)),
-					   InvalidOid) != NIL;
+	found = sql_select(query, InvalidOid) != NIL;
 	scope_leave(scope);
 	scope_leave(owner);
 	return found;

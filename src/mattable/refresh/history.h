@@ -1,6 +1,6 @@
 /*
  * history.h
- *	  Keeping the older partitions of a table with a date formatter.
+ *	  Keeping the rows that outlive their sources: frozen ones, and a date formatter's.
  */
 #ifndef DISTBUCKET_HISTORY_H
 #define DISTBUCKET_HISTORY_H
@@ -8,7 +8,11 @@
 #include "mattable/schedule/schedule.h"
 
 extern bool history_exists(Oid table);
-extern bool history_is_kept(const MatTable *table);
+extern bool history_is_filled(const MatTable *table);
+extern bool history_is_behind(const MatTable *table);
+extern List *history_bounds(const MatTable *table);
+extern bool history_set_frozen(Oid table, Node *condition);
+extern void history_before_zone(Oid table, const char *zone);
 extern void history_waive(Oid table);
 extern void history_review(MatTable *table);
 extern void history_before_ddl(Oid table);

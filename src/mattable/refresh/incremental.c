@@ -27,8 +27,10 @@
 #include "ivm/exec/fallback_cost.h"
 #include "ivm/exec/store.h"
 #include "ivm/operators/operators.h"
+#include "ivm/tree/clock.h"
 #include "mattable/apply/apply.h"
 #include "mattable/apply/row_index.h"
+#include "mattable/refresh/frozen_rows.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"
@@ -212,7 +214,9 @@ may_build_on_snapshot(const IncrementalRefreshState *maintenance)
 static bool
 find_stores(const MatTable *table, CircuitState *state)
 {
-	target_offer_as_store(table->table, state);
+	/* Frozen rows are not the query's. */
+	if (table->materialization->frozen == NULL)
+		target_offer_as_store(table->table, state);
 	return table->state->signature == state->circuit->signature &&
 		   store_find_all(state, table->table);
 }
@@ -225,11 +229,7 @@ create_state(const MatTable *table, const Circuit *circuit, CircuitMode mode,
 	CircuitState *state = circuit_state_create(circuit, mode);
 
 	state->previous_clock = table->state->clock;
-	state->clock = snapshot_time;
-	if (circuit->reads_clock && settings_debug_clock[0] != '\0')
-		state->clock = DatumGetTimestampTz(
-			DirectFunctionCall3(timestamptz_in, CStringGetDatum(settings_debug_clock),
-								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	state->clock = circuit->reads_clock ? clock_reading(snapshot_time) : snapshot_time;
 	return state;
 }
 
@@ -259,8 +259,8 @@ typedef struct IncrementalAttempt
 
 /* Takes the logs through the circuit. The difference stays NULL if the result is unchanged. */
 static StepResult
-compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *costs,
-				   TargetChanges *target)
+compute_difference(CircuitState *state, const Layout *layout, FrozenRows *frozen,
+				   RefreshCosts *costs, TargetChanges *target)
 {
 	const Circuit *circuit = state->circuit;
 	TimestampTz started_at = GetCurrentTimestamp();
@@ -287,10 +287,13 @@ compute_difference(CircuitState *state, const Layout *layout, RefreshCosts *cost
 	delta = circuit_state_of(state, circuit->result)->delta;
 	if (result != STEP_DONE)
 		return result;
+	delta = frozen_rows_filter_delta(frozen, state->pool, delta);
 	if (delta != NULL)
 		*target = target_changes(layout, delta);
 	if (delta != NULL && target->difference == NULL)
 		return STEP_TARGET_LACKS_ROW;
+	if (delta != NULL)
+		frozen_rows_keep_keys(frozen, target->difference);
 	fallback_cost_note_incremental(costs, changes, GetCurrentTimestamp() - started_at);
 	return STEP_DONE;
 }
@@ -333,8 +336,8 @@ attempt_changes(void *argument)
 	fallback_cost_limit_recursion(state->circuit);
 	state->positions = maintenance->positions;
 	state->pool = delta_pool_begin();
-	attempt->result =
-		compute_difference(state, attempt->layout, &maintenance->table->state->costs, &target);
+	attempt->result = compute_difference(state, attempt->layout, maintenance->frozen,
+										 &maintenance->table->state->costs, &target);
 	delta_pool_end(state->pool);
 	scope_leave(scope);
 
@@ -501,7 +504,7 @@ attempt_fill(void *argument)
 	Difference *difference;
 
 	fallback_cost_limit_recursion(maintenance->circuit);
-	difference = query_compare(table->table, "true", fill_stores(maintenance));
+	difference = frozen_rows_compare(maintenance->frozen, "true", fill_stores(maintenance));
 	scope_leave(scope);
 	attempt->computed = true;
 
@@ -543,7 +546,6 @@ incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout, Refr
 	const char *obstacle = maintenance->is_held_back
 							   ? OBSTACLE_ENDLESS
 							   : recompute_by_circuit(maintenance, layout, run);
-	Query *query;
 
 	if (obstacle == NULL)
 	{
@@ -554,8 +556,8 @@ incremental_recompute(IncrementalRefreshState *maintenance, Layout *layout, Refr
 
 	give_up(table, obstacle);
 	run->reason = obstacle;
-	query = query_for_result(table->materialization->view, query_row_type(table->table), NULL);
-	apply_difference(layout, query_compare(table->table, "true", query), table->state, run);
+	apply_difference(layout, frozen_rows_compare(maintenance->frozen, "true", NULL), table->state,
+					 run);
 	if (maintenance->obstacle == NULL)
 		warn_of_obstacle(table, obstacle);
 }

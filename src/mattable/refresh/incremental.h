@@ -15,6 +15,7 @@ typedef struct IncrementalRefreshState
 	const struct Circuit *circuit;
 	List *positions;		   /* one for each of the circuit's sources, in their order */
 	TimestampTz snapshot_time; /* set once the snapshot has been taken */
+	struct FrozenRows *frozen; /* set then too */
 	bool blocks_others;		   /* preparing took locks that keep writers of a source out */
 	const char *obstacle;	   /* why the previous refresh did without the circuit, or NULL */
 	bool is_held_back;		   /* so must this one */

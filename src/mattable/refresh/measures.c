@@ -21,6 +21,9 @@
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
+#include "mattable/refresh/frozen_condition.h"
+#include "query/condition.h"
+#include "util/scope.h"
 
 /* Returns NULL unless the table is materialized, and the user may know how it is doing. */
 static const MatTableDef *
@@ -99,6 +102,74 @@ distbucket_state_bytes(PG_FUNCTION_ARGS)
 		UnlockRelationOid(store, AccessShareLock);
 	}
 	PG_RETURN_INT64(bytes);
+}
+
+/* Locks the table and returns its condition of FROZEN WHERE, or else returns NULL. */
+static Node *
+lock_frozen_table(Oid table)
+{
+	const MatTableDef *materialization = monitored_table(table);
+
+	if (materialization == NULL || materialization->frozen == NULL || !try_lock(table))
+		return NULL;
+	materialization = definition_read_materialization(table);
+	return materialization != NULL ? materialization->frozen : NULL;
+}
+
+PG_FUNCTION_INFO_V1(distbucket_frozen_where);
+
+/* Prints a table's condition of FROZEN WHERE. */
+Datum
+distbucket_frozen_where(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	Node *condition = lock_frozen_table(table);
+	char *text;
+
+	if (condition == NULL)
+		PG_RETURN_NULL();
+	text = condition_text(table, condition);
+	UnlockRelationOid(table, AccessShareLock);
+	PG_RETURN_TEXT_P(cstring_to_text(text));
+}
+
+typedef struct MissedRangeText
+{
+	Oid table;
+	Node *condition;
+	char *text;
+} MissedRangeText;
+
+static void
+print_missed_range(void *argument)
+{
+	MissedRangeText *result = argument;
+	const MissedRange *range = frozen_read_missed(result->table, result->condition);
+
+	if (range != NULL)
+		result->text =
+			condition_text(result->table, frozen_missed_condition(result->condition, range));
+}
+
+PG_FUNCTION_INFO_V1(distbucket_refresh_where);
+
+/* Prints the condition for the rows that froze while a table was behind. */
+Datum
+distbucket_refresh_where(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	MissedRangeText result = {table, frozen_has_missed(table) ? lock_frozen_table(table) : NULL,
+							  NULL};
+
+	if (result.condition == NULL)
+		PG_RETURN_NULL();
+
+	/* Notes that an owner has garbled must not break the view for other tables. */
+	(void) scope_try_optional(print_missed_range, &result);
+	UnlockRelationOid(table, AccessShareLock);
+	if (result.text == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(result.text));
 }
 
 PG_FUNCTION_INFO_V1(distbucket_refresh_totals);

@@ -22,16 +22,15 @@
 #include "catalog/write_protection.h"
 #include "compat.h"
 #include "distribution/alter/partitions.h"
-#include "distribution/scheme/partition_values.h"
 #include "mattable/apply/apply.h"
 #include "mattable/refresh/drop_empty_partitions.h"
 #include "mattable/refresh/fingerprint.h"
+#include "mattable/refresh/frozen_rows.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/mode_review.h"
 #include "mattable/refresh/refresh.h"
 #include "mattable/schedule/ticks.h"
-#include "query/query.h"
 #include "query/query_owner.h"
 #include "query/rows_read.h"
 #include "query/snapshot_checks.h"
@@ -55,14 +54,31 @@ typedef struct PlanRun
 /* A function in a query could try to refresh its own table. */
 static bool refresh_is_running;
 
-/* Makes the rows that meet the condition those of the query. */
+/* Makes the open rows that meet the condition those of the query. */
 static void
-replace_rows(MatTable *table, Layout *layout, const char *condition, RefreshRun *run)
+replace_rows(MatTable *table, FrozenRows *frozen, Layout *layout, const char *condition,
+			 RefreshRun *run)
 {
-	Query *query =
-		query_for_result(table->materialization->view, query_row_type(table->table), condition);
+	apply_difference(layout, frozen_rows_compare(frozen, condition, NULL), table->state, run);
+}
 
-	apply_difference(layout, query_compare(table->table, condition, query), table->state, run);
+/*
+ * Makes all rows that meet the condition those of the query. A CONTINUOUS table has caught up, so
+ * an open row differs only by a tie, by rounding or by a mislabeled function. The stores then no
+ * longer match the table.
+ */
+static void
+override_rows(MatTable *table, const FrozenRows *frozen, Layout *layout, const char *condition,
+			  RefreshRun *run)
+{
+	bool changes_open_rows;
+
+	apply_difference(layout, frozen_rows_override(frozen, condition, &changes_open_rows),
+					 table->state, run);
+	if (changes_open_rows)
+		table->state->signature = 0;
+	if (run->reason == NULL)
+		run->kind = "partition";
 }
 
 /* Sets the table's timestamps, no later than those of materialized tables it has read. */
@@ -143,7 +159,7 @@ reason_to_recompute(const MatTable *table, bool commanded, const PlanRun *plan)
 
 /* Refreshes all partitions of a table that has no circuit, unless nothing can have changed. */
 static void
-refresh_in_full(MatTable *table, Layout *layout, RefreshRun *run)
+refresh_in_full(MatTable *table, FrozenRows *frozen, Layout *layout, RefreshRun *run)
 {
 	RefreshState *state = table->state;
 	bool is_continuous = table->materialization->mode == REFRESH_CONTINUOUS;
@@ -158,7 +174,7 @@ refresh_in_full(MatTable *table, Layout *layout, RefreshRun *run)
 	}
 	if (run->reason == NULL)
 		run->reason = is_continuous ? state->obstacle : "the refresh mode is FULL";
-	replace_rows(table, layout, "true", run);
+	replace_rows(table, frozen, layout, "true", run);
 	state->fingerprint = fingerprint;
 }
 
@@ -205,6 +221,17 @@ choose_partitions(MatTable *table, const Layout *layout, const PlanRun *plan, Ti
 	return list_concat(missing, open);
 }
 
+/*
+ * Returns the condition of REFRESH WHERE, or NULL for the whole table. With a part of its rows, a
+ * table with FROZEN WHERE would count as filled, and never get the others.
+ */
+static const char *
+part_to_refresh(const MatTable *table, const RefreshRequest *request)
+{
+	return table->materialization->frozen == NULL || history_is_filled(table) ? request->condition
+																			  : NULL;
+}
+
 /* Refreshes one table of the set. "planning" is the time that has been spent on it already. */
 static void
 refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanRun *plan,
@@ -214,11 +241,13 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	RefreshState *state = table->state;
 	bool is_target = table->table == request->table;
 	bool commanded = is_target && request->cause == CAUSE_COMMAND;
-	bool by_label = commanded && request->label != NULL && maintenance == NULL;
 	RefreshRun run = {.started_at = GetCurrentTimestamp(), .kind = "full"};
 	Layout *layout = layout_make(table->table, table->definition, true);
 	Scope scope = query_owner_become(table->table, table->materialization);
-	bool by_tick = !commanded && history_is_kept(table);
+	FrozenRows *frozen = frozen_rows_begin(table);
+	const char *part = commanded ? part_to_refresh(table, request) : NULL;
+	bool only_part = part != NULL && maintenance == NULL;
+	bool by_tick = !commanded && table->ticks && history_is_filled(table);
 	List *conditions = list_make1("true");
 	TimestampTz until = plan->snapshot_time;
 	int64 rows_read_before = rows_read_total;
@@ -226,31 +255,33 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 
 	if (!commanded)
 		history_review(table);
-	if (by_label || by_tick)
-	{
-		run.kind = "partition";
-		conditions = by_tick ? choose_partitions(table, layout, plan, &until)
-							 : list_make1(partition_values_condition(layout, request->label));
-	}
-	else if (table->ticks)
+	if (by_tick)
+		conditions = choose_partitions(table, layout, plan, &until);
+	else if (table->ticks && !only_part)
 		ticks_close(table, horizon_in_run(table, plan));
 
-	if (maintenance != NULL || (!by_label && !by_tick))
-		run.reason = reason_to_recompute(table, commanded, plan);
-	if (maintenance != NULL || by_label || by_tick)
+	if (maintenance != NULL || (!only_part && !by_tick))
+		run.reason = reason_to_recompute(table, commanded && part == NULL, plan);
+	if (maintenance != NULL || only_part || by_tick)
 		state->fingerprint = FINGERPRINT_UNKNOWN;
 	if (maintenance != NULL)
 	{
 		maintenance->snapshot_time = plan->snapshot_time;
+		maintenance->frozen = frozen;
 		refresh_continuous(maintenance, layout, &run);
 	}
-	else if (!by_label && !by_tick)
-		refresh_in_full(table, layout, &run);
-	else
+	else if (by_tick)
 	{
+		run.kind = "partition";
 		foreach(cell, conditions)
-			replace_rows(table, layout, lfirst(cell), &run);
+			replace_rows(table, frozen, layout, lfirst(cell), &run);
 	}
+	else if (!only_part)
+		refresh_in_full(table, frozen, layout, &run);
+	if (!only_part && conditions != NIL)
+		frozen_rows_end(frozen);
+	if (part != NULL)
+		override_rows(table, frozen, layout, part, &run);
 	scope_leave(scope);
 	if (conditions == NIL)
 		return;
@@ -258,11 +289,11 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	state->attempted_at = GetCurrentTimestamp();
 	run.duration = planning + (state->attempted_at - run.started_at);
 	run.rows_read = rows_read_total - rows_read_before;
-	if (!by_label)
+	if (!only_part)
 		note_success(table, until, plan);
 
 	/* A full refresh says nothing of the next batch of changes, nor a skipped one of the query. */
-	if (!by_label && strcmp(run.kind, maintenance != NULL ? "full" : "skipped") != 0)
+	if (part == NULL && strcmp(run.kind, maintenance != NULL ? "full" : "skipped") != 0)
 		note_duration(state, state->attempted_at - plan->started_at);
 	if (layout->depth > 0 && (run.rows_deleted > 0 || state->has_empty_partitions))
 		state->has_empty_partitions = partitions_empty(layout, false) != NIL;
@@ -313,8 +344,8 @@ prepare_table(MatTable *table, const RefreshRequest *request)
 	Scope scope;
 
 	if (table->materialization->mode != REFRESH_CONTINUOUS)
-		return request->cause != CAUSE_DEFINITION && request->label == NULL ? mode_review(table)
-																			: NULL;
+		return request->cause != CAUSE_DEFINITION && request->condition == NULL ? mode_review(table)
+																				: NULL;
 	scope = query_owner_become(table->table, table->materialization);
 	maintenance = incremental_prepare(table);
 	scope_leave(scope);

@@ -18,8 +18,8 @@ typedef struct RefreshRequest
 {
 	Oid table;
 	RefreshCause cause;
-	const PartitionValues *label; /* CAUSE_COMMAND: only these partitions */
-	void (*announce)(Oid table);  /* if set, is called before work on each table */
+	const char *condition; /* CAUSE_COMMAND: just the rows that meet it, frozen or not; or NULL */
+	void (*announce)(Oid table); /* if set, is called before work on each table */
 
 	bool served_ticks; /* out: some table has come further with its ticks */
 	int64 waited;	   /* out: for how many microseconds its tick has been held up */

@@ -38,7 +38,7 @@ typedef struct RefreshSetBuilder
 	RefreshCause cause;
 	TimestampTz fresh_enough;
 	TimestampTz tick;	/* that the table being planned is about to serve, or NEVER */
-	bool is_first_fill; /* of a table with ticks, which closes its older partitions */
+	bool is_first_fill; /* of a table whose older rows are history from then on */
 	List *tables;		/* OIDs */
 	List *visits;		/* UpstreamVisits */
 } RefreshSetBuilder;
@@ -195,7 +195,9 @@ choose_tables(Oid table, RefreshCause cause)
 	graph_check_no_cycle(table);
 	builder.fresh_enough = GetCurrentTimestamp() - target->freshness / UPSTREAM_ALLOWANCE;
 	builder.fresh_enough = Max(builder.fresh_enough, waiters_wanted_time(table));
-	builder.is_first_fill = target->ticks && target->state->last_tick == NEVER;
+	builder.is_first_fill =
+		(target->ticks && target->state->last_tick == NEVER) ||
+		(target->materialization->frozen != NULL && target->state->refreshed_at == NEVER);
 	add_table(&builder, table, NIL);
 	list_sort(builder.tables, list_oid_cmp);
 	return builder.tables;

@@ -17,6 +17,7 @@
 #include "catalog/dependency_graph.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/write_protection.h"
+#include "mattable/refresh/frozen_condition.h"
 #include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/schedule.h"
 #include "mattable/schedule/ticks.h"
@@ -149,7 +150,9 @@ reason_for(const MatTable *table, bool recent, const char *doubt)
 		return psprintf("a refresh takes about %.3f s, which is too long for its freshness",
 						(double) table->state->expected_duration / USECS_PER_SEC);
 	if (recent)
-		return NULL;
+		return table->materialization->frozen != NULL && frozen_has_missed(table->table)
+				   ? "rows froze while it was behind: see refresh_where"
+				   : NULL;
 
 	trouble = upstream_trouble(table);
 	if (trouble != NULL)
