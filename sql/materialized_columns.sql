@@ -108,7 +108,7 @@ ALTER TABLE sales DROP amount;
 
 -- Renaming.
 ALTER TABLE per_shop RENAME most TO highest;
-ALTER TABLE per_shop RENAME COLUMN shop TO store;
+ALTER MATERIALIZED TABLE per_shop RENAME COLUMN shop TO store;
 ALTER TABLE sales ALTER shop TYPE int;
 UPDATE sales SET amount = 200 WHERE id = 1;
 CALL distbucket.catch_up('tops');
@@ -131,11 +131,23 @@ CREATE MATERIALIZED TABLE daily PARTITIONED BY (day) WITH ('partition.fields.day
 DELETE FROM events;
 ALTER MATERIALIZED TABLE daily AS SELECT b, 1 AS one, a::bigint AS a, day FROM events;
 ALTER MATERIALIZED TABLE daily AS SELECT length(b) AS b, 1 AS one, a::bigint AS a, day FROM events;
-ALTER TABLE daily RENAME day TO ds;
+ALTER MATERIALIZED TABLE daily RENAME day TO ds;
 ALTER TABLE events ALTER b TYPE varchar(5);
 CALL distbucket.catch_up('daily');
 SELECT columns('daily'), b, one, a, ds = '2020-01-01' FROM daily;
 SELECT substring(distbucket.show('SHOW CREATE MATERIALIZED TABLE daily') FROM 'partition\.fields[^'']*');
+
+-- So do frozen rows, also when the column of their condition moves and is retyped.
+CREATE TABLE readings AS SELECT i AS hour, 'r' || i AS tag, i * 10 AS level FROM generate_series(1, 3) i;
+CREATE MATERIALIZED TABLE hourly FROZEN WHERE (hour < 3) DISTRIBUTED BY (hour) INTO 2 BUCKETS AS TABLE readings;
+DELETE FROM readings WHERE hour = 1;
+ALTER MATERIALIZED TABLE hourly AS SELECT tag, -level AS minus, hour FROM readings;
+ALTER TABLE readings ALTER hour TYPE bigint;
+ALTER TABLE readings ALTER tag TYPE int USING 0;
+ALTER MATERIALIZED TABLE hourly RENAME hour TO h;
+CALL distbucket.catch_up('hourly');
+SELECT columns('hourly'), frozen_where FROM distbucket.materialized_tables WHERE table_name = 'hourly'::regclass;
+SELECT * FROM hourly ORDER BY h;
 
 -- Another owner's table follows too, but its errors are its own.
 GRANT SELECT, TRIGGER ON sales TO regress_columns_reader;

@@ -258,7 +258,7 @@ static bool
 is_synonym(const Statement *statement)
 {
 	return statement->kind == STATEMENT_COMMENT || statement->kind == STATEMENT_SET_OWNER ||
-		   statement->kind == STATEMENT_SET_SCHEMA;
+		   statement->kind == STATEMENT_SET_SCHEMA || statement->kind == STATEMENT_RENAME_COLUMN;
 }
 
 /* Runs the standard statement as if the user had typed it, with its hooks and event triggers. */
@@ -276,6 +276,10 @@ run_synonym(const Statement *statement)
 		sql_modify(
 			psprintf("COMMENT ON TABLE %s IS %s", sql_table(table),
 					 statement->comment != NULL ? quote_literal_cstr(statement->comment) : "NULL"));
+	else if (statement->kind == STATEMENT_RENAME_COLUMN)
+		sql_modify(psprintf("ALTER TABLE %s RENAME %s TO %s", sql_table(table),
+							quote_identifier(statement->column),
+							quote_identifier(statement->name)));
 	else if (statement->kind == STATEMENT_SET_OWNER)
 		sql_modify(psprintf("ALTER TABLE %s OWNER TO %s", sql_table(table), statement->role));
 	else

@@ -277,7 +277,12 @@ materialized_action(Parser *parser)
 		set_action(parser);
 	else if (parser_accept(parser, "RENAME"))
 	{
-		statement->kind = STATEMENT_RENAME;
+		statement->kind = parser_at(parser, "TO") ? STATEMENT_RENAME : STATEMENT_RENAME_COLUMN;
+		if (statement->kind == STATEMENT_RENAME_COLUMN)
+		{
+			parser_accept(parser, "COLUMN");
+			statement->column = parser_name(parser, "TO or a column name");
+		}
 		parser_expect(parser, "TO");
 		statement->name = parser_name(parser, "the new name");
 	}

@@ -32,6 +32,7 @@ typedef enum StatementKind
 	STATEMENT_MODIFY_ELEMENTS, /* the key, or comments on columns */
 	STATEMENT_DROP_KEY,
 	STATEMENT_RENAME,
+	STATEMENT_RENAME_COLUMN,
 	STATEMENT_SET_OWNER,
 	STATEMENT_SET_SCHEMA,
 	STATEMENT_COMMENT,
@@ -131,6 +132,7 @@ typedef struct Statement
 	List *tables;			  /* DROP: RangeVars */
 	DropBehavior behavior;
 	char *name;	   /* the new name, or that of a schema, constraint or database */
+	char *column;  /* the one to be renamed */
 	char *role;	   /* OWNER TO, as SQL */
 	char *pattern; /* SHOW ... LIKE */
 	bool pattern_negated;
