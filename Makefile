@@ -7,6 +7,7 @@
 #   make sqlsmith [PG_CONFIG=...] [FUZZ_QUERIES=...] [FUZZ_SEED=...]
 #   make fuzz-refresh [PG_CONFIG=...] [FUZZ_QUERIES=20000] [FUZZ_SEED=...] [FUZZ_DEPTH=3]
 #   make soak [PG_CONFIG=...] [TESTS="soak soak_servers"] [SOAK_CRASHES=...] [SOAK_CALM=180]
+#   make dbt [PG_CONFIG=...] [DBT=/path/to/dbt]
 #   make dist | deb | distcheck | test-arm64
 #   make lint | format [FILES="path ..."]
 
@@ -31,7 +32,7 @@ override with_llvm = no
 # The tests need a server that preloads the library, which PGXS's rule does not arrange.
 NO_INSTALLCHECK = 1
 
-SELF_CONTAINED = demo test fuzz fuzz-refresh soak sqlsmith valgrind bench lint format test-arm64 dist deb distcheck
+SELF_CONTAINED = demo test dbt fuzz fuzz-refresh soak sqlsmith valgrind bench lint format test-arm64 dist deb distcheck
 
 ifeq ($(filter $(SELF_CONTAINED),$(MAKECMDGOALS)),)
 

@@ -31,7 +31,7 @@ begin_run() {
 	work=$run/work
 	mkdir -m 700 "$work"
 	local entry
-	for entry in CHANGELOG.md README.md bench docs examples expected sql src test; do
+	for entry in CHANGELOG.md README.md bench dbt docs examples expected sql src test; do
 		[[ ! -e $entry ]] || cp -RL "$entry" "$work"
 	done
 	mkdir "$work/out"

@@ -1,0 +1,3 @@
+{{ config(materialized='table') }}
+
+select shop, region from {{ source('raw', 'raw_shops') }}
