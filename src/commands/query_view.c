@@ -168,16 +168,20 @@ reword_line(char *line, List *def_triggers)
 		ObjectAddress trigger = {TriggerRelationId, def_trigger->trigger, 0};
 		const char *trigger_name = getObjectDescription(&trigger, true);
 		const char *view_name = getObjectDescription(&view, true);
+		const char *name;
 
 		if (trigger_name == NULL || view_name == NULL)
 			continue;
+		name = RelationIsVisible(table) ? quote_identifier(get_rel_name(table)) : sql_table(table);
+
+		/* The trigger depends on the view, and on what the condition uses. */
 		if (strstr(line, psprintf("%s ", trigger_name)) == line)
-			return NULL;
+			return strstr(line, view_name) != NULL
+					   ? NULL
+					   : psprintf("FROZEN WHERE of materialized table %s%s", name,
+								  line + strlen(trigger_name));
 		if (strstr(line, psprintf("%s ", view_name)) == line)
-			return psprintf("materialized table %s%s",
-							RelationIsVisible(table) ? quote_identifier(get_rel_name(table))
-													 : sql_table(table),
-							line + strlen(view_name));
+			return psprintf("materialized table %s%s", name, line + strlen(view_name));
 	}
 	return line;
 }

@@ -13,6 +13,7 @@
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_clause.h"
 #include "parser/parse_collate.h"
@@ -106,15 +107,17 @@ condition_text(Oid table, Node *condition)
 	return text;
 }
 
-/* Can the planner prove that one condition implies the other? It folds their functions. */
+/* Can the planner prove that one condition implies the other just now? Runs their functions. */
 bool
 condition_implies(Node *condition, Node *consequence)
 {
-	Node *wanted = eval_const_expressions(NULL, consequence);
+	PlannerInfo *root = makeNode(PlannerInfo);
 
-	return equal(wanted, makeBoolConst(true, false)) ||
-		   predicate_implied_by(list_make1(wanted),
-								list_make1(eval_const_expressions(NULL, condition)), false);
+	root->glob = makeNode(PlannerGlobal);
+	consequence = estimate_expression_value(root, consequence);
+	return equal(consequence, makeBoolConst(true, false)) ||
+		   predicate_implied_by(list_make1(consequence),
+								list_make1(estimate_expression_value(root, condition)), false);
 }
 
 /* Makes the Vars refer to the places that their columns have in query_row_type(). */

@@ -29,6 +29,9 @@ my $remote_before;
 		CREATE MATERIALIZED TABLE idle FRESHNESS = INTERVAL '1' SECOND AS SELECT sum(n) FROM source;
 		CREATE MATERIALIZED TABLE suspended FRESHNESS = INTERVAL '1' SECOND AS SELECT sum(n) FROM source;
 		ALTER MATERIALIZED TABLE suspended SUSPEND;
+		CREATE TABLE purged AS SELECT current_date - 30 AS day;
+		CREATE MATERIALIZED TABLE frozen FROZEN WHERE (day < current_date - 7) AS SELECT day, count(*) FROM purged GROUP BY day;
+		UPDATE purged SET day = current_date;
 		SQL
 	$old->append_conf('postgresql.conf', 'distbucket.max_workers = 0');
 	$old->restart;
@@ -87,6 +90,7 @@ wait_for($new, 'TABLE idle', '3', dbname => 'quiet', name => 'a table that had n
 is($new->safe_psql('quiet', 'TABLE suspended'), 1, 'a suspended one stays so');
 $new->safe_psql('quiet', 'ALTER MATERIALIZED TABLE suspended RESUME');
 wait_for($new, 'TABLE suspended', '3', dbname => 'quiet', name => 'and loses nothing');
+is($new->safe_psql('quiet', q{CALL distbucket.catch_up('frozen'); SELECT count(*) FROM frozen}), 2, 'a frozen row stays');
 goes_on_working($new, "upgraded $versions");
 
 # The old cluster can still be started, so the new one is a copy until it says otherwise.

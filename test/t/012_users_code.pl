@@ -254,6 +254,19 @@ sub change_materialized
 		step('alice', $write);
 		step($role, $sql);
 	}
+
+	# The condition is planted too. It is in the trigger that refuses the DELETE, where it must not run.
+	step('alice', 'CREATE MATERIALIZED TABLE @_f AS QUERY');
+	steps(
+		$role,
+		'ALTER MATERIALIZED TABLE @_f SET FROZEN WHERE (PLANT(v) > 2 AND v < PLANT(1) + extract(year FROM now()))',
+		q{ALTER MATERIALIZED TABLE @_f SUSPEND; ALTER MATERIALIZED TABLE @_f SET ('time-zone' = 'Asia/Tokyo');
+		  ALTER MATERIALIZED TABLE @_f REFRESH WHERE PLANT(v) >= 0; CALL distbucket.catch_up('@_f');
+		  ALTER MATERIALIZED TABLE @_f AS SELECT v::smallint, id FROM (QUERY) q; SHOW CREATE MATERIALIZED TABLE @_f},
+		'SELECT frozen_where, refresh_where FROM distbucket.materialized_tables');
+	run($role, for_spots('DELETE FROM @_f'));
+	step($role, 'ALTER MATERIALIZED TABLE @_f DROP FROZEN; DROP TABLE @_f');
+
 	step('alice', 'UPDATE t_query SET v = 3 - v');
 	step('bob', q{CALL distbucket.catch_up('downstream')});
 	steps(

@@ -124,4 +124,39 @@ sql(<<~"SQL");
 	SQL
 wait_for($node, 'SELECT count(*) FROM quick', 6, name => 'no row is lost between ticks that do not line up', timeout => 40);
 
+# The dump is made at a later time than the restore, so its bound must come with it.
+sql('CREATE DATABASE frozen');
+sql(<<~'SQL', 'frozen');
+	CREATE EXTENSION distbucket;
+	SET distbucket.debug_clock = '2130-01-10';
+	CREATE FUNCTION public.is_final(n bigint) RETURNS boolean IMMUTABLE RETURN n > 0;
+	CREATE TABLE sales AS SELECT date '2130-01-01' + d AS day FROM generate_series(0, 3) d;
+	CREATE MATERIALIZED TABLE daily PARTITIONED BY (day) FROZEN WHERE (day < current_date - 7 AND is_final(n))
+	    AS SELECT day, count(*) AS n FROM sales GROUP BY day;
+	ALTER MATERIALIZED TABLE daily SUSPEND;
+	DELETE FROM sales WHERE day < '2130-01-04';
+	SQL
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'frozen' ], 'dump of frozen rows');
+restore('thawing', '--jobs=2');
+is(sql(<<~'SQL', 'thawing'), '1 2 4|((day < (CURRENT_DATE - 7)) AND public.is_final(n))', 'frozen rows outlast a restore');
+	CALL distbucket.catch_up('daily');
+	SELECT string_agg(extract(day FROM day)::text, ' ' ORDER BY day), distbucket.frozen_where('daily') FROM daily
+	SQL
+
+# A purge is not taken for a missed change, unless the table was behind its freshness.
+sql(<<~'SQL', 'frozen');
+	ALTER MATERIALIZED TABLE daily SET FRESHNESS = INTERVAL '0.1 seconds';
+	CREATE MATERIALIZED TABLE in_time FRESHNESS = INTERVAL '1' DAY FROZEN WHERE (day < current_date - 7) AS TABLE sales;
+	CALL distbucket.catch_up('daily');
+	DELETE FROM sales;
+	SQL
+wait_for($node, q{SELECT staleness > '1.2 s' + 2 * (SELECT sum(duration) FROM distbucket.refresh_history) FROM distbucket.materialized_tables WHERE table_name = 'daily'::regclass},
+	't', dbname => 'frozen', name => 'a suspended table falls behind');
+is(sql(<<~'SQL', 'frozen'), "daily|t\nin_time|f", 'and only it has a range to refresh');
+	SET distbucket.debug_clock = '2130-02-01';
+	CALL distbucket.catch_up('daily');
+	CALL distbucket.catch_up('in_time');
+	SELECT table_name, refresh_where IS NOT NULL FROM distbucket.materialized_tables ORDER BY table_name::text
+	SQL
+
 done_testing();

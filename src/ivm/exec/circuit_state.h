@@ -52,6 +52,7 @@ typedef struct CircuitState
 	TimestampTz previous_clock;
 	const List *positions; /* in the logs: one for each of the circuit's sources */
 	int64 changes_left;	   /* log entries that are still worth reading */
+	bool follows_purges;   /* deletes are read however many they are */
 	JoinBudget join_budget;
 	int64 max_joined_rows;
 } CircuitState;

@@ -25,6 +25,7 @@
 #include "utils/guc.h"
 #include "utils/rel.h"
 
+#include "capture/purge.h"
 #include "compat.h"
 #include "ivm/exec/fallback_cost.h"
 #include "settings.h"
@@ -208,17 +209,30 @@ note_fallback(const Circuit *circuit, RefreshCosts *costs)
 
 /* Reads the sources' deltas, unless there are more changes than are worth it for so many rows. */
 static StepResult
-read_changes(CircuitState *state, const RefreshCosts *costs, double rows, int64 *changes)
+read_changes(CircuitState *state, const RefreshCosts *costs, double rows, int64 purged,
+			 int64 *changes)
 {
-	int64 limit = settings_full_refresh_fallback
-					  ? Max(FEW_CHANGES, (int64) (rows / rows_per_change(state->circuit, costs)))
-					  : PG_INT64_MAX;
+	int64 limit =
+		settings_full_refresh_fallback
+			? purged + Max(FEW_CHANGES, (int64) (rows / rows_per_change(state->circuit, costs)))
+			: PG_INT64_MAX;
 	StepResult result;
 
 	state->changes_left = limit;
 	result = circuit_state_step(state, state->circuit->sources);
 	*changes = limit - state->changes_left;
 	return result;
+}
+
+static int64
+count_deletes(const CircuitState *state)
+{
+	int64 deletes = 0;
+	ListCell *cell;
+
+	foreach(cell, state->positions)
+		deletes += purge_count_deletes(lfirst(cell));
+	return deletes;
 }
 
 /*
@@ -230,10 +244,11 @@ fallback_cost_read_changes(CircuitState *state, RefreshCosts *costs, int64 *chan
 {
 	double rows = 0;
 	bool has_more = settings_full_refresh_fallback && estimate_sources(state->circuit, 1, &rows);
-	StepResult result = read_changes(state, costs, rows, changes);
+	StepResult result = read_changes(state, costs, rows, 0, changes);
 
-	if (result == STEP_TOO_MANY_CHANGES && has_more)
-		result = read_changes(state, costs, rows_of_sources(state->circuit), changes);
+	if (result == STEP_TOO_MANY_CHANGES && (has_more || state->follows_purges))
+		result = read_changes(state, costs, rows_of_sources(state->circuit),
+							  state->follows_purges ? count_deletes(state) : 0, changes);
 	if (result == STEP_TOO_MANY_CHANGES)
 		note_fallback(state->circuit, costs);
 	return result;

@@ -335,6 +335,7 @@ attempt_changes(void *argument)
 	scope_set("max_parallel_workers_per_gather", "0");
 	fallback_cost_limit_recursion(state->circuit);
 	state->positions = maintenance->positions;
+	state->follows_purges = maintenance->table->materialization->frozen != NULL;
 	state->pool = delta_pool_begin();
 	attempt->result = compute_difference(state, attempt->layout, maintenance->frozen,
 										 &maintenance->table->state->costs, &target);

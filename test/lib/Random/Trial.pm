@@ -18,6 +18,7 @@ use Random::Tree;
 use Time::HiRes qw(sleep time);
 
 my $ROUNDS = 4;
+my $FROZEN = 'a % 2 = 0';
 my $MARK = '-- about';
 my $PREAMBLE = <<~'SQL';
 	\set ON_ERROR_ROLLBACK on
@@ -147,9 +148,18 @@ sub creation
 	return ("CREATE VIEW $name AS $query;", $oracle ne $query ? "CREATE VIEW ${name}_set AS $oracle;" : ())
 	  unless $object->{mode};
 	$query = $oracle if $object->{mode} eq 'FULL';
+
+	# Two tables of a trial have frozen rows, which must stay as the first fill left them.
+	my ($frozen, $copy) = ('', '');
+	if ($name =~ /^q\d*7$/)
+	{
+		$frozen = "FROZEN WHERE ($FROZEN)";
+		$copy = "CREATE TABLE ${name}_frozen AS SELECT * FROM $name WHERE $FROZEN;";
+		$oracle = "SELECT * FROM ($oracle) q WHERE ($FROZEN) IS NOT TRUE UNION ALL TABLE ${name}_frozen";
+	}
 	return <<~"SQL" =~ s/\n\z//r;
-		CREATE MATERIALIZED TABLE $name FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = $object->{mode} $object->{layout}
-		    AS $query;
+		CREATE MATERIALIZED TABLE $name FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = $object->{mode} $object->{layout} $frozen
+		    AS $query; $copy
 		PREPARE compare_$name AS
 		    SELECT 'wrong rows' AS fault, r AS row, sum(w) AS surplus
 		    FROM (SELECT ROW($columns)::text, 1 FROM $name UNION ALL
