@@ -38,7 +38,7 @@ CREATE MATERIALIZED TABLE whole REFRESH_MODE = FULL FROZEN WHERE (NOT day >= cur
     AS SELECT day, count(*) AS n FROM sales GROUP BY day;
 CREATE MATERIALIZED TABLE total AS SELECT sum(n) FROM daily;
 SELECT table_name, frozen_where FROM distbucket.materialized_tables ORDER BY table_name::text;
-SHOW CREATE MATERIALIZED TABLE counts;
+SELECT substring(distbucket.show('SHOW CREATE MATERIALIZED TABLE counts') FROM 'FROZEN[^\n]*');
 
 -- Days 1 and 2 are frozen: a purge, a late row and a new day there change nothing.
 DELETE FROM sales WHERE day = '2130-01-01';
@@ -142,6 +142,19 @@ CREATE MATERIALIZED TABLE keyed_full (PRIMARY KEY (id) NOT ENFORCED) REFRESH_MOD
 UPDATE orders SET state = CASE state WHEN 'open' THEN 'closed' ELSE 'open' END;
 SELECT caught_up('keyless');
 SELECT caught_up('keyed', 'keyed_full');
+ALTER MATERIALIZED TABLE keyed REFRESH WHERE state = 'closed';
+ALTER MATERIALIZED TABLE keyed_full REFRESH WHERE state = 'closed';
+SELECT caught_up('keyed', 'keyed_full');
+
+-- CREATE OR ALTER gives a table its own store at once, and a source's new type reaches frozen rows.
+CREATE MATERIALIZED TABLE per_id AS SELECT id, count(*) FROM orders GROUP BY id;
+CREATE OR ALTER MATERIALIZED TABLE per_id FROZEN WHERE (id < 2) AS SELECT id, count(*) FROM orders GROUP BY id;
+DELETE FROM orders WHERE id = 1;
+SELECT caught_up('per_id');
+SELECT kind FROM latest WHERE table_name = 'per_id'::regclass;
+ALTER TABLE orders ALTER id TYPE bigint;
+SELECT caught_up('per_id');
+DROP MATERIALIZED TABLE per_id;
 
 -- The condition follows renames, and holds on to what it uses.
 ALTER FUNCTION is_closed RENAME TO is_done;
@@ -149,8 +162,9 @@ ALTER MATERIALIZED TABLE keyless RENAME TO renamed;
 SELECT DISTINCT frozen_where FROM distbucket.materialized_tables;
 DROP MATERIALIZED TABLE keyed, keyed_full;
 DROP FUNCTION is_done;
+DROP FUNCTION is_done CASCADE;
+SELECT contents('renamed'), count(*) FROM distbucket.materialized_tables;
 DROP TABLE renamed;
-DROP FUNCTION is_done;
 
 -- Frozen rows let a table with a date formatter leave FULL mode, and outlast its REFRESH.
 CREATE MATERIALIZED TABLE ticking PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')

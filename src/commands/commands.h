@@ -72,7 +72,7 @@ extern void materialized_set_replica_identity(Oid table);
 extern void materialized_recompute(Oid table, bool now);
 
 /* frozen.c */
-extern void frozen_match(const Statement *statement, Oid table);
+extern bool frozen_match(const Statement *statement, Oid table);
 extern char *frozen_take_off(Oid table, List *dropped);
 extern void frozen_put_back(Oid table, const char *condition);
 extern void frozen_alter(Statement *statement, Oid table);

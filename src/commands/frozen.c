@@ -26,21 +26,41 @@
 #include "query/condition.h"
 #include "query/query_owner.h"
 
+/* May the table have served as its aggregate's store? With frozen rows it no longer can. */
+static bool
+may_be_store(Oid table, const MatTableDef *materialization)
+{
+	const Circuit *circuit;
+	Scope scope;
+
+	if (materialization->mode != REFRESH_CONTINUOUS || materialization->frozen != NULL ||
+		get_rel_relkind(table) != RELKIND_RELATION || refresh_state_read(table)->signature == 0)
+		return false;
+	scope = query_owner_become(table, materialization);
+	circuit = incremental_compile(table, materialization);
+	scope_leave(scope);
+	return circuit->unsupported_reason == NULL && store_is_like_table(circuit);
+}
+
 /*
  * Gives the table the condition that a CREATE [OR ALTER] has, unless it has that already. Without
- * the clause, frozen rows stay frozen.
+ * the clause, frozen rows stay frozen. Returns whether the caller is to recompute the table.
  */
-void
+bool
 frozen_match(const Statement *statement, Oid table)
 {
+	const MatTableDef *before = definition_read_materialization(table);
 	Node *condition;
 
 	if (statement->condition == NULL)
-		return;
+		return false;
 	condition = frozen_analyze(table, statement->condition, statement->text);
-	if (!equal(condition, definition_read_materialization(table)->frozen) &&
-		history_set_frozen(table, condition))
-		materialized_recompute(table, false);
+	if (equal(condition, before->frozen))
+		return false;
+	if (!history_set_frozen(table, condition))
+		return may_be_store(table, before);
+	materialized_recompute(table, false);
+	return false;
 }
 
 /*
@@ -100,22 +120,6 @@ frozen_put_back(Oid table, const char *condition)
 	scope_leave(portable);
 	scope_leave(owner);
 	definition_write_materialization(table, materialization);
-}
-
-/* May the table have served as its aggregate's store? With frozen rows it no longer can. */
-static bool
-may_be_store(Oid table, const MatTableDef *materialization)
-{
-	const Circuit *circuit;
-	Scope scope;
-
-	if (materialization->mode != REFRESH_CONTINUOUS || materialization->frozen != NULL ||
-		get_rel_relkind(table) != RELKIND_RELATION || refresh_state_read(table)->signature == 0)
-		return false;
-	scope = query_owner_become(table, materialization);
-	circuit = incremental_compile(table, materialization);
-	scope_leave(scope);
-	return circuit->unsupported_reason == NULL && store_is_like_table(circuit);
 }
 
 /* Runs SET FROZEN WHERE or DROP FROZEN. */

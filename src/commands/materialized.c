@@ -323,7 +323,7 @@ define_in(Statement *statement, Oid schema, TableDefinition *definition)
 	materialized_set_replica_identity(table);
 	definition_write_materialization(table, &materialization);
 	refresh_state_forget(table);
-	frozen_match(statement, table);
+	(void) frozen_match(statement, table);
 
 	if (!create_needs_rows_first(definition))
 		change_layout(table, definition, CHANGE_NEW_TABLE);

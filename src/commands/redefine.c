@@ -449,7 +449,7 @@ redefine_table(Statement *statement, Oid table)
 	loosen_direct_hash(statement, table, key_columns);
 	scope_leave(scope);
 	match_comments(statement, table);
-	frozen_match(statement, table);
+	new_query |= frozen_match(statement, table);
 	new_query |= time_zone_set(statement, table);
 	if (new_query)
 		recompute_chain(statement, table, &chain);

@@ -24,6 +24,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "catalog/definition_io.h"
 #include "catalog/pg_catalog_access.h"
 #include "mattable/apply/updates.h"
 #include "mattable/refresh/bucket_ranges.h"
@@ -34,6 +35,9 @@
 #include "query/query.h"
 #include "util/scope.h"
 #include "util/sql.h"
+
+/* Is set once a row of the query has been left out for its key. */
+#define NOTE_KEY_TAKEN "key_taken"
 
 /* Two comparisons in one pass, each of the rows that meet a condition. */
 typedef struct RowSieve
@@ -214,6 +218,8 @@ keep_keys(const MatTable *table, const char *kept, Difference *difference)
 		elog(ERROR, "could not look up the keys of frozen rows");
 	SPI_finish();
 	scope_leave(scope);
+	if (tuplestore_tuple_count(remaining) < tuplestore_tuple_count(difference->inserts))
+		definition_write_notes(table->table, NOTE_KEY_TAKEN, list_make1("true"));
 	tuplestore_end(difference->inserts);
 	difference->inserts = remaining;
 }
@@ -304,7 +310,7 @@ frozen_rows_end(const FrozenRows *frozen)
 
 /*
  * Returns what turns the rows that meet the condition into those of the query, frozen or not.
- * Sets *changes_others if that concerns a row that is not frozen.
+ * Sets *changes_others if that concerns a row that is not frozen, or may free the key for one.
  */
 Difference *
 frozen_rows_override(const FrozenRows *frozen, const char *condition, bool *changes_others)
@@ -325,6 +331,11 @@ frozen_rows_override(const FrozenRows *frozen, const char *condition, bool *chan
 	sieve = sift(table, condition, query, condition, open_rows(frozen));
 	*changes_others = !difference_is_empty(sieve.watched);
 	difference_end(sieve.watched);
+	if (sieve.written->delete_count > 0 && definition_read_notes(table, NOTE_KEY_TAKEN) != NIL)
+	{
+		*changes_others = true;
+		definition_write_notes(table, NOTE_KEY_TAKEN, NIL);
+	}
 	keep_keys(frozen->table, psprintf("%s AND (%s) IS NOT TRUE", frozen->condition, condition),
 			  sieve.written);
 
