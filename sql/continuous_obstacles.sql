@@ -103,3 +103,17 @@ SELECT verify(allow_full => true);
 DELETE FROM sales WHERE amount = 5;
 SELECT verify();
 TABLE modes;
+
+-- So does one whose stores need more temporary files than are allowed.
+DROP TABLE shares;
+CREATE TABLE visits AS SELECT i AS visitor, i % 2 AS shop FROM generate_series(1, 5000) i;
+ALTER FUNCTION same VOLATILE;
+CREATE MATERIALIZED TABLE visitors AS
+    SELECT same(shop), n FROM (SELECT shop, count(DISTINCT visitor) AS n FROM visits GROUP BY shop) s WHERE shop = 2;
+ALTER FUNCTION same IMMUTABLE;
+INSERT INTO visits VALUES (1, 2);
+SET work_mem = '64kB';
+SET maintenance_work_mem = '1MB';
+SET temp_file_limit = 0;
+CALL distbucket.catch_up('visitors');
+TABLE visitors;

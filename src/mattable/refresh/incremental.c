@@ -453,6 +453,7 @@ incremental_is_still(const MatTable *table, TimestampTz snapshot_time)
 
 		scope_set("jit", "off");
 		scope_set("max_parallel_workers_per_gather", "0");
+		fallback_cost_limit_recursion(circuit);
 		state->pool = delta_pool_begin();
 		is_still = find_stores(table, state) && circuit_state_is_still(state);
 		delta_pool_end(state->pool);
@@ -514,6 +515,15 @@ attempt_fill(void *argument)
 	apply_difference(attempt->layout, difference, table->state, attempt->run);
 }
 
+/* Is CONTINUOUS our choice for the table, and might it have been spared the error in FULL mode? */
+static bool
+is_spared_by_full(const MatTable *table, const ErrorData *error)
+{
+	return table->materialization->declared_mode == REFRESH_UNSPECIFIED &&
+		   (error->sqlerrcode == ERRCODE_CONFIGURATION_LIMIT_EXCEEDED ||
+			error->sqlerrcode == ERRCODE_INTERNAL_ERROR);
+}
+
 /*
  * Refreshes the table and its stores in full, and returns NULL. Or else it returns why the
  * circuit cannot be computed, in words that quote no row.
@@ -528,9 +538,13 @@ recompute_by_circuit(IncrementalRefreshState *maintenance, Layout *layout, Refre
 		return NULL;
 	if (!attempt.computed && may_be_endless(maintenance->circuit, error))
 		return OBSTACLE_ENDLESS;
-	if (attempt.computed || !comes_from_data(error))
+	if (attempt.computed ||
+		!(comes_from_data(error) || is_spared_by_full(maintenance->table, error)))
 		ReThrowError(error);
 	ereport(DEBUG1, errmsg_internal("could not fill the stores: %s", error->message));
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
+		return psprintf("computing its steps fails with SQLSTATE %s, though the query runs",
+						unpack_sql_state(error->sqlerrcode));
 	return psprintf("a step fails with SQLSTATE %s for rows that the query leaves out; "
 					"filter those in the subquery",
 					unpack_sql_state(error->sqlerrcode));
