@@ -299,6 +299,16 @@ sub change_materialized
 		SQL
 	step($role, 'BEGIN; ALTER TABLE swapped RENAME TO swapped_out; ALTER TABLE swapped_in RENAME TO swapped; COMMIT');
 	step('alice', 'DROP TABLE swapped_out; DROP TABLE swapped CASCADE');
+
+	# A change of columns analyzes the queries downstream again.
+	step('alice', <<~'SQL');
+		CREATE TABLE widened AS SELECT 1 AS n, 2 AS k;
+		CREATE MATERIALIZED TABLE nearer AS TABLE widened;
+		CREATE MATERIALIZED TABLE farther AS SELECT n, '{1}'::element[] AS e FROM nearer;
+		CREATE VIEW over_nearer AS SELECT k, '{2}'::element[] AS e FROM nearer
+		SQL
+	steps($role, 'ALTER TABLE widened ALTER n TYPE bigint', 'ALTER MATERIALIZED TABLE nearer AS SELECT k, n FROM widened');
+	step('alice', 'DROP TABLE widened CASCADE');
 	return;
 }
 
