@@ -81,7 +81,7 @@ SHOW MATERIALIZED TABLES;
 SHOW CREATE MATERIALIZED TABLE mt;
 SELECT FROM distbucket.refresh_state;
 RESET ROLE;
-GRANT ALL ON mt, mt_query TO regress_mt_reader;
+GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE, REFERENCES, TRIGGER ON mt, mt_query TO regress_mt_reader;
 SET ROLE regress_mt_reader;
 SELECT table_name, status FROM distbucket.materialized_tables;
 SELECT FROM mt_query;
