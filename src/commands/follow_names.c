@@ -16,6 +16,8 @@
 
 #include "access/xact.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
@@ -36,6 +38,7 @@
 #include "catalog/run_as.h"
 #include "commands/commands.h"
 #include "commands/follow_names.h"
+#include "commands/query_view.h"
 #include "commands/replace_relation.h"
 #include "commands/time_zone.h"
 #include "compat.h"
@@ -65,6 +68,7 @@ typedef struct SourceSwap
 	Oid view;
 	Oid source;
 	Oid replacement;
+	bool by_stranger; /* the user lacks the rights of the table's owner */
 } SourceSwap;
 
 static List *vacated_names; /* in TopTransactionContext */
@@ -276,6 +280,16 @@ are_same_view(Oid a, Oid b)
 		   strcmp(catalog_view_query(a), catalog_view_query(b)) == 0;
 }
 
+/* Lists the functions and operators of users that a view calls. */
+static List *
+routines_of(Oid view)
+{
+	Oid rule = get_rewrite_oid(view, ViewSelectRuleName, false);
+
+	return list_concat(catalog_references(RewriteRelationId, rule, ProcedureRelationId),
+					   catalog_references(RewriteRelationId, rule, OperatorRelationId));
+}
+
 static uint64
 present_signature(Oid table)
 {
@@ -295,6 +309,7 @@ present_signature(Oid table)
 static void
 replace_view_keeping_stores(const SourceSwap *swap, const Statement *statement)
 {
+	List *routines = routines_of(swap->view);
 	List *states = NIL;
 	ListCell *cell;
 
@@ -311,6 +326,10 @@ replace_view_keeping_stores(const SourceSwap *swap, const Statement *statement)
 			states = lappend(states, state);
 	}
 	replace_view(swap->view, statement);
+
+	/* A function that was created since may suit a call better. */
+	if (!equal(routines, routines_of(swap->view)))
+		return;
 	foreach(cell, states)
 	{
 		RefreshState *state = lfirst(cell);
@@ -329,11 +348,12 @@ apply_swap(void *argument)
 	Statement statement = {
 		.table = sql_range_var(swap->table), .query_location = -1, .skip_data = true};
 	Scope owner = run_as_owner(swap->table);
-	Scope portable = scope_enter_portable();
+	Scope portable = query_view_enter_text_scope();
 	Scope zone = time_zone_enter(&statement, swap->table);
 
-	scope_set("search_path", SCOPE_FIXED_PATH);
-	statement.text = replace_relation_in_view(swap->view, swap->source, swap->replacement);
+	statement.text = replace_relation_in_view(swap->view, swap->source, swap->replacement,
+											  swap->by_stranger ? IMPLICIT_CASTS_KEPT
+																: IMPLICIT_CASTS_CHOSEN_ANEW);
 	statement.query = sql_parse(statement.text);
 	if (are_same_view(swap->source, swap->replacement))
 		replace_view_keeping_stores(swap, &statement);
@@ -369,9 +389,11 @@ describe_error(const ErrorData *error, bool is_stranger)
 static void
 follow(const VacatedName *vacated, Oid replacement)
 {
-	SourceSwap swap = {vacated->table, vacated->view, vacated->source, replacement};
+	SourceSwap swap = {.table = vacated->table,
+					   .view = vacated->view,
+					   .source = vacated->source,
+					   .replacement = replacement};
 	ErrorData *error;
-	bool is_stranger;
 	Oid owner;
 
 	LockRelationOid(swap.table, ShareRowExclusiveLock);
@@ -406,13 +428,13 @@ follow(const VacatedName *vacated, Oid replacement)
 		refuse(&swap, ERRCODE_INSUFFICIENT_PRIVILEGE,
 			   psprintf("Role \"%s\" must be granted SELECT on it before it gets this name.",
 						GetUserNameFromId(owner, false)));
-	is_stranger = !has_privs_of_role(GetUserId(), owner);
-	if (is_stranger)
+	swap.by_stranger = !has_privs_of_role(GetUserId(), owner);
+	if (swap.by_stranger)
 		check_stranger(&swap);
 
 	error = scope_try_optional(apply_swap, &swap);
 	if (error != NULL)
-		refuse(&swap, error->sqlerrcode, describe_error(error, is_stranger));
+		refuse(&swap, error->sqlerrcode, describe_error(error, swap.by_stranger));
 }
 
 /* Follows the names that the statement which is ending has given to other relations. */

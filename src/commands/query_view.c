@@ -122,6 +122,13 @@ strip_casts(Node *node, void *context)
 	return expression_tree_mutator(IsA(stripped, Const) ? node : stripped, strip_casts, context);
 }
 
+/* Prints a query as query_view_text_without_casts() does a view's. */
+char *
+query_view_print_without_casts(Query *query)
+{
+	return pg_get_querydef((Query *) strip_casts((Node *) query, NULL), false);
+}
+
 /* Names a query's output like the view's columns. A set operation has its first arm's names. */
 static void
 name_output(Query *query, TupleDesc columns)
@@ -146,11 +153,11 @@ char *
 query_view_text_without_casts(Oid view)
 {
 	Relation relation = table_open(view, AccessShareLock);
-	Query *query = (Query *) strip_casts((Node *) copyObject(get_view_query(relation)), NULL);
+	Query *query = copyObject(get_view_query(relation));
 
 	name_output(query, RelationGetDescr(relation));
 	table_close(relation, NoLock);
-	return pg_get_querydef(query, false);
+	return query_view_print_without_casts(query);
 }
 
 /* Returns a line of a list of dependents in users' terms, or NULL if it is of no use to them. */

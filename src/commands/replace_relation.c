@@ -18,6 +18,7 @@
 
 #include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
+#include "commands/query_view.h"
 #include "commands/replace_relation.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -119,10 +120,12 @@ finish_query(Node *node, Replacement *context)
 
 /* Returns the text of the view's query, reading the replacement wherever it read the relation. */
 char *
-replace_relation_in_view(Oid view, Oid relation, Oid replacement)
+replace_relation_in_view(Oid view, Oid relation, Oid replacement, ImplicitCasts casts)
 {
 	Replacement context = {.relation = relation, .replacement = replacement};
-	Statement statement = {.text = catalog_view_query(view)};
+	Statement statement = {.text = casts == IMPLICIT_CASTS_KEPT
+									   ? catalog_view_query(view)
+									   : query_view_text_without_casts(view)};
 	Query *query;
 
 	Assert(strcmp(namespace_search_path, SCOPE_FIXED_PATH) == 0);
@@ -130,5 +133,6 @@ replace_relation_in_view(Oid view, Oid relation, Oid replacement)
 	(void) replace_in_raw_tree(statement.query, &context);
 	query = create_analyze_query(&statement);
 	(void) finish_query((Node *) query, &context);
-	return pg_get_querydef(query, false);
+	return casts == IMPLICIT_CASTS_KEPT ? pg_get_querydef(query, false)
+										: query_view_print_without_casts(query);
 }

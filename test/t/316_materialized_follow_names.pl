@@ -76,7 +76,7 @@ $node->safe_psql('postgres', 'CREATE DATABASE restored');
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
 $node->command_ok([ 'pg_restore', '-e', '-d', 'restored', $dump ], 'restore');
 $node->safe_psql('restored', "SET search_path = case_1; CREATE TABLE next AS SELECT 5 AS n; BEGIN; $swap; COMMIT; DROP TABLE retired");
-wait_for($node, 'TABLE case_1.downstream', 11, dbname => 'restored', name => 'a restored table follows, without being asked');
+wait_for($node, 'TABLE case_1.total', 10, dbname => 'restored', name => 'a restored table follows, without being asked');
 
 for (
 	[ 'a new table', 'ALTER TABLE orders RENAME TO retired; CREATE TABLE orders (n int); INSERT INTO orders VALUES (5)', 5 ],
@@ -97,6 +97,23 @@ for (
 	sql("BEGIN; $statements; COMMIT");
 	is(rows(), $expected, $name);
 }
+
+start_case('SELECT max(coalesce(n, 0::bigint)) FROM orders');
+sql("ALTER TABLE next ALTER n TYPE numeric USING 0.5; CREATE MATERIALIZED TABLE above $follows FULL AS TABLE total; BEGIN; $swap; COMMIT");
+is(rows('above'), 0.5, 'another type is carried down the chain, with no cast left over from the old one');
+
+start_case();
+sql(<<~"SQL");
+	CREATE MATERIALIZED TABLE listed (n numeric(5, 1), id int) $follows CONTINUOUS AS SELECT id, n FROM orders;
+	CREATE MATERIALIZED TABLE renamed $follows CONTINUOUS AS SELECT n FROM orders UNION SELECT n FROM orders;
+	ALTER TABLE renamed RENAME n TO m;
+	BEGIN; $swap; COMMIT
+	SQL
+is(rows('listed') . ' ' . rows('renamed') . ' ' . sql('SELECT m FROM renamed'), '20.0|8 20 20', 'declared and renamed columns stay as they are');
+
+start_case('SELECT id, sum(n) FROM orders GROUP BY id');
+sql("ALTER MATERIALIZED TABLE total SET FROZEN WHERE (id < 8); ALTER TABLE next ALTER id TYPE bigint; BEGIN; $swap; COMMIT");
+is(join(' ', sort split /\n/, rows()), '7|1 8|20', 'frozen rows outlive the old source');
 
 start_case('SELECT sum(n) FROM staged');
 sql("BEGIN; $swap; COMMIT; DROP TABLE retired CASCADE");
