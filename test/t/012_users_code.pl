@@ -433,8 +433,14 @@ wait_for($node, 'SHOW distbucket.max_workers', 2);
 step('grantee', q{SELECT distbucket.wait_for('@_m', '10 ms')});
 set_workers(0);
 
+step('alice', q{CREATE MATERIALIZED TABLE @_c FRESHNESS = INTERVAL '1' SECOND AS SELECT v FROM @ WHERE to_timestamp(PLANT(v)) > now()},
+	all_but('policy'));
 run('alice', $mark);
-job('the idle check', q{SELECT data_timestamp > (TABLE mark) FROM distbucket.materialized_tables WHERE table_name = '@_m'::regclass});
+job('the idle check, and its scan for rows that the clock has passed',
+	qq{SELECT bool_and(data_timestamp > (TABLE mark)) AND NOT ($refreshed AND table_name = '\@_c'::regclass)
+	   FROM distbucket.materialized_tables WHERE table_name IN ('\@_m'::regclass, '\@_c'::regclass)},
+	all_but('policy'));
+step('alice', 'DROP TABLE @_c', all_but('policy'));
 
 step('alice', <<~'SQL' . $write);
 	ALTER MATERIALIZED TABLE @_m SET REFRESH_MODE = FULL;
