@@ -51,6 +51,7 @@
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
 #include "compat.h"
+#include "util/lock.h"
 #include "util/lock_marker.h"
 
 /* So many transactions can be checked for less than one relation. */
@@ -548,8 +549,7 @@ trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids)
 	lock_marker_check(source);
 	if (!tids && release_former_leaves(source) && trigger_setup_is_complete(source, columns, false))
 		return;
-	LockRelationOid(source, ShareRowExclusiveLock);
-	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
+	lock_for_triggers(source);
 	log = log_find(source);
 	if (!OidIsValid(log))
 		log = log_create(source);
@@ -580,8 +580,7 @@ trigger_setup_forget_tids(Oid source)
 	Oid log;
 	ListCell *cell;
 
-	LockRelationOid(source, ShareRowExclusiveLock);
-	find_all_inheritors(source, ShareRowExclusiveLock, NULL);
+	lock_for_triggers(source);
 	log = log_find(source);
 	if (!OidIsValid(log))
 		return;

@@ -7,12 +7,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 
 #include "util/lock.h"
+
+static Oid *refused_table; /* see lock_refuse_waits() */
 
 LOCKTAG
 lock_tag(Oid table, LockPurpose purpose)
@@ -48,4 +52,43 @@ lock_for_refresh(Oid table, bool wait)
 	else if (!ConditionalLockRelationOid(table, RowExclusiveLock))
 		return false;
 	return lock_take(table, LOCK_FOR_REFRESH, ExclusiveLock, wait);
+}
+
+/*
+ * Has lock_for_triggers() fail where it would wait, and store the table's OID. NULL ends that.
+ *
+ * A refresh holds a weaker lock on its sources by then. If it waited for someone who went on to
+ * ask for an exclusive lock, PostgreSQL would fail that request at once, whatever the timeouts.
+ */
+void
+lock_refuse_waits(Oid *table)
+{
+	refused_table = table;
+}
+
+static void
+lock_with_children(Oid root, Oid table)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (refused_table == NULL)
+		LockRelationOid(table, ShareRowExclusiveLock);
+	else if (!ConditionalLockRelationOid(table, ShareRowExclusiveLock))
+	{
+		*refused_table = root;
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+				errmsg("could not obtain lock on relation with OID %u", table));
+	}
+	if (get_rel_relkind(table) == '\0')
+		return;
+	foreach(cell, find_inheritance_children(table, NoLock))
+		lock_with_children(root, lfirst_oid(cell));
+}
+
+/* Locks a table and its children as CREATE TRIGGER does. The table may be gone. */
+void
+lock_for_triggers(Oid table)
+{
+	lock_with_children(table, table);
 }

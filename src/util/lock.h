@@ -20,5 +20,7 @@ typedef enum LockPurpose
 extern LOCKTAG lock_tag(Oid table, LockPurpose purpose);
 extern bool lock_take(Oid table, LockPurpose purpose, LOCKMODE mode, bool wait);
 extern bool lock_for_refresh(Oid table, bool wait);
+extern void lock_refuse_waits(Oid *table);
+extern void lock_for_triggers(Oid table);
 
 #endif

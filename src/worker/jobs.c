@@ -28,6 +28,7 @@
 #include "mattable/schedule/lock_waits.h"
 #include "query/query_owner.h"
 #include "remote/xact/in_doubt.h"
+#include "util/lock.h"
 #include "util/restore.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -82,6 +83,8 @@ typedef struct JobAttempt
 {
 	RefreshRequest request;
 	RefreshOutcome outcome;
+	List *sources; /* to lock for their triggers, before anything else */
+	Oid refused;   /* a source that is to be one of those next time */
 } JobAttempt;
 
 typedef struct Failure
@@ -92,10 +95,11 @@ typedef struct Failure
 	const char *message;
 } Failure;
 
+static HTAB *pauses;
+
 static Pause *
 find_pause(JobKind kind, Oid table, HASHACTION action)
 {
-	static HTAB *pauses;
 	Pause wanted = {{kind, table}, 0};
 	HASHCTL control = {.keysize = sizeof(wanted.key), .entrysize = sizeof(Pause)};
 
@@ -111,7 +115,27 @@ pause_job(const Job *job, int64 milliseconds)
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds);
 }
 
-/* Returns the error that ended the transaction, if any, in the caller's memory context. */
+/* Removes the pauses that have ended, so that none is left of a table that is gone. */
+static void
+forget_ended_pauses(TimestampTz now)
+{
+	HASH_SEQ_STATUS scan;
+	const Pause *pause;
+
+	if (pauses == NULL)
+		return;
+	hash_seq_init(&scan, pauses);
+	while ((pause = hash_seq_search(&scan)) != NULL)
+	{
+		if (pause->until < now)
+			hash_search(pauses, &pause->key, HASH_REMOVE, NULL);
+	}
+}
+
+/*
+ * Returns the error that ended the transaction, if any, in the caller's memory context. From its
+ * start to its commit, the transaction loses any deadlock with a user.
+ */
 static ErrorData *
 in_transaction(void (*body)(void *), void *argument)
 {
@@ -123,6 +147,7 @@ in_transaction(void (*body)(void *), void *argument)
 		SetCurrentStatementStartTimestamp();
 		StartTransactionCommand();
 		MemoryContextSwitchTo(context);
+		yield_limit_lock_waits(INT_MAX);
 		PushActiveSnapshot(GetTransactionSnapshot());
 		body(argument);
 		PopActiveSnapshot();
@@ -142,6 +167,27 @@ in_transaction(void (*body)(void *), void *argument)
 	return error;
 }
 
+static bool
+is_lock_conflict(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+}
+
+/* As in_transaction(), for what cannot be left for later: starts over each time it gives way. */
+static ErrorData *
+in_repeated_transaction(void (*body)(void *), void *argument)
+{
+	ErrorData *error;
+
+	while ((error = in_transaction(body, argument)) != NULL && is_lock_conflict(error))
+	{
+		FreeErrorData(error);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return error;
+}
+
 /* A table that another worker is busy with is left to that worker. */
 static void
 add_job(JobList *job_list, JobKind kind, Oid table, TimestampTz due)
@@ -149,9 +195,7 @@ add_job(JobList *job_list, JobKind kind, Oid table, TimestampTz due)
 	const Pause *pause = find_pause(kind, table, HASH_FIND);
 	Job *job;
 
-	if (pause != NULL && pause->until < job_list->as_of)
-		find_pause(kind, table, HASH_REMOVE);
-	else if (pause != NULL)
+	if (pause != NULL)
 		due = Max(due, pause->until);
 	if (due == NOT_DUE || slots_is_refreshing(table))
 		return;
@@ -228,6 +272,7 @@ list_all(void *result)
 	check_idle_tables(table_list->materialized, job_list->as_of, round);
 	PopActiveSnapshot();
 
+	forget_ended_pauses(job_list->as_of);
 	list_refreshes(job_list, table_list->materialized);
 	foreach(cell, table_list->growing)
 		add_job(job_list, JOB_ADD_PARTITIONS, lfirst_oid(cell), NEVER);
@@ -269,7 +314,7 @@ record_crash_once(void *argument)
 static void
 record_crash(Oid table, TimestampTz started_at)
 {
-	(void) in_transaction(
+	(void) in_repeated_transaction(
 		record_crash_once,
 		&(Failure){table, started_at, ERRCODE_CRASH_SHUTDOWN,
 				   "the worker was killed or crashed, which restarted the server"});
@@ -282,17 +327,17 @@ jobs_record_crashes(void)
 	crashes_collect(record_crash);
 }
 
-/* Listing can fail as objects are dropped, and is then tried again. */
+/* Listing can fail as objects are dropped, or give way to a lock, and is then tried again. */
 JobList
 jobs_list(void)
 {
 	FatalNote note;
 
 	while (fatal_take_note(&note))
-		(void) in_transaction(
+		(void) in_repeated_transaction(
 			record_failure, &(Failure){note.table, note.started_at, note.sqlerrcode, note.message});
 
-	for (int attempt = 1;; attempt++)
+	for (int failures = 0;;)
 	{
 		JobList job_list = {NEVER, NIL, PG_INT64_MAX};
 		ErrorData *error = in_transaction(list_all, &job_list);
@@ -300,8 +345,10 @@ jobs_list(void)
 		list_sort(job_list.jobs, compare_due);
 		if (error == NULL)
 			return job_list;
-		if (attempt == 3)
+		if (!is_lock_conflict(error) && ++failures == 3)
 			ReThrowError(error);
+		FreeErrorData(error);
+		CHECK_FOR_INTERRUPTS();
 		table_list_forget();
 	}
 }
@@ -319,35 +366,50 @@ refresh(void *argument)
 {
 	JobAttempt *attempt = argument;
 	Scope scope = scope_enter();
+	ListCell *cell;
 
 	yield_limit_lock_waits(REFRESH_LOCK_WAIT_MS);
 	report_activity("refreshing", attempt->request.table);
+	foreach(cell, attempt->sources)
+		lock_for_triggers(lfirst_oid(cell));
+	lock_refuse_waits(&attempt->refused);
 	if (!crashes_suspend_if_too_many(attempt->request.table))
 		attempt->outcome = refresh_run(&attempt->request);
 	scope_leave(scope);
 }
 
-static bool
-is_lock_conflict(const ErrorData *error)
+/* Runs refresh(). To wait for a source's writers, it starts over, holding no weaker lock. */
+static const ErrorData *
+attempt_refresh(JobAttempt *attempt)
 {
-	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+	for (;;)
+	{
+		const ErrorData *error;
+
+		attempt->refused = InvalidOid;
+		error = in_transaction(refresh, attempt);
+		lock_refuse_waits(NULL);
+		if (error == NULL || !OidIsValid(attempt->refused) ||
+			list_member_oid(attempt->sources, attempt->refused))
+			return error;
+		attempt->sources = lappend_oid(attempt->sources, attempt->refused);
+	}
 }
 
 /* Refreshes a table. Giving way to a lock is no failure, and leaves no trace in the history. */
 static void
 run_refresh(const Job *job, bool (*is_yielding)(void))
 {
-	JobAttempt attempt = {{.table = job->table,
-						   .cause = CAUSE_SCHEDULE,
-						   .working_on = job->table,
-						   .announce = crashes_note_attempt},
-						  OUTCOME_DONE};
+	JobAttempt attempt = {.request = {.table = job->table,
+									  .cause = CAUSE_SCHEDULE,
+									  .working_on = job->table,
+									  .announce = crashes_note_attempt},
+						  .outcome = OUTCOME_DONE};
 	TimestampTz started_at = GetCurrentTimestamp();
 	const ErrorData *error;
 
 	fatal_watch(&attempt.request);
-	error = in_transaction(refresh, &attempt);
+	error = attempt_refresh(&attempt);
 	fatal_watch(NULL);
 	crashes_note_attempt(InvalidOid);
 
@@ -359,9 +421,9 @@ run_refresh(const Job *job, bool (*is_yielding)(void))
 		return;
 	}
 	if (error != NULL && !is_yielding())
-		(void) in_transaction(record_failure,
-							  &(Failure){attempt.request.working_on, started_at, error->sqlerrcode,
-										 query_owner_error_text(error)});
+		(void) in_repeated_transaction(record_failure, &(Failure){attempt.request.working_on,
+																  started_at, error->sqlerrcode,
+																  query_owner_error_text(error)});
 	if (error != NULL || attempt.outcome == OUTCOME_BUSY)
 		pause_job(job,
 				  Min(RETRY_BUSY_MS + attempt.request.waited / 1000 / POLL_DUTY, MAX_TICK_POLL_MS));

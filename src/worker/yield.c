@@ -20,6 +20,7 @@
 #include "storage/lock.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
@@ -32,7 +33,7 @@
 #define WAIT_CLASS_MASK 0xFF000000U
 
 /*
- * Bounds this worker's lock waits until the current scope is left.
+ * Bounds this worker's lock waits until the current scope is left, or else the transaction ends.
  *
  * A deadlock's victim is whoever checks for it first. If the user began to wait before the
  * worker, the worker checks at once. If the user begins later, the worker has timed out
@@ -41,7 +42,9 @@
 void
 yield_limit_lock_waits(int milliseconds)
 {
-	scope_set("lock_timeout", psprintf("%d", Max(Min(milliseconds, DeadlockTimeout / 2), 1)));
+	int users_timeout = pg_strtoint32(GetConfigOptionResetString("deadlock_timeout"));
+
+	scope_set("lock_timeout", psprintf("%d", Max(Min(milliseconds, users_timeout / 2), 1)));
 	(void) set_config_option("deadlock_timeout", "1ms", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 							 true, 0, false);
 }
