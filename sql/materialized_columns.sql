@@ -57,7 +57,11 @@ CREATE TABLE holds_rows (r m[]);
 ALTER MATERIALIZED TABLE m AS SELECT id, amount, shop FROM sales;
 SELECT columns('m');
 DROP VIEW joined;
-DROP TABLE holds_rows, refers, m;
+DROP TABLE holds_rows, refers;
+CREATE TYPE m_type AS (amount int, minus int, shop int, id int);
+ALTER TABLE m OF m_type;
+ALTER MATERIALIZED TABLE m AS SELECT id, amount, -id AS minus, shop FROM sales;
+DROP TABLE m;
 
 -- An index that is new in the transaction follows the columns, there and back.
 BEGIN;
@@ -122,6 +126,26 @@ ALTER TABLE notes RENAME note TO remark;
 ALTER TABLE sales ALTER note TYPE int USING substr(note, 2)::int;
 SELECT columns('notes'), sum(remark) FROM notes;
 DROP TABLE notes;
+
+-- A reorder upstream spells out implicit casts. They are not left to round, unlike the user's own.
+CREATE TABLE parts AS SELECT 1 AS a, 2::bigint AS b;
+CREATE MATERIALIZED TABLE upper AS TABLE parts;
+CREATE MATERIALIZED TABLE lower AS SELECT coalesce(a, b), a::bigint AS rounded FROM upper;
+ALTER MATERIALIZED TABLE upper AS SELECT b, a FROM parts;
+ALTER TABLE parts ALTER a TYPE numeric USING 1.25;
+ALTER MATERIALIZED TABLE lower AS SELECT coalesce(a, b), a::bigint AS rounded FROM upper;
+ALTER TABLE parts ALTER a TYPE numeric USING 1.25;
+CALL distbucket.catch_up('lower');
+TABLE lower;
+DROP TABLE lower, upper, parts;
+
+-- Iceberg ids move with their columns, and that of a dropped column is not used again.
+CREATE MATERIALIZED TABLE exported AS SELECT id, shop FROM sales;
+SELECT distbucket.iceberg_metadata('exported') IS NOT NULL;
+ALTER MATERIALIZED TABLE exported AS SELECT shop FROM sales;
+ALTER MATERIALIZED TABLE exported AS SELECT id, shop FROM sales;
+SELECT jsonb_path_query_array(distbucket.iceberg_metadata('exported')::jsonb, '$.iceberg.schemaV2.fields[*].id');
+DROP TABLE exported;
 
 -- History survives, and is null in a new column.
 CREATE TABLE events (day date, a int, b text);

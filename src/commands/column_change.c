@@ -33,6 +33,7 @@
 #include "distribution/alter/change.h"
 #include "distribution/partition/as_owner.h"
 #include "distribution/scheme/formatter.h"
+#include "iceberg/iceberg.h"
 #include "mattable/apply/row_index.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
@@ -366,6 +367,18 @@ change_columns(Oid table, List *columns, const ColumnDifference *difference, boo
 	scope_leave(scope);
 }
 
+/* Updates the stored Iceberg ids. A column that has the name of a dropped one gets a new id. */
+static void
+follow_in_iceberg_ids(Oid table, List *added)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, added)
+		names = lappend(names, makeString(lfirst_node(ColumnDef, cell)->colname));
+	stored_follow(table, names);
+}
+
 /*
  * Makes the table's columns those of the list, and returns whether they differed. The caller
  * is to refresh the table, and to carry the chain.
@@ -423,6 +436,7 @@ column_change_apply(Oid table, List *columns, RetypeChain *chain)
 		materialized_set_replica_identity(table);
 		scope_leave(scope);
 	}
+	follow_in_iceberg_ids(table, difference.added);
 	return true;
 }
 

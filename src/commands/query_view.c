@@ -145,6 +145,18 @@ name_output(Query *query, TupleDesc columns)
 	name_output(rt_fetch(castNode(RangeTblRef, arm)->rtindex, query->rtable)->subquery, columns);
 }
 
+/* Returns a copy of the view's query, with the present names of its columns. */
+Query *
+query_view_read(Oid view)
+{
+	Relation relation = table_open(view, AccessShareLock);
+	Query *query = copyObject(get_view_query(relation));
+
+	name_output(query, RelationGetDescr(relation));
+	table_close(relation, NoLock);
+	return query;
+}
+
 /*
  * Returns the view's query as text that suits sources of other types too. pg_get_viewdef()
  * would spell out implicit casts: "a + b" with b::bigint in it would round once b is numeric.
@@ -152,12 +164,7 @@ name_output(Query *query, TupleDesc columns)
 char *
 query_view_text_without_casts(Oid view)
 {
-	Relation relation = table_open(view, AccessShareLock);
-	Query *query = copyObject(get_view_query(relation));
-
-	name_output(query, RelationGetDescr(relation));
-	table_close(relation, NoLock);
-	return query_view_print_without_casts(query);
+	return query_view_print_without_casts(query_view_read(view));
 }
 
 /* Returns a line of a list of dependents in users' terms, or NULL if it is of no use to them. */

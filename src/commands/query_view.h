@@ -12,6 +12,7 @@ extern Oid query_view_table(Oid view);
 extern void query_view_replace(const Statement *statement, Oid table);
 extern void query_view_empty(Oid view);
 extern Scope query_view_enter_text_scope(void);
+extern Query *query_view_read(Oid view);
 extern char *query_view_print_without_casts(Query *query);
 extern char *query_view_text_without_casts(Oid view);
 extern void query_view_reword_error(MemoryContext context);

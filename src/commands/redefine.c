@@ -25,6 +25,7 @@
 #include "commands/column_change.h"
 #include "commands/commands.h"
 #include "commands/query_view.h"
+#include "commands/redundant_casts.h"
 #include "commands/time_zone.h"
 #include "compat.h"
 #include "distribution/alter/change.h"
@@ -82,7 +83,10 @@ replace_query(const Statement *statement, Oid table, Query *query)
 	Oid old_view = definition_owned_view(table, catalog_owner(table));
 
 	if (OidIsValid(old_view) && view_has_query(old_view, query))
+	{
+		redundant_casts_match(old_view, query);
 		return false;
+	}
 	query_view_replace(statement, table);
 	return true;
 }

@@ -22,6 +22,7 @@
 #include "commands/column_change.h"
 #include "commands/commands.h"
 #include "commands/query_view.h"
+#include "commands/redundant_casts.h"
 #include "compat.h"
 #include "mattable/refresh/history.h"
 #include "mattable/refresh/incremental.h"
@@ -33,6 +34,7 @@ typedef struct ChainLink
 {
 	Oid table;
 	char *query;
+	List *redundant_casts;
 	List *inputs;		/* the tables that the query reads */
 	RetypeChain *chain; /* once it is taken off that */
 } ChainLink;
@@ -46,6 +48,7 @@ add_link(RetypeChain *chain, Oid table, Oid view)
 
 	*link = (ChainLink){.table = table,
 						.query = query_view_text_without_casts(view),
+						.redundant_casts = redundant_casts_find(view),
 						.inputs = graph_inputs(table)};
 	scope_leave(scope);
 	incremental_stop(table);
@@ -90,11 +93,13 @@ follow_types(void *argument)
 		.text = link->query, .table = sql_range_var(table), .query_location = -1};
 	Scope owner = query_owner_become(table, definition_read_materialization(table));
 	Scope scope = query_view_enter_text_scope();
+	Query *query;
 	List *columns;
 
 	statement.query = sql_parse(link->query);
-	columns = column_change_for_query(table, columns_of_query(create_analyze_query(&statement), -1),
-									  DECLARED_TYPES_STAY);
+	query = create_analyze_query(&statement);
+	redundant_casts_check(link->redundant_casts, query);
+	columns = column_change_for_query(table, columns_of_query(query, -1), DECLARED_TYPES_STAY);
 	query_view_replace(&statement, table);
 	scope_leave(scope);
 
@@ -123,12 +128,21 @@ run_step(void (*step)(void *), ChainLink *link)
 	bool is_own = compat_owns_table(link->table, GetUserId());
 	ErrorData *error = scope_try_optional(step, link);
 
+	if (error != NULL && (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+						  error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
+		ereport(
+			ERROR, errcode(error->sqlerrcode),
+			errmsg(
+				"could not get the locks to carry the new column type to materialized table \"%s\"",
+				name));
 	if (error != NULL)
 		ereport(ERROR, errcode(error->sqlerrcode),
 				errmsg("cannot carry the new column type to materialized table \"%s\"", name),
 				is_own ? errdetail_internal("%s", error->message)
 					   : errdetail("Only its owner may see the cause."),
-				errhint("Change its query first, so that it suits both types."));
+				is_own && error->hint != NULL && error->sqlerrcode == ERRCODE_DATATYPE_MISMATCH
+					? errhint("%s", error->hint)
+					: errhint("Change its query first, so that it suits both types."));
 }
 
 /* Does the link's query read one of the tables, directly or not? */

@@ -7,7 +7,7 @@
  * CLUSTER does it, which keeps older snapshots right. Stored queries that read the table
  * are the caller's business.
  *
- * Locks: the caller holds an exclusive lock on the table.
+ * Locks: the caller holds an exclusive lock on the table. We lock those of its foreign keys.
  * User: the table's owner, as index expressions are evaluated.
  */
 #include "postgres.h"
@@ -290,6 +290,30 @@ rewrite_table(Oid table, TupleDesc old_type, List *order)
 	CommandCounterIncrement();
 }
 
+/*
+ * Keeps out the writers of the tables that share a foreign key with this one. Their triggers
+ * read the key's column numbers first, and only then wait for our lock.
+ */
+static void
+lock_foreign_keys(Oid table)
+{
+	Relation constraints = table_open(ConstraintRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(constraints, InvalidOid, false, NULL, 0, NULL);
+	HeapTuple row;
+
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_constraint key = (Form_pg_constraint) GETSTRUCT(row);
+
+		if (key->contype == CONSTRAINT_FOREIGN &&
+			(key->conrelid == table || key->confrelid == table))
+			LockRelationOid(key->conrelid == table ? key->confrelid : key->conrelid,
+							ShareRowExclusiveLock);
+	}
+	systable_endscan(scan);
+	table_close(constraints, AccessShareLock);
+}
+
 /* Numbers the table's columns from 1. "order" lists the present numbers of all that it has. */
 void
 renumber_columns(Oid table, List *order)
@@ -305,7 +329,13 @@ renumber_columns(Oid table, List *order)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot drop or reorder columns of table \"%s\", which is not a heap",
 					   RelationGetRelationName(relation)));
+	if (OidIsValid(relation->rd_rel->reloftype))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot reorder columns of typed table \"%s\"",
+					   RelationGetRelationName(relation)),
+				errhint("Use ALTER TABLE ... NOT OF first."));
 	CheckTableNotInUse(relation, "ALTER TABLE");
+	lock_foreign_keys(table);
 
 	/* Extended statistics hold their values in the order of the numbers. */
 	foreach(cell, RelationGetStatExtList(relation))
