@@ -23,12 +23,6 @@
 #include "commands/redundant_casts.h"
 #include "util/sql.h"
 
-typedef struct RedundantCast
-{
-	Oid type;
-	char *query; /* without this cast, and without the implicit ones */
-} RedundantCast;
-
 typedef struct Reading
 {
 	const char *text;
@@ -123,13 +117,13 @@ redundant_casts_find(Oid view)
 }
 
 /*
- * Refuses the query, as analyzed for the new types, if one of the casts is no longer redundant.
+ * Refuses a query if one of the casts is no longer redundant, now that types have changed.
  * The caller is the owner, in query_view_enter_text_scope().
  */
 void
-redundant_casts_check(List *casts, Query *query)
+redundant_casts_check(List *casts, const char *query)
 {
-	const char *meaning = casts != NIL ? pg_get_querydef(query, false) : NULL;
+	const char *meaning = casts != NIL ? meaning_of(query) : NULL;
 	ListCell *cell;
 
 	foreach(cell, casts)

@@ -7,8 +7,14 @@
 
 #include "nodes/parsenodes.h"
 
+typedef struct RedundantCast
+{
+	Oid type;
+	char *query; /* without this cast, and without the implicit ones */
+} RedundantCast;
+
 extern List *redundant_casts_find(Oid view);
-extern void redundant_casts_check(List *casts, Query *query);
+extern void redundant_casts_check(List *casts, const char *query);
 extern void redundant_casts_match(Oid view, Query *query);
 
 #endif

@@ -19,6 +19,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "commands/commands.h"
 #include "commands/query_view.h"
+#include "commands/redundant_casts.h"
 #include "commands/replace_relation.h"
 #include "util/scope.h"
 #include "util/sql.h"
@@ -118,21 +119,40 @@ finish_query(Node *node, Replacement *context)
 	return expression_tree_walker(node, finish_query, context);
 }
 
+static Query *
+analyze_replaced(const char *text, Replacement *context)
+{
+	Statement statement = {.text = text, .query = sql_parse(text)};
+	Query *query;
+
+	(void) replace_in_raw_tree(statement.query, context);
+	query = create_analyze_query(&statement);
+	(void) finish_query((Node *) query, context);
+	return query;
+}
+
 /* Returns the text of the view's query, reading the replacement wherever it read the relation. */
 char *
 replace_relation_in_view(Oid view, Oid relation, Oid replacement, ImplicitCasts casts)
 {
 	Replacement context = {.relation = relation, .replacement = replacement};
-	Statement statement = {.text = casts == IMPLICIT_CASTS_KEPT
-									   ? catalog_view_query(view)
-									   : query_view_text_without_casts(view)};
-	Query *query;
+	List *redundant;
+	ListCell *cell;
+	char *text;
 
 	Assert(strcmp(namespace_search_path, SCOPE_FIXED_PATH) == 0);
-	statement.query = sql_parse(statement.text);
-	(void) replace_in_raw_tree(statement.query, &context);
-	query = create_analyze_query(&statement);
-	(void) finish_query((Node *) query, &context);
-	return casts == IMPLICIT_CASTS_KEPT ? pg_get_querydef(query, false)
-										: query_view_print_without_casts(query);
+	if (casts == IMPLICIT_CASTS_KEPT)
+		return pg_get_querydef(analyze_replaced(catalog_view_query(view), &context), false);
+
+	text = query_view_print_without_casts(
+		analyze_replaced(query_view_text_without_casts(view), &context));
+	redundant = redundant_casts_find(view);
+	foreach(cell, redundant)
+	{
+		RedundantCast *cast = lfirst(cell);
+
+		cast->query = query_view_print_without_casts(analyze_replaced(cast->query, &context));
+	}
+	redundant_casts_check(redundant, text);
+	return text;
 }

@@ -98,7 +98,7 @@ follow_types(void *argument)
 
 	statement.query = sql_parse(link->query);
 	query = create_analyze_query(&statement);
-	redundant_casts_check(link->redundant_casts, query);
+	redundant_casts_check(link->redundant_casts, link->query);
 	columns = column_change_for_query(table, columns_of_query(query, -1), DECLARED_TYPES_STAY);
 	query_view_replace(&statement, table);
 	scope_leave(scope);

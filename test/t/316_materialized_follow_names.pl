@@ -147,6 +147,12 @@ for (
 like(error_of(q{ALTER MATERIALIZED TABLE total SET ('source.follow-names' = 'maybe')}), qr/'true' or 'false'/, 'the property is a boolean');
 like(error_of(q{ALTER TABLE orders SET ('source.follow-names' = 'true')}), qr/Only a materialized table/, 'of a materialized table');
 
+# This is "coalesce(n, 0::bigint)" as a restore leaves it.
+start_case('SELECT coalesce(n::bigint, 0::bigint) AS n FROM orders');
+like(error_of("ALTER TABLE next ALTER n TYPE numeric; $swap"), qr/$refused.*redundant cast to bigint/, 'a spelled-out cast does not come to round');
+sql("BEGIN; ALTER TABLE next ALTER n TYPE smallint; $swap; COMMIT");
+is(rows(), 20, 'but may stay without effect');
+
 # A loader owns the sources, and an analyst the materialized table.
 start_case();
 sql(<<~'SQL');
