@@ -142,6 +142,8 @@ DROP FUNCTION distbucket.is_visible(oid);
 CREATE FUNCTION distbucket.wait_for(table_name regclass, timeout interval DEFAULT '10 seconds') RETURNS boolean
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_wait_for';
 
+CREATE FUNCTION distbucket.query_text(table_name regclass) RETURNS text
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_query_text';
 CREATE FUNCTION distbucket.pending_changes(table_name regclass) RETURNS bigint
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_pending_changes';
 CREATE FUNCTION distbucket.state_bytes(table_name regclass) RETURNS bigint
@@ -156,7 +158,7 @@ CREATE FUNCTION distbucket.refresh_where(table_name regclass) RETURNS text
 CREATE OR REPLACE VIEW distbucket.materialized_tables AS
 SELECT table_name, refresh_mode, mode_reason, freshness, status, data_timestamp,
        clock_timestamp() - data_timestamp AS staleness, next_refresh, fresh, reason, last_error,
-       pg_get_viewdef(view) AS definition,
+       distbucket.query_text(table_name) AS definition,
        distbucket.pending_changes(table_name), distbucket.state_bytes(table_name),
        total_refreshes, total_failures, total_refresh_time,
        distbucket.frozen_where(table_name), distbucket.refresh_where(table_name)
@@ -169,7 +171,7 @@ SELECT * FROM distbucket.list_dependencies();
 
 GRANT EXECUTE ON FUNCTION distbucket.wait_for, distbucket.pending_changes, distbucket.state_bytes,
     distbucket.refresh_totals, distbucket.frozen_where, distbucket.refresh_where,
-    distbucket.list_dependencies TO PUBLIC;
+    distbucket.query_text, distbucket.list_dependencies TO PUBLIC;
 GRANT SELECT ON distbucket.dependencies TO PUBLIC;
 
 -- A definition that was written by hand could tie another role's view to a table.

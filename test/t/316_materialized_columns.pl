@@ -80,6 +80,14 @@ $writing->try_finish;
 is($node->safe_psql('postgres', 'TABLE refers'), '', 'a foreign key is checked against its own column');
 $writing->close;
 
+# Monitoring neither waits for a view that is being replaced, nor finds it gone.
+$changing->query('BEGIN; ALTER MATERIALIZED TABLE keyed AS SELECT 3 AS other, 1 AS id');
+is( ($node->psql('postgres', <<~'SQL'))[1], 'keyed', 'only the definition that is changing is null');
+	SET lock_timeout = '5s';
+	SELECT table_name FROM distbucket.materialized_tables WHERE definition IS NULL;
+	SQL
+$changing->query('COMMIT');
+
 # A worker waits to set up capture, and the DDL in its way goes on to a stronger lock.
 $node->safe_psql('postgres', <<~'SQL');
 	ALTER MATERIALIZED TABLE summed SUSPEND;

@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_rewrite.h"
 #include "funcapi.h"
+#include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -42,6 +44,28 @@ try_lock(Oid relation)
 		return true;
 	UnlockRelationOid(relation, AccessShareLock);
 	return false;
+}
+
+PG_FUNCTION_INFO_V1(distbucket_query_text);
+
+/* Prints a table's query. pg_get_viewdef() would wait for DDL, and fail if that drops the view. */
+Datum
+distbucket_query_text(PG_FUNCTION_ARGS)
+{
+	const MatTableDef *materialization = monitored_table(PG_GETARG_OID(0));
+	Oid view = materialization != NULL ? materialization->view : InvalidOid;
+	ListCell *cell;
+
+	if (!try_lock(view))
+		PG_RETURN_NULL();
+	foreach(cell,
+			catalog_references(RewriteRelationId, get_rewrite_oid(view, ViewSelectRuleName, false),
+							   RelationRelationId))
+	{
+		if (!try_lock(lfirst_oid(cell)))
+			PG_RETURN_NULL();
+	}
+	PG_RETURN_TEXT_P(cstring_to_text(catalog_view_query(view)));
 }
 
 PG_FUNCTION_INFO_V1(distbucket_pending_changes);
