@@ -97,6 +97,39 @@ SELECT format('ALTER MATERIALIZED TABLE %s REFRESH WHERE %s', table_name, refres
 SELECT caught_up();
 TABLE ranges;
 
+-- A range that has been purged since is not erased on the status view's advice, but only once that is cleared.
+CREATE TABLE clicks AS SELECT date '2130-01-05' + d AS day FROM generate_series(0, 1) d;
+CREATE MATERIALIZED TABLE purged FROZEN WHERE (day < current_date - 7) AS SELECT day, count(*) FROM clicks GROUP BY day;
+INSERT INTO clicks VALUES ('2130-01-06'), ('2130-01-07');
+SET distbucket.debug_clock = '2130-01-15';
+SELECT caught_up('purged');
+DELETE FROM clicks WHERE day = '2130-01-05';
+SELECT format('ALTER MATERIALIZED TABLE %s REFRESH WHERE %s', table_name, refresh_where) FROM ranges \gexec
+ALTER MATERIALIZED TABLE purged REFRESH WHERE day > '2130-01-05';
+SELECT caught_up('purged');
+ALTER MATERIALIZED TABLE purged SET FROZEN WHERE (day < current_date - 7);
+ALTER MATERIALIZED TABLE purged REFRESH WHERE day = '2130-01-05';
+SELECT caught_up('purged');
+SET distbucket.debug_clock = '2130-01-12';
+
+-- No CASCADE takes the rows of a table that follows names, unless its schema goes.
+ALTER MATERIALIZED TABLE purged SET ('source.follow-names' = 'true');
+DROP TABLE clicks CASCADE;
+SELECT caught_up('purged');
+DROP MATERIALIZED TABLE purged;
+CREATE SCHEMA marts;
+CREATE MATERIALIZED TABLE marts.staged AS TABLE clicks;
+CREATE MATERIALIZED TABLE marts.ticking PARTITIONED BY (ds)
+    WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd', 'source.follow-names' = 'true')
+    FRESHNESS = INTERVAL '1' DAY REFRESH_MODE = FULL
+    AS SELECT to_char(day - 45000, 'YYYY-MM-DD') AS ds FROM marts.staged;
+SET client_min_messages = warning;
+DROP TABLE clicks CASCADE;
+DROP MATERIALIZED TABLE marts.staged CASCADE;
+DROP SCHEMA marts CASCADE;
+RESET client_min_messages;
+DROP TABLE clicks;
+
 -- A new query has nulls in frozen rows. CREATE OR ALTER keeps a condition that it does not mention.
 ALTER MATERIALIZED TABLE counts AS SELECT day, count(*) AS n, sum(amount) FROM sales GROUP BY day;
 CREATE OR ALTER MATERIALIZED TABLE whole REFRESH_MODE = FULL AS SELECT day, count(*) AS n, sum(amount) FROM sales GROUP BY day;
@@ -132,7 +165,7 @@ ALTER MATERIALIZED TABLE unfilled REFRESH WHERE day = '2130-01-02';
 SELECT caught_up('unfilled');
 DROP MATERIALIZED TABLE unfilled;
 
--- An update that crosses the condition is applied on its open side, unless a frozen row has its key.
+-- Under a key, a row takes the update that freezes it, and no later one. Without, each version is judged by itself.
 CREATE TABLE orders (id int PRIMARY KEY, state text);
 INSERT INTO orders VALUES (1, 'open'), (2, 'closed'), (3, NULL);
 CREATE FUNCTION is_closed(state text) RETURNS boolean IMMUTABLE RETURN state = 'closed';
@@ -145,6 +178,37 @@ SELECT caught_up('keyed', 'keyed_full');
 ALTER MATERIALIZED TABLE keyed REFRESH WHERE state = 'closed';
 ALTER MATERIALIZED TABLE keyed_full REFRESH WHERE state = 'closed';
 SELECT caught_up('keyed', 'keyed_full');
+
+-- That holds in a refresh of the rows that it leaves or joins, and in a full one.
+INSERT INTO orders VALUES (4, 'open'), (5, 'open'), (6, 'open');
+SELECT caught_up('keyed', 'keyed_full');
+UPDATE orders SET state = 'closed' WHERE id = 4;
+ALTER MATERIALIZED TABLE keyed_full REFRESH WHERE state = 'open';
+UPDATE orders SET state = 'closed' WHERE id = 5;
+ALTER MATERIALIZED TABLE keyed_full REFRESH WHERE state = 'closed';
+SELECT contents('keyed_full');
+UPDATE orders SET state = 'closed' WHERE id = 6;
+ALTER MATERIALIZED TABLE keyed REFRESH;
+SELECT caught_up('keyed', 'keyed_full');
+TABLE ranges;
+
+-- An order that no refresh has seen open is not added, but reported.
+DELETE FROM orders WHERE id > 3;
+INSERT INTO orders VALUES (7, 'closed');
+SELECT caught_up('keyed', 'keyed_full');
+TABLE ranges;
+DELETE FROM orders WHERE id = 7;
+
+-- A null is a key like any other under NULLS NOT DISTINCT.
+CREATE TABLE tickets AS SELECT NULL::int AS id, 'open' AS state;
+CREATE MATERIALIZED TABLE null_key FROZEN WHERE (state = 'closed') AS TABLE tickets;
+CREATE UNIQUE INDEX ON null_key (id) NULLS NOT DISTINCT;
+UPDATE tickets SET state = 'closed';
+SELECT caught_up('null_key');
+UPDATE tickets SET state = 'open';
+SELECT caught_up('null_key');
+DROP MATERIALIZED TABLE null_key;
+DROP TABLE tickets;
 
 -- CREATE OR ALTER gives a table its own store at once, and a source's new type reaches frozen rows.
 CREATE MATERIALIZED TABLE per_id AS SELECT id, count(*) FROM orders GROUP BY id;
@@ -164,7 +228,8 @@ DROP MATERIALIZED TABLE keyed, keyed_full;
 DROP FUNCTION is_done;
 DROP FUNCTION is_done CASCADE;
 SELECT contents('renamed'), count(*) FROM distbucket.materialized_tables;
-DROP TABLE renamed;
+DROP MATERIALIZED TABLE renamed;
+DROP FUNCTION is_done;
 
 -- Frozen rows let a table with a date formatter leave FULL mode, and outlast its REFRESH.
 CREATE MATERIALIZED TABLE ticking PARTITIONED BY (ds) WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd')

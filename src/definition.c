@@ -149,6 +149,15 @@ definition_creates_partitions(const TableDefinition *definition)
 	return value;
 }
 
+bool
+definition_follows_names(const TableDefinition *definition)
+{
+	DefElem *property = definition_find_option(definition->properties, PROPERTY_FOLLOW_NAMES);
+	bool value = false;
+
+	return property != NULL && parse_bool(defGetString(property), &value) && value;
+}
+
 /* The property has one value, and needs HASH on one column. */
 bool
 definition_has_iceberg_buckets(const TableDefinition *definition)

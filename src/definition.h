@@ -101,6 +101,7 @@ typedef struct MatTableDef
 } MatTableDef;
 
 #define PROPERTY_AUTO_CREATE "partition.auto-create"
+#define PROPERTY_FOLLOW_NAMES "source.follow-names"
 #define PROPERTY_BUCKET_FUNCTION "bucket.function"
 
 /* What the name of a materialized table's view adds to that of the table. */
@@ -119,6 +120,7 @@ extern bool definition_has_layout(const TableDefinition *definition);
 extern bool definition_is_empty(const TableDefinition *definition);
 extern List *definition_default_auto_create(const TableDefinition *definition, bool value);
 extern bool definition_creates_partitions(const TableDefinition *definition);
+extern bool definition_follows_names(const TableDefinition *definition);
 extern bool definition_has_iceberg_buckets(const TableDefinition *definition);
 
 extern DefElem *definition_find_option(List *options, const char *name);

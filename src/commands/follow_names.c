@@ -19,7 +19,6 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteSupport.h"
@@ -77,13 +76,8 @@ static List *vacated_names; /* in TopTransactionContext */
 static Oid
 view_of_follower(Oid table)
 {
-	DefElem *property;
-	bool follows = false;
-
-	if (definition_read_materialization(table) == NULL)
-		return InvalidOid;
-	property = definition_find_option(definition_read(table)->properties, PROPERTY_FOLLOW_NAMES);
-	if (property == NULL || !parse_bool(defGetString(property), &follows) || !follows)
+	if (definition_read_materialization(table) == NULL ||
+		!definition_follows_names(definition_read(table)))
 		return InvalidOid;
 	return definition_owned_view(table, catalog_owner(table));
 }

@@ -7,8 +7,6 @@
 
 #include "catalog/objectaccess.h"
 
-#define PROPERTY_FOLLOW_NAMES "source.follow-names"
-
 extern void follow_names_lock_readers(Oid source);
 extern void follow_names_on_object_access(ObjectAccessType access, Oid class, Oid object,
 										  int column);

@@ -11,7 +11,6 @@
 
 #include "catalog/definition_io.h"
 #include "commands/commands.h"
-#include "commands/follow_names.h"
 #include "distribution/alter/checks.h"
 #include "distribution/scheme/formatter.h"
 #include "distribution/scheme/layout.h"

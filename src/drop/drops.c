@@ -8,28 +8,36 @@
  * their table does. We note each definition trigger as it is dropped, and at the end of the
  * command see what else is gone. If only the definition trigger is, the table stays, as a
  * plain one: pg_dump --clean drops triggers first.
+ *
+ * A CASCADE is refused if it takes just the condition of FROZEN WHERE, or the history of a table
+ * with 'source.follow-names'. Tools that rebuild a source drop the old one with CASCADE unasked.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/definition_io.h"
 #include "catalog/definition_trigger.h"
 #include "catalog/extension.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
+#include "distribution/scheme/formatter.h"
+#include "distribution/scheme/layout.h"
 #include "drop/drops.h"
 #include "drop/protect_buckets.h"
 #include "mattable/refresh/incremental.h"
 #include "remote/move/dropped.h"
 #include "types/helpers.h"
 #include "util/commit.h"
+#include "util/leaf_scan.h"
 #include "util/sql.h"
 
 /* A definition trigger that has been dropped, and the objects that it named. */
@@ -39,6 +47,9 @@ typedef struct DroppedTrigger
 	Oid owner;
 	Oid view;
 	List *types;
+	RefreshMode mode;
+	bool has_frozen;
+	List *dependencies; /* its rows of pg_depend, if it had FROZEN WHERE */
 } DroppedTrigger;
 
 static List *dropped_triggers; /* in TopTransactionContext */
@@ -59,7 +70,13 @@ note_dropped_trigger(const DefinitionTrigger *def_trigger)
 	if (def_trigger->kind == DEFINITION_TYPES)
 		dropped.types = list_copy(types);
 	else if (materialization != NULL)
+	{
 		dropped.view = materialization->view;
+		dropped.mode = materialization->mode;
+		dropped.has_frozen = materialization->frozen != NULL;
+	}
+	if (dropped.has_frozen)
+		dropped.dependencies = catalog_dependencies(true, TriggerRelationId, def_trigger->trigger);
 	commit_keep(&dropped_triggers, &dropped, sizeof(dropped));
 	MemoryContextSwitchTo(caller);
 }
@@ -89,6 +106,47 @@ exists(Oid relation)
 	return get_rel_relkind(relation) != '\0';
 }
 
+/* Refuses to take a table along that follows names, and may have the only copy of its rows. */
+static void
+refuse_loss_of_history(const DroppedTrigger *dropped)
+{
+	Oid table = dropped->table;
+	const TableDefinition *definition = definition_read(table);
+
+	if (!definition_follows_names(definition))
+		return;
+	if ((dropped->has_frozen || (dropped->mode == REFRESH_FULL && formatter_is_used(definition))) &&
+		leaves_have_rows(table, layout_leaves(table, AccessExclusiveLock), GetLatestSnapshot()))
+		ereport(
+			ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg(
+				"cannot cascade to materialized table %s, which keeps rows that outlive their sources",
+				sql_table(table)),
+			errdetail("It has '%s', but still reads what is being dropped.", PROPERTY_FOLLOW_NAMES),
+			errhint("Swap the source by renaming in one transaction, or change the query that "
+					"reads it. To give the rows up, drop the materialized table first."));
+}
+
+/* Refuses a drop that has taken the definition trigger along for an object in FROZEN WHERE. */
+static void
+refuse_loss_of_condition(const DroppedTrigger *dropped)
+{
+	ListCell *cell;
+
+	foreach(cell, dropped->dependencies)
+	{
+		Form_pg_depend used = lfirst(cell);
+		ObjectAddress object = {used->refclassid, used->refobjid, 0};
+
+		if (getObjectDescription(&object, true) == NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop what FROZEN WHERE of materialized table %s depends on",
+					   sql_table(dropped->table)),
+				errhint("First use SET FROZEN WHERE with another condition, or drop the table."));
+	}
+}
+
 /*
  * Drops the table, view or helper types that must go with what is gone. The drop may
  * have been rolled back since it was noted, so this goes by what exists.
@@ -101,6 +159,13 @@ finish_drop(const DroppedTrigger *dropped)
 	if (!OidIsValid(dropped->view) || definition_read_materialization(dropped->table) != NULL)
 		return;
 
+	if (exists(dropped->table) && extension_is_installed())
+	{
+		if (exists(dropped->view))
+			refuse_loss_of_condition(dropped);
+		else
+			refuse_loss_of_history(dropped);
+	}
 	if (exists(dropped->table) && !exists(dropped->view))
 	{
 		ereport(NOTICE,

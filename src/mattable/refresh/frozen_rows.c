@@ -2,9 +2,11 @@
  * frozen_rows.c
  *	  Keep frozen rows out of the differences and deltas that a refresh writes.
  *
- * Every refresh gets what it writes from here. Each version of a row is judged by itself, so an
- * update that crosses the condition is applied on its open side only. The circuit knows nothing of
- * this: its stores follow the sources, and so a purge frees them.
+ * Every refresh gets what it writes from here. The circuit knows nothing of this: its stores follow
+ * the sources, and so a purge frees them.
+ *
+ * A row of the query that meets the condition is an *arrival*. It is written only if it has the key
+ * of an open row, whose last update it then is. Without a key, each version is judged by itself.
  *
  * Rows that have frozen since the table was last up to date are compared all the same. If they
  * differ, their range is recorded for the status view. A purge only takes rows away, so that by
@@ -12,32 +14,31 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/stratnum.h"
-#include "access/sysattr.h"
-#include "executor/spi.h"
-#include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "catalog/definition_io.h"
-#include "catalog/pg_catalog_access.h"
-#include "mattable/apply/updates.h"
+#include "mattable/apply/row_index.h"
 #include "mattable/refresh/bucket_ranges.h"
 #include "mattable/refresh/frozen_condition.h"
+#include "mattable/refresh/frozen_keys.h"
 #include "mattable/refresh/frozen_rows.h"
 #include "mattable/refresh/history.h"
 #include "query/condition.h"
 #include "query/query.h"
-#include "util/scope.h"
-#include "util/sql.h"
 
 /* Is set once a row of the query has been left out for its key. */
 #define NOTE_KEY_TAKEN "key_taken"
+
+/* A comparison, in the key columns only, of the rows that meet a condition. */
+typedef struct KeyCensus
+{
+	ConditionTest *is_counted;
+	List *columns;
+	TupleTableSlot *key;
+	Difference *difference;
+} KeyCensus;
 
 /* Two comparisons in one pass, each of the rows that meet a condition. */
 typedef struct RowSieve
@@ -46,6 +47,8 @@ typedef struct RowSieve
 	Difference *written;
 	ConditionTest *is_watched;
 	Difference *watched;
+	Tuplestorestate *unwritten; /* gets the query's other rows, unless it is NULL */
+	KeyCensus *census;			/* a third comparison, or NULL */
 } RowSieve;
 
 /*
@@ -84,6 +87,8 @@ frozen_rows_begin(const MatTable *table)
 	frozen->condition = condition_text(table->table, frozen_with_bounds(condition, frozen->bounds));
 	frozen->settled =
 		condition_text(table->table, frozen_with_bounds(condition, frozen->settled_bounds));
+	frozen->keys = frozen_keys_identifying(table, condition);
+	frozen->advised = frozen_read_missed(table->table, condition);
 	frozen->was_behind = history_is_behind(table);
 	return frozen;
 }
@@ -100,6 +105,21 @@ unsettled_rows(const FrozenRows *frozen)
 	return psprintf("%s AND (%s) IS NOT TRUE", frozen->condition, frozen->settled);
 }
 
+/* Returns the row with nulls in all but the key's columns. */
+static TupleTableSlot *
+key_of_row(const KeyCensus *census, const TupleTableSlot *row)
+{
+	ListCell *cell;
+
+	ExecStoreAllNullTuple(census->key);
+	foreach(cell, census->columns)
+	{
+		census->key->tts_values[lfirst_int(cell) - 1] = row->tts_values[lfirst_int(cell) - 1];
+		census->key->tts_isnull[lfirst_int(cell) - 1] = row->tts_isnull[lfirst_int(cell) - 1];
+	}
+	return census->key;
+}
+
 static void
 sift_old(TupleTableSlot *row, void *argument)
 {
@@ -109,6 +129,14 @@ sift_old(TupleTableSlot *row, void *argument)
 		difference_add_old(row, sieve->written);
 	if (condition_test(sieve->is_watched, row))
 		difference_add_old(row, sieve->watched);
+	if (sieve->census != NULL && condition_test(sieve->census->is_counted, row))
+	{
+		const Datum *system = row->tts_values + sieve->written->row_type->natts;
+
+		difference_add_stored(sieve->census->difference, key_of_row(sieve->census, row),
+							  DatumGetObjectId(system[0]),
+							  (ItemPointer) DatumGetPointer(system[1]));
+	}
 }
 
 static void
@@ -118,21 +146,32 @@ sift_new(TupleTableSlot *row, void *argument)
 
 	if (condition_test(sieve->is_written, row))
 		difference_add_new(row, sieve->written);
+	else if (sieve->unwritten != NULL)
+		tuplestore_putvalues(sieve->unwritten, sieve->written->row_type, row->tts_values,
+							 row->tts_isnull);
+	if (sieve->census != NULL)
+		difference_add_new(key_of_row(sieve->census, row), sieve->census->difference);
 	if (condition_test(sieve->is_watched, row))
 		difference_add_new(row, sieve->watched);
 }
 
-/* Compares the table's rows that meet a condition with the query's, for two subsets of them. */
+/* Prepares to compare the rows that meet one condition, and those that meet another. */
 static RowSieve
-sift(Oid table, const char *condition, Query *query, const char *written, const char *watched)
+make_sieve(Oid table, const char *written, const char *watched)
 {
-	RowSieve sieve = {condition_test_make(table, written), difference_begin(query_row_type(table)),
-					  condition_test_make(table, watched), difference_begin(query_row_type(table))};
+	return (RowSieve){.is_written = condition_test_make(table, written),
+					  .written = difference_begin(query_row_type(table)),
+					  .is_watched = condition_test_make(table, watched),
+					  .watched = difference_begin(query_row_type(table))};
+}
 
-	query_read_both(table, condition, query, sift_old, sift_new, &sieve);
-	difference_compute(sieve.written);
-	difference_compute(sieve.watched);
-	return sieve;
+/* Passes the table's rows that meet the condition through the sieve, and then the query's. */
+static void
+sift(RowSieve *sieve, Oid table, const char *condition, Query *query)
+{
+	query_read_both(table, condition, query, sift_old, sift_new, sieve);
+	difference_compute(sieve->written);
+	difference_compute(sieve->watched);
 }
 
 /* Returns the query for the table's rows that meet the condition. */
@@ -146,82 +185,63 @@ query_for_rows(const MatTable *table, const char *condition)
 	return query;
 }
 
-/* Returns the test that "t" and "n" have the index's key in common; NULL if that is of no use. */
-static char *
-same_key(Relation index, const Bitmapset *tested)
-{
-	Oid table = index->rd_index->indrelid;
-	Bitmapset *columns = NULL;
-	StringInfoData text;
-
-	initStringInfo(&text);
-	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
-	{
-		AttrNumber column = index->rd_index->indkey.values[i];
-		Oid type = index->rd_opcintype[i];
-		Oid equals = get_opfamily_member(index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
-		const char *name;
-
-		if (column <= 0 || !OidIsValid(equals))
-			return NULL;
-		name = quote_identifier(get_attname(table, column, false));
-		type = get_atttype(table, column);
-		appendStringInfoString(&text, i > 0 ? " AND " : "");
-		generate_operator_clause(&text, psprintf("t.%s", name), type, equals,
-								 psprintf("n.%s", name), type);
-		columns = bms_add_member(columns, column - FirstLowInvalidHeapAttributeNumber);
-	}
-
-	/* Then the key decides whether a row is frozen. */
-	return bms_is_subset(tested, columns) ? NULL : text.data;
-}
-
 /* Leaves out the new rows that have the key of a row which meets the condition. */
 static void
 keep_keys(const MatTable *table, const char *kept, Difference *difference)
 {
-	Oid primary = catalog_any_primary_key(table->table, table->definition);
-	Bitmapset *tested = NULL;
-	List *tests = NIL;
-	SPIExecuteOptions options = {.read_only = true};
+	List *keys = tuplestore_tuple_count(difference->inserts) > 0 ? frozen_keys_all(table) : NIL;
 	Tuplestorestate *remaining;
-	Scope scope;
-	ListCell *cell;
 
-	if (tuplestore_tuple_count(difference->inserts) == 0)
+	if (keys == NIL)
 		return;
-	pull_varattnos(table->materialization->frozen, 1, &tested);
-	foreach(cell, catalog_indexes(table->table))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-		bool is_key = (index->rd_index->indisunique || lfirst_oid(cell) == primary) &&
-					  RelationGetIndexPredicate(index) == NIL;
-		char *same = is_key ? same_key(index, tested) : NULL;
-
-		if (same != NULL)
-			tests = lappend(tests, psprintf("NOT EXISTS (SELECT FROM %s t WHERE %s AND %s)",
-											sql_table(table->table), same, kept));
-		index_close(index, NoLock);
-	}
-	if (tests == NIL)
-		return;
-
-	remaining = tuplestore_begin_heap(false, false, work_mem);
-	options.dest = CreateDestReceiver(DestTuplestore);
-	SetTuplestoreDestReceiverParams(options.dest, remaining, CurrentMemoryContext, false, NULL,
-									NULL);
-	scope = scope_enter_above_row_security();
-	SPI_connect();
-	updates_name_rows(difference->row_type, difference->inserts);
-	if (SPI_execute_extended(
-			psprintf("SELECT * FROM new_rows n WHERE %s", sql_join(tests, " AND ")), &options) < 0)
-		elog(ERROR, "could not look up the keys of frozen rows");
-	SPI_finish();
-	scope_leave(scope);
+	remaining = frozen_keys_select_free(table->table, keys, kept, difference->inserts);
 	if (tuplestore_tuple_count(remaining) < tuplestore_tuple_count(difference->inserts))
 		definition_write_notes(table->table, NOTE_KEY_TAKEN, list_make1("true"));
 	tuplestore_end(difference->inserts);
 	difference->inserts = remaining;
+}
+
+/*
+ * Gives the handler the arrivals that have the key of an open row which meets the condition, and
+ * ends their store. An order that is placed and closed between two refreshes has no such row. If no
+ * bound says that it has come late, it counts as missed.
+ */
+static void
+admit_arrivals(FrozenRows *frozen, const char *condition, Tuplestorestate *arrivals,
+			   RowHandler handler, void *argument)
+{
+	Oid table = frozen->table->table;
+	TupleTableSlot *row = MakeSingleTupleTableSlot(query_row_type(table), &TTSOpsMinimalTuple);
+	Tuplestorestate *rows = frozen_keys_select_taken(
+		table, frozen->keys, psprintf("%s AND %s", condition, open_rows(frozen)), arrivals);
+
+	while (tuplestore_gettupleslot(rows, true, false, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(row);
+		handler(row, argument);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	tuplestore_end(rows);
+	if (frozen->bounds == NIL)
+	{
+		rows = frozen_keys_select_free(table, frozen->keys, "true", arrivals);
+		frozen->missed_inserts |= tuplestore_tuple_count(rows) > 0;
+		tuplestore_end(rows);
+	}
+	tuplestore_end(arrivals);
+}
+
+static void
+add_to_store(TupleTableSlot *row, void *store)
+{
+	tuplestore_puttupleslot(store, row);
+}
+
+static void
+add_to_delta(TupleTableSlot *row, void *delta)
+{
+	delta_add_weighted(delta, row, 1);
 }
 
 /* Leaves out the new rows that have the key of a frozen one, as they would be changes to it. */
@@ -240,16 +260,22 @@ Difference *
 frozen_rows_compare(FrozenRows *frozen, const char *condition, Query *query)
 {
 	Oid table = frozen->table->table;
+	const char *compared = condition;
 	RowSieve sieve;
 
 	if (frozen->condition != NULL)
-		condition = psprintf("%s AND (%s) IS NOT TRUE", condition, frozen->settled);
+		compared = psprintf("%s AND (%s) IS NOT TRUE", condition, frozen->settled);
 	if (query == NULL)
-		query = query_for_rows(frozen->table, condition);
+		query = query_for_rows(frozen->table, frozen->keys != NIL ? condition : compared);
 	if (frozen->condition == NULL)
 		return query_compare(table, condition, query);
 
-	sieve = sift(table, condition, query, open_rows(frozen), unsettled_rows(frozen));
+	sieve = make_sieve(table, open_rows(frozen), unsettled_rows(frozen));
+	if (frozen->keys != NIL)
+		sieve.unwritten = tuplestore_begin_heap(false, false, work_mem);
+	sift(&sieve, table, compared, query);
+	if (frozen->keys != NIL)
+		admit_arrivals(frozen, condition, sieve.unwritten, add_to_store, sieve.written->inserts);
 	frozen->missed_inserts |= tuplestore_tuple_count(sieve.watched->inserts) > 0;
 	frozen->missed_deletes |= sieve.watched->delete_count > 0;
 	difference_end(sieve.watched);
@@ -257,12 +283,14 @@ frozen_rows_compare(FrozenRows *frozen, const char *condition, Query *query)
 	return sieve.written;
 }
 
-/* Returns the open rows of a delta of the query's result, or NULL if there are none. */
+/* Returns what is to be written of a delta of the query's result, or NULL if nothing is. */
 Delta *
 frozen_rows_filter_delta(FrozenRows *frozen, DeltaPool *pool, Delta *delta)
 {
 	ConditionTest *is_frozen;
 	ConditionTest *is_settled;
+	Tuplestorestate *arrivals = NULL;
+	TupleDesc row_type;
 	TupleTableSlot *row;
 	Delta *open;
 
@@ -270,22 +298,33 @@ frozen_rows_filter_delta(FrozenRows *frozen, DeltaPool *pool, Delta *delta)
 		return delta;
 	is_frozen = condition_test_make(frozen->table->table, frozen->condition);
 	is_settled = condition_test_make(frozen->table->table, frozen->settled);
+	row_type = query_row_type(frozen->table->table);
+	if (frozen->keys != NIL)
+		arrivals = tuplestore_begin_heap(false, false, work_mem);
 	open = delta_create_rows(pool, delta->type);
 	row = MakeSingleTupleTableSlot(delta->type, &TTSOpsMinimalTuple);
 	while (tuplestore_gettupleslot(delta->rows, true, false, row))
 	{
+		bool is_insert;
+
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
 		if (!condition_test(is_frozen, row))
+		{
 			delta_add_row(row, open);
-		else if (condition_test(is_settled, row))
 			continue;
-		else if (DatumGetInt64(row->tts_values[delta->type->natts - 1]) > 0)
-			frozen->missed_inserts = true;
-		else
-			frozen->missed_deletes = true;
+		}
+		is_insert = DatumGetInt64(row->tts_values[delta->type->natts - 1]) > 0;
+		if (is_insert && arrivals != NULL)
+			tuplestore_putvalues(arrivals, row_type, row->tts_values, row->tts_isnull);
+		if (condition_test(is_settled, row))
+			continue;
+		frozen->missed_inserts |= is_insert;
+		frozen->missed_deletes |= !is_insert;
 	}
 	ExecDropSingleTupleTableSlot(row);
+	if (arrivals != NULL)
+		admit_arrivals(frozen, "true", arrivals, add_to_delta, open);
 	return tuplestore_tuple_count(open->rows) > 0 ? open : NULL;
 }
 
@@ -295,17 +334,65 @@ frozen_rows_end(const FrozenRows *frozen)
 {
 	Oid table = frozen->table->table;
 	Node *condition = frozen->table->materialization->frozen;
-	const MissedRange *earlier;
+	const MissedRange *earlier = frozen->advised;
 
 	if (condition == NULL)
 		return;
 	frozen_write_bounds(table, frozen->bounds);
 	if (!frozen->missed_inserts && !(frozen->missed_deletes && frozen->was_behind))
 		return;
-	earlier = frozen_read_missed(table, condition);
 	frozen_write_missed(
 		table,
 		&(MissedRange){earlier != NULL ? earlier->from : frozen->settled_bounds, frozen->bounds});
+}
+
+/*
+ * Could a row have frozen on its way into or out of the rows that meet the condition? A refresh of
+ * just those would then double it or lose it.
+ */
+bool
+frozen_rows_may_cross(const FrozenRows *frozen, const char *condition)
+{
+	return frozen->keys != NIL &&
+		   frozen_keys_identifying(frozen->table,
+								   condition_parse(frozen->table->table, condition)) != NIL;
+}
+
+/* Prepares to find the table's rows that meet the condition, and whose keys the query lacks. */
+static KeyCensus *
+begin_census(Oid table, Node *condition)
+{
+	KeyCensus *census = palloc(sizeof(KeyCensus));
+
+	census->is_counted = condition_test_make(table, condition_text(table, condition));
+	census->columns = row_index_choose_columns(table);
+	census->key = MakeSingleTupleTableSlot(query_row_type(table), &TTSOpsVirtual);
+	census->difference = difference_begin(query_row_type(table));
+	return census;
+}
+
+/*
+ * Ends a census of the missed range, and raises an error if a row there would go without a
+ * successor. The status view asks for that range to be refreshed, but cannot tell a missed delete
+ * from a purge, nor know of a purge since.
+ */
+static void
+refuse_erasure(Oid table, KeyCensus *census)
+{
+	int64 count;
+
+	difference_compute(census->difference);
+	count = census->difference->delete_count;
+	difference_end(census->difference);
+	ExecDropSingleTupleTableSlot(census->key);
+	if (count > 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg_plural("refresh would erase %lld frozen row of materialized table \"%s\"",
+							  "refresh would erase %lld frozen rows of materialized table \"%s\"",
+							  count, (long long) count, get_rel_name(table)),
+				errdetail("The sources of the range in refresh_where may have been purged."),
+				errhint("Leave what is purged out of the condition. To clear the range, which also "
+						"lifts this check, repeat SET FROZEN WHERE."));
 }
 
 /*
@@ -328,7 +415,12 @@ frozen_rows_override(const FrozenRows *frozen, const char *condition, bool *chan
 		*changes_others = !difference_is_empty(difference);
 		return difference;
 	}
-	sieve = sift(table, condition, query, condition, open_rows(frozen));
+	sieve = make_sieve(table, condition, open_rows(frozen));
+	if (frozen->advised != NULL)
+		sieve.census = begin_census(table, frozen_missed_condition(declared, frozen->advised));
+	sift(&sieve, table, condition, query);
+	if (sieve.census != NULL)
+		refuse_erasure(table, sieve.census);
 	*changes_others = !difference_is_empty(sieve.watched);
 	difference_end(sieve.watched);
 	if (sieve.written->delete_count > 0 && definition_read_notes(table, NOTE_KEY_TAKEN) != NIL)

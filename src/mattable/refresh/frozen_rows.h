@@ -6,6 +6,7 @@
 #define DISTBUCKET_FROZEN_ROWS_H
 
 #include "ivm/exec/delta.h"
+#include "mattable/refresh/frozen_condition.h"
 #include "mattable/schedule/schedule.h"
 #include "query/difference.h"
 
@@ -17,7 +18,9 @@ typedef struct FrozenRows
 	List *bounds;
 	const char *settled; /* the rows that were frozen when the table was last up to date */
 	List *settled_bounds;
+	List *keys; /* by which a row is followed into the condition: see frozen_keys.c */
 	bool was_behind;
+	const MissedRange *advised; /* what the status view has said so far, or NULL */
 
 	/* What the refresh would have done to frozen rows that are not settled. */
 	bool missed_inserts;
@@ -31,6 +34,7 @@ extern Delta *frozen_rows_filter_delta(FrozenRows *frozen, DeltaPool *pool, Delt
 extern void frozen_rows_keep_keys(const FrozenRows *frozen, Difference *difference);
 extern void frozen_rows_end(const FrozenRows *frozen);
 
+extern bool frozen_rows_may_cross(const FrozenRows *frozen, const char *condition);
 extern Difference *frozen_rows_override(const FrozenRows *frozen, const char *condition,
 										bool *changes_others);
 

@@ -31,6 +31,7 @@
 #include "distribution/scheme/layout.h"
 #include "ivm/tree/clock.h"
 #include "mattable/refresh/frozen_condition.h"
+#include "mattable/refresh/frozen_keys.h"
 #include "mattable/refresh/history.h"
 #include "mattable/schedule/ticks.h"
 #include "query/condition.h"
@@ -311,6 +312,9 @@ history_set_frozen(Oid table, Node *condition)
 	if (thaws)
 		warn_of_thaw(materialized, before);
 	scope_leave(scope);
+
+	/* The statement or its transaction may have yet to declare a key. */
+	commit_before(frozen_keys_advise, table);
 	return thaws;
 }
 

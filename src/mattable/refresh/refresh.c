@@ -65,7 +65,7 @@ replace_rows(MatTable *table, FrozenRows *frozen, Layout *layout, const char *co
 /*
  * Makes all rows that meet the condition those of the query. A CONTINUOUS table has caught up, so
  * an open row differs only by a tie, by rounding or by a mislabeled function. The stores then no
- * longer match the table.
+ * longer match the table, and the next refresh must not be skipped.
  */
 static void
 override_rows(MatTable *table, const FrozenRows *frozen, Layout *layout, const char *condition,
@@ -76,7 +76,10 @@ override_rows(MatTable *table, const FrozenRows *frozen, Layout *layout, const c
 	apply_difference(layout, frozen_rows_override(frozen, condition, &changes_open_rows),
 					 table->state, run);
 	if (changes_open_rows)
+	{
 		table->state->signature = 0;
+		table->state->fingerprint = FINGERPRINT_UNKNOWN;
+	}
 	if (run->reason == NULL)
 		run->kind = "partition";
 }
@@ -246,7 +249,8 @@ refresh_table(MatTable *table, IncrementalRefreshState *maintenance, const PlanR
 	Scope scope = query_owner_become(table->table, table->materialization);
 	FrozenRows *frozen = frozen_rows_begin(table);
 	const char *part = commanded ? part_to_refresh(table, request) : NULL;
-	bool only_part = part != NULL && maintenance == NULL;
+	bool only_part = part != NULL && maintenance == NULL &&
+					 (table->ticks || !frozen_rows_may_cross(frozen, part));
 	bool by_tick = !commanded && table->ticks && history_is_filled(table);
 	List *conditions = list_make1("true");
 	TimestampTz until = plan->snapshot_time;
