@@ -196,6 +196,9 @@ sub crash
 	return;
 }
 
+# A crash counts as a failure of the table that was being refreshed, and so of a diamond below it.
+my $CRASH_FAILURE = 'the worker was killed|cannot refresh "two_paths" while upstream table "[a-z_]+" is failing';
+
 # A full refresh would put right what an incremental one got wrong.
 sub check_refreshes
 {
@@ -204,7 +207,7 @@ sub check_refreshes
 	settles($node, $name);
 	return is(sql(<<~"SQL"), '', "$name: no refresh has failed, or fallen back");
 		SELECT h.* FROM distbucket.refresh_history h JOIN distbucket.materialized_tables t USING (table_name)
-		WHERE started_at > '$created_at' AND coalesce(h.error !~ '^the worker was killed', t.refresh_mode = 'CONTINUOUS' AND kind <> 'incremental')
+		WHERE started_at > '$created_at' AND coalesce(h.error !~ '^($CRASH_FAILURE)', t.refresh_mode = 'CONTINUOUS' AND kind <> 'incremental')
 		SQL
 }
 
@@ -252,7 +255,7 @@ wait_for($node, q{SELECT count(*) FROM pg_stat_activity WHERE application_name I
 check_refreshes('at the end');
 is_deeply(\@errors, [], 'only crashes have stopped the writers and the changes') or diag join "\n", @errors;
 is(count_in_log('terminated by signal'), $CRASHES - ($killed{'the postmaster'} // 0), 'no process has crashed by itself');
-is(count_in_log(qr/PANIC|WARNING|LOG: +could not (?:refresh(?!.*the worker was killed)|trim|clean)/), 0, 'the server has had nothing to complain of');
+is(count_in_log(qr/PANIC|WARNING|LOG: +could not (?:refresh(?!.*(?:$CRASH_FAILURE))|trim|clean)/), 0, 'the server has had nothing to complain of');
 $node->command_ok([qw(pg_amcheck --heapallindexed --parent-check postgres)], 'pg_amcheck');
 
 cmp_ok($peaks{$_}, '<=', $BOUNDS{$_}[0], "$_ have stayed bounded") for sort keys %BOUNDS;
