@@ -35,7 +35,7 @@
 #include "distribution/scheme/formatter.h"
 #include "iceberg/iceberg.h"
 #include "mattable/apply/row_index.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/history.h"
 #include "mattable/refresh/incremental.h"
 #include "util/sql.h"
 

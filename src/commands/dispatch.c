@@ -27,7 +27,7 @@
 #include "commands/follow_names.h"
 #include "compat.h"
 #include "drop/drops.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/history.h"
 #include "remote/ddl/ddl.h"
 #include "syntax/core_parser.h"
 #include "util/sql.h"

@@ -30,7 +30,7 @@
 #include "compat.h"
 #include "distribution/alter/change.h"
 #include "distribution/partition/as_owner.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/history.h"
 #include "util/sql.h"
 #include "util/worker_slots.h"
 

@@ -24,7 +24,7 @@
 #include "commands/query_view.h"
 #include "commands/redundant_casts.h"
 #include "compat.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/history.h"
 #include "mattable/refresh/incremental.h"
 #include "query/query_owner.h"
 #include "util/sql.h"

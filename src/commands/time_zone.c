@@ -15,7 +15,7 @@
 
 #include "catalog/definition_io.h"
 #include "commands/time_zone.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/history.h"
 #include "util/sql.h"
 
 #define PROPERTY_TIME_ZONE "time-zone"

@@ -27,7 +27,7 @@
 #include "commands/commands.h"
 #include "compat.h"
 #include "ddl/trigger_toggles.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/history.h"
 #include "util/lock.h"
 #include "util/sql.h"
 

@@ -21,7 +21,7 @@ typedef struct Source
 	Oid relation;
 	TupleDesc descriptor;
 
-	Oid heir; /* for move.c: where a deleted row goes if it belongs in no new leaf */
+	Oid heir; /* for move_rows.c: where a deleted row goes if it belongs in no new leaf */
 
 	/* For rewrite_scan.c, and alike in all sources of a scan. */
 	Snapshot as_of;		 /* if others may be writing to the leaf */

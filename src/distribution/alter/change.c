@@ -30,7 +30,7 @@
 #include "distribution/partition/propagate.h"
 #include "distribution/partition/skip_index_build.h"
 #include "distribution/rewrite/change_relkind.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "distribution/rewrite/predicate_locks.h"
 #include "distribution/rewrite/recovery_conflict.h"
 #include "distribution/rewrite/rewrite_scan.h"

@@ -30,7 +30,7 @@
 #include "distribution/alter/partitions.h"
 #include "distribution/partition/as_owner.h"
 #include "distribution/partition/propagate.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "distribution/rewrite/predicate_locks.h"
 #include "distribution/rewrite/rewrite_scan.h"
 #include "distribution/scheme/bounds.h"

@@ -43,7 +43,7 @@
 #include "distribution/online/replay.h"
 #include "distribution/online/transient_table.h"
 #include "distribution/partition/as_owner.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "distribution/rewrite/rewrite_scan.h"
 #include "util/lock_marker.h"
 #include "util/scope.h"

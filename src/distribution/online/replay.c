@@ -32,7 +32,7 @@
 #include "distribution/online/apply_tuple.h"
 #include "distribution/online/replay.h"
 #include "distribution/online/tid_map.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "util/scope.h"
 
 /* After a round this short, the next may run under exclusive locks. */

@@ -27,7 +27,7 @@
 #include "distribution/online/crash_cleanup.h"
 #include "distribution/online/transient_table.h"
 #include "distribution/rewrite/change_relkind.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "distribution/rewrite/rewrite_heap.h"
 #include "util/scope.h"
 #include "util/sql.h"

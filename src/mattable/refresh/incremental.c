@@ -30,7 +30,7 @@
 #include "ivm/tree/clock.h"
 #include "mattable/apply/apply.h"
 #include "mattable/apply/row_index.h"
-#include "mattable/refresh/frozen_rows.h"
+#include "mattable/frozen/frozen_rows.h"
 #include "mattable/refresh/incremental.h"
 #include "mattable/refresh/target.h"
 #include "query/query.h"

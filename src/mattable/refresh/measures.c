@@ -23,7 +23,7 @@
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
-#include "mattable/refresh/frozen_condition.h"
+#include "mattable/frozen/frozen_condition.h"
 #include "query/condition.h"
 #include "util/scope.h"
 

@@ -17,7 +17,7 @@
 #include "catalog/dependency_graph.h"
 #include "catalog/pg_catalog_access.h"
 #include "catalog/write_protection.h"
-#include "mattable/refresh/frozen_condition.h"
+#include "mattable/frozen/frozen_condition.h"
 #include "mattable/schedule/lock_waits.h"
 #include "mattable/schedule/schedule.h"
 #include "mattable/schedule/ticks.h"

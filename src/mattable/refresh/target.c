@@ -22,7 +22,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "distribution/scheme/partition_values.h"
 #include "ivm/exec/store.h"
 #include "mattable/apply/apply.h"

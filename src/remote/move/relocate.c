@@ -29,7 +29,7 @@
 #include "distribution/alter/detach_drop.h"
 #include "distribution/alter/lock_tree.h"
 #include "distribution/partition/propagate.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "remote/bucket/holder.h"
 #include "remote/bucket/orphan_list.h"
 #include "remote/move/adopt.h"

@@ -23,7 +23,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "mattable/apply/result_key.h"
 #include "mattable/apply/updates.h"
-#include "mattable/refresh/frozen_keys.h"
+#include "mattable/frozen/frozen_keys.h"
 #include "query/query.h"
 #include "query/query_owner.h"
 #include "util/scope.h"

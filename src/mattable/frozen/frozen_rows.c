@@ -20,11 +20,11 @@
 
 #include "catalog/definition_io.h"
 #include "mattable/apply/row_index.h"
-#include "mattable/refresh/bucket_ranges.h"
-#include "mattable/refresh/frozen_condition.h"
-#include "mattable/refresh/frozen_keys.h"
-#include "mattable/refresh/frozen_rows.h"
-#include "mattable/refresh/history.h"
+#include "mattable/frozen/bucket_ranges.h"
+#include "mattable/frozen/frozen_condition.h"
+#include "mattable/frozen/frozen_keys.h"
+#include "mattable/frozen/frozen_rows.h"
+#include "mattable/frozen/history.h"
 #include "query/condition.h"
 #include "query/query.h"
 

@@ -1,5 +1,5 @@
 /*
- * move.c
+ * move_rows.c
  *	  Move the rows of old buckets into new ones.
  *
  * The caller holds exclusive locks on the table and all below it, and has set aside its
@@ -19,7 +19,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "catalog/progress.h"
 #include "compat.h"
-#include "distribution/rewrite/move.h"
+#include "distribution/rewrite/move_rows.h"
 #include "distribution/rewrite/rewrite_heap.h"
 #include "distribution/scheme/partition_values.h"
 

@@ -6,7 +6,7 @@
 #define DISTBUCKET_FROZEN_ROWS_H
 
 #include "ivm/exec/delta.h"
-#include "mattable/refresh/frozen_condition.h"
+#include "mattable/frozen/frozen_condition.h"
 #include "mattable/schedule/schedule.h"
 #include "query/difference.h"
 

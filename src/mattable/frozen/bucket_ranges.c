@@ -22,7 +22,7 @@
 #include "compat.h"
 #include "ivm/circuit/range_lookup.h"
 #include "ivm/tree/time_range.h"
-#include "mattable/refresh/bucket_ranges.h"
+#include "mattable/frozen/bucket_ranges.h"
 
 static Expr *implied_range(Expr *condition);
 

@@ -25,7 +25,7 @@
 #include "ivm/circuit/range_lookup.h"
 #include "ivm/tree/clock.h"
 #include "ivm/tree/time_range.h"
-#include "mattable/refresh/frozen_condition.h"
+#include "mattable/frozen/frozen_condition.h"
 #include "query/condition.h"
 #include "util/scope.h"
 #include "util/sql.h"

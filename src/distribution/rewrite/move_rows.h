@@ -1,9 +1,9 @@
 /*
- * move.h
+ * move_rows.h
  *	  Moving rows from old storage into new buckets.
  */
-#ifndef DISTBUCKET_MOVE_H
-#define DISTBUCKET_MOVE_H
+#ifndef DISTBUCKET_MOVE_ROWS_H
+#define DISTBUCKET_MOVE_ROWS_H
 
 #include "distribution/partition/builder.h"
 #include "util/leaf_scan.h"
