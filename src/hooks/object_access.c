@@ -7,6 +7,7 @@
 #include "catalog/objectaccess.h"
 
 #include "commands/follow_names.h"
+#include "ddl/parallel_restore.h"
 #include "distribution/partition/domain_checks.h"
 #include "distribution/rewrite/predicate_locks.h"
 #include "drop/drops.h"
@@ -23,6 +24,7 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 	predicate_locks_on_object_access(access, class, object, column, argument);
 	domains_on_object_access(access, class, object, column, argument);
 	follow_names_on_object_access(access, class, object, column);
+	parallel_restore_on_object_access(access, object);
 }
 
 void

@@ -176,9 +176,9 @@ $node->command_ok([ 'pg_dump', '-s', '-f', "$directory/schema", 'postgres' ], 's
 $node->command_ok([ 'pg_dump', '-Fc', '-f', "$directory/custom", 'postgres' ], 'custom dump');
 $node->command_ok([ 'pg_dump', '-Fd', '-j2', '-f', "$directory/parallel", 'postgres' ], 'parallel dump');
 
-# pg_restore -j does not hold a partitioned table's NOT VALID check back until its rows are in.
+# pg_restore -j does not hold a partitioned table's NOT VALID check or triggers back until its rows are in.
 my ($entries) = run_command([ 'pg_restore', '--list', "$directory/parallel" ]);
-append_to_file("$directory/" . (/t_unchecked/ ? 'last' : 'first'), "$_\n") for split /\n/, $entries;
+append_to_file("$directory/" . (/t_unchecked|TRIGGER (?!.*distbucket_)/ ? 'last' : 'first'), "$_\n") for split /\n/, $entries;
 
 my @psql = ('psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f');
 my %restores = (
@@ -193,7 +193,7 @@ for my $kind (sort keys %restores)
 
 	sql(qq{CREATE DATABASE "$kind"});
 	$node->command_ok([ $program, '-d', $kind, @arguments ], "$kind: restores");
-	$node->command_ok([ $program, '-d', $kind, '-L', "$directory/last", "$directory/parallel" ], 'and then the check')
+	$node->command_ok([ $program, '-d', $kind, '-L', "$directory/last", "$directory/parallel" ], 'and then the check and the triggers')
 	  if $kind eq 'parallel';
 	is(schema($kind), $distributed_schema, "$kind: same schema");
 	is(sql($layouts, $kind), sql($layouts), "$kind: same layouts");

@@ -100,6 +100,23 @@ like(dumped('-n public'), qr/cannot dump table "sizes".*MODIFY DISTRIBUTION/s, '
 is(dumped('-t orders*'), '100 0', 'which hinders no dump without it');
 $db->query('ALTER TABLE sizes MODIFY DISTRIBUTION BY ROUND ROBIN');
 is(dumped('-n public'), '100 0', 'nor any once it has another layout');
+
+# A job of pg_restore -j comes to a bucket while another job is creating a trigger on its table.
+my $job = session($node);
+my $job_pid = $job->pid;
+$job->query('SET application_name = pg_restore');
+$db->query(<<'SQL');
+CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v := now(); RETURN NEW; END';
+CREATE TRIGGER on_update BEFORE UPDATE ON orders FOR EACH ROW EXECUTE FUNCTION stamp();
+SQL
+$job->send('TRUNCATE TABLE ONLY orders_b0');
+is($job->try_finish, '', 'a bucket can be loaded under a trigger that does not fire');
+$db->query('BEGIN; CREATE TRIGGER on_insert BEFORE INSERT ON orders FOR EACH ROW EXECUTE FUNCTION stamp()');
+$job->send('TRUNCATE TABLE ONLY orders_b1');
+wait_for($node, "SELECT wait_event = 'relation' FROM pg_stat_activity WHERE pid = $job_pid");
+$db->query('COMMIT');
+like($job->try_finish, qr/trigger "on_insert" has been restored before the rows of "orders_b1"/, 'but not under one that would');
+$job->close;
 $db->close;
 
 done_testing();
