@@ -80,6 +80,7 @@ sub measure_all
 	return;
 }
 
+sql('CREATE EXTENSION IF NOT EXISTS distbucket');
 sql('CREATE SCHEMA tpch; CREATE FUNCTION tpch.roll(sides int) RETURNS int RETURN floor(random() * sides)');
 in_schema('tpch', \&measure_all);
 sql('DROP SCHEMA tpch CASCADE');
