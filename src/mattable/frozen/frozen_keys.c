@@ -175,7 +175,9 @@ frozen_keys_advise(Oid table)
 
 	LockRelationOid(table, AccessShareLock);
 	materialized = schedule_read(table);
-	condition = materialized != NULL ? materialized->materialization->frozen : NULL;
+	if (materialized == NULL)
+		return;
+	condition = materialized->materialization->frozen;
 	if (tested_columns(condition) == NULL || result_key_list_declared(table) != NIL ||
 		OidIsValid(catalog_any_primary_key(table, materialized->definition)))
 		return;
