@@ -37,6 +37,7 @@ ALTER TABLE events ADD PARTITION (1), PARTITION (2);
 INSERT INTO events SELECT 1 + i % 2, i FROM generate_series(1, 100) i;
 CREATE FUNCTION after_insert() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 CREATE TRIGGER after_insert AFTER INSERT ON events FOR EACH ROW EXECUTE FUNCTION after_insert();
+ALTER TABLE events ENABLE REPLICA TRIGGER after_insert; -- pg_restore -j may create it before the rows are in
 GRANT SELECT (id) ON t TO stranger;
 SQL
 
