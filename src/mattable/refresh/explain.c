@@ -25,16 +25,16 @@
 /* A scan of fewer rows takes a few milliseconds, which is not worth a notice. */
 #define NOTICE_MIN_ROWS 50000
 
-typedef struct InputSearch
+typedef struct ExplainedInputs
 {
 	const Circuit *circuit;
 	List *numbers;
-} InputSearch;
+} ExplainedInputs;
 
 static bool
 note_input(Node *node, int depth, void *argument)
 {
-	InputSearch *search = argument;
+	ExplainedInputs *search = argument;
 	const Operator *input =
 		IsA(node, RangeTblEntry) ? circuit_resolve(search->circuit, (RangeTblEntry *) node) : NULL;
 
@@ -46,7 +46,7 @@ note_input(Node *node, int depth, void *argument)
 static char *
 describe_inputs(const Circuit *circuit, const Operator *op)
 {
-	InputSearch search = {circuit, NIL};
+	ExplainedInputs search = {circuit, NIL};
 	List *numbers = NIL;
 	ListCell *cell;
 
