@@ -36,7 +36,8 @@ start_executor(QueryDesc *execution, int flags)
 
 	planner_start(execution, flags, start_final_plan);
 
-	do_nothing_watch_plan(execution);
+	if (execution->operation != CMD_SELECT || execution->plannedstmt->hasModifyingCTE)
+		do_nothing_watch_plan(execution);
 	later_writes_watch_plan(execution);
 	snapshot_renewal_note_use(execution);
 }

@@ -20,6 +20,10 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 {
 	if (previous_hook != NULL)
 		previous_hook(access, class, object, column, argument);
+
+	/* These two come with every query, and change nothing. */
+	if (access == OAT_FUNCTION_EXECUTE || access == OAT_NAMESPACE_SEARCH)
+		return;
 	drops_on_object_access(access, class, object, column, argument);
 	predicate_locks_on_object_access(access, class, object, column, argument);
 	domains_on_object_access(access, class, object, column, argument);

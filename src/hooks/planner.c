@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
@@ -26,9 +27,28 @@ plan_for_buckets(Query *query, const char *text, int options, ParamListInfo para
 	return planner_plan(query, text, options, parameters, next_planner);
 }
 
+/* Does the query just read tables that are not partitioned? Then we leave its plan alone. */
+static bool
+reads_plain_tables(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_RELATION ? entry->relkind != RELKIND_RELATION
+										   : entry->rtekind != RTE_JOIN)
+			return false;
+	}
+	return query->commandType == CMD_SELECT && !query->hasSubLinks && query->cteList == NIL;
+}
+
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo parameters)
 {
+	if (reads_plain_tables(query))
+		return next_planner(query, text, options, parameters);
 	return replan_plan(query, text, options, parameters, plan_for_buckets);
 }
 

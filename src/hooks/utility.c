@@ -211,12 +211,13 @@ run_and_watch(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 		!before_statement(&watch, context))
 		return;
 	wrapper = with_statement(wrapper, watch.command.statement);
+
+	/* A COPY is not batched behind another hook, which must see it to audit or forbid it. */
 	if (takeover_applies(wrapper->utilityStmt))
 		hook_chain_run(
 			&(HookedStatement){run_taken_over, wrapper->utilityStmt, query, 0, context, completion},
 			previous_utility_hook, wrapper);
-	else if (previous_utility_hook !=
-			 NULL) /* which must see a COPY as it is, to audit or forbid it */
+	else if (previous_utility_hook != NULL)
 		previous_utility_hook(wrapper, query, read_only_tree, context, parameters, environment,
 							  destination, completion);
 	else if (!batched_copy_run(wrapper->utilityStmt, query, completion))
@@ -275,6 +276,33 @@ distbucket_watch_ddl(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Runs a statement, and counts it as in progress until it ends or fails. */
+static void
+run_counted(PlannedStmt *wrapper, const char *query, bool read_only_tree,
+			ProcessUtilityContext context, ParamListInfo parameters, QueryEnvironment *environment,
+			DestReceiver *destination, QueryCompletion *completion)
+{
+	DumpStep step = dump_buckets_before(wrapper->utilityStmt, query);
+	PlannedStmt *replaced = with_statement(wrapper, step.statement);
+	MemoryContext caller = CurrentMemoryContext;
+
+	statements_in_hook++;
+	PG_TRY();
+	{
+		run_and_watch(replaced, query, read_only_tree, context, parameters, environment,
+					  destination, completion);
+	}
+	PG_CATCH();
+	{
+		statements_in_hook--;
+		query_view_reword_error(caller);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	statements_in_hook--;
+	dump_buckets_after(&step);
+}
+
 /*
  * The utility hook. EXECUTE is as frequent as a query, and any DDL that it leads to comes here
  * by itself.
@@ -287,26 +315,9 @@ process_utility(PlannedStmt *wrapper, const char *query, bool read_only_tree,
 {
 	ProcessUtility_hook_type next =
 		previous_utility_hook != NULL ? previous_utility_hook : standard_ProcessUtility;
-	ProcessUtility_hook_type run = IsA(wrapper->utilityStmt, ExecuteStmt) ? next : run_and_watch;
-	DumpStep step = dump_buckets_before(wrapper->utilityStmt, query);
-	PlannedStmt *replaced = with_statement(wrapper, step.statement);
-	MemoryContext caller = CurrentMemoryContext;
+	ProcessUtility_hook_type run = IsA(wrapper->utilityStmt, ExecuteStmt) ? next : run_counted;
 
-	statements_in_hook++;
-	PG_TRY();
-	{
-		run(replaced, query, read_only_tree, context, parameters, environment, destination,
-			completion);
-	}
-	PG_CATCH();
-	{
-		statements_in_hook--;
-		query_view_reword_error(caller);
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-	statements_in_hook--;
-	dump_buckets_after(&step);
+	run(wrapper, query, read_only_tree, context, parameters, environment, destination, completion);
 }
 
 /* Returns the name of the one column that a SHOW or an EXPLAIN gives. */
