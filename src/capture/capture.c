@@ -26,6 +26,7 @@
 #include "capture/log_buffer.h"
 #include "capture/log_scan.h"
 #include "capture/toast_reference.h"
+#include "capture/trigger_check.h"
 #include "capture/trigger_setup.h"
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
@@ -52,12 +53,12 @@ capture_subscribe(Position *position, const Bitmapset *columns)
 	bool complete;
 
 	position->valid = position->valid && bms_equal(position->columns, columns) &&
-					  trigger_setup_is_complete(position->source, columns, false);
+					  trigger_check_is_complete(position->source, columns, false);
 	if (position->valid)
 		return false;
 
 	capture_hold(position->source);
-	complete = trigger_setup_is_complete(position->source, columns, false);
+	complete = trigger_check_is_complete(position->source, columns, false);
 	if (!complete)
 		trigger_setup_complete(position->source, columns, false);
 	position->columns = bms_copy(columns);
@@ -220,7 +221,7 @@ capture_read(const Position *position, int width, int64 *allowance, ChangeHandle
 	int64 count = log_scan_count(log, position, GetActiveSnapshot(), *allowance, &checksum);
 
 	*allowance -= count;
-	if (*allowance < 0 || checksum != trigger_setup_checksum(position->source, GetActiveSnapshot()))
+	if (*allowance < 0 || checksum != trigger_check_checksum(position->source, GetActiveSnapshot()))
 		return false;
 	if (count == 0)
 		return true;
@@ -276,7 +277,7 @@ void
 capture_advance(Position *position)
 {
 	position->valid = true;
-	position->stamp = trigger_setup_checksum(position->source, GetActiveSnapshot());
+	position->stamp = trigger_check_checksum(position->source, GetActiveSnapshot());
 	position_move(position, GetActiveSnapshot());
 	position_write(position);
 }

@@ -19,7 +19,7 @@ typedef struct Position
 
 	/* If the position is not valid, the rest means nothing, and the table needs a full refresh. */
 	bool valid;
-	uint64 stamp; /* the source's: see trigger_setup.c */
+	uint64 stamp; /* the source's: see trigger_check.c */
 
 	/* The snapshot that the log was last read with. */
 	FullTransactionId horizon;

@@ -7,12 +7,9 @@
 
 #include "nodes/bitmapset.h"
 #include "nodes/pg_list.h"
-#include "utils/snapshot.h"
 
-extern bool trigger_setup_is_complete(Oid source, const Bitmapset *columns, bool tids);
 extern void trigger_setup_complete(Oid source, const Bitmapset *columns, bool tids);
 extern void trigger_setup_forget_tids(Oid source);
-extern uint64 trigger_setup_checksum(Oid source, Snapshot snapshot);
 
 extern void trigger_setup_log_all_deleted(Oid source, List *leaves);
 extern void trigger_setup_purge_leaves(Oid source, List *leaves);

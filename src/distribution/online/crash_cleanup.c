@@ -24,6 +24,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/capture.h"
+#include "capture/trigger_check.h"
 #include "capture/trigger_setup.h"
 #include "catalog/internal_relation.h"
 #include "catalog/pg_catalog_access.h"
@@ -131,7 +132,7 @@ void
 crash_cleanup_hold_log(Oid table)
 {
 	Assert(CheckRelationOidLockedByMe(table, ShareUpdateExclusiveLock, true));
-	if (!trigger_setup_is_complete(table, NULL, true))
+	if (!trigger_check_is_complete(table, NULL, true))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("a part of table \"%s\" was altered as the change of its layout began",
 					   get_rel_name(table)),

@@ -21,7 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/capture.h"
-#include "capture/trigger_setup.h"
+#include "capture/trigger_check.h"
 #include "catalog/progress.h"
 #include "compat.h"
 #include "ivm/compile/circuit_cache.h"
@@ -144,7 +144,7 @@ incremental_lock_sources(const MatTable *table)
 		const SourceOperator *source = lfirst(cell);
 
 		(void) take_position(&former, table->table, source->op.table);
-		if (!trigger_setup_is_complete(source->op.table, source->columns, false))
+		if (!trigger_check_is_complete(source->op.table, source->columns, false))
 			joined = lappend_oid(joined, source->op.table);
 	}
 	capture_lock_sources(joined, former);

@@ -16,7 +16,7 @@
 #include "utils/syscache.h"
 
 #include "capture/capture.h"
-#include "capture/trigger_setup.h"
+#include "capture/trigger_check.h"
 #include "catalog/catalog_cache.h"
 #include "ivm/circuit/circuit.h"
 #include "mattable/refresh/incremental.h"
@@ -129,7 +129,7 @@ check_definition(CheckedTable *checked)
 
 		relations =
 			list_concat(relations, find_all_inheritors(position->source, AccessShareLock, NULL));
-		if (position->stamp != trigger_setup_checksum(position->source, NULL))
+		if (position->stamp != trigger_check_checksum(position->source, NULL))
 			return false;
 	}
 	checked->relations = NIL;
