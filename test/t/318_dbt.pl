@@ -25,23 +25,32 @@ sub sent_since
 	return join('', @statements) =~ s/^(BEGIN;\n)+/BEGIN;\n/mgr =~ s/^BEGIN;\n(COMMIT|ROLLBACK);\n//mgr;
 }
 
+# Runs the dbt program. Returns whether it succeeded, and its output.
+sub run_dbt
+{
+	my (@arguments) = @_;
+	my @options = (qw(--no-send-anonymous-usage-stats --no-version-check --no-use-colors --project-dir), $project, '--profiles-dir', $project);
+	local @ENV{qw(PGHOST PGPORT PGUSER PGDATABASE DO_NOT_TRACK HOME)} = ($node->host, $node->port, 'builder', 'postgres', 1, $project);
+	my $succeeded = IPC::Run::run([ $program, @arguments, @options ], '>&', \my $output);
+
+	return ($succeeded, $output);
+}
+
 # Runs dbt with the arguments, or replays the step of that name.
 sub dbt
 {
 	my ($step, @arguments) = @_;
-	my $output = '';
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	if (!$program)
 	{
-		$output = $node->safe_psql('postgres', $recorded{$step} // die("no statements for: $step\n"), extra_params => [ '-U', 'builder' ]);
+		my $output = $node->safe_psql('postgres', $recorded{$step} // die("no statements for: $step\n"), extra_params => [ '-U', 'builder' ]);
 		return unlike($output, qr/^f$|\|t$/m, "$step: no wait and no test fails");
 	}
 
 	my $start = -s $node->logfile;
-	local @ENV{qw(PGHOST PGPORT PGUSER PGDATABASE DO_NOT_TRACK HOME)} = ($node->host, $node->port, 'builder', 'postgres', 1, $project);
-	my @options = (qw(--no-send-anonymous-usage-stats --no-version-check --no-use-colors --project-dir), $project, '--profiles-dir', $project);
-	IPC::Run::run([ $program, @arguments, @options ], '>&', \$output) or die "dbt @arguments failed:\n$output\n";
+	my ($succeeded, $output) = run_dbt(@arguments);
+	$succeeded or die "dbt @arguments failed:\n$output\n";
 
 	my $sent = sent_since($start);
 	append_to_file("$PostgreSQL::Test::Utils::log_path/dbt_statements.sql", "-- step: $step\n$sent");
@@ -113,7 +122,25 @@ is(sql("$oids; SELECT sum(orders) FROM shop.daily; $indexes; $granted"), "$first
 is(sql(q{SELECT orders, amount FROM shop.daily WHERE day = '2020-01-01'}), '|10', 'and keeps the frozen rows');
 
 edit('regions', q{'1 hour'} => q{'1 hour', full_refresh=false});
-dbt('a full refresh', qw(build --full-refresh --select daily+));
+
+# The package refuses before it sends a statement, so there is nothing to replay.
+if ($program)
+{
+	append_to_file("$project/models/per_day.sql", <<~'MODEL');
+		{{ config(materialized='materialized_table', freshness_interval='1 day', partitioned_by='day',
+		          properties={'partition.fields.day.date-formatter': 'yyyy-MM-dd'}) }}
+		select day, sum(amount) as amount from {{ ref('sales') }} group by day
+		MODEL
+	ok((run_dbt(qw(run --full-refresh --select per_day)))[0], 'a first run may be a full refresh');
+	for my $model (qw(daily per_day))
+	{
+		like((run_dbt(qw(run --full-refresh --select), $model))[1], qr/would lose the history of \S+$model/, "$model is not rebuilt unasked");
+	}
+	is(sql(q{SELECT amount FROM shop.daily WHERE day = '2020-01-01'}), 10, 'the frozen rows are still there');
+	sql('DROP MATERIALIZED TABLE shop.per_day');
+	unlink "$project/models/per_day.sql";
+}
+dbt('a full refresh', qw(build --full-refresh --select daily+ --vars), '{distbucket_discard_history: true}');
 my ($old, $new) = map { [ split /\|/ ] } $first, sql($oids);
 isnt($new->[0], $old->[0], 'it rebuilds the table');
 is(sql($indexes), '(region, day)', 'with its index');
