@@ -199,6 +199,30 @@ SELECT caught_up('keyed', 'keyed_full');
 TABLE ranges;
 DELETE FROM orders WHERE id = 7;
 
+-- So is any row that freezes by an update, if no key follows it. A purge is not, nor a row that was frozen at first.
+CREATE TABLE bills (id int PRIMARY KEY, is_paid boolean);
+INSERT INTO bills VALUES (1, true), (2, true), (3, false), (4, false);
+SET client_min_messages = warning;
+CREATE MATERIALIZED TABLE paid FROZEN WHERE (is_paid) AS TABLE bills;
+CREATE MATERIALIZED TABLE paid_full REFRESH_MODE = FULL FROZEN WHERE (is_paid) AS TABLE bills;
+RESET client_min_messages;
+CREATE VIEW paid_ranges AS SELECT table_name, refresh_where FROM distbucket.materialized_tables
+    WHERE table_name::text ~ '^paid' ORDER BY table_name::text;
+DELETE FROM bills WHERE id IN (1, 4);
+SELECT caught_up('paid', 'paid_full');
+TABLE paid_ranges;
+INSERT INTO bills VALUES (1, true);
+UPDATE bills SET is_paid = true WHERE id = 3;
+SELECT caught_up('paid', 'paid_full');
+TABLE paid_ranges;
+ALTER MATERIALIZED TABLE paid REFRESH WHERE is_paid;
+ALTER MATERIALIZED TABLE paid_full REFRESH WHERE is_paid;
+SELECT caught_up('paid', 'paid_full');
+TABLE paid_ranges;
+DROP VIEW paid_ranges;
+DROP MATERIALIZED TABLE paid, paid_full;
+DROP TABLE bills;
+
 -- A null is a key like any other under NULLS NOT DISTINCT.
 CREATE TABLE tickets AS SELECT NULL::int AS id, 'open' AS state;
 CREATE MATERIALIZED TABLE null_key FROZEN WHERE (state = 'closed') AS TABLE tickets;

@@ -4,7 +4,7 @@
  *
  * That matters where an update can carry a row across a condition, so a key that has all the
  * condition's columns is left out. A key is given as the SQL test that rows "t" and "n" agree in
- *it. One that is inferred from the query does not count, as a source can lose it unnoticed.
+ * it. One that is inferred from the query does not count, as a source can lose it unnoticed.
  */
 #include "postgres.h"
 
@@ -165,28 +165,33 @@ frozen_keys_select_free(Oid table, List *keys, const char *condition, Tuplestore
 	return select_rows(table, rows, psprintf("NOT (%s)", key_is_taken(table, keys, condition)));
 }
 
-/* Asks for a key if an update could carry a row across FROZEN WHERE. The table may be gone. */
+/* Could an update carry a row across FROZEN WHERE, with no declared key to follow it? */
+bool
+frozen_keys_are_lacking(const MatTable *table)
+{
+	Bitmapset *tested = tested_columns(table->materialization->frozen);
+	ResultKey key;
+	Scope scope;
+
+	if (tested == NULL || result_key_list_declared(table->table) != NIL ||
+		OidIsValid(catalog_any_primary_key(table->table, table->definition)))
+		return false;
+	scope = query_owner_become(table->table, table->materialization);
+	key = result_key_of_query(
+		query_for_result(table->materialization->view, query_row_type(table->table), NULL));
+	scope_leave(scope);
+	return !key.exists || !bms_is_subset(tested, key.columns);
+}
+
+/* Asks for a key if one is lacking. The table may be gone. */
 void
 frozen_keys_advise(Oid table)
 {
 	const MatTable *materialized;
-	Node *condition;
-	ResultKey key;
-	Scope scope;
 
 	LockRelationOid(table, AccessShareLock);
 	materialized = schedule_read(table);
-	if (materialized == NULL)
-		return;
-	condition = materialized->materialization->frozen;
-	if (tested_columns(condition) == NULL || result_key_list_declared(table) != NIL ||
-		OidIsValid(catalog_any_primary_key(table, materialized->definition)))
-		return;
-	scope = query_owner_become(table, materialized->materialization);
-	key = result_key_of_query(
-		query_for_result(materialized->materialization->view, query_row_type(table), NULL));
-	scope_leave(scope);
-	if (!key.exists || !bms_is_subset(tested_columns(condition), key.columns))
+	if (materialized != NULL && frozen_keys_are_lacking(materialized))
 		ereport(NOTICE,
 				errmsg("materialized table \"%s\" has no key to follow a row across FROZEN WHERE",
 					   get_rel_name(table)),

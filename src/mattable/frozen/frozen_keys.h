@@ -15,6 +15,7 @@ extern Tuplestorestate *frozen_keys_select_taken(Oid table, List *keys, const ch
 												 Tuplestorestate *rows);
 extern Tuplestorestate *frozen_keys_select_free(Oid table, List *keys, const char *condition,
 												Tuplestorestate *rows);
+extern bool frozen_keys_are_lacking(const MatTable *table);
 extern void frozen_keys_advise(Oid table);
 
 #endif

@@ -10,7 +10,8 @@
  *
  * Rows that have frozen since the table was last up to date are compared all the same. If they
  * differ, their range is recorded for the status view. A purge only takes rows away, so that by
- * itself counts only if the table was behind its freshness.
+ * itself counts only if the table was behind its freshness. If rows freeze by updates that no key
+ * follows, we cannot tell when one has, and so all are compared.
  */
 #include "postgres.h"
 
@@ -85,8 +86,11 @@ frozen_rows_begin(const MatTable *table)
 	if (frozen->settled_bounds == NIL)
 		frozen->settled_bounds = frozen->bounds;
 	frozen->condition = condition_text(table->table, frozen_with_bounds(condition, frozen->bounds));
-	frozen->settled =
-		condition_text(table->table, frozen_with_bounds(condition, frozen->settled_bounds));
+	if (frozen->bounds == NIL && frozen_keys_are_lacking(table))
+		frozen->settled = "false";
+	else
+		frozen->settled =
+			condition_text(table->table, frozen_with_bounds(condition, frozen->settled_bounds));
 	frozen->keys = frozen_keys_identifying(table, condition);
 	frozen->advised = frozen_read_missed(table->table, condition);
 	frozen->was_behind = history_is_behind(table);
