@@ -2,7 +2,7 @@
  * unsupported.c
  *	  The statements of U-SQL and Flink that can mean nothing here.
  *
- * PostgreSQL accepts no statement that opens with one of these phrases.
+ * PostgreSQL accepts no statement that opens in one of these ways.
  */
 #include "postgres.h"
 
@@ -14,6 +14,11 @@
 #define ASSEMBLY_HINT "Write the code as a function, with CREATE FUNCTION."
 #define FOREIGN_HINT "Use CREATE SERVER and CREATE FOREIGN TABLE."
 #define TEMPORARY_HINT "Leave out TEMPORARY. A worker cannot refresh a session's own table."
+#define DATABASE_HINT                                                                              \
+	"A schema stands for one of Flink's databases, and has no properties. Use CREATE SCHEMA and "  \
+	"COMMENT ON SCHEMA."
+#define DROP_DATABASE_HINT "A schema stands for one of Flink's databases. Use DROP SCHEMA."
+#define VIEW_COMMENT_HINT "Leave it out, and use COMMENT ON VIEW."
 
 static const struct
 {
@@ -46,6 +51,40 @@ static const struct
 	{"REFERENCE ASSEMBLY", ASSEMBLY_HINT},
 };
 
+/* These are known by the clause that follows the object's name. */
+static const struct
+{
+	const char *opening;
+	const char *clause;
+	const char *hint;
+} unsupported_clauses[] = {
+	{"CREATE DATABASE", "COMMENT", DATABASE_HINT},
+	{"CREATE DATABASE", "WITH (", DATABASE_HINT},
+	{"ALTER DATABASE", "SET (", DATABASE_HINT},
+	{"DROP DATABASE", "CASCADE", DROP_DATABASE_HINT},
+	{"DROP DATABASE", "RESTRICT", DROP_DATABASE_HINT},
+	{"CREATE VIEW", "COMMENT", VIEW_COMMENT_HINT},
+	{"CREATE TEMPORARY VIEW", "COMMENT", VIEW_COMMENT_HINT},
+	{"ALTER VIEW", "AS", "Write CREATE OR REPLACE VIEW."},
+};
+
+/* Does the clause follow the opening and a name? Takes a copy of the parser, to look ahead. */
+static bool
+has_clause(Parser ahead, const char *opening, const char *clause)
+{
+	ahead.quiet_until = PG_INT32_MAX;
+	if (!parser_accept(&ahead, opening))
+		return false;
+	if (!parser_accept(&ahead, "IF EXISTS"))
+		parser_accept(&ahead, "IF NOT EXISTS");
+	if (!parser_at_name(&ahead))
+		return false;
+	parser_table_name(&ahead);
+	if (parser_at(&ahead, "("))
+		parser_skip_group(&ahead);
+	return parser_at(&ahead, clause);
+}
+
 /* Refuses the statement that begins at the current token, if it is one of them. */
 void
 unsupported_statement(Parser *parser)
@@ -54,6 +93,16 @@ unsupported_statement(Parser *parser)
 	{
 		if (parser_at(parser, unsupported[i].opening))
 			parser_refuse(parser, unsupported[i].opening, unsupported[i].hint);
+	}
+	for (size_t i = 0; i < lengthof(unsupported_clauses); i++)
+	{
+		const char *opening = unsupported_clauses[i].opening;
+		const char *clause = unsupported_clauses[i].clause;
+		const char *closing = strchr(clause, '(') != NULL ? "...)" : "";
+
+		if (has_clause(*parser, opening, clause))
+			parser_refuse(parser, psprintf("%s ... %s%s", opening, clause, closing),
+						  unsupported_clauses[i].hint);
 	}
 }
 
