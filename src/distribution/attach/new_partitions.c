@@ -3,8 +3,8 @@
  *	  Create the partitions that are asked for, and those that rows wait for in a default one.
  *
  * PostgreSQL would lock the default partition and scan it for each new one, and refuse the rows
- *that it found. So the default partition is hidden meanwhile. The caller must move those rows
- *before it commits, under an exclusive lock. Until then a ShareUpdateExclusiveLock on the table is
+ * that it found. So the default partition is hidden meanwhile. The caller must move those rows
+ * before it commits, under an exclusive lock. Until then a ShareUpdateExclusiveLock on the table is
  * enough, as nobody else sees any of this.
  */
 #include "postgres.h"

@@ -5,6 +5,8 @@
 #ifndef DISTBUCKET_NEW_PARTITIONS_H
 #define DISTBUCKET_NEW_PARTITIONS_H
 
+#include "utils/snapshot.h"
+
 #include "distribution/partition/builder.h"
 
 /* What a leaf of a default partition holds. */

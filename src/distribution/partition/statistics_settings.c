@@ -324,8 +324,7 @@ statistics_settings_follow_options(Oid table, const AlterTableCmd *step)
 				   distinct_in_leaf(definition, step->name, distinct));
 }
 
-/* Takes back the n_distinct_inherited that repeats an n_distinct, from a table that is plain again.
- */
+/* Takes back an n_distinct_inherited that repeats n_distinct, once the table is plain again. */
 void
 statistics_settings_make_plain(Oid table)
 {

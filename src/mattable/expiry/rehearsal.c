@@ -5,7 +5,7 @@
  * A table without history follows its sources, and so has nothing to lose. One with history must
  * not have an open row changed by the drop, or that row would later freeze as it then is. No rule
  * on columns could tell that for every query, with its views, joins and time zones. Running it
- *does.
+ * does.
  *
  * Both runs have one snapshot, and are in a subtransaction that is rolled back. The partition is
  * hidden for one of them. Materialized tables without history that lie between the source and a

@@ -3,8 +3,8 @@
  *	  Tell the database that holds a bucket from its copies, which may only read it.
  *
  * A bucket's definition trigger names its holder. A physical copy has the same catalogs and the
- *same system identifier, so that name is made from what a copy does not share. When in doubt a
- *database takes itself for a copy, and adopt.c lets it say otherwise.
+ * same system identifier, so that name is made from what a copy does not share. When in doubt a
+ * database takes itself for a copy, and adopt.c lets it say otherwise.
  */
 #include "postgres.h"
 
