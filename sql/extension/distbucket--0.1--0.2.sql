@@ -155,13 +155,18 @@ CREATE FUNCTION distbucket.frozen_where(table_name regclass) RETURNS text
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_frozen_where';
 CREATE FUNCTION distbucket.refresh_where(table_name regclass) RETURNS text
     STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_refresh_where';
+CREATE FUNCTION distbucket.keeps_history(table_name regclass) RETURNS boolean
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_keeps_history';
+CREATE FUNCTION distbucket.follows_names(table_name regclass) RETURNS boolean
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'distbucket_follows_names';
 CREATE OR REPLACE VIEW distbucket.materialized_tables AS
 SELECT table_name, refresh_mode, mode_reason, freshness, status, data_timestamp,
        clock_timestamp() - data_timestamp AS staleness, next_refresh, fresh, reason, last_error,
        distbucket.query_text(table_name) AS definition,
        distbucket.pending_changes(table_name), distbucket.state_bytes(table_name),
        total_refreshes, total_failures, total_refresh_time,
-       distbucket.frozen_where(table_name), distbucket.refresh_where(table_name)
+       distbucket.frozen_where(table_name), distbucket.refresh_where(table_name),
+       distbucket.keeps_history(table_name), distbucket.follows_names(table_name)
 FROM distbucket.list_materialized(), distbucket.refresh_totals(table_name);
 
 CREATE FUNCTION distbucket.list_dependencies() RETURNS TABLE (table_name regclass, source regclass)
@@ -171,7 +176,8 @@ SELECT * FROM distbucket.list_dependencies();
 
 GRANT EXECUTE ON FUNCTION distbucket.wait_for, distbucket.pending_changes, distbucket.state_bytes,
     distbucket.refresh_totals, distbucket.frozen_where, distbucket.refresh_where,
-    distbucket.query_text, distbucket.list_dependencies TO PUBLIC;
+    distbucket.keeps_history, distbucket.follows_names, distbucket.query_text,
+    distbucket.list_dependencies TO PUBLIC;
 GRANT SELECT ON distbucket.dependencies TO PUBLIC;
 
 -- A definition that was written by hand could tie another role's view to a table.

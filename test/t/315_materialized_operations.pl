@@ -65,6 +65,20 @@ is($monitor->query('SELECT table_name, buckets FROM distbucket.tables'), 'source
 is($monitor->query('SELECT count(*) > 0, count(partition), count(bounds) FROM distbucket.buckets'), 't|0|0', 'without their values');
 
 sql(<<~"SQL");
+	CREATE SCHEMA closed;
+	CREATE MATERIALIZED TABLE closed.frozen FROZEN WHERE (n < 0) AS SELECT 1 AS n;
+	CREATE MATERIALIZED TABLE closed.ticking PARTITIONED BY (ds)
+	    WITH ('partition.fields.ds.date-formatter' = 'yyyy-MM-dd') $slow FULL AS SELECT '2020-01-01' AS ds;
+	CREATE MATERIALIZED TABLE closed.following WITH ('source.follow-names' = 'yes') AS SELECT 1 AS n;
+	BEGIN;
+	LOCK closed.frozen;
+	SQL
+is( $monitor->query("SELECT table_name, keeps_history, follows_names FROM $status WHERE table_name::text ~ 'closed' ORDER BY table_name::text"),
+	"closed.following|f|t\nclosed.frozen|t|f\nclosed.ticking|t|f", 'what tools must know takes no lock, and no right to the schema');
+sql('COMMIT; SET client_min_messages = warning; DROP SCHEMA closed CASCADE; RESET client_min_messages');
+is($reader->query(q{SELECT distbucket.keeps_history('sums'), distbucket.follows_names('sums')}), '|', 'but a right to the table');
+
+sql(<<~"SQL");
 	CREATE TABLE texts (t text);
 	CREATE MATERIALIZED TABLE numbers $slow FULL AS SELECT t::int FROM texts;
 	INSERT INTO texts VALUES ('secret');

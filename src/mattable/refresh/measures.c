@@ -24,6 +24,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
 #include "mattable/frozen/frozen_condition.h"
+#include "mattable/schedule/schedule.h"
 #include "query/condition.h"
 #include "util/scope.h"
 
@@ -194,6 +195,33 @@ distbucket_refresh_where(PG_FUNCTION_ARGS)
 	if (result.text == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(result.text));
+}
+
+PG_FUNCTION_INFO_V1(distbucket_keeps_history);
+
+/* Can a table have rows that its query no longer returns? */
+Datum
+distbucket_keeps_history(PG_FUNCTION_ARGS)
+{
+	Oid relation = PG_GETARG_OID(0);
+	const MatTable *table = catalog_is_monitored(relation) ? schedule_read(relation) : NULL;
+
+	if (table == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_BOOL(table->materialization->frozen != NULL || table->ticks);
+}
+
+PG_FUNCTION_INFO_V1(distbucket_follows_names);
+
+/* Does a table read whatever takes the name of a source? */
+Datum
+distbucket_follows_names(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+
+	if (monitored_table(table) == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_BOOL(definition_follows_names(definition_read(table)));
 }
 
 PG_FUNCTION_INFO_V1(distbucket_refresh_totals);
