@@ -4,4 +4,4 @@ config-version: 2
 require-dbt-version: ">=1.8.0"
 
 on-run-start:
-  - "{{ distbucket.wait_before_run() }}"
+  - "{{ distbucket.protect_history_before_run() }}{{ distbucket.wait_before_run() }}"

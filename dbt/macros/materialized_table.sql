@@ -23,14 +23,9 @@
   {% set rebuild = present.exists and not in_place %}
   {% set indexes = distbucket.wanted_indexes(table) %}
 
-  {% if rebuild and present.keeps_history and not var('distbucket_discard_history', false) %}
-    {% do exceptions.raise_compiler_error(
-      'A full refresh would lose the history of ' ~ table ~ '. To keep it, set full_refresh=false in the '
-      ~ "model's config. To rebuild the table from what its sources still hold, pass "
-      ~ "--vars '{distbucket_discard_history: true}'.") %}
-  {% endif %}
-
-  {% if in_place %}
+  {% if rebuild %}
+    {% do distbucket.protect_history([model], 'A full refresh', "set full_refresh=false in the model's config") %}
+  {% elif in_place %}
     {% do distbucket.drop_other_indexes(table, indexes) %}
   {% endif %}
 
@@ -66,14 +61,10 @@
 {# Tells what has the relation's name. dbt's cache does not know what a CASCADE does to our tables. #}
 {% macro read_table(relation) %}
   {% call statement('read_table', fetch_result=True) %}
-    select relation is not null, table_name is not null, frozen_where is not null,
-      case when refresh_mode = 'FULL' then
-        exists (select from distbucket.show('SHOW CREATE MATERIALIZED TABLE ' || table_name)
-                where show ~ '\.date-formatter'' = ')
-      end
+    select relation is not null, table_name is not null, frozen_where is not null
     from to_regclass({{ distbucket.name_literal(relation) }}) relation
     left join distbucket.materialized_tables on table_name = relation
   {% endcall %}
   {% set row = load_result('read_table').data[0] %}
-  {{ return({'exists': row[0], 'is_materialized': row[1], 'is_frozen': row[2], 'keeps_history': row[2] or row[3]}) }}
+  {{ return({'exists': row[0], 'is_materialized': row[1], 'is_frozen': row[2]}) }}
 {% endmacro %}

@@ -6,7 +6,7 @@
 #}
 {% macro postgres__get_relations() %}
   {% set links = dbt.postgres__get_relations() %}
-  {% if not run_query("select 1 from pg_extension where extname = 'distbucket'").rows %}
+  {% if not distbucket.is_installed() %}
     {{ return(links) }}
   {% endif %}
 
@@ -18,8 +18,7 @@
         join pg_trigger on tgrelid = table_name
         join pg_depend on classid = 'pg_trigger'::regclass and objid = pg_trigger.oid
          and refclassid = 'pg_class'::regclass and refobjid <> tgrelid
-        where exists (select from distbucket.show('SHOW CREATE MATERIALIZED TABLE ' || table_name)
-                      where show ~* '''source\.follow-names'' = ''(t|y|on|1)')
+        where follows_names
       union
         select refobjid, owner
         from followers
@@ -41,4 +40,9 @@
     {% do kept.append(link) %}
   {% endfor %}
   {{ return(kept) }}
+{% endmacro %}
+
+
+{% macro is_installed() %}
+  {{ return(run_query("select 1 from pg_extension where extname = 'distbucket'").rows | length > 0) }}
 {% endmacro %}

@@ -131,13 +131,35 @@ if ($program)
 		          properties={'partition.fields.day.date-formatter': 'yyyy-MM-dd'}) }}
 		select day, sum(amount) as amount from {{ ref('sales') }} group by day
 		MODEL
+
+	# The views list these two to dbt's role, which cannot look up their names.
+	sql(<<~'SQL');
+		CREATE SCHEMA finance;
+		CREATE MATERIALIZED TABLE finance.granted REFRESH_MODE = FULL AS SELECT 1 AS n;
+		CREATE MATERIALIZED TABLE finance.monitored REFRESH_MODE = FULL AS SELECT 1 AS n;
+		GRANT SELECT ON finance.granted TO builder;
+		GRANT pg_monitor TO builder;
+		SQL
+	ok((run_dbt(qw(run --select sales)))[0], 'tables in a schema that is closed to dbt do not stop it');
 	ok((run_dbt(qw(run --full-refresh --select per_day)))[0], 'a first run may be a full refresh');
 	for my $model (qw(daily per_day))
 	{
 		like((run_dbt(qw(run --full-refresh --select), $model))[1], qr/would lose the history of \S+$model/, "$model is not rebuilt unasked");
 	}
+
+	my $materialization = 'materialized_table';
+	for my $other (qw(table view materialized_view))
+	{
+		edit('per_day', "'$materialization'" => "'$other'");
+		$materialization = $other;
+		like((run_dbt(qw(run --select per_day)))[1], qr/would lose the history of \S+per_day/, "nor replaced by a $other");
+	}
+	ok((run_dbt('compile'))[0], 'such a model still compiles');
 	is(sql(q{SELECT amount FROM shop.daily WHERE day = '2020-01-01'}), 10, 'the frozen rows are still there');
-	sql('DROP MATERIALIZED TABLE shop.per_day');
+	is(sql(q{SELECT count(*) FROM distbucket.materialized_tables WHERE table_name = to_regclass('shop.per_day')}), 1, 'and so are the partitions');
+
+	ok((run_dbt(qw(run --select per_day --vars), '{distbucket_discard_history: true}'))[0], 'it is replaced when told to');
+	sql('DROP MATERIALIZED VIEW shop.per_day; DROP SCHEMA finance CASCADE; REVOKE pg_monitor FROM builder');
 	unlink "$project/models/per_day.sql";
 }
 dbt('a full refresh', qw(build --full-refresh --select daily+ --vars), '{distbucket_discard_history: true}');
