@@ -67,12 +67,6 @@ typedef struct Comparison
 	Difference *difference;
 } Comparison;
 
-static bool
-has_history(const MatTable *table)
-{
-	return table->ticks || table->materialization->frozen != NULL;
-}
-
 /* Finds the rollups that the drop can reach. It stops at them, if their open rows stay the same. */
 static void
 choose_tables(Rehearsal *rehearsal, Oid source, List *readers)
@@ -89,7 +83,7 @@ choose_tables(Rehearsal *rehearsal, Oid source, List *readers)
 
 		if (list_length(list_difference_oid(inputs, changing)) == list_length(inputs))
 			continue;
-		if (!has_history(reader))
+		if (!history_is_kept(reader))
 		{
 			changing = lappend_oid(changing, reader->table);
 			continue;

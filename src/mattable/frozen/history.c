@@ -89,6 +89,13 @@ history_is_filled(const MatTable *table)
 	return table->state->refreshed_at != NEVER || has_rows(table->table);
 }
 
+/* Can the table have rows that its query no longer returns? */
+bool
+history_is_kept(const MatTable *table)
+{
+	return table->ticks || table->materialization->frozen != NULL;
+}
+
 /* Are the table's contents older than its freshness allows, with the time for a refresh? */
 bool
 history_is_behind(const MatTable *table)
@@ -511,8 +518,7 @@ history_is_in(Oid table, Oid part)
 {
 	const MatTable *materialized = schedule_read(table);
 
-	return (materialized->ticks || materialized->materialization->frozen != NULL) &&
-		   get_rel_relkind(part) != RELKIND_PARTITIONED_TABLE &&
+	return history_is_kept(materialized) && get_rel_relkind(part) != RELKIND_PARTITIONED_TABLE &&
 		   has_row(materialized, part, "IS NOT TRUE");
 }
 

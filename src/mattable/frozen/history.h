@@ -9,6 +9,7 @@
 
 extern bool history_exists(Oid table);
 extern bool history_is_filled(const MatTable *table);
+extern bool history_is_kept(const MatTable *table);
 extern bool history_is_behind(const MatTable *table);
 extern List *history_bounds(const MatTable *table);
 extern bool history_set_frozen(Oid table, Node *condition);

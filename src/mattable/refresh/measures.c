@@ -24,6 +24,7 @@
 #include "catalog/pg_catalog_access.h"
 #include "catalog/refresh_state.h"
 #include "mattable/frozen/frozen_condition.h"
+#include "mattable/frozen/history.h"
 #include "mattable/schedule/schedule.h"
 #include "query/condition.h"
 #include "util/scope.h"
@@ -208,7 +209,7 @@ distbucket_keeps_history(PG_FUNCTION_ARGS)
 
 	if (table == NULL)
 		PG_RETURN_NULL();
-	PG_RETURN_BOOL(table->materialization->frozen != NULL || table->ticks);
+	PG_RETURN_BOOL(history_is_kept(table));
 }
 
 PG_FUNCTION_INFO_V1(distbucket_follows_names);
